@@ -1,0 +1,26 @@
+"""One parameter model per notebook. The models own the types, ranges and defaults."""
+
+from condsum_lib.config.base import Parameters
+from condsum_lib.config.data import DataParameters
+from condsum_lib.config.evaluation import CompareParameters, EvaluateParameters
+from condsum_lib.config.training import Decoding, ExploreParameters, ModabsParameters, MtftParameters
+
+__all__ = [
+    "CompareParameters",
+    "DataParameters",
+    "Decoding",
+    "EvaluateParameters",
+    "ExploreParameters",
+    "ModabsParameters",
+    "MtftParameters",
+]
+
+# A study's stages, in the order they run.
+NOTEBOOKS: dict[str, type[Parameters]] = {
+    "01_build_data": DataParameters,
+    "02_explore_mixing": ExploreParameters,
+    "03_train_mtft": MtftParameters,
+    "04_train_modabs": ModabsParameters,
+    "05_evaluate": EvaluateParameters,
+    "06_compare_runs": CompareParameters,
+}

@@ -1,0 +1,102 @@
+"""What the parameters of every notebook share: validation, and reading them from a running notebook."""
+
+import ast
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic_core import ErrorDetails
+
+from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.files import resolve
+
+_INJECTED_HEADER = "# Parameters\n"
+
+
+def _parse_yaml(value: Any) -> Any:
+    try:
+        return yaml.safe_load(value) if isinstance(value, str) else value
+    except yaml.YAMLError as error:
+        raise ValueError("write it as YAML, such as [a, b] or {a: 1}") from error
+
+
+# `papermill -p` passes lists and mappings as text: annotate such fields with this.
+FromYaml = BeforeValidator(_parse_yaml)
+
+# Names become folder names and figure labels, so they hold nothing that a shell or a page would interpret.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$")]
+
+
+class Checked(BaseModel):
+    """A frozen model that refuses unknown names, and whose errors read as advice."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
+
+    @classmethod
+    def check(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise CondsumError("\n".join(cls._explain(problem) for problem in error.errors())) from None
+
+    @classmethod
+    def _explain(cls, problem: ErrorDetails) -> str:
+        name, given = ".".join(map(str, problem["loc"])), problem["input"]
+        reason = problem["msg"].removeprefix("Value error, ")
+        if not name:
+            return reason
+        if problem["type"] == "extra_forbidden":
+            known = cls.model_fields if len(problem["loc"]) == 1 else ()
+            return f"Unknown parameter {name!r}. {suggest(name, known) if known else ''}".strip()
+        if problem["type"] == "missing":
+            return f"Parameter {name} is missing."
+        if problem["type"] == "literal_error":
+            choices = ast.literal_eval(f"[{problem['ctx']['expected'].replace(' or ', ', ')}]")
+            return f"Parameter {name} cannot be {given!r}. {suggest(str(given), map(str, choices))}"
+        if problem["type"] == "string_type" and isinstance(given, int | float):
+            reason = f"it must be text. Quote it in YAML, or pass it with `papermill -r {name} VALUE`"
+        if problem["type"] == "string_pattern_mismatch":
+            reason = "a name holds up to 64 letters, digits and _.+- and starts with a letter or digit"
+        return f"Parameter {name} cannot be {given!r}: {reason[0].lower()}{reason[1:].rstrip('.')}."
+
+
+class Parameters(Checked):
+    """The parameters that mean the same in every notebook."""
+
+    data_dir: str = Field("data", description="raw files, which notebook 01 reads")
+    out_dir: str = Field("reports/demo", description="built data, runs and scores")
+    seed: int = Field(0, ge=0, lt=2**32, description="fixes every random choice")
+
+    @property
+    def data_path(self) -> Path:
+        return resolve(self.data_dir)
+
+    @property
+    def out_path(self) -> Path:
+        return resolve(self.out_dir)
+
+    @classmethod
+    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
+        """Validate a notebook's `globals()`, and refuse names that papermill injected but nothing declares.
+
+        Papermill only warns about a typo, so its cell is read back from IPython's input history. A name
+        that the notebook itself assigned before that cell is the user's own parameter, and passes.
+        """
+        values = {name: namespace[name] for name in cls.model_fields if name in namespace}
+        declared = {"PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH"}
+        for cell in namespace.get("In", []):
+            if cell.startswith(_INJECTED_HEADER):
+                values |= {name: namespace.get(name) for name in _assigned_names(cell) - declared}
+            else:
+                declared |= _assigned_names(cell)
+        return cls.check(values)
+
+
+def _assigned_names(cell: str) -> set[str]:
+    try:
+        nodes = ast.walk(ast.parse(cell))
+    except SyntaxError:  # the history keeps cells that failed
+        return set()
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}

@@ -1,0 +1,128 @@
+"""Parameters of notebooks 02, 03 and 04."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
+
+Precision = Literal["auto", "bf16", "fp32"]
+Truncation = Literal["right", "fair", "nearest"]
+MixingRule = Literal["proportional", "temperature", "uniform", "fixed", "adaptive", "self-adaptive"]
+
+
+class Decoding(Checked):
+    """Every setting that shapes generated text. None comes from the checkpoint's own configuration."""
+
+    max_new_tokens: int = Field(142, ge=1)
+    min_new_tokens: int = Field(0, ge=0)
+    num_beams: int = Field(1, ge=1)
+    length_penalty: float = 1.0
+    no_repeat_ngram_size: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _lengths_are_ordered(self) -> Self:
+        if self.min_new_tokens > self.max_new_tokens:
+            raise ValueError("min_new_tokens cannot exceed max_new_tokens.")
+        return self
+
+
+class ExploreParameters(Parameters):
+    """Notebook 02."""
+
+    cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
+    temperature: PositiveFloat = Field(2.0, description="T: 1 is proportional, higher is flatter")
+    gamma: float = Field(2.0, ge=0, description="γ: higher favours high-loss tasks more")
+    examples: int = Field(104_000, ge=1, description="a training budget; the paper's is 13,000 batches of 8")
+    runs: str = Field("*", description="a glob of run folders under OUT/runs, to replay")
+
+
+class TrainingParameters(Parameters):
+    """What both trainings share."""
+
+    kind: ClassVar[str]
+    # These change where a run is stored or how it is computed, not what it computes.
+    _BOOKKEEPING: ClassVar[set[str]] = {
+        "data_dir", "out_dir", "checkpoint_seconds", "gradient_checkpointing", "compile_model"
+    }  # fmt: skip
+
+    run_name: Name | None = Field(None, description="a label for the run's folder and its rows in tables")
+    model: str = Field("google-t5/t5-small", min_length=1, description="T5 or BART: a Hub id or a folder")
+    epochs: int = Field(4, ge=1, description="validation follows each epoch")
+    steps_per_epoch: int = Field(30, ge=1, description="optimizer steps")
+    batch_size: int = Field(8, ge=1, description="examples per optimizer step")
+    accumulation: int = Field(1, ge=1, description="cut each batch into this many parts, to save memory")
+    learning_rate: PositiveFloat = Field(1e-3, description="AdamW's peak; it rises, then falls linearly to 0")
+    ramp_share: float = Field(0.1, ge=0, le=1, description="the share of all steps over which it rises")
+    weight_decay: float = Field(0.0, ge=0, description="AdamW's")
+    max_grad_norm: PositiveFloat = Field(1.0, description="gradients are clipped to this norm")
+    dropout: float | None = Field(None, ge=0, lt=1, description="None keeps the model's own")
+    precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
+    validation_examples: int = Field(80, ge=1, description="at most this many per task")
+    patience: int | None = Field(None, ge=1, description="stop after this many epochs without a new best")
+    checkpoint_seconds: float = Field(120.0, ge=0, description="save this often, and after each epoch")
+    gradient_checkpointing: bool = Field(False, description="recompute activations, to save memory")
+    compile_model: bool = Field(False, description="use torch.compile")
+
+    @property
+    def total_epochs(self) -> int:
+        return self.epochs
+
+    def result_parameters(self) -> dict[str, Any]:
+        """The parameters that affect the result, and so name the run."""
+        return self.model_dump(mode="json", exclude=self._BOOKKEEPING)
+
+    @model_validator(mode="after")
+    def _parts_fit_the_batch(self) -> Self:
+        if self.accumulation > self.batch_size:
+            raise ValueError("accumulation cuts a batch into parts, so it cannot exceed batch_size.")
+        return self
+
+
+class MtftParameters(TrainingParameters):
+    """Notebook 03."""
+
+    kind = "mtft"
+
+    tasks: Annotated[list[Name] | None, FromYaml] = Field(
+        None, min_length=1, description="None is every training task that notebook 01 built"
+    )
+    mixing: MixingRule = Field(
+        "self-adaptive", description="proportional, temperature, uniform, fixed, adaptive or self-adaptive"
+    )
+    cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
+    temperature: PositiveFloat = Field(2.0, description="T, for temperature mixing and adaptive warm-up")
+    gamma: float = Field(2.0, ge=0, description="γ, for both adaptive rules")
+    weights: Annotated[dict[Name, Annotated[float, Field(ge=0)]] | None, FromYaml] = Field(
+        None, description="a weight per task, for fixed mixing"
+    )
+    warmup_epochs: int = Field(1, ge=0, description="extra epochs at the start, with the rates held still")
+    max_source_tokens: int = Field(512, ge=16, description="longer inputs are shortened")
+    max_target_tokens: int = Field(512, ge=4, description="longer targets are cut")
+    truncation: Truncation = Field("right", description="how to shorten documents: right, fair or nearest")
+
+    @property
+    def total_epochs(self) -> int:
+        return self.warmup_epochs + self.epochs
+
+    @model_validator(mode="after")
+    def _weights_go_with_fixed_mixing(self) -> Self:
+        if self.mixing == "fixed" and not self.weights:
+            raise ValueError("Fixed mixing needs weights, such as weights={squad: 2, copa: 1}.")
+        return self
+
+
+class ModabsParameters(TrainingParameters):
+    """Notebook 04."""
+
+    kind = "modabs"
+
+    dataset: Name | None = Field(None, description="None is the one aspect dataset that notebook 01 built")
+    summary_weight: float = Field(1.0, ge=0, description="λ1, on the summaries' cross-entropy")
+    divergence_weight: float = Field(0.1, ge=0, description="λ2, on the divergence between summaries")
+    count_weight: float = Field(0.5, ge=0, description="λ3, on the count; 0 leaves it to the end token")
+    divergence_limit: Literal["sigmoid", "tanh"] = Field("tanh", description="sigmoid or tanh")
+    divergence_scale: PositiveFloat = Field(10.0, description="nats; the divergence is divided by this first")
+    head_rate_factor: PositiveFloat = Field(10.0, description="the new count head learns this much faster")
+    max_source_tokens: int | None = Field(None, ge=16, description="None is the dataset's own limit")
+    max_summary_tokens: int | None = Field(None, ge=2, description="per aspect; None is the dataset's limit")

@@ -1,0 +1,32 @@
+"""Progress lines that reach both JupyterLab and papermill's terminal, without flooding either."""
+
+import sys
+import time
+from datetime import timedelta
+
+__all__: list[str] = []
+
+
+def say(message: str) -> None:
+    """Write one line to the process's real stderr and, in a kernel, to the cell as well."""
+    if "ipykernel" in sys.modules:
+        print(message, flush=True)
+    print(message, file=sys.__stderr__, flush=True)
+
+
+class Progress:
+    """Reports how far a job is and the time left: about 50 times, but 15 s to 10 min apart."""
+
+    def __init__(self, label: str, total: int, done: int = 0) -> None:
+        self.label, self.total = label, total
+        self._done_at_start = done
+        self._started = self._last_said = time.monotonic()
+
+    def update(self, done: int, detail: str = "") -> None:
+        now = time.monotonic()
+        seconds_each = (now - self._started) / max(1, done - self._done_at_start)
+        if now - self._last_said < max(15, min(600, seconds_each * self.total / 50)):
+            return
+        self._last_said = now
+        left = timedelta(seconds=round(seconds_each * (self.total - done)))
+        say(", ".join(filter(None, [f"{self.label}: {done:,}/{self.total:,}", detail, f"{left} left"])))

@@ -1,0 +1,137 @@
+"""Run folders: `manifest.json`, `history.jsonl`, `checkpoint/`, `model/` and `eval/`."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from glob import glob
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import digest, write_json
+from condsum_lib.provenance import provenance
+
+__all__ = ["Manifest", "Run", "find_runs", "run_for"]
+
+FORMAT_VERSION = 1
+
+
+class Manifest(BaseModel):
+    """What a run is, where it came from and how far it got. A killed run stays "running"."""
+
+    format_version: int = FORMAT_VERSION
+    kind: str  # "mtft" or "modabs"
+    status: Literal["running", "interrupted", "failed", "finished"] = "running"
+    parameters: dict[str, Any]  # those that affect the result
+    data: dict[str, str]  # a content hash per training task
+    provenance: dict[str, Any]
+    result: dict[str, float] = {}  # steps, best_step, validation_loss, seconds
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training run on disk. Reading one never unpickles anything."""
+
+    path: Path
+
+    @property
+    def model_dir(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def checkpoint_dir(self) -> Path:
+        return self.path / "checkpoint"
+
+    @property
+    def history_file(self) -> Path:
+        return self.path / "history.jsonl"
+
+    @property
+    def manifest_file(self) -> Path:
+        return self.path / "manifest.json"
+
+    @property
+    def manifest(self) -> Manifest:
+        try:
+            manifest = Manifest.model_validate_json(self.manifest_file.read_bytes())
+        except ValueError as error:
+            raise CondsumError(f"{self.manifest_file} is damaged. Restore it, or remove the run.") from error
+        if manifest.format_version > FORMAT_VERSION:
+            raise CondsumError(f"{self.path} was written by a newer condsum. Upgrade to open it.")
+        return manifest
+
+    @property
+    def finished(self) -> bool:
+        return self.manifest_file.exists() and self.manifest.status == "finished"
+
+    def history(self, event: str) -> list[dict[str, Any]]:
+        """The lines of one kind ("step", "validation" or "rates"). The run may still be going."""
+        text = self.history_file.read_text(encoding="utf-8") if self.history_file.exists() else ""
+        whole_lines = text.split("\n")[:-1]
+        return [line for line in map(json.loads, whole_lines) if line["event"] == event]
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the run for this process. The operating system frees the lock if the process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise CondsumError(
+                f"Another process is training {self.path}. Wait for it or stop it, then run this again."
+            ) from None
+        with lock:
+            yield
+
+    @contextmanager
+    def recording(self, params: TrainingParameters, data: Mapping[str, str]) -> Iterator[dict[str, float]]:
+        """Keep the manifest's status true around a training. Put the result into the yielded dict."""
+        manifest = Manifest(
+            kind=params.kind, parameters=params.result_parameters(), data=dict(data), provenance=provenance()
+        )
+        write_json(self.manifest_file, manifest.model_dump())
+        try:
+            yield manifest.result
+            manifest.status = "finished"
+        except KeyboardInterrupt:
+            manifest.status = "interrupted"
+            raise
+        except Exception as error:
+            manifest.status, manifest.error = "failed", str(error)
+            raise
+        finally:
+            write_json(self.manifest_file, manifest.model_dump())
+
+
+def run_for(params: TrainingParameters, data: Mapping[str, str]) -> Run:
+    """The run that these parameters and data hashes name. Change either and it is another run."""
+    label = "-".join(filter(None, [params.kind, params.run_name, f"seed{params.seed}"]))
+    return Run(params.out_path / "runs" / f"{label}-{digest([params.result_parameters(), dict(data)])[:8]}")
+
+
+def find_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
+    """The runs, finished or not, that match a glob. A relative glob starts at `out_dir/runs`."""
+    root = out_dir / "runs"
+    manifests = glob(f"{pattern}/manifest.json", root_dir=root)  # noqa: PTH207 - Path.glob refuses absolute globs
+    return [Run((root / manifest).parent) for manifest in sorted(manifests)]
+
+
+def system_names(runs: Sequence[Run]) -> dict[Run, str]:
+    """A short name per run: its kind, then what sets it apart from the others. Seeds share a name."""
+    manifests = {run: run.manifest for run in runs}
+    settings = {run: {**m.parameters, "data": digest(m.data)[:6]} for run, m in manifests.items()}
+    names = {}
+    for run, own in settings.items():
+        kind, label = manifests[run].kind, own.get("run_name")
+        peers = [s for r, s in settings.items() if (manifests[r].kind, s.get("run_name")) == (kind, label)]
+        differing = [key for key in own if key != "seed" and any(peer.get(key) != own[key] for peer in peers)]
+        if {"tasks", "dataset"} & set(differing):  # they say more than the hash does
+            differing = [key for key in differing if key != "data"]
+        names[run] = " ".join(filter(None, [kind, label, *(f"{key}={own[key]}" for key in differing)]))
+    return names

@@ -1,0 +1,22 @@
+"""Tables and notes in which text stays text."""
+
+import html
+
+import pandas as pd
+from IPython.display import HTML
+
+# JupyterLab typesets `$x$` in HTML output unless it stands in one of these classes.
+_NO_MATH = "tex2jax_ignore mathjax_ignore"
+
+
+def table(frame: pd.DataFrame, caption: str = "", digits: int = 2) -> HTML:
+    """A data frame, whole and escaped. Its index shows only if it has a name."""
+    body = frame.to_html(
+        index=any(frame.index.names), float_format=f"{{:,.{digits}f}}".format, na_rep="–", border=0
+    )
+    heading = f"<p><strong>{html.escape(caption)}</strong></p>" if caption else ""
+    return HTML(f'<div class="condsum-table {_NO_MATH}">{heading}{body}</div>')
+
+
+def note(text: str) -> HTML:
+    return HTML(f'<p class="condsum-note {_NO_MATH}">{html.escape(text)}</p>')

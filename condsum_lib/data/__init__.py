@@ -1,0 +1,8 @@
+"""From raw files to tasks: the catalog, readers, prompts and disordered-dataset builders."""
+
+from condsum_lib.data.prompts import Prompt
+from condsum_lib.data.sentences import split_sentences
+from condsum_lib.data.tasks import Task, open_tasks
+from condsum_lib.data.truncation import encode_source
+
+__all__ = ["Prompt", "Task", "encode_source", "open_tasks", "split_sentences"]

@@ -1,0 +1,124 @@
+"""Built datasets: `OUT/data/<name>/` holds `task.json` and an Arrow file per split."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from condsum_lib.data.prompts import Prompt
+from condsum_lib.data.records import Kind, Skipped, open_records
+from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.files import digest, write_json
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+FORMAT_VERSION = 1
+INDEX = "_index.json"  # the latest build's tasks; no task's name starts with an underscore
+Role = Literal["train", "evaluate"]
+
+
+class Overlap(BaseModel):
+    """The rows of a training task that share a text with one evaluation set."""
+
+    rows: dict[str, list[int]]  # by split
+    matched: dict[str, int]  # how many of the evaluation set's distinct texts they hold, by field
+
+
+class Task(BaseModel):
+    """One built dataset. Role "train" has train and validation splits; any test split gets evaluated."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    path: Path = Field(exclude=True)
+    name: str
+    kind: Kind
+    role: Role
+    prompt: Prompt
+    synthetic: bool = False
+    note: str = ""  # a footnote for tables
+    max_source_tokens: int | None = None
+    max_summary_tokens: int | None = None
+    max_aspects: int | None = None
+    stored: dict[str, tuple[int, str]]  # by split: the Arrow file's row count and content hash
+    skipped: dict[str, Skipped] = {}  # by reason
+    overlaps: dict[str, Overlap] = {}  # by evaluation set
+    dropped: dict[str, list[int]] = {}  # by split: stored rows that are hidden because they overlap
+    built_from: str = ""  # hashes of everything that the files and the overlaps depend on
+    checked_against: str = ""
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: rows - len(self.dropped.get(name, ())) for name, (rows, _) in self.stored.items()}
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the records, prompt and limits. It is the same on any machine."""
+        limits = [self.max_source_tokens, self.max_summary_tokens, self.max_aspects]
+        return digest([self.stored, self.dropped, self.prompt.model_dump(), limits])
+
+    def split(self, name: str) -> "Dataset":
+        """The records of "train", "validation" or "test", memory-mapped."""
+        if name not in self.stored:
+            raise CondsumError(f"{self.name} has no {name!r} split. {suggest(name, self.stored)}")
+        try:
+            records = open_records(self.path / f"{name}.arrow")
+        except (OSError, ValueError) as error:
+            raise _damaged(self.path) from error
+        if hidden := set(self.dropped.get(name, ())):
+            return records.select([row for row in range(len(records)) if row not in hidden])
+        return records
+
+    def save(self) -> None:
+        write_json(self.path / "task.json", self.model_dump(mode="json"))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        values = _read_versioned(path / "task.json")
+        try:
+            return cls.model_validate({**values, "path": path})
+        except ValueError as error:
+            raise _damaged(path) from error
+
+
+def open_tasks(
+    out_dir: Path, names: Sequence[str] | None = None, *, kind: Kind | None = None, role: Role | None = None
+) -> dict[str, Task]:
+    """The named tasks, or all those of the latest build, that are of this kind and role."""
+    folder = Path(out_dir) / "data"
+    if not (folder / INDEX).exists():
+        raise CondsumError(f"No data is built in {out_dir}. Run notebook 01_build_data first, with this out_dir.")
+    built = _read_versioned(folder / INDEX)["tasks"]
+    tasks = {}
+    for name in built if names is None else names:
+        if name not in built:
+            raise CondsumError(
+                f"Notebook 01_build_data did not build {name!r} in {out_dir}. {suggest(name, built)}"
+            )
+        task = Task.load(folder / name)
+        if kind in (None, task.kind) and role in (None, task.role):
+            tasks[name] = task
+        elif names is not None:
+            wanted = " and ".join(f"{k} {v!r}" for k, v in {"kind": kind, "role": role}.items() if v)
+            raise CondsumError(
+                f"{name} has kind {task.kind!r} and role {task.role!r}. Name a task with {wanted} here."
+            )
+    return tasks
+
+
+def _read_versioned(path: Path) -> dict[str, Any]:
+    try:
+        values = json.loads(path.read_bytes())
+        newer = values["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(path) from error
+    if newer:
+        raise CondsumError(f"{path} was written by a newer condsum. Upgrade, or run 01_build_data again.")
+    return values
+
+
+def _damaged(path: Path) -> CondsumError:
+    return CondsumError(f"{path} is missing or damaged. Run notebook 01_build_data again.")

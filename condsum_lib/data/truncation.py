@@ -1,0 +1,110 @@
+"""Fitting a prompt into a token limit. Only documents are ever shortened."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from condsum_lib.config.training import Truncation
+from condsum_lib.data.prompts import Prompt
+from condsum_lib.data.records import words
+from condsum_lib.data.sentences import split_sentences
+from condsum_lib.errors import CondsumError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+_Encode = Callable[[Sequence[str]], list[list[int]]]
+_BART_POSITIONS = 1024
+
+
+def encode_source(
+    tokenizer: "PreTrainedTokenizerBase",
+    prompt: Prompt,
+    record: Mapping[str, Any],
+    max_tokens: int,
+    truncation: Truncation = "right",
+) -> list[int]:
+    """The token ids of a record's prompt, special tokens included, with its documents cut to fit.
+
+    `right` keeps the start, as the paper does; `fair` gives each document an equal share; `nearest` keeps
+    the sentences most like the condition. The condition and choices stay whole: if they alone exceed
+    `max_tokens`, so does the result, and it holds no document.
+    """
+
+    def encode(texts: Sequence[str]) -> list[list[int]]:
+        # With a space in front, a piece gets the tokens that it has inside the whole prompt.
+        return tokenizer([f" {text}" for text in texts], add_special_tokens=False, verbose=False).input_ids
+
+    before, documents, after = prompt.around_documents(record)
+    opening = _first_words(" ".join(filter(None, [before, *documents, after])), max_tokens)
+    if len(whole := tokenizer(opening, verbose=False).input_ids) <= max_tokens:
+        return whole
+
+    *head, end = tokenizer(before, verbose=False).input_ids
+    tail = [*(encode([after])[0] if after else []), end]
+    budget = max_tokens - len(head) - len(tail)
+    if len(head) + len(tail) > max(max_tokens, _BART_POSITIONS):
+        raise CondsumError(
+            f"The question and choices of record {record.get('id', '')!r} take {len(head) + len(tail):,} tokens, "
+            "and they are never cut. Shorten them, or move the long text into the document."
+        )
+    if budget <= 0 or not documents:
+        return [*head, *tail]
+    if truncation == "nearest":
+        query = " ".join([record.get("condition") or "", *(record.get("choices") or ())])
+        kept = _nearest(documents, query, budget, encode)
+    else:
+        kept = _fair(documents if truncation == "fair" else [" ".join(documents)], budget, encode)
+    return [*head, *chain.from_iterable(kept), *tail]
+
+
+def _first_words(text: str, count: int) -> str:
+    """A word is a token at least, so the words past `count` need not be tokenized to know they are cut."""
+    start = re.match(rf"(?:\W*+\w\S*+){{{count}}}", text)
+    return start[0] if start else text
+
+
+def fair_shares(lengths: Sequence[int], budget: int) -> list[int]:
+    """Equal shares of a budget. What a short document leaves goes to the longer ones.
+
+    >>> fair_shares([100, 2, 50], 22)
+    [10, 2, 10]
+    """
+    shares = [0] * len(lengths)
+    for done, index in enumerate(sorted(range(len(lengths)), key=lengths.__getitem__)):
+        shares[index] = min(lengths[index], budget // (len(lengths) - done))
+        budget -= shares[index]
+    return shares
+
+
+def _fair(documents: Sequence[str], budget: int, encode: _Encode) -> list[list[int]]:
+    encoded = encode([_first_words(document, budget) for document in documents])
+    shares = fair_shares([len(ids) for ids in encoded], budget)
+    return [ids[:share] for ids, share in zip(encoded, shares, strict=True)]
+
+
+def _nearest(documents: Sequence[str], query: str, budget: int, encode: _Encode) -> list[list[int]]:
+    sentences = [sentence for document in documents for sentence in split_sentences(document)]
+    scores, kept = _relevance(sentences, query), {}
+    for index in sorted(range(len(sentences)), key=lambda index: -scores[index]):  # ties: the earlier one
+        kept[index] = encode([_first_words(sentences[index], budget)])[0][:budget]
+        budget -= len(kept[index])
+        if not budget:
+            break
+    return [kept[index] for index in sorted(kept)]
+
+
+def _relevance(sentences: Sequence[str], query: str) -> list[float]:
+    """BM25 on word presence: a query word counts for more the fewer sentences hold it."""
+    asked, bags = set(words(query)), [words(sentence) for sentence in sentences]
+    shared = [asked.intersection(bag) for bag in bags]
+    holders = Counter(chain.from_iterable(shared))
+    weight = {word: math.log(1 + (len(bags) - n + 0.5) / (n + 0.5)) for word, n in holders.items()}
+    mean_length = max(1, sum(map(len, bags))) / max(1, len(bags))
+    return [
+        math.fsum(weight[word] for word in found) / (1.3 + 0.9 * len(bag) / mean_length)  # k1 = 1.2, b = 0.75
+        for found, bag in zip(shared, bags, strict=True)
+    ]

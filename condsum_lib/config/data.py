@@ -1,7 +1,136 @@
 """Parameters of notebook 01."""
 
-from condsum_lib.config.base import Parameters
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
+from condsum_lib.config.training import Truncation
+from condsum_lib.errors import suggest
+
+Split = Literal["train", "validation", "test"]
+Role = Literal["train", "evaluate"]
+Disorder = Literal["merge", "shuffle"]
+Missing = Literal["fail", "skip", "stand-in"]
+OneOrMore = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Section(Checked):
+    """A mapping inside a parameter. A misspelt key gets the nearest name, as a parameter does."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_are_known(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"it has no key {key!r}. {suggest(str(key), cls.model_fields)}")
+        return values
+
+
+class Columns(Section):
+    """Which column of a file holds each field of a record."""
+
+    id: str | None = None
+    condition: str | None = None
+    documents: OneOrMore = []
+    references: OneOrMore = []
+    choices: OneOrMore = []
+    group: str | None = None  # rows with one value stay in one split; for aspects, they are one sample
+    split: str | None = None
+
+
+class FileOptions(Section):
+    """What cannot be read from a file itself."""
+
+    encoding: str = "utf-8"
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    sheet: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError("name an encoding, such as utf-8, cp1252 or utf-16") from None
+        return name
+
+
+class Limits(Section):
+    """For aspect tasks, a limit that is left out becomes the training split's mean plus two s.d."""
+
+    max_source_tokens: int | None = Field(None, ge=16)
+    max_summary_tokens: int | None = Field(None, ge=2)
+    max_aspects: int | None = Field(None, ge=2)
+
+
+class OwnData(FileOptions, Limits):
+    """One of the user's datasets. docs/own-data.md explains each key."""
+
+    path: str | dict[Split, str] | None = None
+    hub: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
+    hub_config: Name | None = None
+    hub_splits: dict[Split, Name] = {"train": "train"}
+    catalog: Name | None = None
+    columns: Columns = Columns()
+    task: Literal["summarize", "answer", "aspects"] = "summarize"
+    disorder: Disorder | None = None
+    role: Role = "train"
+    prompt_name: str | None = None
+    template: str | None = None
+    validation_share: Share = 0.1
+    test_share: Share = 0.1
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        columns = self.columns
+        rules = {
+            "give exactly one of path, hub and catalog": sum(map(bool, [self.path, self.hub, self.catalog]))
+            == 1,
+            "columns must name the references": self.catalog or columns.references,
+            "columns must name the documents (or set task: answer, and name the condition)": (
+                self.catalog or columns.documents or (self.task == "answer" and columns.condition)
+            ),
+            "only task: answer takes choices": self.task == "answer" or self.template or not columns.choices,
+            "disorder needs task: aspects": self.task == "aspects" or not self.disorder,
+            "an aspect task has no condition": self.task != "aspects" or not columns.condition,
+            "an aspect task has role: train": self.task != "aspects" or self.role == "train",
+            "validation_share must be above 0, and the two shares must add up to less than 1": (
+                0 < self.validation_share < 1 - self.test_share
+            ),
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise ValueError(rule)
+        return self
 
 
 class DataParameters(Parameters):
-    """Notebook 01."""
+    """Notebook 01. `seed` picks the examples shown; the data depends on `data_seed` alone."""
+
+    datasets: Annotated[list[Name], FromYaml] = Field(
+        ["demo"], description="names from the catalog: datasets, or collections of them"
+    )
+    own: Annotated[dict[Name, OwnData], FromYaml] = Field(
+        {}, description="your datasets; see docs/own-data.md"
+    )
+    missing: Missing = Field("fail", description="if a dataset cannot be had: fail, skip or stand-in")
+    download: bool = Field(True, description="fetch open datasets that data_dir lacks")
+    data_seed: int = Field(0, ge=0, description="fixes hold-outs and shuffles, whatever the training seed")
+    max_train_examples: int | None = Field(None, ge=1, description="a random sample per task; None is all")
+    overlap: Literal["drop", "keep"] = Field(
+        "drop", description="training rows that overlap an evaluation set: drop or keep"
+    )
+    tokenizer: str = Field("google-t5/t5-small", min_length=1, description="measures lengths")
+    max_source_tokens: int = Field(512, ge=16, description="the limit to preview; training sets its own")
+    truncation: Truncation = Field("right", description="the cut to preview: right, fair or nearest")
+    include_text: bool = Field(True, description="False keeps all dataset text out of the output")
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not self.datasets and not self.own:
+            raise ValueError(
+                "There is nothing to build. Name a dataset in `datasets`, or add yours to `own`."
+            )
+        return self

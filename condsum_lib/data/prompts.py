@@ -32,7 +32,9 @@ class Prompt(Checked):
     def _has_known_fields(cls, template: str) -> str:
         fields = [field for _, field in _parts(template) if field is not None]
         if not fields or len(set(fields)) < len(fields) or not set(fields) <= set(_FIELDS):
-            raise ValueError("a template uses {condition}, {documents}, {choices} or {topic}, each at most once")
+            raise ValueError(
+                "a template uses {condition}, {documents}, {choices} or {topic}, each at most once"
+            )
         return template
 
     def render(self, record: Mapping[str, Any]) -> str:

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from condsum_lib.config.data import Role
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import Kind, Skipped, open_records
 from condsum_lib.errors import CondsumError, suggest
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 INDEX = "_index.json"  # the latest build's tasks; no task's name starts with an underscore
-Role = Literal["train", "evaluate"]
 
 
 class Overlap(BaseModel):
@@ -88,10 +88,7 @@ def open_tasks(
     out_dir: Path, names: Sequence[str] | None = None, *, kind: Kind | None = None, role: Role | None = None
 ) -> dict[str, Task]:
     """The named tasks, or all those of the latest build, that are of this kind and role."""
-    folder = Path(out_dir) / "data"
-    if not (folder / INDEX).exists():
-        raise CondsumError(f"No data is built in {out_dir}. Run notebook 01_build_data first, with this out_dir.")
-    built = _read_versioned(folder / INDEX)["tasks"]
+    folder, built = Path(out_dir) / "data", _index(out_dir)["tasks"]
     tasks = {}
     for name in built if names is None else names:
         if name not in built:
@@ -107,6 +104,19 @@ def open_tasks(
                 f"{name} has kind {task.kind!r} and role {task.role!r}. Name a task with {wanted} here."
             )
     return tasks
+
+
+def left_out(out_dir: Path) -> dict[str, str]:
+    """The datasets that the latest build was asked for and skipped, each with what it lacks."""
+    return _index(out_dir)["left_out"]
+
+
+def _index(out_dir: Path) -> dict[str, Any]:
+    if not (file := Path(out_dir) / "data" / INDEX).exists():
+        raise CondsumError(
+            f"No data is built in {out_dir}. Run notebook 01_build_data first, with this out_dir."
+        )
+    return _read_versioned(file)
 
 
 def _read_versioned(path: Path) -> dict[str, Any]:

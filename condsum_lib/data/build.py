@@ -1,0 +1,115 @@
+"""Building a study's data. A task is rebuilt only when something that it depends on has changed."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
+
+from condsum_lib.config.data import DataParameters
+from condsum_lib.data.downloads import file_hash
+from condsum_lib.data.lengths import tokenizer_hash
+from condsum_lib.data.overlap import TextIndex, find_overlaps
+from condsum_lib.data.plan import Planned, plan_study
+from condsum_lib.data.readers.formats import visible
+from condsum_lib.data.records import each
+from condsum_lib.data.tasks import FORMAT_VERSION, INDEX, Task
+from condsum_lib.data.writing import measures_limits, write_task
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import digest, replacing, write_json
+from condsum_lib.pretrained import load_tokenizer
+from condsum_lib.progress import say
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+_GetTokenizer = Callable[[], "PreTrainedTokenizerBase"]
+
+
+def build_tasks(params: DataParameters) -> dict[str, Task]:
+    """Fetch, read, split and check every dataset of a study, into `OUT/data`.
+
+    A tokenizer is loaded only if an aspect task leaves its length limits to be measured.
+    """
+    planned, left_out = plan_study(params)
+    tokenizer = cache(lambda: load_tokenizer(params.tokenizer))
+    folder = params.out_path / "data"
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise CondsumError(
+            f"Another process is building {folder}. Wait for it, then run this again."
+        ) from None
+    with lock:
+        for dataset in planned.values():
+            dataset.fetch(params.data_path)
+        (folder / INDEX).unlink(missing_ok=True)  # nothing may train on tasks that are not yet checked
+        tasks = {name: _built(dataset, params, folder / name, tokenizer) for name, dataset in planned.items()}
+        tasks = _checked(tasks, planned, drop=params.overlap == "drop")
+        for task in tasks.values():
+            task.save()
+        write_json(
+            folder / INDEX, {"format_version": FORMAT_VERSION, "tasks": list(tasks), "left_out": left_out}
+        )
+    return tasks
+
+
+def _built(planned: Planned, params: DataParameters, folder: Path, tokenizer: _GetTokenizer) -> Task:
+    inputs = {
+        "entry": planned.entry.model_dump(),
+        "source": planned.source.model_dump(),
+        "files": [_content_hash(params.data_path / path) for path in planned.source.paths],
+        "code": _code_hash(),
+        "parameters": [params.data_seed, params.max_train_examples],
+        "tokenizer": tokenizer_hash(tokenizer()) if measures_limits(planned.entry) else None,
+    }
+    with suppress(CondsumError):  # what is missing or damaged is built again
+        task = Task.load(folder)
+        if task.built_from == digest(inputs) and all(len(task.split(s)) == n for s, n in task.sizes.items()):
+            return task.model_copy(update={"note": planned.note})
+    say(f"Building {planned.name}")
+    with replacing(folder) as draft:
+        task = write_task(planned, params, draft, tokenizer).model_copy(update={"built_from": digest(inputs)})
+        task.save()
+    return task.model_copy(update={"path": folder, "note": planned.note})
+
+
+def _content_hash(path: Path) -> object:
+    return {entry.name: _content_hash(entry) for entry in visible(path)} if path.is_dir() else file_hash(path)
+
+
+def _code_hash() -> list[str]:
+    return [file_hash(file) for file in visible(Path(__file__).parent, "**/*.py")]
+
+
+def _checked(tasks: dict[str, Task], planned: Mapping[str, Planned], drop: bool) -> dict[str, Task]:
+    """The tasks, with each conditional one's training rows compared to every other one's test split."""
+    conditional = {name: task for name, task in tasks.items() if task.kind == "conditional"}
+    tests = {
+        name: planned[name].entry.compared for name, task in conditional.items() if "test" in task.stored
+    }
+    index = cache(lambda: TextIndex({name: (each(tasks[name].split("test")), tests[name]) for name in tests}))
+    checked = dict(tasks)
+    for name, task in conditional.items():
+        if task.role != "train":
+            continue
+        others = {
+            other: [tasks[other].stored["test"], fields] for other, fields in tests.items() if other != name
+        }
+        overlaps = task.overlaps
+        if task.checked_against != digest(others):
+            overlaps = find_overlaps(task, index()) if others else {}
+        rows = {s: sorted({row for o in overlaps.values() for row in o.rows.get(s, ())}) for s in task.stored}
+        dropped = {split: found for split, found in rows.items() if found and drop}
+        checked[name] = task.model_copy(
+            update={"overlaps": overlaps, "dropped": dropped, "checked_against": digest(others)}
+        )
+        if not all(checked[name].sizes.values()):
+            raise CondsumError(
+                f"Dropping the rows that overlap {', '.join(overlaps)} leaves a split of {name} empty. Take {name} "
+                "out of the study, or set overlap: keep, in which case those scores are not zero-shot."
+            )
+    return checked

@@ -1,0 +1,57 @@
+"""What the catalog says about a dataset."""
+
+from typing import Literal
+
+from condsum_lib.config.base import Checked
+from condsum_lib.config.data import Columns, Disorder, FileOptions, Limits, OneOrMore, Role, Split
+from condsum_lib.data.prompts import Prompt
+from condsum_lib.data.records import Kind
+
+Field = Literal["condition", "documents", "references"]
+
+
+class Url(Checked):
+    url: str
+    sha256: str
+
+
+class HubSplit(Checked):
+    hub: str
+    config: str | None = None
+    split: str
+
+
+class Source(FileOptions):
+    """One form in which a dataset comes: its files by split, and how to read them."""
+
+    reader: str = "columns"
+    variant: str = ""  # for a reader that makes several tasks from the same files
+    files: dict[Split, OneOrMore]  # under data_dir
+    columns: Columns = Columns()
+    tried: bool = False  # has the reader run on the real files?
+    note: str = ""
+
+    @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(path for paths in self.files.values() for path in paths))
+
+
+class Entry(Limits):
+    """A dataset. Its first source whose files are all there is read; failing that, one is downloaded."""
+
+    title: str
+    origin: str
+    licence: str
+    kind: Kind = "conditional"
+    role: Role = "train"
+    prompt: Prompt = Prompt(name="")
+    sources: list[Source]
+    downloads: dict[str, Url | HubSplit] = {}  # by path under data_dir
+    obtain: str = ""  # how to get what does not download
+    stand_ins: list[str] = []
+    validation_share: float = 0.1  # held out of train, where the files have no such split
+    test_share: float = 0.0
+    disorder: Disorder | None = None
+    min_aspects: int = 2
+    compared: list[Field] = ["condition", "documents", "references"]  # what training rows must not share
+    synthetic: bool = False

@@ -1,0 +1,70 @@
+"""The MODABS paper's disordered datasets (section 3, appendix C.3): merge or segment, then shuffle."""
+
+import random
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+
+from condsum_lib.data.records import Record
+from condsum_lib.data.sentences import split_sentences
+
+
+def segmented(aspects: Iterable[tuple[str, str]]) -> Record:
+    """A sample from (text, summary) pairs, one per aspect. A pair that lacks either is no aspect.
+
+    >>> segmented([("Boil it. Wait.", "Heat"), ("", "Enjoy"), ("Pour it.", "Serve")])
+    {'sentences': ['Boil it.', 'Wait.', 'Pour it.'], 'references': ['Heat', 'Serve'], 'sentence_aspects': [0, 0, 1]}
+    """
+    kept = [
+        (sentences, summary) for text, summary in aspects if summary and (sentences := split_sentences(text))
+    ]
+    return {
+        "sentences": [sentence for sentences, _ in kept for sentence in sentences],
+        "references": [summary for _, summary in kept],
+        "sentence_aspects": [aspect for aspect, (sentences, _) in enumerate(kept) for _ in sentences],
+    }
+
+
+def merge_sizes(articles: int, most: int, rng: random.Random) -> list[int]:
+    """How many articles each sample gets: from 2 to `most`, uniformly. At most one article is left over."""
+    sizes = []
+    while articles >= 2:
+        sizes.append(min(articles, rng.randint(2, most)))
+        articles -= sizes[-1]
+    return sizes
+
+
+def merged(articles: Iterable[Record], sizes: Iterable[int]) -> Iterator[Record]:
+    """Samples in which each article is an aspect. An article is used once."""
+    remaining = iter(articles)
+    for size in sizes:
+        group = list(islice(remaining, size))
+        sample = segmented(("\n".join(article["documents"]), article["references"][0]) for article in group)
+        yield {"id": group[0]["id"], **sample}
+
+
+def shuffled(sample: Record, seed: int) -> Record:
+    """A sample with its sentences in random order.
+
+    The references then follow their aspects' first sentences: any other order would be one that the
+    source no longer shows, and so one that a model could not learn.
+    """
+    order = list(range(len(sample["sentences"])))
+    random.Random(f"{seed}/{sample['id']}").shuffle(order)
+    aspects = [sample["sentence_aspects"][index] for index in order] if sample["sentence_aspects"] else []
+    first_seen = [a for a in dict.fromkeys([*aspects, *range(len(sample["references"]))]) if a >= 0]
+    renumbered = {old: new for new, old in enumerate(first_seen)}
+    return {
+        "id": sample["id"],
+        "sentences": [sample["sentences"][index] for index in order],
+        "references": [sample["references"][aspect] for aspect in first_seen],
+        "sentence_aspects": [renumbered.get(aspect, -1) for aspect in aspects],
+    }
+
+
+def narrowest(names: Collection[str], separator: str) -> list[str]:
+    """The aspects that are no other aspect's parent.
+
+    >>> narrowest(["History", "History: Invasion", "Historic sites"], ":")
+    ['History: Invasion', 'Historic sites']
+    """
+    return [name for name in names if not any(other.startswith(name + separator) for other in names)]

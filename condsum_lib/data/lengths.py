@@ -1,0 +1,36 @@
+"""Token lengths of built tasks."""
+
+import json
+import random
+from typing import TYPE_CHECKING
+
+from condsum_lib.data.records import Record, each
+from condsum_lib.data.tasks import Task
+from condsum_lib.files import digest
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+SAMPLE = 1000  # records per task; a share is then right to about three points
+
+
+def tokenizer_hash(tokenizer: "PreTrainedTokenizerBase") -> str:
+    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    return digest({key: value for key, value in state.items() if key not in ("padding", "truncation")})
+
+
+def source_text(task: Task, record: Record) -> str:
+    return " ".join(record["sentences"]) if task.kind == "aspects" else task.prompt.render(record)
+
+
+def measure(task: Task, split: str, tokenizer: "PreTrainedTokenizerBase") -> dict[str, list[int]]:
+    """The uncut token lengths of sources and targets, on a fixed sample. Each aspect is a target."""
+    records = task.split(split)
+    sample = records.select(sorted(random.Random(0).sample(range(len(records)), min(SAMPLE, len(records)))))
+    lengths: dict[str, list[int]] = {"source": [], "target": []}
+    for record in each(sample):
+        targets = record["references"] if task.kind == "aspects" else record["references"][:1]
+        source, *encoded = tokenizer([source_text(task, record), *targets], verbose=False).input_ids
+        lengths["source"].append(len(source))
+        lengths["target"] += map(len, encoded)
+    return lengths

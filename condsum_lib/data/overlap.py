@@ -1,0 +1,71 @@
+"""Zero-shot is a claim to check: which training rows share a text with an evaluation set?
+
+Two texts overlap if at least half of the shorter one's eight-word runs occur in the other, whatever the
+case and punctuation. Texts under eight words overlap only if they are equal, and only if the evaluation
+set's is a condition or a document of three words or more: short answers ("True", "in 1990") are common property.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from condsum_lib.data.records import Record, each, open_records, words
+from condsum_lib.data.tasks import Overlap, Task
+
+_RUN = 8
+_MIN_WORDS = 3
+_TRAINING_FIELDS = ("condition", "documents", "references", "choices")
+
+
+class TextIndex:
+    """The distinct texts of evaluation sets. Each is known by a number, and has an owner: (set, field)."""
+
+    def __init__(self, sets: Mapping[str, tuple[Iterable[Record], Sequence[str]]]) -> None:
+        self.owners: list[tuple[str, str]] = []
+        self._run_counts: list[int] = []
+        self._holders: dict[int, list[int]] = {}
+        for name, (records, fields) in sets.items():
+            for field, text in dict.fromkeys(pair for record in records for pair in _texts(record, fields)):
+                if len(found := words(text)) >= (_RUN if field == "references" else _MIN_WORDS):
+                    self._add(_runs(found), (name, field))
+
+    def _add(self, runs: set[int], owner: tuple[str, str]) -> None:
+        for run in runs:
+            self._holders.setdefault(run, []).append(len(self.owners))
+        self.owners.append(owner)
+        self._run_counts.append(len(runs))
+
+    def matches(self, text: str) -> list[int]:
+        runs = _runs(words(text))
+        shared = Counter(number for run in self._holders.keys() & runs for number in self._holders[run])
+        return [number for number, n in shared.items() if 2 * n >= min(len(runs), self._run_counts[number])]
+
+
+def find_overlaps(task: Task, index: TextIndex) -> dict[str, Overlap]:
+    """By evaluation set, the task's train and validation rows that overlap it. Its own test split is apart."""
+    rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    matched: set[int] = set()
+    for split in ("train", "validation"):
+        for row, record in enumerate(each(open_records(task.path / f"{split}.arrow"))):
+            found = {number for _, text in _texts(record, _TRAINING_FIELDS) for number in index.matches(text)}
+            matched |= found
+            for name in {index.owners[number][0] for number in found} - {task.name}:
+                rows[name][split].append(row)
+    counts = Counter(index.owners[number] for number in matched)
+    return {
+        name: Overlap(
+            rows=rows[name], matched={field: n for (s, field), n in sorted(counts.items()) if s == name}
+        )
+        for name in sorted(rows)
+    }
+
+
+def _texts(record: Record, fields: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for field in fields:
+        yield from ((field, text) for text in ([record[field]] if field == "condition" else record[field]))
+
+
+def _runs(found: list[bytes]) -> set[int]:
+    """Hashes of a text's runs of words. A short text is one run."""
+    if len(found) < _RUN:
+        return {hash(tuple(found))}
+    return set(map(hash, zip(*(found[start:] for start in range(_RUN)), strict=False)))

@@ -1,0 +1,122 @@
+"""What notebook 01 shows of built tasks, as data frames."""
+
+import random
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean, median
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from condsum_lib.config.data import DataParameters
+from condsum_lib.data.lengths import measure, source_text
+from condsum_lib.data.splits import SPLITS
+from condsum_lib.data.tasks import Task
+from condsum_lib.data.truncation import encode_source
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+__all__ = ["length_table", "overlap_table", "sample_prompts", "size_table", "skip_table", "token_lengths"]
+
+Tasks = Mapping[str, Task]
+
+
+def size_table(tasks: Tasks) -> pd.DataFrame:
+    rows = [
+        {
+            "task": _label(task),
+            "kind": task.kind,
+            "role": task.role,
+            **{split: task.sizes.get(split, 0) for split in SPLITS},
+            "note": task.note,
+        }
+        for task in tasks.values()
+    ]
+    return pd.DataFrame(rows).set_index("task")
+
+
+def skip_table(tasks: Tasks) -> pd.DataFrame:
+    """The rows that did not become examples, by reason."""
+    rows = [
+        (_label(task), reason, skipped.count, Path(skipped.examples[0]).name)
+        for task in tasks.values()
+        for reason, skipped in task.skipped.items()
+    ]
+    return pd.DataFrame(rows, columns=["task", "reason", "rows", "first seen in"])
+
+
+def overlap_table(tasks: Tasks) -> pd.DataFrame:
+    """Per training task and evaluation set: the rows that overlap, and how many of the set's texts they hold."""
+    fields = ["condition", "documents", "references"]
+    rows = [
+        (
+            _label(task),
+            other,
+            sum(map(len, overlap.rows.values())),
+            "dropped" if task.dropped else "kept",
+            *(overlap.matched.get(field, 0) for field in fields),
+        )
+        for task in tasks.values()
+        for other, overlap in task.overlaps.items()
+    ]
+    held = ["its conditions", "its documents", "its references"]
+    return pd.DataFrame(rows, columns=["training task", "evaluation set", "rows", "action", *held])
+
+
+def token_lengths(tasks: Tasks, tokenizer: "PreTrainedTokenizerBase", max_source_tokens: int) -> pd.DataFrame:
+    """Per task: lists of uncut `source` and `target` lengths from up to 1,000 examples, and the source's `limit`."""
+    rows = {
+        _label(task): measure(task, _main_split(task), tokenizer) | {"limit": _limit(task, max_source_tokens)}
+        for task in tasks.values()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("task")
+
+
+def length_table(lengths: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        {
+            "measured": len(source),
+            "median source": median(source),
+            "longest source": max(source),
+            "limit": limit,
+            "truncated %": 100 * fmean(length > limit for length in source),
+            "median target": median(target),
+        }
+        for source, target, limit in zip(lengths["source"], lengths["target"], lengths["limit"], strict=True)
+    ]
+    return pd.DataFrame(rows, index=lengths.index).astype({"median source": int, "median target": int})
+
+
+def sample_prompts(
+    tasks: Tasks, tokenizer: "PreTrainedTokenizerBase", params: DataParameters
+) -> pd.DataFrame:
+    """One example per task, decoded from the tokens that a model gets. A long one loses its middle."""
+    rows = []
+    for task in tasks.values():
+        records = task.split(_main_split(task))
+        record = records[random.Random(params.seed).randrange(len(records))]
+        limit = _limit(task, params.max_source_tokens)
+        if task.kind == "aspects":
+            ids = tokenizer(source_text(task, record), truncation=True, max_length=limit).input_ids
+        else:
+            ids = encode_source(tokenizer, task.prompt, record, limit, params.truncation)
+        target = " | ".join(record["references"]) if task.kind == "aspects" else record["references"][0]
+        rows.append((_label(task), _abridged(str(tokenizer.decode(ids)), 560), _abridged(target, 280)))
+    return pd.DataFrame(rows, columns=["task", "input", "target"]).set_index("task")
+
+
+def _label(task: Task) -> str:
+    return f"{task.name} (synthetic)" if task.synthetic else task.name
+
+
+def _main_split(task: Task) -> str:
+    return "train" if task.role == "train" else "test"
+
+
+def _limit(task: Task, max_source_tokens: int) -> int:
+    return task.max_source_tokens if task.kind == "aspects" and task.max_source_tokens else max_source_tokens
+
+
+def _abridged(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most * 2 // 3]} […] {text[-most // 3 :]}"

@@ -1,0 +1,78 @@
+"""Which datasets a study builds and from which files: the catalog's, their stand-ins and the user's own."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from condsum_lib.config.data import DataParameters
+from condsum_lib.data.catalog import catalog, expand
+from condsum_lib.data.catalog.entries import Entry, Source
+from condsum_lib.data.downloads import download
+from condsum_lib.data.own import own_entry
+from condsum_lib.errors import CondsumError
+
+
+@dataclass(frozen=True)
+class Planned:
+    name: str
+    entry: Entry
+    source: Source
+    stands_in_for: tuple[str, ...] = ()
+
+    @property
+    def note(self) -> str:
+        standing = f"stands in for {' and '.join(self.stands_in_for)}" if self.stands_in_for else ""
+        return "; ".join(filter(None, [standing, self.source.note]))
+
+    def fetch(self, data_dir: Path) -> None:
+        for path in self.source.paths:
+            if not (data_dir / path).exists():
+                download(self.entry.downloads[path], data_dir / path)
+
+
+def plan_study(params: DataParameters) -> tuple[dict[str, Planned], dict[str, str]]:
+    """What to build, and why each other dataset is left out. Nothing is fetched yet."""
+    entries, names = catalog(), expand(params.datasets)
+    own = {name: own_entry(name, spec) for name, spec in params.own.items()}
+    _check_names([*own, *entries])
+    sources = {name: _usable_source(entry, params) for name, entry in (entries | own).items()}
+    absent = {
+        name: _how_to_get(name, (entries | own)[name], params) for name in [*names, *own] if not sources[name]
+    }
+    if fatal := [advice for name, advice in absent.items() if params.missing == "fail" or name in own]:
+        way_out = "" if absent.keys() & own else "\nTo go on without, set missing: skip or missing: stand-in."
+        raise CondsumError("\n".join(fatal) + way_out)
+
+    planned = {n: Planned(n, (entries | own)[n], source) for n in [*names, *own] if (source := sources[n])}
+    for name in list(absent) if params.missing == "stand-in" else ():
+        for other in entries[name].stand_ins:
+            if source := sources[other]:
+                found = planned.get(other, Planned(other, entries[other], source))
+                planned[other] = replace(found, stands_in_for=(*found.stands_in_for, entries[name].title))
+                del absent[name]
+                break
+    if not planned:
+        raise CondsumError("None of the study's datasets can be had.\n" + "\n".join(absent.values()))
+    return planned, absent
+
+
+def _check_names(names: list[str]) -> None:
+    folded = [name.casefold() for name in names]  # names are folders, and some file systems ignore case
+    for name in names:
+        if folded.count(name.casefold()) > 1:
+            raise CondsumError(f"The name {name!r} in `own` is taken by another dataset. Choose a new one.")
+
+
+def _usable_source(entry: Entry, params: DataParameters) -> Source | None:
+    data_dir = params.data_path
+    lacking = [(s, {path for path in s.paths if not (data_dir / path).exists()}) for s in entry.sources]
+    present = [source for source, paths in lacking if not paths]
+    fetchable = [source for source, paths in lacking if params.download and paths <= entry.downloads.keys()]
+    return next(iter(present + fetchable), None)
+
+
+def _how_to_get(name: str, entry: Entry, params: DataParameters) -> str:
+    lacking = [
+        str(params.data_path / p) for p in entry.sources[0].paths if not (params.data_path / p).exists()
+    ]
+    downloads = any(set(source.paths) <= entry.downloads.keys() for source in entry.sources)
+    return f"{name} lacks {', '.join(lacking)}. {'Set download: true.' if downloads else entry.obtain}"

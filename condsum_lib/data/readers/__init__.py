@@ -1,0 +1,49 @@
+"""Raw files to records. A reader takes the files of one split, and yields records.
+
+Beside a record's own fields, it may set `split` (to overrule the file's), `group` (records that a
+hold-out must keep together) and `where` (for messages).
+"""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+from condsum_lib.data.catalog.entries import Source
+from condsum_lib.data.readers import aspects, columns, medical, nist, qa, summaries
+from condsum_lib.data.readers.formats import Part
+from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, SkipLog, size, too_large
+from condsum_lib.errors import CondsumError
+
+READERS: dict[str, Callable[[Part], Iterator[Record]]] = {
+    reader.__name__: reader
+    for reader in (
+        *(columns.columns, columns.aspect_columns),
+        *(qa.squad, qa.copa, qa.cosmos_qa, qa.ibm_evidence, qa.mc_taco, qa.qa4mre, qa.qa4mre_hub),
+        *(medical.nlm_collection, medical.nlm_bioasq, medical.nlm_ebm, medical.bioasq_snippets, medical.ebm),
+        *(medical.pubmedqa, medical.mediqa2021),
+        *(summaries.demo, summaries.cnn_dailymail, summaries.joined, summaries.scientific_papers),
+        *(summaries.aligned_lines, summaries.movie_rationales, summaries.newts, summaries.qmsum),
+        *(summaries.squality, nist.duc2004, nist.duc2007, nist.tac),
+        *(aspects.wikihow, aspects.oasum, aspects.released, aspects.aclsum),
+    )
+}
+
+
+def read_source(source: Source, data_dir: Path, skipped: SkipLog, seed: int = 0) -> Iterator[Record]:
+    """Every record of a source, each with an `id`, a `split` and a `where`."""
+    for split, names in source.files.items():
+        part = Part(split, [data_dir / name for name in names], source, skipped, seed)
+        file, number = ", ".join(map(str, part.paths[:1])), 0
+        try:
+            for number, record in enumerate(READERS[source.reader](part), 1):
+                found = {"split": split, "where": f"{file}, record {number}", **record}
+                if size(found) > MAX_RECORD_CHARACTERS:
+                    raise too_large(found["where"])
+                yield found | {"id": record.get("id") or f"{split}-{number}"}
+        except CondsumError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError, OSError, ParseError) as error:
+            raise CondsumError(
+                f"{file} cannot be read at record {number + 1} ({type(error).__name__}: {error}). "
+                "Check that the file is whole, and of the kind that its name says."
+            ) from error

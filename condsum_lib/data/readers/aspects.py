@@ -1,0 +1,64 @@
+"""Readers for sets with one reference per aspect."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from condsum_lib.data.disorder import narrowest, segmented
+from condsum_lib.data.readers.formats import Part
+from condsum_lib.data.readers.rows import lines
+from condsum_lib.data.records import Record
+
+
+def wikihow(part: Part) -> Iterator[Record]:
+    """An article is a sample and each step an aspect. The official lists of titles decide the split."""
+    listed = {
+        title.strip(): split
+        for split, path in zip(("validation", "test"), part.paths[1:], strict=True)
+        for title in lines(path)
+    }
+    for title, rows in groupby(part.rows("title", "headline", "text"), key=lambda row: row["title"]):
+        key = "".join(filter(str.isalnum, title))
+        steps = [(row.text("text").rstrip(";"), row.text("headline")) for row in rows]  # a stray ; is common
+        yield {"id": key, "split": listed.get(key, "train"), **segmented(steps)}
+
+
+def oasum(part: Part) -> Iterator[Record]:
+    """A page is a sample, with its narrowest aspects. `variant` is what joins a section's name to its parent's."""
+    for title, lines_of_page in groupby(
+        part.rows("title", "document", "aspect", "summary"), lambda r: r["title"]
+    ):
+        rows = {row["aspect"]: row for row in lines_of_page}
+        kept = [rows[name] for name in narrowest(rows, separator=part.source.variant)]
+        owner = {int(index): aspect for aspect, row in enumerate(kept) for index in row["aspect_sents"]}
+        sentences = kept[0]["document"]
+        yield {
+            "id": title,
+            "sentences": sentences,
+            "references": [row.text("summary") for row in kept],
+            "sentence_aspects": [owner.get(index, -1) for index in range(len(sentences))],
+        }
+
+
+def released(part: Part) -> Iterator[Record]:
+    """The CSVs of Disordered-DABS, already shuffled. How `sentence id` is ordered is unknown, so it is not read."""
+    for row in part.rows("id", "article", "highlights"):
+        sentences, references = (
+            re.split(r"\[SENSEP]|\[SEP]", row["article"]),
+            row["highlights"].split("[SEP]"),
+        )
+        references = [reference.replace("[SENSEP]", " ") for reference in references]
+        yield {
+            "id": row["id"],
+            "sentences": list(filter(str.strip, sentences)),
+            "references": list(filter(str.strip, references)),
+        }
+
+
+def aclsum(part: Part) -> Iterator[Record]:
+    for row in part.rows("id", "sentences", "summary"):
+        yield {
+            "id": row["id"],
+            "sentences": row.texts("sentences.abstract", "sentences.introduction", "sentences.conclusion"),
+            "references": row.texts("summary.challenge", "summary.approach", "summary.outcome"),
+        }

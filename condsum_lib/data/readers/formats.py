@@ -1,0 +1,123 @@
+"""Rows of every file format, and the part of a dataset that a reader is handed."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from condsum_lib.config.data import FileOptions
+from condsum_lib.data.catalog.entries import Source
+from condsum_lib.data.readers.rows import Row, lines, opened
+from condsum_lib.data.readers.tables import delimited_rows, workbook_rows
+from condsum_lib.data.records import MAX_RECORD_CHARACTERS, SkipLog, too_large
+from condsum_lib.errors import CondsumError
+
+
+@dataclass(frozen=True)
+class Part:
+    """The files of one split."""
+
+    split: str
+    paths: list[Path]
+    source: Source
+    skipped: SkipLog
+    seed: int = 0
+
+    def rows(self, *columns: str) -> Iterator[Row]:
+        """The rows of the first file, which must have these columns."""
+        return read_rows(self.paths[0], list(columns), self.source)
+
+
+def read_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    read = _folder_rows if path.is_dir() else _FORMATS.get(path.suffix.lower())
+    if read is None:
+        raise CondsumError(f"{path} is in no known format. Save it as one of: {', '.join(_FORMATS)}.")
+    for number, row in enumerate(read(path, columns, options)):
+        if number == 0:  # a later row that lacks a column is only incomplete
+            row.require(columns)
+        yield row
+
+
+def _decode(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text, parse_int=str, parse_float=str)  # numbers stay as they were written
+    except (json.JSONDecodeError, RecursionError) as error:
+        line, why = first_line + getattr(error, "lineno", 1) - 1, getattr(error, "msg", "nested too deeply")
+        raise CondsumError(
+            f"{path}, line {line} is not valid JSON ({why}). A .json file holds one list of objects, and a "
+            ".jsonl file one object a line."
+        ) from None
+
+
+def _object_row(value: Any, where: str) -> Row:
+    if not isinstance(value, dict):
+        raise CondsumError(f'{where} is not an object. Write each example as {{"column": "text", ...}}.')
+    return Row(value, where)
+
+
+def json_lines(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    for number, line in enumerate(lines(path, options.encoding), 1):
+        if line.strip():
+            yield _object_row(_decode(line.rstrip(), path, number), f"{path}, line {number}")
+
+
+def _json_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    """A list of objects, bare or as an object's only list; or objects keyed by id, which becomes `key`."""
+    with opened(path, options.encoding) as file:
+        value = _decode(file.read(), path)
+    if isinstance(value, dict) and all(isinstance(item, dict) for item in value.values()):
+        value = [{"key": key, **item} for key, item in value.items()]
+    elif isinstance(value, dict) and len(lists := [v for v in value.values() if isinstance(v, list)]) == 1:
+        value = lists[0]
+    if not isinstance(value, list):
+        raise CondsumError(f'{path} holds no list of examples. Write it as [{{"column": "text", ...}}, ...].')
+    for number, item in enumerate(value, 1):
+        yield _object_row(item, f"{path}, item {number}")
+
+
+def _parquet_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    import pyarrow.parquet as pq
+
+    # Without these two settings, a whole row group is held in memory.
+    with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+        rows = (row for batch in file.iter_batches(256) for row in batch.to_pylist())
+        yield from (Row(row, f"{path}, row {number}") for number, row in enumerate(rows, 1))
+
+
+def _folder_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    """Each column is a subfolder, and the files that share a name are a row, whose `key` is that name."""
+    folders = {
+        sub.name: {file.stem: file for file in visible(sub, "*.txt")} for sub in visible(path) if sub.is_dir()
+    }
+    if not any(folders.values()):
+        raise CondsumError(
+            f"{path} has no .txt files in subfolders. Give each column a subfolder of its name."
+        )
+
+    def read(text_file: Path) -> str:
+        with opened(text_file, options.encoding) as file:
+            if len(text := file.read(MAX_RECORD_CHARACTERS + 1)) > MAX_RECORD_CHARACTERS:
+                raise too_large(str(text_file))
+        return text
+
+    for name in sorted(set().union(*folders.values())):
+        cells = {column: read(files[name]) if name in files else None for column, files in folders.items()}
+        yield Row({"key": name, **cells}, f"{path}, {name}.txt")
+
+
+def visible(folder: Path, pattern: str = "*") -> list[Path]:
+    """A folder's entries in a fixed order, without those that operating systems leave about."""
+    found = folder.glob(pattern)
+    return sorted((path for path in found if not path.name.startswith(".")), key=Path.as_posix)
+
+
+_FORMATS: dict[str, Callable[[Path, list[str], FileOptions], Iterator[Row]]] = {
+    ".csv": delimited_rows,
+    ".tsv": delimited_rows,
+    ".txt": delimited_rows,
+    ".xlsx": workbook_rows,
+    ".json": _json_rows,
+    ".jsonl": json_lines,
+    ".parquet": _parquet_rows,
+}

@@ -1,0 +1,145 @@
+"""Rows of CSV files and workbooks, as people save them: the header is the row that names the columns."""
+
+import csv
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+from zipfile import BadZipFile
+
+from condsum_lib.config.data import FileOptions
+from condsum_lib.data.readers.rows import Row, Unreadable, column_key, lines
+from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
+from condsum_lib.errors import CondsumError, suggest
+
+_HEADER_WITHIN = 50  # rows
+_Cells = Sequence[Any]
+
+
+def delimited_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    csv.field_size_limit(MAX_RECORD_CHARACTERS)
+    # Prose misleads a sniffer and a title has no delimiter, so each line is sniffed alone.
+    top = list(islice(lines(path, options.encoding), _HEADER_WITHIN))
+    delimiters = [options.delimiter or _sniff(line) for line in top]
+    parsed = [next(csv.reader([line[:10_000]], delimiter=d)) for line, d in zip(top, delimiters, strict=True)]
+    start = _find_header(parsed, columns, str(path))
+    body = _parse(islice(lines(path, options.encoding), start, None), delimiters[start], path, start)
+    yield from _under_header(body, columns, str(path), start)
+
+
+def workbook_rows(
+    path: Path, columns: list[str], options: FileOptions, content: IO[bytes] | None = None
+) -> Iterator[Row]:
+    import openpyxl  # slow to import
+
+    with content or path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
+        try:
+            book = openpyxl.load_workbook(file, data_only=True)
+        except (BadZipFile, KeyError, OSError, ValueError, SyntaxError) as error:
+            raise CondsumError(
+                f"{path} is not an xlsx workbook ({error}). Save it as one, or as CSV."
+            ) from None
+    sheets = {sheet.title: [list(map(_shown, row)) for row in sheet.iter_rows()] for sheet in book.worksheets}
+    name = _choose_sheet(sheets, columns, options.sheet, path)
+    rows, where = sheets[name], f"{path}, sheet {name!r}"
+    for merged in book[name].merged_cells.ranges:  # a cell merged downwards belongs to each of its rows
+        for row in range(merged.min_row, merged.max_row):
+            rows[row][merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+    start = _find_header(rows[:_HEADER_WITHIN], columns, where)
+    yield from _under_header(rows[start:], columns, where, start)
+
+
+def _sniff(line: str) -> str:
+    try:
+        return csv.Sniffer().sniff(line[:1000], delimiters=",;\t|").delimiter
+    except csv.Error:
+        return ","
+
+
+def _parse(text: Iterable[str], delimiter: str, path: Path, start: int) -> Iterator[_Cells]:
+    done = start
+    try:
+        for cells in csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True):
+            yield cells
+            done += 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise too_large(f"{path}, row {done + 1}") from None
+        raise CondsumError(
+            f"{path}, row {done + 1} has a stray or unclosed quotation mark. Put the cell in quotation marks, "
+            "and double those inside it."
+        ) from None
+
+
+def _shown(cell: Any) -> Any:
+    """A workbook stores 007, 5% and 1 May as other numbers, with a format. Only plain ones are certain."""
+    if cell.data_type == "e":
+        return Unreadable(f"the error {cell.value}. Mend the cell")
+    if cell.value is None or isinstance(cell.value, str | bool) or cell.number_format in ("General", "@"):
+        return cell.value
+    if cell.number_format == "0" and isinstance(cell.value, int):
+        return cell.value
+    return Unreadable(f"{cell.value} in the format {cell.number_format!r}, not text. Enter it as text")
+
+
+def _choose_sheet(
+    sheets: dict[str, list[list[Any]]], columns: list[str], chosen: str | None, path: Path
+) -> str:
+    if not sheets:
+        raise CondsumError(
+            f"{path} has no sheet that can be read. Save it as an Excel Workbook, not as Strict."
+        )
+    if chosen and chosen not in sheets:
+        raise CondsumError(f"{path} has no sheet {chosen!r}. {suggest(chosen, sheets)}")
+    fitting = [
+        name for name, rows in sheets.items() if any(not _lacks(r, columns) for r in rows[:_HEADER_WITHIN])
+    ]
+    if not chosen and len(fitting) > 1:
+        raise CondsumError(f"{path} has these columns on several sheets. Set `sheet` to one of {fitting}.")
+    return chosen or [*fitting, *sheets][0]
+
+
+def _lacks(cells: _Cells, columns: list[str]) -> list[str]:
+    present = set(map(column_key, cells))
+    return [column for column in columns if column_key(column) not in present]
+
+
+def _find_header(rows: Sequence[_Cells], columns: list[str], where: str) -> int:
+    filled = [[str(cell).strip()[:40] for cell in row if _is_filled(cell)] for row in rows]
+    if not any(filled):
+        raise CondsumError(
+            f"{where} is empty. It needs a header row that names the columns, then the examples."
+        )
+    best = min(
+        range(len(rows)),
+        key=lambda row: (len(_lacks(rows[row], columns)), len(filled[row]) < 2, not filled[row]),
+    )
+    if lacking := _lacks(rows[best], columns):
+        raise CondsumError(
+            f"{where}, row {best + 1} has no column {lacking[0]!r}. {suggest(lacking[0], filled[best])}"
+        )
+    return best
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell is not None and bool(str(cell).strip())
+
+
+def _under_header(rows: Iterable[_Cells], columns: list[str], file: str, start: int) -> Iterator[Row]:
+    body = iter(rows)
+    header = [column_key(cell or "") for cell in next(body)]
+    for column in columns:
+        if header.count(column_key(column)) > 1:
+            raise CondsumError(f"{file}, row {start + 1} has two columns named {column!r}. Rename one.")
+    needed = max(header.index(column_key(column)) for column in columns) + 1
+    for number, cells in enumerate(body, start + 2):
+        if not any(map(_is_filled, cells)):
+            continue
+        if len(cells) < needed or any(map(_is_filled, cells[len(header) :])):
+            raise CondsumError(
+                f"{file}, row {number} has {len(cells)} cells where the header has {len(header)}. Remove the row, "
+                "or put quotation marks round cells that hold the delimiter or a line break."
+            )
+        yield Row(dict(zip(header, cells, strict=False)), f"{file}, row {number}")

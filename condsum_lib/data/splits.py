@@ -1,0 +1,85 @@
+"""Seeded hold-outs in which no document stands on both sides."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+
+from condsum_lib.data.records import Record, SkipLog, text_key
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """What splitting needs to know of a record, so that the texts can stay on disk."""
+
+    split: str
+    keys: tuple[bytes, ...]  # one per document, and one for its group
+    where: str
+
+
+def sharing_keys(record: Record, group: str = "") -> tuple[bytes, ...]:
+    """Records that share one of these keys belong in the same split."""
+    if "sentences" in record:  # in any order, as the same article may come shuffled
+        keys = [blake2b(b"".join(sorted(map(text_key, record["sentences"]))), digest_size=12).digest()]
+    else:
+        texts = record["documents"] or [record["condition"] or " ".join(record["choices"])]
+        keys = list(map(text_key, texts))
+    return (*keys, text_key(f"group {group}")) if group else tuple(keys)
+
+
+def given_splits(
+    items: Sequence[Item], skipped: SkipLog, *, disjoint: bool, unique: bool
+) -> dict[str, list[int]]:
+    """Rows by the split that their files give them.
+
+    If `disjoint`, a document belongs to the last split that has it; if `unique`, to one row only.
+    """
+    rows: dict[str, list[int]] = {split: [] for split in SPLITS}
+    owner: dict[bytes, str] = {}
+    for row in sorted(range(len(items)), key=lambda row: -SPLITS.index(items[row].split)):
+        item = items[row]
+        later = next((owner[key] for key in item.keys if owner.get(key, item.split) != item.split), None)
+        if disjoint and later:
+            skipped.add(f"{item.split} row shares a document or group with the {later} split", item.where)
+        elif unique and item.keys[0] in owner:
+            skipped.add("repeats an earlier article", item.where)
+        else:
+            rows[item.split].append(row)
+            owner.update(dict.fromkeys(item.keys, item.split))
+    return rows
+
+
+def hold_out(
+    items: Sequence[Item], rows: Sequence[int], sizes: Mapping[str, int], seed: int
+) -> dict[str, list[int]]:
+    """Move whole groups of `rows` into each split until it has its size. The rest are "train".
+
+    Groups are drawn in the order of a seeded hash of their content, so the order of a file's rows does
+    not matter, and adding a few rows moves few others. The largest group always trains.
+    """
+    groups = _groups(items, rows)
+    order = sorted(groups, key=lambda key: blake2b(key + str(seed).encode()).digest())
+    order.sort(key=max(order, key=lambda key: len(groups[key])).__ne__)
+    splits: dict[str, list[int]] = {}
+    for split, size in sizes.items():
+        splits[split] = []
+        while len(splits[split]) < size and len(order) > 1:
+            splits[split] += groups[order.pop()]
+    splits["train"] = [row for key in order for row in groups[key]]
+    return {split: sorted(members) for split, members in splits.items()}
+
+
+def _groups(items: Sequence[Item], rows: Sequence[int]) -> dict[bytes, list[int]]:
+    """The rows that a chain of shared keys connects, by the least of those keys."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
+    linked = DisjointSet(key for row in rows for key in items[row].keys)
+    for row in rows:
+        for key in items[row].keys[1:]:
+            linked.merge(items[row].keys[0], key)
+    members = defaultdict(list)
+    for row in rows:
+        members[linked[items[row].keys[0]]].append(row)
+    return {min(key for row in group for key in items[row].keys): group for group in members.values()}

@@ -1,0 +1,167 @@
+"""One dataset, from its reader to a folder of Arrow files. Texts stream; only short keys stay in memory."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import TYPE_CHECKING
+
+from condsum_lib.config.data import DataParameters
+from condsum_lib.data.catalog.entries import Entry
+from condsum_lib.data.disorder import merge_sizes, merged, shuffled
+from condsum_lib.data.lengths import measure
+from condsum_lib.data.plan import Planned
+from condsum_lib.data.readers import read_source
+from condsum_lib.data.records import Kind, Record, SkipLog, each, open_records, tidy, write_records
+from condsum_lib.data.splits import SPLITS, Item, given_splits, hold_out, sharing_keys
+from condsum_lib.data.tasks import Task
+from condsum_lib.errors import CondsumError
+from condsum_lib.progress import say
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+    from transformers import PreTrainedTokenizerBase
+
+_MERGE_CAP = 12  # D-CnnDM's, for a merged set that names none
+
+
+def write_task(
+    planned: Planned, params: DataParameters, folder: Path, tokenizer: Callable[[], "PreTrainedTokenizerBase"]
+) -> Task:
+    entry, skipped, items = planned.entry, SkipLog(), list[Item]()
+    folder.mkdir()
+    write_records(_usable(planned, params, skipped, items), folder / "pool.arrow", _read_kind(entry))
+    pool = open_records(folder / "pool.arrow")
+    rows = _split(entry, items, skipped, params.data_seed)
+    _require_rows(planned, rows, skipped)
+    cap = _aspect_cap(entry, pool, rows["train"]) if entry.kind == "aspects" else None
+    stored = {}
+    for split in filter(rows.get, SPLITS):
+        records = _examples(entry, pool, rows[split], split, cap, params, skipped)
+        stored[split] = write_records(records, folder / f"{split}.arrow", entry.kind)
+    _require_rows(planned, {split: range(count) for split, (count, _) in stored.items()}, skipped)
+    del pool  # Windows cannot remove a mapped file
+    (folder / "pool.arrow").unlink()
+
+    settings = entry.model_dump(include=set(Task.model_fields)) | {"max_aspects": cap}
+    task = Task(path=folder, name=planned.name, stored=stored, skipped=skipped, **settings)
+    if measures_limits(entry):
+        lengths = measure(task, "train", tokenizer())
+        source, summary = max(16, _usual_limit(lengths["source"])), _usual_limit(lengths["target"])
+        limits = {"max_source_tokens": source, "max_summary_tokens": summary}
+        task = task.model_copy(update={name: getattr(entry, name) or limit for name, limit in limits.items()})
+    return task
+
+
+def measures_limits(entry: Entry) -> bool:
+    return entry.kind == "aspects" and not (entry.max_source_tokens and entry.max_summary_tokens)
+
+
+def _usual_limit(values: Sequence[int]) -> int:
+    """The mean plus two standard deviations (MODABS, appendix C.3)."""
+    return math.ceil(fmean(values) + 2 * pstdev(values))
+
+
+def _read_kind(entry: Entry) -> Kind:
+    return "conditional" if entry.disorder == "merge" else entry.kind
+
+
+def _usable(
+    planned: Planned, params: DataParameters, skipped: SkipLog, items: list[Item]
+) -> Iterator[Record]:
+    """The records that can be used, tidied and with distinct ids. Appends an item for each."""
+    entry, uses = planned.entry, Counter[str]()
+    for raw in read_source(planned.source, params.data_path, skipped, params.data_seed):
+        record = tidy(raw, _read_kind(entry))
+        if flaw := _flaw(record, raw, entry):
+            skipped.add(flaw, raw["where"])
+            continue
+        name = raw["id"]
+        while uses[name]:
+            uses[raw["id"]] += 1
+            name = f"{raw['id']}#{uses[raw['id']]}"
+        uses[name] += 1
+        items.append(Item(raw["split"], sharing_keys(record, raw.get("group", "")), raw["where"]))
+        if len(items) % 50_000 == 0:
+            say(f"{planned.name}: {len(items):,} records read")
+        yield {"id": name, **record}
+
+
+def _flaw(record: Record, raw: Record, entry: Entry) -> str | None:
+    if "sentences" in record and len(record["references"]) < entry.min_aspects:
+        return f"fewer than {entry.min_aspects} aspects"
+    if not record["references"] or not all(record["references"]):
+        return "no reference"
+    if "sentences" in record:
+        return None if any(record["sentences"]) else "no document"
+    return "no document" if ("documents" in raw or entry.disorder) and not record["documents"] else None
+
+
+def _split(entry: Entry, items: list[Item], skipped: SkipLog, seed: int) -> dict[str, list[int]]:
+    rows = given_splits(items, skipped, disjoint=entry.role == "train", unique=entry.disorder is not None)
+    if entry.role == "evaluate":
+        return rows | {"train": [], "test": rows["test"] or rows["train"]}
+    if not rows["train"]:  # a set that was published for evaluation only
+        rows |= {"train": rows["validation"], "validation": []}
+    shares = {"test": entry.test_share, "validation": entry.validation_share}
+    least = 2 if entry.disorder == "merge" else 1
+    sizes = {
+        s: max(least, round(share * len(rows["train"])))
+        for s, share in shares.items()
+        if share and not rows[s]
+    }
+    return rows | hold_out(items, rows["train"], sizes, seed) if sizes and rows["train"] else rows
+
+
+def _aspect_cap(entry: Entry, pool: "Dataset", train_rows: list[int]) -> int:
+    if entry.max_aspects or entry.disorder == "merge":
+        return entry.max_aspects or _MERGE_CAP
+    references = pool.select_columns("references").select(train_rows)
+    counts = [len(record["references"]) for record in each(references)]
+    return min(max(counts), _usual_limit(counts))
+
+
+def _examples(
+    entry: Entry,
+    pool: "Dataset",
+    rows: list[int],
+    split: str,
+    cap: int | None,
+    params: DataParameters,
+    skipped: SkipLog,
+) -> Iterator[Record]:
+    """The final records of one split."""
+    rng = random.Random(f"{params.data_seed}/{split}")
+    most = params.max_train_examples if split == "train" else None
+    if entry.disorder == "merge":
+        sizes = merge_sizes(len(rows), cap or _MERGE_CAP, rng)
+        if sum(sizes) < len(rows):
+            skipped.add("left over after merging", f"the {split} split")
+        records = merged(each(pool.select(rng.sample(rows, len(rows)))), sizes[:most])
+    else:
+        if most and most < len(rows):
+            rows = sorted(rng.sample(rows, most))
+        if split == "validation" and entry.role == "train":  # so that its first rows are a fair sample
+            rows = rng.sample(rows, len(rows))
+        records = each(pool.select(rows))
+    for record in records:
+        if cap and len(record["references"]) > cap:
+            skipped.add(f"more than {cap} aspects", f"the {split} split")
+        else:
+            yield shuffled(record, params.data_seed) if entry.disorder else record
+
+
+def _require_rows(
+    planned: Planned, rows: "dict[str, list[int]] | dict[str, range]", skipped: SkipLog
+) -> None:
+    for split in ("train", "validation") if planned.entry.role == "train" else ("test",):
+        if not rows.get(split):
+            reasons = "".join(
+                f" Skipped {s.count:,}: {reason} ({s.examples[0]})." for reason, s in skipped.items()
+            )
+            raise CondsumError(
+                f"{planned.name} has no examples for its {split} split, in {', '.join(planned.source.paths)}."
+                f"{reasons} Add examples: rows that share a document stay in one split, so it takes several documents."
+            )

@@ -1,0 +1,3 @@
+"""The `condsum` command: the study runner and the HTML report. Nothing here is for import."""
+
+__all__: list[str] = []

@@ -1,0 +1,197 @@
+"""The `condsum` command. Each subcommand imports what it needs, so that the others start at once."""
+
+import json
+import shlex
+import signal
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from condsum_lib.errors import CondsumError
+
+FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # A cluster's scheduler stops a job with SIGTERM: clean up as after Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments = _parser().parse_args(argv)
+        return arguments.command(arguments) or 0
+    except CondsumError as error:
+        return _stop(str(error), MISTAKE)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        return _stop(f"Cannot use {error.filename}: {error.strerror}. Check the path.", MISTAKE)
+    except KeyboardInterrupt:
+        return _stop("Interrupted. Repeat the command to continue.", INTERRUPTED)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _stop(message: str, status: int) -> int:
+    print(f"condsum: {message}", file=sys.stderr, flush=True)
+    return status
+
+
+def _run(arguments: Namespace) -> int:
+    from condsum_lib.workflow.runner import preview, run_study
+    from condsum_lib.workflow.study import load_study
+
+    study = load_study(arguments.study, dict(arguments.set), arguments.out)
+    selected = study.select(arguments.only)
+    if arguments.dry_run:
+        for stage, reason in preview(study, selected).items():
+            print(f"run   {stage.label} ({reason})" if reason else f"skip  {stage.label} (up to date)")
+        print(f"Nothing was run. The output would go to {study.out_path}")
+        return 0
+    report, failures = run_study(study, selected)
+    status = 0
+    if failures:
+        mistakes = all(failure.users_mistake for failure in failures.values())
+        labels = "; ".join(stage.label for stage in failures)
+        status = _stop(f"The report is partial. Failed: {labels}", MISTAKE if mistakes else FAILED)
+    print(report)
+    return status
+
+
+def _report(arguments: Namespace) -> None:
+    from condsum_lib.workflow.report import write_report
+    from condsum_lib.workflow.report.chapters import Chapter
+
+    target = arguments.output
+    if target.is_dir() or target.suffix == ".ipynb":
+        raise CondsumError(f"The report would replace {target}. Give -o a file such as report.html.")
+    write_report([Chapter.read(path) for path in arguments.notebooks], target)
+    print(target.resolve())
+
+
+def _summarize(arguments: Namespace) -> None:
+    from condsum_lib.workflow.summarize import summarize_files
+
+    for summary in summarize_files(arguments.model, arguments.files, arguments.question):
+        print(" ".join(summary.split()))
+
+
+def _score(arguments: Namespace) -> None:
+    from condsum_lib.evaluation import score_files, signatures
+
+    scores = score_files(arguments.predictions, arguments.references, arguments.metrics)
+    if arguments.json:
+        print(json.dumps(scores))
+        return
+    described, width = signatures(list(scores)), max(map(len, scores))
+    for metric, value in scores.items():
+        print(f"{metric:<{width}}  {value:6.2f}  {described[metric]}")
+
+
+def _init(arguments: Namespace) -> None:
+    from condsum_lib.workflow.project import init_project
+
+    written, kept = init_project(arguments.folder)
+    print(f"Wrote {len(written)} files to {arguments.folder}.")
+    if kept:
+        print(f"Left {len(kept)} existing files as they were.")
+    print(f"Next: cd {shlex.quote(str(arguments.folder))} && condsum run params/demo")
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CondsumError(f"{message}. See `{self.prog} --help`.")
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ArgumentTypeError(f"write KEY=VALUE, not {text!r}")
+    return key, value
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _parser() -> ArgumentParser:
+    parser = _Parser(prog="condsum", description="Conditional summarization: MTFT and MODABS.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(command: object, name: str, summary: str, details: str) -> ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=details, allow_abbrev=False)
+        subparser.set_defaults(command=command)
+        return subparser
+
+    run = add(
+        _run,
+        "run",
+        "run a study and write its report",
+        "Run one notebook per parameter file, skip finished stages, resume broken ones, and write "
+        "DIR/report.html.",
+    )
+    run.add_argument("study", metavar="STUDY", type=Path, help="a folder such as params/demo")
+    run.add_argument("--out", metavar="DIR", type=Path, help="default: out_dir, else reports/<study>")
+    run.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        type=_setting,
+        action="append",
+        default=[],
+        help="override a parameter in every notebook that has it; repeatable",
+    )
+    run.add_argument(
+        "--only", metavar="NOTEBOOK", action="append", default=[], help="such as 05_evaluate; repeatable"
+    )
+    run.add_argument("--dry-run", action="store_true", help="validate, and list what would run and why")
+
+    report = add(
+        _report,
+        "report",
+        "turn executed notebooks into one HTML file",
+        "Turn executed notebooks into one HTML file that needs no network.",
+    )
+    report.add_argument("notebooks", metavar="NOTEBOOK", type=Path, nargs="+", help="papermill's output")
+    report.add_argument("-o", dest="output", metavar="FILE", type=Path, required=True, help="the HTML file")
+
+    summarize = add(
+        _summarize,
+        "summarize",
+        "summarize your own text",
+        "Summarize the files together, as the documents of one input. An MTFT model prints one summary; "
+        "a MODABS model prints one line per aspect.",
+    )
+    summarize.add_argument("files", metavar="FILE", type=Path, nargs="+", help="UTF-8 text")
+    summarize.add_argument(
+        "--model", metavar="DIR", type=Path, required=True, help="a run, or a model folder"
+    )
+    summarize.add_argument("--question", metavar="Q", default="", help="what to answer; not for MODABS")
+
+    score = add(
+        _score,
+        "score",
+        "score any system's summaries",
+        "Score summaries against references. A file is text with one item a line, or JSONL with `id` and "
+        "`summary`.",
+    )
+    score.add_argument("--predictions", metavar="F", type=Path, required=True, help="the system's summaries")
+    score.add_argument(
+        "--references",
+        metavar="F",
+        type=Path,
+        nargs="+",
+        action="extend",
+        required=True,
+        help="one file per set of references",
+    )
+    score.add_argument("--metrics", metavar="a,b", type=_names, help="such as rouge1,rougeLsum,bleu4")
+    score.add_argument("--json", action="store_true", help="print one object: metric name to value")
+
+    init = add(
+        _init,
+        "init",
+        "copy the notebooks and studies into a folder",
+        "Copy notebooks/ and params/ into DIR. Files that are already there stay as they are.",
+    )
+    init.add_argument("folder", metavar="DIR", type=Path, help="created if it is missing")
+    return parser

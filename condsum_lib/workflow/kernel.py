@@ -1,0 +1,113 @@
+"""Executing one stage through papermill, and saying why it failed."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import nbformat
+import papermill
+import zmq
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+from nbformat import NotebookNode
+
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import replacing
+from condsum_lib.provenance import provenance
+from condsum_lib.workflow.notebooks import read_notebook
+from condsum_lib.workflow.study import Stage
+
+FORMAT_VERSION = 1
+_CLEANUP_SECONDS = 30
+_MEMORY_HINT = (
+    "The usual cause is too little memory: lower batch_size or max_source_tokens, raise accumulation, "
+    "or set gradient_checkpointing. Then repeat the command."
+)
+
+_provenance = cache(provenance)
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    users_mistake: bool = False
+
+
+class OwnKernel(AsyncKernelManager):
+    """A kernel on this very interpreter, whatever kernels the user has registered."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+        if zmq.has("curve"):
+            self.transport_encryption = "auto"  # without it, every kernel warns as it starts
+
+    async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:
+        """Let an interrupted cell finish its cleanup first. Jupyter would close the kernel under it."""
+        await self.interrupt_kernel()
+        client = self.client()
+        client.start_channels(iopub=False, stdin=False, hb=False, control=False)
+        try:
+            with suppress(TimeoutError):  # the reply queues behind the cell
+                await client.kernel_info(reply=True, timeout=_CLEANUP_SECONDS)
+        finally:
+            client.stop_channels()
+        await super().shutdown_kernel(now, restart)
+
+
+def execute(stage: Stage) -> Failure | None:
+    """Run the stage's notebook into `stage.executed`, which keeps whatever ran before a failure."""
+    notebook = read_notebook(stage.source)
+    notebook.metadata.pop("papermill", None)
+    notebook.metadata["condsum"] = {
+        "format_version": FORMAT_VERSION,
+        "notebook": stage.notebook,
+        "label": stage.label,
+        "provenance": _provenance(),
+    }
+    stage.executed.parent.mkdir(parents=True, exist_ok=True)
+    # Papermill would log each failure that we word ourselves, and asyncio each task that Ctrl-C cuts short.
+    for noisy in ("papermill", "asyncio"):
+        logging.getLogger(noisy).setLevel(logging.CRITICAL)
+    try:
+        papermill.execute_notebook(
+            notebook,
+            str(stage.executed).replace("{", "{{").replace("}", "}}"),  # papermill formats the path
+            stage.parameters,
+            kernel_name="python3",
+            language="python",
+            kernel_manager_class=OwnKernel,
+            # Progress lines go straight to the terminal, rather than into the cell a second time.
+            extra_arguments=["--IPKernelApp.capture_fd_output=False"],
+            start_timeout=300,
+            progress_bar=False,
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == CondsumError.__name__:
+            return Failure(error.evalue, users_mistake=True)
+        return Failure(f"Cell {error.exec_count} raised {error.ename}: {error.evalue}\nSee {stage.executed}")
+    except DeadKernelError:
+        return _record_death(stage)
+    except RuntimeError as error:  # how jupyter_client reports a kernel that never answered
+        return Failure(f"The kernel did not start: {error}. Check that `python -m ipykernel` runs.")
+    return None
+
+
+def _record_death(stage: Stage) -> Failure:
+    """Papermill leaves no trace of a dead kernel in the notebook, so put an error under its cell."""
+    notebook = read_notebook(stage.executed)
+    started = [
+        cell for cell in notebook.cells if cell.cell_type == "code" and cell.metadata.papermill.start_time
+    ]
+    cell = started[-1]
+    message = f"The kernel died in cell {len(started)} (`{_first_line(cell)}`). {_MEMORY_HINT}"
+    cell.outputs.append(nbformat.v4.new_output("error", ename="DeadKernelError", evalue=message))
+    with replacing(stage.executed) as draft:
+        nbformat.write(notebook, draft)
+    return Failure(message)
+
+
+def _first_line(cell: NotebookNode) -> str:
+    return cell.source.strip().partition("\n")[0]

@@ -1,0 +1,189 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from condsum_lib.workflow.runner import preview
+from condsum_lib.workflow.study import load_study
+
+BUILD, MTFT, EVALUATE, COMPARE = "01_build_data", "03_train_mtft", "05_evaluate", "06_compare_runs"
+CONDSUM = [sys.executable, "-c", "import sys; from condsum_lib.workflow.cli import main; sys.exit(main())"]
+
+TRAIN = """
+    from condsum_lib.config import MtftParameters
+    from condsum_lib.runs import Manifest
+
+    parameters = MtftParameters.from_notebook(globals()).result_parameters()
+    manifest = Manifest(kind="mtft", status="finished", parameters=parameters, data={}, provenance={})
+    write("runs/a/manifest.json", manifest.model_dump_json())
+    write("runs/a/model/weights")
+    write("runs/a/checkpoint/state")
+"""
+WAIT = """
+    import os, time
+
+    if not Path("go").exists():
+        try:
+            write("kernel.pid", str(os.getpid()))
+            time.sleep(100)
+        finally:
+            write("cleaned up")
+"""
+
+
+def due(**settings):
+    study = load_study(Path("params/tiny"), settings)
+    return {stage.notebook: reason for stage, reason in preview(study, study.stages).items() if reason}
+
+
+def test_a_study_runs_once_and_then_only_where_something_changed(project, capsys):
+    raw = project.root / "data" / "corpus" / "raw.txt"
+    raw.parent.mkdir(parents=True)
+    raw.write_text("first")
+    project.stage(BUILD)
+    project.stage(MTFT, "learning_rate: 1e-4", TRAIN)
+    project.stage(COMPARE)
+
+    assert project.run() == 0
+    assert project.executions() == [BUILD, MTFT, COMPARE]
+    assert capsys.readouterr().out.splitlines()[-1] == str(project.out / "report.html")
+    assert project.plan()["stages"][1] == {
+        "notebook": MTFT,
+        "label": MTFT,
+        "parameters": {"out_dir": "reports/tiny", "learning_rate": 0.0001},
+        "status": "finished",
+        "error": None,
+    }
+
+    shutil.rmtree(project.out / "runs/a/checkpoint")
+    (project.out / "report.html").unlink()
+    assert project.run() == 0
+    assert project.executions() == []
+    assert (project.out / "report.html").exists()
+
+    assert due(gamma="4") == {MTFT: "parameters changed", COMPARE: "follows a rerun"}
+    assert due(gamma="2") == {}  # the default
+
+    (project.out / "scores.csv").unlink()
+    assert due() == {COMPARE: "scores.csv is missing"}
+    project.stage(COMPARE, body="write('scores.csv', 'edited')")
+    assert due() == {COMPARE: "notebook changed"}
+    (project.out / "runs/a/model/weights").unlink()
+    assert due()[MTFT] == "runs/a/model/weights is missing"
+    raw.write_text("second")
+    assert due()[BUILD] == "input files changed"
+
+    assert project.run("--only", BUILD) == 0
+    assert project.executions() == [BUILD]
+    assert project.statuses() == ["finished", "pending", "pending"]
+    assert due()[MTFT] == "upstream results changed"
+    assert "out of date" in (project.out / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_file_that_a_parameter_names_and_a_colleagues_run_are_inputs(project):
+    theirs = project.root / "theirs.txt"
+    theirs.write_text("first")
+    project.stage(EVALUATE, "predictions: {rival: {news: theirs.txt}}")
+    assert project.run() == 0
+    assert due() == {}
+
+    (project.out / "runs/copied").mkdir(parents=True)
+    (project.out / "runs/copied/manifest.json").write_text("{}")
+    assert due() == {EVALUATE: "upstream results changed"}
+    theirs.write_text("second")
+    assert due() == {EVALUATE: "input files changed"}
+
+
+def test_one_failed_training_stops_neither_the_others_nor_the_report(project):
+    project.stage(MTFT, body="assert seed != 1 or Path('mended').exists(), 'the loss is <b>nan</b>'")
+    project.stage(COMPARE, body="write('seen.json', Path(out_dir, 'plan.json').read_text())")
+    project.grid("seeds: [1, 2]")
+
+    assert project.run() == 1
+    assert project.executions() == [MTFT, MTFT, COMPARE]
+    seen = json.loads((project.out / "seen.json").read_text())["stages"]
+    assert [stage["status"] for stage in seen] == ["failed", "finished", "running"]
+    assert "the loss is <b>nan</b>" in seen[0]["error"]
+    report = (project.out / "report.html").read_text(encoding="utf-8")
+    assert "This report is partial" in report
+    assert "the loss is &lt;b&gt;nan&lt;/b&gt;" in report
+
+    (project.root / "mended").touch()
+    assert project.run() == 0
+    assert project.executions() == [MTFT, COMPARE]
+    assert project.statuses() == ["finished"] * 3
+
+
+def test_a_mistake_found_by_a_notebook_is_told_once_and_stops_what_depends_on_it(project):
+    mistake = "from condsum_lib.errors import CondsumError\nraise CondsumError('No such corpus. Fetch it.')"
+    project.stage(BUILD, body=f"from condsum_lib.progress import say\nsay('half way')\n{mistake}")
+    project.stage(MTFT)
+    # ipykernel leaves the file descriptors alone under pytest, which would hide a doubled line.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+
+    result = subprocess.run([*CONDSUM, "run", "params/tiny"], capture_output=True, text=True, env=environment)
+
+    assert result.returncode == 2
+    assert result.stderr.splitlines() == [
+        f"[1/2] {BUILD}: running (new)",
+        "half way",
+        f"[1/2] {BUILD}: failed. No such corpus. Fetch it.",
+        f"[2/2] {MTFT}: not run, because {BUILD} failed",
+        f"condsum: The report is partial. Failed: {BUILD}",
+    ]
+    assert result.stdout == f"{project.out / 'report.html'}\n"
+    assert project.statuses() == ["failed", "pending"]
+
+
+def test_a_dead_kernel_gives_the_cell_a_memory_hint_and_a_partial_report(project):
+    project.stage(MTFT, body="import os; os.kill(os.getpid(), 9)")
+
+    assert project.run() == 1
+    error = project.plan()["stages"][0]["error"]
+    assert "died in cell 4 (`import os; os.kill(os.getpid(), 9)`)" in error
+    assert "memory" in error
+    report = (project.out / "report.html").read_text(encoding="utf-8")
+    assert "This report is partial" in report
+    assert "DeadKernelError" in report
+
+
+def test_the_kernel_is_this_interpreter_whatever_is_registered(project, tmp_path, monkeypatch):
+    spec = tmp_path / "jupyter" / "kernels" / "python3" / "kernel.json"
+    spec.parent.mkdir(parents=True)
+    spec.write_text(json.dumps({"argv": ["/gone/python"], "display_name": "Old", "language": "python"}))
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    project.stage(MTFT, body="import sys; write('python', sys.executable)")
+
+    assert project.run("--out", "../out {seed} dir") == 0
+    assert (tmp_path / "out {seed} dir" / "python").read_text() == sys.executable
+    assert (tmp_path / "out {seed} dir" / "executed" / f"{MTFT}.ipynb").exists()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_running_study_refuses_a_second_and_a_stopped_one_resumes(project, capsys, stop):
+    project.stage(MTFT, body=WAIT)
+    with subprocess.Popen([*CONDSUM, "run", "params/tiny"], stderr=subprocess.PIPE, text=True) as first:
+        while not (project.out / "kernel.pid").exists():
+            assert first.poll() is None
+            time.sleep(0.05)
+        assert project.run() == 2
+        assert "Another `condsum run` is using" in capsys.readouterr().err
+        assert project.statuses() == ["running"]
+
+        first.send_signal(stop)
+        said = first.stderr.read()  # ends once the kernel, which shares the pipe, has gone too
+
+    if stop == signal.SIGINT:
+        assert first.returncode == 130
+        assert said.splitlines()[1:] == ["condsum: Interrupted. Repeat the command to continue."]
+        assert (project.out / "cleaned up").exists()
+        assert project.statuses() == ["pending"]
+    (project.root / "go").touch()
+    assert project.run() == 0
+    assert project.executions() == [MTFT, MTFT]

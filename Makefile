@@ -1,0 +1,27 @@
+# Needs only Python 3.11 or newer. Choose another with `make demo PYTHON=python3.12`.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint constraints
+
+demo: $(INSTALLED)
+	$(BIN)/condsum run params/demo
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Pins what .venv holds now. A local tag such as torch's +cpu is dropped, since PyPI has no such release.
+constraints:
+	$(BIN)/python -m pip list --format=freeze --exclude condsum --exclude pip --exclude setuptools > .venv/pins
+	{ echo "# The releases that make installs. Refresh with: make constraints"; sed 's/+.*//' .venv/pins; } > constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -21,3 +21,57 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real datasets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    """Folders with a two-layer T5 and BART: random weights, a 300-token vocabulary, and no download."""
+    import torch
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+    from transformers import AutoModelForSeq2SeqLM, BartConfig, PreTrainedTokenizerFast, T5Config
+
+    from condsum_lib.data.demo import demo_corpus
+
+    def tokenizer(template, **special):
+        learned = Tokenizer(models.BPE(unk_token="<unk>"))
+        learned.pre_tokenizer, learned.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+        names = ["<pad>", "</s>", "<unk>", "<s>", "<mask>", "<extra_id_0>"]
+        trainer = trainers.BpeTrainer(vocab_size=300, special_tokens=names, show_progress=False)
+        records = demo_corpus(0)["demo_facets"]["train"][:200]
+        texts = [text for r in records for text in (r["condition"], *r["documents"], *r["references"])]
+        learned.train_from_iterator(texts, trainer)
+        learned.post_processor = processors.TemplateProcessing(template, None, [("</s>", 1), ("<s>", 3)])
+        return PreTrainedTokenizerFast(
+            tokenizer_object=learned, pad_token="<pad>", eos_token="</s>", **special
+        )
+
+    shared = dict(vocab_size=300, d_model=64, pad_token_id=0, eos_token_id=1)
+    sizes = dict(layers=2, attention_heads=4, ffn_dim=128)
+    bart_sizes = {f"{stack}_{name}": size for stack in ("encoder", "decoder") for name, size in sizes.items()}
+    kinds = {
+        "t5": (
+            T5Config(**shared, d_kv=16, d_ff=128, num_layers=2, num_heads=4, decoder_start_token_id=0),
+            tokenizer("$A </s>"),
+        ),
+        "bart": (
+            BartConfig(**shared, **bart_sizes, bos_token_id=3, decoder_start_token_id=1, init_std=0.1),
+            tokenizer("<s> $A </s>", bos_token="<s>", mask_token="<mask>"),
+        ),
+    }
+    folders = {}
+    for kind, (config, tokens) in kinds.items():
+        torch.manual_seed(0)
+        model = AutoModelForSeq2SeqLM.from_config(config)
+        if kind == "bart":
+            model.final_logits_bias.normal_(std=0.1)
+        # Like bart-large-cnn, these checkpoints ask for decoding settings that we must not inherit.
+        model.generation_config.update(num_beams=4, min_length=8, no_repeat_ngram_size=2)
+        folders[kind] = str(tmp_path_factory.mktemp(kind))
+        model.save_pretrained(folders[kind])
+        tokens.save_pretrained(folders[kind])
+    return folders
+
+
+@pytest.fixture(params=["t5", "bart"])
+def tiny_model(request, tiny_models):
+    return tiny_models[request.param]

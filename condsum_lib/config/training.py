@@ -65,8 +65,8 @@ class TrainingParameters(Parameters):
     compile_model: bool = Field(False, description="use torch.compile")
 
     @property
-    def total_epochs(self) -> int:
-        return self.epochs
+    def total_steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
 
     def result_parameters(self) -> dict[str, Any]:
         """The parameters that affect the result, and so name the run."""
@@ -102,8 +102,8 @@ class MtftParameters(TrainingParameters):
     truncation: Truncation = Field("right", description="how to shorten documents: right, fair or nearest")
 
     @property
-    def total_epochs(self) -> int:
-        return self.warmup_epochs + self.epochs
+    def total_steps(self) -> int:
+        return (self.warmup_epochs + self.epochs) * self.steps_per_epoch
 
     @model_validator(mode="after")
     def _weights_go_with_fixed_mixing(self) -> Self:

@@ -1,0 +1,100 @@
+"""From source tokens to output tokens. Greedy decoding is our own loop; beam search is `generate`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import takewhile
+
+import torch
+from torch import Tensor
+from transformers import NoRepeatNGramLogitsProcessor
+
+from condsum_lib.config import Decoding
+from condsum_lib.devices import long_tensor, padded
+from condsum_lib.fast.stepping import Stepper
+from condsum_lib.models.backbones import Backbone, Sequences
+
+# (the unfinished rows, what each has written, their logits) -> the logits to choose by
+Constraint = Callable[[Sequence[int], Sequences, Tensor], Tensor]
+
+_CACHE_BYTES = 2**29  # of keys and values per batch
+_MAX_ROWS = 128
+
+
+def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
+    """The tokens written for each source, without the start and end tokens."""
+    backbone.require_positions(settings.max_new_tokens + len(backbone.opening), "max_new_tokens")
+    if settings.num_beams > 1:
+        return _beam_search(backbone, sources, settings)
+    return greedy(backbone, sources, settings.max_new_tokens, partial(_apply_settings, backbone, settings))
+
+
+@torch.inference_mode()
+def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, constrain: Constraint) -> list[list[int]]:
+    written: list[list[int]] = [[] for _ in sources]
+    *forced, last_forced = backbone.start_token, *backbone.opening
+    for batch in length_sorted_batches(sources, _token_budget(backbone), extra_tokens=max_tokens):
+        stepper = Stepper(
+            backbone.model, *backbone.encode([sources[r] for r in batch]), len(forced) + max_tokens
+        )
+        for token in forced:
+            stepper.step([token] * len(batch))
+        for _ in range(max_tokens):
+            rows = [batch[place] for place in stepper.rows]
+            states = stepper.step([written[row][-1] if written[row] else last_forced for row in rows])
+            chosen = (
+                constrain(rows, [written[row] for row in rows], backbone.logits(states)).argmax(-1).tolist()
+            )
+            finished = set()
+            for place, token in zip(stepper.rows, chosen, strict=True):
+                if token == backbone.end_token:
+                    finished.add(place)
+                else:
+                    written[batch[place]].append(token)
+            stepper.drop(finished)
+            if not stepper.rows:
+                break
+    return written
+
+
+def length_sorted_batches(sources: Sequences, max_tokens: int, extra_tokens: int = 0) -> Iterator[list[int]]:
+    """Row numbers in batches of similar length, so that little of a batch is padding."""
+    rows = sorted(range(len(sources)), key=lambda row: -len(sources[row]))
+    while rows:
+        size = max(1, min(_MAX_ROWS, max_tokens // (len(sources[rows[0]]) + extra_tokens)))
+        yield rows[:size]
+        rows = rows[size:]
+
+
+def _token_budget(backbone: Backbone) -> int:
+    config = backbone.model.config
+    return _CACHE_BYTES // (2 * config.num_hidden_layers * config.d_model * backbone.dtype.itemsize)
+
+
+def _apply_settings(
+    backbone: Backbone, settings: Decoding, rows: Sequence[int], written: Sequences, logits: Tensor
+) -> Tensor:
+    if len(written[0]) < settings.min_new_tokens:
+        logits[:, backbone.end_token] = -torch.inf
+    if settings.no_repeat_ngram_size:
+        so_far = long_tensor([[backbone.start_token, *backbone.opening, *w] for w in written], logits.device)
+        logits = NoRepeatNGramLogitsProcessor(settings.no_repeat_ngram_size)(so_far, logits)
+    return logits
+
+
+@torch.inference_mode()
+def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
+    written: dict[int, list[int]] = {}
+    start, device = [backbone.start_token, *backbone.opening], backbone.device
+    budget = _token_budget(backbone) // settings.num_beams
+    for batch in length_sorted_batches(sources, budget, extra_tokens=settings.max_new_tokens):
+        outputs = backbone.model.generate(
+            input_ids=padded([sources[row] for row in batch], backbone.tokenizer.pad_token_id, device),
+            attention_mask=padded([[1] * len(sources[row]) for row in batch], 0, device),
+            decoder_input_ids=long_tensor([start] * len(batch), device),
+            do_sample=False,
+            early_stopping=True,
+            **settings.model_dump(),
+        )
+        for row, tokens in zip(batch, outputs[:, len(start) :].tolist(), strict=True):
+            written[row] = list(takewhile(lambda token: token != backbone.end_token, tokens))
+    return [written[row] for row in range(len(sources))]

@@ -1,0 +1,42 @@
+"""What the training loop needs to know of a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from torch import Tensor, nn
+
+from condsum_lib.data import Task
+
+Record = Mapping[str, Any]
+Example = TypeVar("Example")
+
+
+class Objective(nn.Module, ABC, Generic[Example]):
+    """A model with its loss: Σ weight × (a term's sum over the batch) / (that term's count in the batch).
+
+    Counts are known before the forward pass, so a batch cut into uneven parts gives the whole batch's
+    gradient. A term with no weight is only logged.
+    """
+
+    weights: dict[str, float]
+
+    @abstractmethod
+    def encode(self, task: Task, record: Record) -> Example: ...
+
+    @abstractmethod
+    def counts(self, examples: Sequence[Example]) -> dict[str, int]: ...
+
+    @abstractmethod
+    def forward(self, examples: Sequence[Example]) -> dict[str, Tensor]: ...
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
+    def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters()), "lr": learning_rate}]
+
+    def total(self, means: Mapping[str, Any]) -> Any:
+        """The loss, from each term's mean as a tensor or a number."""
+        return sum(weight * means[term] for term, weight in self.weights.items())

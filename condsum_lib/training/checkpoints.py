@@ -1,0 +1,100 @@
+"""What a run needs in order to go on after being killed at any moment.
+
+`checkpoint/state.pt` is replaced in one rename, and says which history lines and which best weights belong
+to it. Whatever was written after it is discarded on resume, and then computed again.
+"""
+
+import json
+import os
+import pickle
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import replacing
+from condsum_lib.runs import Run
+from condsum_lib.samplers import TaskSampler
+from condsum_lib.training.steps import Learner
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    step: int = 0
+    best_step: int = 0
+    best_loss: float = float("inf")
+    seconds: float = 0.0
+    history_bytes: int = 0
+
+
+class Checkpoints:
+    def __init__(self, run: Run, learner: Learner, sampler: TaskSampler) -> None:
+        self.run, self.learner, self.sampler = run, learner, sampler
+        self._state_file = run.checkpoint_dir / "state.pt"
+        self._saved_at = time.monotonic()
+
+    @property
+    def seconds_unsaved(self) -> float:
+        return time.monotonic() - self._saved_at
+
+    def restore(self) -> Position:
+        """Return to the last checkpoint, or to the start if there is none."""
+        position = Position()
+        if self._state_file.exists():
+            state = _load(self._state_file)
+            self.learner.load_state_dict(state["learner"])
+            self.sampler.load_state_dict(state["sampler"])
+            position = Position(**state["position"])
+        with self.run.history_file.open("ab") as history:
+            history.truncate(min(position.history_bytes, history.tell()))
+        return position
+
+    def log(self, event: str, **fields: Any) -> None:
+        with self.run.history_file.open("a", encoding="utf-8") as history:
+            history.write(json.dumps({"event": event, **fields}) + "\n")
+
+    def save(self, position: Position) -> None:
+        with self.run.history_file.open("ab") as history:
+            os.fsync(history.fileno())
+            position.history_bytes = history.tell()
+        position.seconds += self.seconds_unsaved
+        self._saved_at = time.monotonic()
+        if position.best_step == position.step:
+            _save(self.learner.objective.state_dict(), self._best_file(position))
+        state = {"learner": self.learner.state_dict(), "sampler": self.sampler.state_dict()}
+        _save({**state, "position": asdict(position)}, self._state_file)
+        for outdone in set(self.run.checkpoint_dir.glob("best-*.pt")) - {self._best_file(position)}:
+            outdone.unlink()
+
+    def export_best(self, position: Position) -> None:
+        self.learner.objective.load_state_dict(_load(self._best_file(position)))
+        with replacing(self.run.model_dir) as draft:
+            self.learner.objective.save(draft)
+
+    def _best_file(self, position: Position) -> Path:
+        return self.run.checkpoint_dir / f"best-{position.best_step}.pt"
+
+
+def _save(state: dict[str, Any], path: Path) -> None:
+    try:
+        with replacing(path) as draft:
+            torch.save(state, draft)
+    except (OSError, RuntimeError) as error:  # torch reports a failed write as a RuntimeError
+        raise CondsumError(
+            f"Cannot write {path}. If the disk is full, free some space and run this again: it goes on from "
+            f"the last checkpoint. The cause: {error}"
+        ) from error
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        raise CondsumError(
+            f"{path} is damaged. Restore it, or delete {path.parent} to start over."
+        ) from error

@@ -1,0 +1,22 @@
+"""Which built tasks a training notebook's parameters ask for."""
+
+from condsum_lib.config import ModabsParameters, MtftParameters
+from condsum_lib.data import Task, open_tasks
+from condsum_lib.errors import CondsumError
+
+
+def mtft_tasks(params: MtftParameters) -> dict[str, Task]:
+    tasks = open_tasks(params.out_path, params.tasks, kind="conditional", role="train")
+    if not tasks:
+        raise CondsumError(f"{params.out_path} has no training task. Add one to 01_build_data and run it.")
+    return tasks
+
+
+def modabs_task(params: ModabsParameters) -> Task:
+    names = [params.dataset] if params.dataset else None
+    tasks = open_tasks(params.out_path, names, kind="aspects", role="train")
+    if not tasks:
+        raise CondsumError(f"{params.out_path} has no aspect dataset. Add one to 01_build_data and run it.")
+    if len(tasks) > 1:
+        raise CondsumError(f"Several aspect datasets are built. Set dataset to one of: {', '.join(tasks)}.")
+    return next(iter(tasks.values()))

@@ -1,0 +1,141 @@
+"""The training loop. It knows no method: the sampler says what to read, and the objective what to learn."""
+
+import math
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.data import Task
+from condsum_lib.errors import CondsumError
+from condsum_lib.models.objective import Objective
+from condsum_lib.progress import Progress, say
+from condsum_lib.runs import Run, run_for
+from condsum_lib.samplers import TaskSampler
+from condsum_lib.training.checkpoints import Checkpoints
+from condsum_lib.training.steps import Learner
+
+_GPU_STEPS_PER_SYNC = 20
+
+
+def fit(
+    objective: Objective[Any], tasks: Mapping[str, Task], sampler: TaskSampler, params: TrainingParameters
+) -> Run:
+    """Train, resume or just return the run that these parameters and tasks name.
+
+    The run's `model/` ends up with the weights that had the lowest validation loss, averaged over tasks.
+    """
+    data = {name: task.fingerprint for name, task in tasks.items()}
+    run = run_for(params, data)
+    with run.claimed():
+        if run.finished:
+            say(f"{run.path.name} is already finished.")
+            return run
+        with run.recording(params, data) as result:
+            result |= _Training(run, Learner(objective, params), tasks, sampler).complete()
+    return run
+
+
+class _Training:
+    def __init__(self, run: Run, learner: Learner, tasks: Mapping[str, Task], sampler: TaskSampler) -> None:
+        self.name, self.learner, self.tasks, self.sampler = run.path.name, learner, tasks, sampler
+        self.params = learner.params
+        self.records = {name: task.split("train") for name, task in tasks.items()}
+        self.validation = {name: self._validation_examples(task) for name, task in tasks.items()}
+        self.checkpoints = Checkpoints(run, learner, sampler)
+        self.at = self.checkpoints.restore()
+
+    def complete(self) -> dict[str, float]:
+        params, at = self.params, self.at
+        say(f"{self.name}: {f'resuming after step {at.step:,}' if at.step else 'starting'}")
+        progress = Progress(self.name, params.total_steps, at.step)
+        if at.step == 0:
+            self.checkpoints.log("rates", step=0, rates=self.sampler.rates, sizes=self.sampler.sizes)
+        while at.step < params.total_steps and not self._out_of_patience():
+            loss = self._train_a_stretch()
+            ends_epoch = at.step % params.steps_per_epoch == 0
+            if ends_epoch:
+                self._end_epoch()
+            if ends_epoch or self.checkpoints.seconds_unsaved >= params.checkpoint_seconds:
+                self._require_finite(
+                    "a weight", sum(p.sum() for p in self.learner.objective.parameters()).item()
+                )
+                self.checkpoints.save(at)
+            progress.update(at.step, f"loss {loss:.3f}")
+        self.checkpoints.export_best(at)
+        say(f"{self.name}: finished, best validation loss {at.best_loss:.3f} at step {at.best_step:,}")
+        return {
+            "steps": at.step,
+            "best_step": at.best_step,
+            "validation_loss": at.best_loss,
+            "seconds": at.seconds,
+        }
+
+    def _train_a_stretch(self) -> float:
+        """Take some steps without reading anything back, so that a GPU never idles. Then log them."""
+        first, per_epoch = self.at.step + 1, self.params.steps_per_epoch
+        length = _GPU_STEPS_PER_SYNC if self.learner.accelerator.device.type == "cuda" else 1
+        steps = range(first, first + min(length, per_epoch - self.at.step % per_epoch))
+        draws = [self.sampler.draw(step) for step in steps]
+        measured = []
+        with ThreadPoolExecutor(1) as prefetcher:
+            for step, examples in zip(steps, prefetcher.map(self._examples, draws), strict=True):
+                # Dropout depends on the step alone, so no random state has to be saved.
+                torch.manual_seed(int(np.random.default_rng([self.params.seed, step, 1]).integers(2**32)))
+                measured.append(self.learner.step(examples))
+        for step, (task, _), tensors in zip(steps, draws, measured, strict=True):
+            self.at.step = step
+            values = {name: tensor.item() for name, tensor in tensors.items()}
+            self._require_finite(f"the loss on {task}", values["loss"])
+            self._require_finite(f"the gradient on {task}", values["gradient_norm"])
+            self.sampler.observe(task, values["loss"])
+            self.checkpoints.log("step", step=step, task=task, **values)
+        return values["loss"]
+
+    def _end_epoch(self) -> None:
+        at, epoch = self.at, self.at.step // self.params.steps_per_epoch
+        losses = {}
+        for task, examples in self.validation.items():
+            values = self.learner.validate(examples)
+            self._require_finite(f"the validation loss on {task}", values["loss"])
+            self.checkpoints.log("validation", step=at.step, epoch=epoch, task=task, **values)
+            losses[task] = values["loss"]
+        if (mean := fmean(losses.values())) < at.best_loss:
+            at.best_step, at.best_loss = at.step, mean
+        feedback = self.sampler.end_epoch(epoch, losses)
+        self.checkpoints.log(
+            "rates",
+            step=at.step,
+            rates=self.sampler.rates,
+            exploration=feedback.exploration,
+            training_losses=feedback.training_losses,
+        )
+
+    def _out_of_patience(self) -> bool:
+        epochs_since_best = (self.at.step - self.at.best_step) // self.params.steps_per_epoch
+        return (
+            self.params.patience is not None
+            and self.at.best_step > 0
+            and epochs_since_best >= self.params.patience
+        )
+
+    def _examples(self, draw: tuple[str, list[int]]) -> list[Any]:
+        task, rows = draw
+        return [self.learner.objective.encode(self.tasks[task], self.records[task][row]) for row in rows]
+
+    def _validation_examples(self, task: Task) -> list[Any]:
+        """Rows spread evenly over the split, since files are often sorted. Every seed gets the same ones."""
+        records = task.split("validation")
+        count = min(len(records), self.params.validation_examples)
+        return [self.learner.objective.encode(task, records[i * len(records) // count]) for i in range(count)]
+
+    def _require_finite(self, what: str, value: float) -> None:
+        if not math.isfinite(value):
+            raise CondsumError(
+                f"At step {self.at.step:,}, {what} is {value}. The last good checkpoint is untouched. "
+                "Lower learning_rate, or set precision to fp32."
+            )

@@ -1,0 +1,82 @@
+"""One optimizer step, and one pass over validation examples."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+from transformers import get_linear_schedule_with_warmup
+
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.models.objective import Objective
+from condsum_lib.progress import say
+
+
+class Learner:
+    """An objective with its optimizer and schedule."""
+
+    def __init__(self, objective: Objective[Any], params: TrainingParameters) -> None:
+        self.objective, self.params = objective, params
+        self.accelerator = Accelerator()
+        self.optimizer = torch.optim.AdamW(
+            objective.parameter_groups(params.learning_rate), weight_decay=params.weight_decay, fused=True
+        )
+        ramp_steps = round(params.ramp_share * params.total_steps)
+        self.schedule = get_linear_schedule_with_warmup(self.optimizer, ramp_steps, params.total_steps)
+        self.part_size = -(-params.batch_size // params.accumulation)
+        if self.accelerator.device.type == "cuda" and params.precision != "fp32":
+            torch.set_float32_matmul_precision("high")  # TF32
+
+    def step(self, examples: Sequence[Any]) -> dict[str, Tensor]:
+        """Learn from one batch. The measures stay on the device, since reading them makes the host wait."""
+        means = self.gradients(examples)
+        norm = self.accelerator.clip_grad_norm_(self.objective.parameters(), self.params.max_grad_norm)
+        rate = torch.tensor(self.schedule.get_last_lr()[0], dtype=torch.float64)
+        self.optimizer.step()
+        self.schedule.step()
+        return {"loss": self.objective.total(means), **means, "gradient_norm": norm, "learning_rate": rate}
+
+    def gradients(self, examples: Sequence[Any]) -> dict[str, Tensor]:
+        """Fill each weight's gradient, and return each term's mean. Out of memory, halve the parts."""
+        self.objective.train()
+        while True:
+            self.optimizer.zero_grad()
+            try:
+                return self._means(examples)
+            except torch.OutOfMemoryError:
+                if self.part_size == 1:
+                    raise CondsumError(
+                        "One example does not fit in memory. Set gradient_checkpointing, lower "
+                        "max_source_tokens, or choose a smaller model."
+                    ) from None
+            self.part_size = -(-self.part_size // 2)
+            say(f"Out of memory: each batch of {len(examples)} now runs in parts of {self.part_size}.")
+
+    @torch.no_grad()
+    def validate(self, examples: Sequence[Any]) -> dict[str, float]:
+        self.objective.eval()
+        means = {term: mean.item() for term, mean in self._means(examples).items()}
+        return {"loss": self.objective.total(means), **means}
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name).state_dict() for name in ("objective", "optimizer", "schedule")}
+        return {**parts, "part_size": self.part_size}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for name in ("objective", "optimizer", "schedule"):
+            getattr(self, name).load_state_dict(state[name])
+        self.part_size = state["part_size"]
+
+    def _means(self, examples: Sequence[Any]) -> dict[str, Tensor]:
+        counts = self.objective.counts(examples)
+        means: dict[str, Any] = Counter()
+        for start in range(0, len(examples), self.part_size):
+            sums = self.objective(examples[start : start + self.part_size])
+            shares = {term: total / max(1, counts[term]) for term, total in sums.items()}
+            if torch.is_grad_enabled():
+                self.accelerator.backward(self.objective.total(shares))
+            means.update({term: share.detach() for term, share in shares.items()})
+        return dict(means)

@@ -1,0 +1,182 @@
+"""Every fast path gives the stock model's result, in fp32 and without dropout."""
+
+import random
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import AutoModelForSeq2SeqLM, GenerationConfig
+
+from condsum_lib.config import Decoding, MtftParameters
+from condsum_lib.devices import padded
+from condsum_lib.fast.dropout import WordDropout
+from condsum_lib.models import MtftObjective, decoding
+from condsum_lib.models.backbones import Backbone
+from condsum_lib.models.mtft import Pair
+from condsum_lib.training.steps import Learner
+
+CPU = torch.device("cpu")
+
+
+def random_rows(lengths, seed=0):
+    rng = random.Random(seed)
+    return [[rng.randrange(6, 300) for _ in range(length)] for length in lengths]
+
+
+PAIRS = [
+    Pair(*pair) for pair in zip(random_rows([150, 3, 40, 17]), random_rows([5, 33, 1, 9], 1), strict=True)
+]
+
+
+def learner_for(model, **changes):
+    params = MtftParameters(**{"model": model, "dropout": 0, "precision": "fp32", **changes})
+    return Learner(MtftObjective(params), params)
+
+
+def gradients(model):
+    return {name: weight.grad.cpu() for name, weight in model.named_parameters()}
+
+
+def stock_inputs(sources, pad=0):
+    mask = padded([[1] * len(source) for source in sources], 0, CPU)
+    return {"input_ids": padded(sources, pad, CPU), "attention_mask": mask}
+
+
+@pytest.mark.parametrize("packs", [True, False], ids=["packed", "padded"])
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_loss_and_gradients_equal_the_stock_models(tiny_model, packs, checkpointing):
+    stock = AutoModelForSeq2SeqLM.from_pretrained(tiny_model)
+    sources, targets = zip(*PAIRS, strict=True)
+    expected = stock(**stock_inputs(sources), labels=padded(targets, -100, CPU)).loss
+    expected.backward()
+
+    learner = learner_for(tiny_model, gradient_checkpointing=checkpointing)
+    learner.objective.backbone.packs &= packs
+
+    assert learner.gradients(PAIRS)["summary"].item() == pytest.approx(expected.item(), abs=1e-5)
+    torch.testing.assert_close(
+        gradients(learner.objective.backbone.model), gradients(stock), atol=1e-5, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"])
+def test_real_checkpoints_keep_their_logits_through_save_and_reload(name, tmp_path):
+    Backbone.for_training(MtftParameters(model=name)).save(tmp_path)
+    ours, stock = Backbone.for_inference(tmp_path, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(name)
+    sources = ours.tokenizer(["summarize: The ferry leaves at noon, unless it rains.", "Why?"]).input_ids
+    targets = ours.tokenizer(["Noon.", "Because the river is high."]).input_ids
+    labels = padded(targets, -100, CPU)
+
+    with torch.no_grad():
+        expected = stock(**stock_inputs(sources, ours.tokenizer.pad_token_id), labels=labels).logits
+        actual = ours.logits(ours.teacher_forced(sources, targets)).cpu()
+
+    torch.testing.assert_close(actual, expected[labels != -100], atol=1e-3, rtol=1e-4)
+
+
+def test_word_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    ones = torch.ones(999, 1001, requires_grad=True)
+    dropped = WordDropout(0.1)(ones)
+    dropped.sum().backward()
+
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=1e-3)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert torch.equal(ones.grad, dropped)
+    assert not torch.equal(WordDropout(0.1)(ones), dropped)
+    assert WordDropout(0.1).eval()(ones) is ones
+
+
+def test_gradient_checkpointing_replays_the_same_dropout(tiny_model):
+    results = []
+    for checkpointing in (False, True):
+        learner = learner_for(tiny_model, dropout=0.2, gradient_checkpointing=checkpointing)
+        torch.manual_seed(0)
+        learner.gradients(PAIRS)
+        results.append(gradients(learner.objective))
+
+    torch.testing.assert_close(*results, atol=1e-6, rtol=1e-4)
+
+
+def test_a_step_on_the_padded_path_never_reads_a_value_back(tiny_model):
+    """On a GPU, each such read would make the host wait."""
+    reads = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if op in (torch.ops.aten._local_scalar_dense.default, torch.ops.aten.nonzero.default):
+                reads.append(op)
+            return op(*args, **(kwargs or {}))
+
+    learner = learner_for(tiny_model)
+    learner.objective.backbone.packs = False
+    with Watch():
+        measures = learner.step(PAIRS)
+        during_step = len(reads)
+        measures["loss"].item()
+
+    assert (during_step, len(reads)) == (0, 1)
+
+
+SOURCES = random_rows(range(2, 50, 2))
+
+
+@pytest.fixture(scope="module", params=["t5", "bart"])
+def half_trained(request, tiny_models, tmp_path_factory):
+    """Random weights write one token for ever. These write varied ones, and stop at different lengths."""
+    learner = learner_for(tiny_models[request.param], learning_rate=5e-3, epochs=1, steps_per_epoch=40)
+    backbone = learner.objective.backbone
+    targets = [
+        [*backbone.opening, *source[: 1 + n % 14], backbone.end_token] for n, source in enumerate(SOURCES)
+    ]
+    for _ in range(40):
+        learner.step([Pair(*pair) for pair in zip(SOURCES, targets, strict=True)])
+    folder = tmp_path_factory.mktemp("half-trained")
+    backbone.model.generation_config = GenerationConfig.from_pretrained(tiny_models[request.param])
+    backbone.save(folder)
+    return folder
+
+
+@pytest.fixture
+def talkative(half_trained):
+    return Backbone.for_inference(half_trained, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(half_trained)
+
+
+@pytest.mark.parametrize("packs", [True, False], ids=["packed", "padded"])
+def test_greedy_equals_an_argmax_loop_though_the_checkpoint_asks_for_beams(talkative, packs, monkeypatch):
+    backbone, stock = talkative
+    backbone.packs &= packs
+    monkeypatch.setattr(decoding, "_MAX_ROWS", 10)
+
+    def argmax_loop(source):
+        start, written = [backbone.start_token, *backbone.opening], []
+        while len(written) < 16:
+            logits = stock(torch.tensor([source]), decoder_input_ids=torch.tensor([start + written])).logits
+            if (token := logits[0, -1].argmax().item()) == backbone.end_token:
+                break
+            written.append(token)
+        return written
+
+    expected = [argmax_loop(source) for source in SOURCES]
+
+    assert stock.generation_config.num_beams == 4
+    assert len({len(tokens) for tokens in expected}) > 2, "rows must finish at different steps"
+    assert decoding.decode(backbone, SOURCES, Decoding(max_new_tokens=16)) == expected
+
+
+@pytest.mark.parametrize("num_beams", [1, 3])
+def test_decoding_settings_mean_what_they_do_in_generate(talkative, num_beams):
+    backbone, stock = talkative
+    settings = Decoding(max_new_tokens=12, min_new_tokens=3, no_repeat_ngram_size=3, num_beams=num_beams)
+    start = [backbone.start_token, *backbone.opening]
+    outputs = stock.generate(
+        **stock_inputs(SOURCES),
+        decoder_input_ids=torch.tensor([start] * len(SOURCES)),
+        **settings.model_dump(),
+        min_length=0,
+        early_stopping=True,
+        forced_eos_token_id=None,
+    )[:, len(start) :].tolist()
+    expected = [row[: [*row, backbone.end_token].index(backbone.end_token)] for row in outputs]
+
+    assert decoding.decode(backbone, SOURCES, settings) == expected

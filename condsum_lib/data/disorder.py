@@ -1,11 +1,14 @@
 """The MODABS paper's disordered datasets (section 3, appendix C.3): merge or segment, then shuffle."""
 
 import random
+import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 from condsum_lib.data.records import Record
 from condsum_lib.data.sentences import split_sentences
+
+_has_words = re.compile(r"\w").search
 
 
 def segmented(aspects: Iterable[tuple[str, str]]) -> Record:
@@ -14,9 +17,8 @@ def segmented(aspects: Iterable[tuple[str, str]]) -> Record:
     >>> segmented([("Boil it. Wait.", "Heat"), ("", "Enjoy"), ("Pour it.", "Serve")])
     {'sentences': ['Boil it.', 'Wait.', 'Pour it.'], 'references': ['Heat', 'Serve'], 'sentence_aspects': [0, 0, 1]}
     """
-    kept = [
-        (sentences, summary) for text, summary in aspects if summary and (sentences := split_sentences(text))
-    ]
+    pairs = ((list(filter(_has_words, split_sentences(text))), summary) for text, summary in aspects)
+    kept = [(sentences, summary) for sentences, summary in pairs if sentences and _has_words(summary)]
     return {
         "sentences": [sentence for sentences, _ in kept for sentence in sentences],
         "references": [summary for _, summary in kept],
@@ -61,10 +63,15 @@ def shuffled(sample: Record, seed: int) -> Record:
     }
 
 
-def narrowest(names: Collection[str], separator: str) -> list[str]:
-    """The aspects that are no other aspect's parent.
+def narrowest(names: Collection[str]) -> list[str]:
+    """The aspects that are no other aspect's parent. A mark such as : or / joins a parent's name to its child's.
 
-    >>> narrowest(["History", "History: Invasion", "Historic sites"], ":")
-    ['History: Invasion', 'Historic sites']
+    >>> narrowest(["History", "History: Invasion", "Art", "Art schools", "Sport", "Sport [SEP] Golf"])
+    ['History: Invasion', 'Art', 'Art schools', 'Sport [SEP] Golf']
     """
-    return [name for name in names if not any(other.startswith(name + separator) for other in names)]
+
+    def is_parent(name: str) -> bool:
+        rests = (other.removeprefix(name) for other in names if other.startswith(name))
+        return any(re.match(r"\s*(?:[:;|/>#\[<]|--|- )", rest) for rest in rests)
+
+    return [name for name in names if not is_parent(name)]

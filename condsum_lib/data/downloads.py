@@ -51,7 +51,9 @@ def _from_hub(origin: HubSplit, draft: Path) -> None:
     import datasets  # slow to import
 
     try:
-        dataset = datasets.load_dataset(origin.hub, origin.config, split=origin.split)
+        dataset = datasets.load_dataset(
+            origin.hub, origin.config, split=origin.split, revision=origin.revision
+        )
     except datasets.exceptions.DatasetsError as error:
         raise ValueError(str(error)) from error
     dataset.to_parquet(draft)

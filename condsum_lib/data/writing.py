@@ -136,7 +136,7 @@ def _examples(
     rng = random.Random(f"{params.data_seed}/{split}")
     most = params.max_train_examples if split == "train" else None
     if entry.disorder == "merge":
-        sizes = merge_sizes(len(rows), cap or _MERGE_CAP, rng)
+        sizes = merge_sizes(len(rows), entry.max_merged or cap or _MERGE_CAP, rng)
         if sum(sizes) < len(rows):
             skipped.add("left over after merging", f"the {split} split")
         records = merged(each(pool.select(rng.sample(rows, len(rows)))), sizes[:most])

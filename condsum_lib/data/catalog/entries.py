@@ -19,6 +19,7 @@ class HubSplit(Checked):
     hub: str
     config: str | None = None
     split: str
+    revision: str | None = None
 
 
 class Source(FileOptions):
@@ -53,5 +54,6 @@ class Entry(Limits):
     test_share: float = 0.0
     disorder: Disorder | None = None
     min_aspects: int = 2
+    max_merged: int | None = None  # articles in a merged sample; None is max_aspects
     compared: list[Field] = ["condition", "documents", "references"]  # what training rows must not share
     synthetic: bool = False

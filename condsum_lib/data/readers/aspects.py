@@ -24,12 +24,12 @@ def wikihow(part: Part) -> Iterator[Record]:
 
 
 def oasum(part: Part) -> Iterator[Record]:
-    """A page is a sample, with its narrowest aspects. `variant` is what joins a section's name to its parent's."""
+    """A page is a sample, with its narrowest aspects."""
     for title, lines_of_page in groupby(
         part.rows("title", "document", "aspect", "summary"), lambda r: r["title"]
     ):
         rows = {row["aspect"]: row for row in lines_of_page}
-        kept = [rows[name] for name in narrowest(rows, separator=part.source.variant)]
+        kept = [rows[name] for name in narrowest(rows)]
         owner = {int(index): aspect for aspect, row in enumerate(kept) for index in row["aspect_sents"]}
         sentences = kept[0]["document"]
         yield {

@@ -1,0 +1,19 @@
+# Twelve of the MTFT paper's tasks or their open stand-ins, its MEDIQA test set, and D-WikiHow.
+# Open files download into data_dir. Without WikiHow, D-CnnDM stands in; without BioASQ, PubMedQA does.
+out_dir: reports/laptop
+missing: stand-in
+datasets:
+  - bioasq_multi
+  - bioasq_single
+  - cnn_dailymail
+  - cochrane
+  - copa
+  - cosmos_qa
+  - cqad_s
+  - ebm_answers
+  - ibm_evidence
+  - mc_taco
+  - scitldr
+  - squad
+  - mediqa_ans
+  - d_wikihow

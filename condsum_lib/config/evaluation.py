@@ -1,11 +1,64 @@
 """Parameters of notebooks 05 and 06."""
 
-from condsum_lib.config.base import Parameters
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from condsum_lib.config.base import FromYaml, Name, Parameters
+from condsum_lib.config.training import Decoding, Precision
+
+BERTSCORE_MODEL = "FacebookAI/roberta-large"
+DEFAULT_MAX_NEW_TOKENS: int = Decoding.model_fields["max_new_tokens"].default
+
+ExtraMetric = Literal["meteor", "bertscore", "eacs", "vecs", "gms"]
 
 
 class EvaluateParameters(Parameters):
     """Notebook 05."""
 
+    runs: str | None = Field("*", description="a glob of run folders under OUT/runs; None scores no run")
+    predictions: Annotated[dict[Name, dict[Name, str]], FromYaml] = Field(
+        {}, description="other systems' output, as {system: {dataset: file}}"
+    )
+    datasets: Annotated[list[Name] | None, FromYaml] = Field(
+        None, min_length=1, description="None is every built dataset that has a test split"
+    )
+    test_items: int | None = Field(None, ge=1, description="at most this many per dataset; None is all")
+    validation_items: int = Field(200, ge=1, description="at most this many; they choose the winner")
+    swapped_items: int = Field(200, ge=0, description="at most this many extra decodings for condition gain")
+    max_new_tokens: int | None = Field(None, ge=1, description="None is the dataset's own limit, or 142")
+    min_new_tokens: int = Field(0, ge=0, description="the end token is barred until then")
+    num_beams: int = Field(1, ge=1, description="1 is greedy")
+    length_penalty: float = Field(1.0, description="for beam search; higher favours longer output")
+    no_repeat_ngram_size: int = Field(0, ge=0, description="0 allows any repeat")
+    precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
+    lead_words: int | None = Field(None, ge=1, description="None is the median training reference, or 150")
+    extra_metrics: Annotated[list[ExtraMetric], FromYaml] = Field(
+        [], description="beside ROUGE and BLEU: meteor, bertscore, eacs, vecs, gms"
+    )
+    bertscore_model: str = Field(BERTSCORE_MODEL, min_length=1, description="a Hub id or a folder")
+    vectors: str | None = Field(None, description="a word-vector text file, for eacs, vecs and gms")
+    examples: int = Field(3, ge=0, le=20, description="how many worst, best and most different items to show")
+    raters: int = Field(0, ge=0, description="write this many blind rating sheets per dataset")
+    rated_items: int = Field(30, ge=1, description="items on a rating sheet")
+    include_text: bool = Field(True, description="False keeps all dataset text out of the output")
+
+    def decoding(self, dataset_limit: int | None = None) -> Decoding:
+        """The decoding settings for a dataset. Its own length limit applies unless one is given here."""
+        settings = self.model_dump(include=set(Decoding.model_fields))
+        limit = self.max_new_tokens or max(dataset_limit or DEFAULT_MAX_NEW_TOKENS, self.min_new_tokens)
+        return Decoding.check(settings | {"max_new_tokens": limit})
+
+    @model_validator(mode="after")
+    def _decoding_is_possible(self) -> Self:
+        self.decoding()
+        return self
+
 
 class CompareParameters(Parameters):
     """Notebook 06."""
+
+    runs: str = Field("*", description="a glob of run folders under OUT/runs, or an absolute one")
+    resamples: int = Field(5000, ge=100, description="for each interval and each paired test")
+    alpha: float = Field(0.05, gt=0, lt=1, description="the tests' level; intervals cover 1 - alpha")
+    include_text: bool = Field(True, description="False hides error messages, which may quote a dataset")

@@ -1,0 +1,90 @@
+"""Summaries that need no model. A score means little until it stands beside theirs."""
+
+from collections.abc import Callable, Sequence
+from statistics import median_high
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LinearRegression
+
+from condsum_lib.data import Task, split_sentences
+from condsum_lib.data.records import Record
+from condsum_lib.evaluation.items import Items, source_text
+from condsum_lib.evaluation.rouge import rouge
+
+_DEFAULT_LEAD_WORDS = 150
+_FITTING_RECORDS = 5000
+
+
+def _fitting_records(task: Task) -> list[Record]:
+    """Records that a baseline may learn from: never the test split's."""
+    for split in ("train", "validation"):
+        if task.sizes.get(split):
+            records = task.split(split)
+            return records.select(range(0, len(records), 1 + len(records) // _FITTING_RECORDS)).to_list()
+    return []
+
+
+def typical_words(task: Task) -> int:
+    lengths = [len(record["references"][0].split()) for record in _fitting_records(task)]
+    return median_high(lengths) if lengths else _DEFAULT_LEAD_WORDS
+
+
+def lead(record: Record, words: int) -> str:
+    """
+    >>> lead({"documents": ["One two.", "Three four."]}, 3)
+    'One two. Three'
+    """
+    return " ".join(source_text(record).split()[:words])
+
+
+def question_matched(record: Record, words: int) -> str:
+    """The sentences nearest the condition by TF-IDF, in source order, until they hold `words` words."""
+    sentences = split_sentences(source_text(record))
+    try:
+        vectors = TfidfVectorizer(stop_words="english").fit_transform([record["condition"], *sentences])
+    except ValueError:  # nothing but stop words
+        return lead(record, words)
+    ranked = np.argsort(-(vectors[1:] @ vectors[0].T).toarray().ravel(), kind="stable")
+    enough = np.searchsorted(np.cumsum([len(sentences[row].split()) for row in ranked]), words) + 1
+    return " ".join(sentences[row] for row in sorted(ranked[:enough]))
+
+
+def oracle(record: Record) -> str:
+    """Add source sentences greedily while ROUGE-1 + ROUGE-2 rises. It reads the references."""
+    sentences = split_sentences(source_text(record))
+
+    def extract(rows: Sequence[int]) -> str:
+        return " ".join(sentences[row] for row in sorted(rows))
+
+    def score(rows: Sequence[int]) -> float:
+        return sum(rouge(extract(rows), record["references"], ("rouge1", "rouge2")))
+
+    chosen: list[int] = []
+    while others := [row for row in range(len(sentences)) if row not in chosen]:
+        best = max(others, key=lambda row: score([*chosen, row]))
+        if score([*chosen, best]) <= score(chosen):
+            break
+        chosen.append(best)
+    return extract(chosen)
+
+
+def aspect_oracle(record: Record) -> list[str]:
+    """For each reference, the source sentence nearest to it. It also knows the count."""
+    return [
+        max(record["sentences"], key=lambda sentence: sum(rouge(sentence, [text], ("rouge1", "rouge2"))))
+        for text in record["references"]
+    ]
+
+
+def aspect_lead(items: Items) -> Callable[[Record], list[str]]:
+    """The first sentences, one per aspect. Their count is linear in the source's number of sentences."""
+    records = _fitting_records(items.task)
+    counts = [len(record["references"]) for record in records]
+    line = LinearRegression().fit([[len(record["sentences"])] for record in records], counts)
+
+    def predict(record: Record) -> list[str]:
+        count = round(line.intercept_ + line.coef_[0] * len(record["sentences"]))
+        return record["sentences"][: min(max(count, 1), max(counts))]
+
+    return predict

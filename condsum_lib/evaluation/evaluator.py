@@ -1,0 +1,171 @@
+"""Scores systems on a dataset's items, with the context that each score needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from condsum_lib.config import EvaluateParameters
+from condsum_lib.evaluation.baselines import lead
+from condsum_lib.evaluation.items import Items, source_text
+from condsum_lib.evaluation.metrics import Scorer, Summary, applies, default_metrics, mean_rows
+from condsum_lib.evaluation.overlap import copied_share
+from condsum_lib.evaluation.results import Dataset, Result, Role, read_result, result_file, shared_folder
+from condsum_lib.evaluation.summary_files import parts, script_remark
+from condsum_lib.evaluation.systems import System, release_model
+from condsum_lib.files import resolve
+from condsum_lib.progress import say
+
+GAIN_METRIC = "rouge1"
+
+Rows = dict[str, np.ndarray]
+
+
+@dataclass
+class Evaluator:
+    """Creating one checks that each metric's resources are there, before anything is decoded."""
+
+    params: EvaluateParameters
+    scorer: Scorer = field(init=False)
+
+    def __post_init__(self) -> None:
+        vectors = resolve(self.params.vectors) if self.params.vectors else None
+        self.scorer = Scorer(self.params.bertscore_model, vectors)
+        self.scorer.require(self.params.extra_metrics)
+
+    def score(self, items: Items, systems: Sequence[System]) -> None:
+        """Predict, score and save each system's result. Whatever is unchanged is read back instead."""
+        if systems:
+            say(f"{items.task.name}, {items.split}: {len(systems)} systems on {len(items.records):,} items")
+        try:
+            for system in systems:
+                self._score_system(items, system)
+        finally:
+            release_model()
+        if items.split == "test" and not items.aspects and min(map(len, items.references)) > 1:
+            self._score_humans(items)
+
+    def _score_system(self, items: Items, system: System) -> None:
+        predictions = list(system.predict(items.records))
+        rows = self._metric_rows(items, predictions, system.folder, system.role)
+        if items.split == "test" and system.role != "bound":
+            rows |= self._condition_gain(items, system, predictions, rows[GAIN_METRIC][:, 0])
+        self._save(items, system.folder, system.name, system.role, system.setting, predictions, rows)
+        if items.split == "test" and system.role == "trained" and not items.aspects:
+            lengths = [len(str(summary).split()) for summary in predictions]
+            leads: list[Summary] = list(map(lead, items.records, lengths))
+            rows = self._metric_rows(items, leads, system.folder, "matched")
+            setting = "for each item, as many first words as that system wrote"
+            self._save(items, system.folder, matched_name(system.name), "matched", setting, leads, rows)
+
+    def _score_humans(self, items: Items) -> None:
+        """The MTFT paper's Human row: each reference is scored against the item's other references."""
+        folds = [
+            (texts[n], texts[:n] + texts[n + 1 :]) for texts in items.references for n in range(len(texts))
+        ]
+        summaries, others = zip(*folds, strict=True)
+        ends = np.cumsum([len(texts) for texts in items.references])[:-1]
+        rows = {
+            metric: np.array([part.mean(axis=0) for part in np.split(fold_rows, ends)])
+            for metric, fold_rows in self.scorer.rows(self._metrics(items), summaries, others).items()
+        }
+        setting = "each reference against the others, so against one reference fewer than the systems"
+        folder = shared_folder(self.params.out_path, "human")
+        self._save(items, folder, "human", "bound", setting, [texts[0] for texts in items.references], rows)
+
+    def _metrics(self, items: Items) -> list[str]:
+        extra = self.params.extra_metrics if items.split == "test" else []
+        return [
+            metric for metric in [*default_metrics(items.aspects), *extra] if applies(metric, items.aspects)
+        ]
+
+    def _signatures(self, items: Items) -> dict[str, str]:
+        return {metric: self.scorer.signature(metric, items.aspects) for metric in self._metrics(items)}
+
+    def _metric_rows(self, items: Items, predictions: list[Summary], folder: Path, role: Role) -> Rows:
+        dataset, signatures, rows = _described(items), self._signatures(items), {}
+        if (file := result_file(folder, dataset, role)).exists():
+            old = read_result(file)
+            if (old.dataset.fingerprint, old.predictions) == (dataset.fingerprint, predictions):
+                rows = {
+                    m: np.array(old.rows[m]) for m in signatures if old.signatures.get(m) == signatures[m]
+                }
+        if missing := [metric for metric in signatures if metric not in rows]:
+            rows |= self.scorer.rows(missing, predictions, items.references)
+        return rows
+
+    def _condition_gain(
+        self, items: Items, system: System, predictions: list[Summary], scores: np.ndarray
+    ) -> Rows:
+        """Each item's score under its own condition, minus its score under another."""
+        swapped = {row: predictions[other] for row, other in items.siblings.items()}
+        if borrowed := items.with_borrowed_conditions(self.params.swapped_items):
+            if system.role == "external":  # a file cannot answer a new question
+                return {}
+            swapped |= dict(zip(borrowed, system.predict(list(borrowed.values())), strict=True))
+        if not swapped:
+            return {}
+        chosen, rows = list(swapped), np.zeros((len(predictions), 2))
+        references = [items.records[row]["references"] for row in chosen]
+        others = self.scorer.item_scores(GAIN_METRIC, [str(swapped[row]) for row in chosen], references)
+        rows[chosen] = mean_rows(scores[chosen] - others)
+        return {"condition_gain": rows}
+
+    def _save(
+        self,
+        items: Items,
+        folder: Path,
+        name: str,
+        role: Role,
+        setting: str,
+        summaries: list[Summary],
+        rows: Rows,
+    ) -> None:
+        result = Result(
+            dataset=_described(items),
+            system=name,
+            role=role,
+            setting=setting,
+            predictions=summaries,
+            signatures=self._signatures(items),
+            rows={metric: array.tolist() for metric, array in (rows | _context(items, summaries)).items()},
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):  # evaluations of different runs share the baselines
+            result.save(folder)
+
+
+def matched_name(system: str) -> str:
+    return f"lead at the length of {system}"
+
+
+def _described(items: Items) -> Dataset:
+    task = items.task
+    return Dataset(
+        name=task.name,
+        split=items.split,
+        aspects=items.aspects,
+        training=task.role == "train",
+        synthetic=task.synthetic,
+        note=" ".join(filter(None, [task.note, script_remark(items.references)])),
+        fingerprint=items.fingerprint,
+        ids=[record["id"] for record in items.records],
+        groups=items.groups,
+    )
+
+
+def _context(items: Items, summaries: list[Summary]) -> Rows:
+    """Length, copying and emptiness, which explain many a score."""
+    texts = [" ".join(parts(summary)) for summary in summaries]
+    sources = map(source_text, items.records)
+    values: dict[str, list[float]] = {
+        "words": [len(text.split()) for text in texts],
+        "copied": [100 * share for share in map(copied_share, texts, sources)],
+        "empty": [not text for text in texts],
+    }
+    if items.aspects:
+        counts = zip(map(parts, summaries), map(parts, items.references), strict=True)
+        values["aspect_diff"] = [len(predicted) - len(wanted) for predicted, wanted in counts]
+    return {name: mean_rows(column) for name, column in values.items()}

@@ -1,0 +1,84 @@
+"""Tables as CSV, Markdown and LaTeX. In each, a cell's text stays text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from condsum_lib.files import replacing
+
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
+_MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|$&~!]|^[#+-](?= )")
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "–": "--"}
+    | {"±": r"$\pm$", "−": "$-$", "γ": r"$\gamma$", "Δ": r"$\Delta$", "λ": r"$\lambda$"}
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    caption: str
+    cells: pd.DataFrame  # text
+    notes: Sequence[str] = ()
+
+    def _lines(self) -> list[list[str]]:
+        return [list(self.cells.columns), *self.cells.to_numpy().tolist()]
+
+    def markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return _MARKDOWN_MARKS.sub(r"\\\g<0>", " ".join(text.split()))
+
+        header, *body = ([escaped(cell) for cell in line] for line in self._lines())
+        grid = "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *body])
+        return "\n\n".join([f"**{escaped(self.caption)}**", grid, *map(escaped, self.notes)]) + "\n"
+
+    def latex(self) -> str:
+        """A `table` environment. It needs the booktabs package."""
+
+        def escaped(text: str) -> str:
+            return " ".join(text.split()).translate(_LATEX)
+
+        header, *body = (" & ".join(map(escaped, line)) + r" \\" for line in self._lines())
+        columns = "l" + "r" * (len(self.cells.columns) - 1)
+        tabular = [
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *body,
+            r"\bottomrule",
+        ]
+        caption = escaped(" ".join([f"{self.caption}.", *self.notes]))
+        lines = [r"\begin{table}", r"\centering", *tabular, r"\end{tabular}", rf"\caption{{{caption}}}"]
+        return "\n".join([*lines, r"\end{table}", ""])
+
+
+def spreadsheet_text(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    >>> [spreadsheet_text(cell) for cell in ("=A1", "-0.5", "lead")]
+    ["'=A1", '-0.5', 'lead']
+    """
+    risky = isinstance(cell, str) and _FORMULA_START.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def write_csv(frame: pd.DataFrame, path: Path, encoding: str = "utf-8") -> None:
+    """A CSV file in which no cell is a formula."""
+    safe = frame.astype(object).where(frame.notna(), "").map(spreadsheet_text)
+    with replacing(path) as draft:
+        safe.rename(columns=spreadsheet_text).to_csv(draft, index=False, encoding=encoding)
+
+
+def export(tables: Sequence[Table], folder: Path) -> None:
+    """Write each table as CSV, Markdown and LaTeX."""
+    for table in tables:
+        write_csv(table.cells, folder / f"{table.name}.csv")
+        (folder / f"{table.name}.md").write_text(table.markdown(), encoding="utf-8")
+        (folder / f"{table.name}.tex").write_text(table.latex(), encoding="utf-8")

@@ -1,0 +1,130 @@
+"""Human ratings, as in MODABS's Table 3: blind sheets out, means and agreement back."""
+
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.export import Table, write_csv
+from condsum_lib.evaluation.items import Items, source_text
+from condsum_lib.evaluation.results import Result
+from condsum_lib.evaluation.summary_files import parts
+from condsum_lib.evaluation.tables import number, table_of
+from condsum_lib.files import digest, write_json
+
+FORMAT_VERSION = 1
+CRITERIA = ("coherence", "consistency", "fluency", "relevance", "aspect_quality", "rank")
+_CELL_CHARACTERS = 32_000  # a spreadsheet's cell holds no more
+
+
+def write_rating_sheets(
+    items: Items, results: dict[str, Result], out_dir: Path, raters: int, count: int
+) -> Path:
+    """A sheet per rater, each in its own order, and the key that names the systems. Returns their folder.
+
+    The folder is named after the summaries in it, and a sheet that exists is never written again.
+    """
+    rng = random.Random(items.seed)
+    rows = rng.sample(range(len(items.records)), min(count, len(items.records)))
+    key, blocks = {}, []
+    for item, row in enumerate(rows, start=1):
+        record, block = items.records[row], []
+        for letter, system in zip("ABCDEFGH", rng.sample(list(results), len(results)), strict=False):
+            key[f"{item}{letter}"] = {"id": record["id"], "system": system}
+            block.append({
+                "code": f"{item}{letter}",
+                "condition": record.get("condition", ""),
+                "source": source_text(record)[:_CELL_CHARACTERS],
+                "summary": "\n".join(parts(results[system].predictions[row])),
+            })  # fmt: skip
+        blocks.append(block)
+    folder = out_dir / "ratings" / f"{items.task.name}-{digest(blocks)[:8]}"
+    label = next(iter(results.values())).dataset.label
+    write_json(folder / "key.json", {"format_version": FORMAT_VERSION, "dataset": label, "codes": key})
+    for rater in range(1, raters + 1):
+        lines = [line for block in rng.sample(blocks, len(blocks)) for line in rng.sample(block, len(block))]
+        if not (sheet := folder / f"rater-{rater}.csv").exists():
+            blank = pd.DataFrame(lines).assign(**dict.fromkeys(CRITERIA, ""))
+            write_csv(blank, sheet, encoding="utf-8-sig")  # the mark tells Excel that it is UTF-8
+    return folder
+
+
+def rating_tables(out_dir: Path) -> list[Table]:
+    """A table for each folder of sheets in which someone has filled something in."""
+    tables = []
+    for key_file in sorted(out_dir.glob("ratings/*/key.json")):
+        key, folder = _read_key(key_file), key_file.parent
+        sheets = [_read_sheet(sheet, key["codes"]) for sheet in sorted(folder.glob("*.csv"))]
+        if filled := [sheet for sheet in sheets if sheet.notna().any(axis=None)]:
+            tables.append(_table(folder.name, key["dataset"], pd.concat(filled), key["codes"], len(filled)))
+    return tables
+
+
+def _read_key(file: Path) -> dict:
+    try:
+        key = json.loads(file.read_bytes())
+        newer = key["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise CondsumError(f"{file} is damaged. Run notebook 05_evaluate again to restore it.") from error
+    if newer:
+        raise CondsumError(f"{file} was written by a newer condsum. Upgrade to open it.")
+    return key
+
+
+def _read_sheet(file: Path, codes: dict[str, dict[str, str]]) -> pd.DataFrame:
+    """A rater's numbers, by code. A blank cell is a rating that was not given."""
+    try:
+        cells = pd.read_csv(file, dtype=str, na_filter=False, index_col="code", usecols=["code", *CRITERIA])
+    except ValueError as error:
+        raise CondsumError(
+            f"{file} is not a rating sheet. Save it as comma-separated UTF-8, with the columns code, "
+            f"{', '.join(CRITERIA)}."
+        ) from error
+    for code in cells.index[cells.index.duplicated() | ~cells.index.isin(codes)]:
+        raise CondsumError(f"{file}: the code {code!r} is repeated or unknown. Restore the code column.")
+    ratings = cells.apply(pd.to_numeric, errors="coerce").astype(float)
+    for criterion in CRITERIA:
+        top = len({entry["system"] for entry in codes.values()}) if criterion == "rank" else 5
+        wrong = (cells[criterion].str.strip() != "") & ~ratings[criterion].isin(range(1, top + 1))
+        for code in cells.index[wrong]:
+            raise CondsumError(f"{file}, code {code}: {criterion} must be a whole number from 1 to {top}.")
+    return ratings
+
+
+def krippendorff_alpha(ratings: pd.Series) -> float:
+    """Agreement on an interval scale: 1 is perfect and 0 is chance. The index names what was rated.
+
+    >>> krippendorff_alpha(pd.Series([1, 1, 5, 5], index=list("aabb")))
+    1.0
+    """
+    paired = ratings.dropna().loc[lambda given: given.index.duplicated(keep=False)]
+    if paired.nunique() < 2:
+        return np.nan
+    return float(1 - paired.groupby(level=0).transform("var").mean() / paired.var())
+
+
+def _table(
+    name: str, dataset: str, ratings: pd.DataFrame, codes: dict[str, dict[str, str]], raters: int
+) -> Table:
+    titles = {criterion: criterion.replace("_", " ").capitalize() for criterion in CRITERIA}
+
+    def cell(given: pd.Series) -> str:
+        return number(given.mean(), 2) + f" ({given.std():.2f})" * (int(given.count()) > 1)
+
+    lines = [
+        {"System": str(system)} | {title: cell(own[criterion]) for criterion, title in titles.items()}
+        for system, own in ratings.groupby(lambda code: codes[code]["system"])
+    ]
+    agreement = {
+        title: number(krippendorff_alpha(ratings[criterion]), 2) for criterion, title in titles.items()
+    }
+    items = len({codes[code]["id"] for code in ratings.dropna(how="all").index})
+    notes = [
+        f"Mean (s.d.) over {items} items and {raters} raters. Ratings run from 1 to 5; rank 1 is best.",
+        "Agreement is Krippendorff's alpha on an interval scale.",
+    ]
+    lines.append({"System": "Agreement"} | agreement)
+    return table_of(f"modabs_table3_{name}", f"MODABS Table 3, human ratings: {dataset}", lines, notes)

@@ -1,0 +1,91 @@
+"""What notebook 05 hands to 06: one file per system, dataset and split."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.metrics import Summary, pool
+from condsum_lib.files import replacing
+
+FORMAT_VERSION = 1
+
+# In the order of table rows. "matched" is lead at another system's length; a "bound" reads the references.
+Role = Literal["trained", "external", "untuned", "baseline", "matched", "bound"]
+
+
+class Dataset(BaseModel):
+    """The items that a result is about. Results can be compared only if theirs are equal."""
+
+    name: str
+    split: str
+    aspects: bool
+    training: bool  # whether models may have trained on this task
+    synthetic: bool
+    note: str
+    fingerprint: str
+    ids: list[str]
+    groups: list[int]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (synthetic)" if self.synthetic else self.name
+
+    @property
+    def headline(self) -> str:
+        """The metric that chooses winners and that the tests are about."""
+        return "rouge1" if self.aspects else "coco_rougeL"
+
+
+class Result(BaseModel):
+    format_version: int = FORMAT_VERSION
+    scored_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    dataset: Dataset
+    system: str
+    role: Role
+    setting: str
+    predictions: list[Summary]
+    signatures: dict[str, str]  # by metric
+    rows: dict[str, list[list[float]]]  # [item, count] for the metrics and what stands beside them
+
+    def value(self, metric: str) -> float:
+        return float(pool(metric, np.sum(self.rows[metric], axis=0)))
+
+    def count(self, metric: str) -> int:
+        """How many items a value rests on."""
+        return (
+            sum(row[1] > 0 for row in self.rows[metric])
+            if metric == "condition_gain"
+            else len(self.dataset.ids)
+        )
+
+    def save(self, folder: Path) -> None:
+        with replacing(result_file(folder, self.dataset, self.role)) as draft:
+            draft.write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def shared_folder(out_dir: Path, system: str) -> Path:
+    """Where the scores of a system that is not a run go."""
+    return out_dir / "eval" / system
+
+
+def result_file(folder: Path, dataset: Dataset, role: Role) -> Path:
+    return folder / dataset.split / ("lead" if role == "matched" else "") / f"{dataset.name}.json"
+
+
+def read_result(file: Path) -> Result:
+    try:
+        result = Result.model_validate_json(file.read_bytes())
+    except ValueError as error:
+        raise CondsumError(f"{file} is damaged. Remove it, and run notebook 05_evaluate again.") from error
+    if result.format_version > FORMAT_VERSION:
+        raise CondsumError(f"{file} was written by a newer condsum. Upgrade to open it.")
+    return result
+
+
+def read_results(folder: Path) -> list[Result]:
+    files = [file for split in ("test", "validation") for file in (folder / split).rglob("*.json")]
+    return [read_result(file) for file in sorted(files)]

@@ -1,0 +1,70 @@
+"""ROUGE: rouge-score's variants, through its exact port to Rust, and the MTFT paper's ROUGE-L."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from rouge_score_rs import RougeScorer
+from rouge_score_rs.tokenizers import Tokenizer, UnicodeTokenizer
+
+from condsum_lib.data import split_sentences
+
+_LATIN_LETTER = re.compile(r"[A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ]")
+_COCO_BETA = 1.2
+
+
+def in_another_script(texts: Sequence[str]) -> bool:
+    """Whether most letters are not Latin. rouge-score would drop them, and score such text zero.
+
+    >>> in_another_script(["Une idée: β-blockers"]), in_another_script(["Новые меры ВОЗ (WHO)"])
+    (False, True)
+    """
+    text = "".join(texts)
+    return not text.isascii() and 2 * len(_LATIN_LETTER.findall(text)) < sum(map(str.isalpha, text))
+
+
+@cache
+def _scorer(variants: tuple[str, ...], unicode: bool) -> RougeScorer:
+    return RougeScorer(variants, use_stemmer=True, tokenizer=UnicodeTokenizer() if unicode else None)
+
+
+def rouge(prediction: str, references: Sequence[str], variants: tuple[str, ...]) -> list[float]:
+    """Stemmed F of each variant, against the reference that suits it best.
+
+    The references alone choose the tokenizer, so every system gets the same one.
+
+    >>> rouge("the cats sat", ["the cat sat down", "a dog"], ("rouge1", "rouge2"))
+    [0.8571428571428571, 0.8]
+    """
+    scores = _scorer(variants, in_another_script(references)).score_multi(references, prediction)
+    return [scores[variant].fmeasure for variant in variants]
+
+
+def rouge_lsum(prediction: str, references: Sequence[str]) -> float:
+    """Summary-level ROUGE-L. A text's lines are its sentences; a text on one line is split first."""
+
+    def lined(text: str) -> str:
+        return text if "\n" in text.strip() else "\n".join(split_sentences(text))
+
+    return rouge(lined(prediction), [lined(reference) for reference in references], ("rougeLsum",))[0]
+
+
+class _Spaces(Tokenizer):
+    def tokenize(self, text: str) -> list[str]:
+        return text.strip().split(" ")
+
+
+_COCO_SCORER = RougeScorer(["rougeL"], tokenizer=_Spaces())
+
+
+def coco_rouge_l(prediction: str, references: Sequence[str]) -> float:
+    """ROUGE-L as in nlg-eval: case kept, β = 1.2, precision and recall each from its best reference.
+
+    >>> coco_rouge_l("a b c d", ["a b", "a b c d e f g h"])
+    1.0
+    """
+    scores = [_COCO_SCORER.score(reference, prediction)["rougeL"] for reference in references]
+    precision, recall = max(score.precision for score in scores), max(score.recall for score in scores)
+    if not precision:
+        return 0.0
+    return (1 + _COCO_BETA**2) * precision * recall / (recall + _COCO_BETA**2 * precision)

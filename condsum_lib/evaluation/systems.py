@@ -1,0 +1,214 @@
+"""Systems: whatever gives predictions for a dataset's items. Runs, their backbones, baselines and files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from condsum_lib.config import Decoding, EvaluateParameters
+from condsum_lib.config.evaluation import DEFAULT_MAX_NEW_TOKENS
+from condsum_lib.config.training import Precision, Truncation
+from condsum_lib.data import Prompt, split_sentences
+from condsum_lib.data.records import Record
+from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation import baselines
+from condsum_lib.evaluation.cache import Predict, cached
+from condsum_lib.evaluation.items import Items, source_text
+from condsum_lib.evaluation.metrics import Summary
+from condsum_lib.evaluation.results import Role, shared_folder
+from condsum_lib.evaluation.summary_files import read_summaries
+from condsum_lib.files import digest, resolve
+from condsum_lib.runs import Manifest, Run, find_runs, system_names
+
+_UNTUNED_MAX_TOKENS = 1024  # BART's positions; no untuned model was trained on more
+
+
+@dataclass(frozen=True)
+class System:
+    """One row of a table, for one dataset."""
+
+    name: str  # starts with its kind
+    role: Role
+    predict: Predict
+    folder: Path  # where its scores go
+    setting: str  # for the reader: how it makes its summaries
+
+
+def runs_to_score(params: EvaluateParameters) -> dict[Run, str]:
+    """The runs that the glob matches, finished or not, and their systems' names."""
+    runs = find_runs(params.out_path, params.runs) if params.runs else []
+    if params.runs and not runs and not params.predictions:
+        raise CondsumError(
+            f"No run matches {params.runs!r} in {params.out_path / 'runs'}. Run notebook 03_train_mtft or "
+            "04_train_modabs first, or set runs to None to score only the baselines."
+        )
+    return system_names(runs)
+
+
+def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) -> list[System]:
+    """Every system to score on these items. Validation items only choose among trained systems."""
+    suited = [run for run in runs if is_scored_on(run.manifest, items.task.name, items.aspects)]
+    trained = [_trained(run, runs[run], items, params) for run in suited if run.finished]
+    if items.split != "test":
+        return trained
+    untuned = [_untuned(run.manifest, items, params) for run in suited]
+    return [
+        *_external(items, params),
+        *(_aspect_baselines if items.aspects else _conditional_baselines)(items, params),
+        *{system.folder: system for system in untuned}.values(),
+        *trained,
+    ]
+
+
+def is_scored_on(manifest: Manifest, dataset: str, aspects: bool) -> bool:
+    """MTFT is scored zero-shot on every conditional dataset; other runs, on the data that they learnt."""
+    return not aspects if manifest.kind == "mtft" else dataset in manifest.data
+
+
+def untuned_name(manifest: Manifest) -> str:
+    """The name of the system that is this run's backbone before training."""
+    model, tokens, truncation = _backbone(manifest)
+    unusual = manifest.kind == "mtft" and (tokens, truncation) != (512, "right")
+    return f"untuned {Path(model).name}" + (f" {tokens} tokens {truncation}" if unusual else "")
+
+
+def _backbone(manifest: Manifest) -> tuple[str, int | None, Truncation]:
+    parameters = manifest.parameters
+    return parameters["model"], parameters.get("max_source_tokens"), parameters.get("truncation", "right")
+
+
+def _trained(run: Run, name: str, items: Items, params: EvaluateParameters) -> System:
+    task, model, folder = items.task, str(run.model_dir), run.path / "eval"
+    predict: Predict
+    if items.aspects:
+        settings: list[Any] = []
+        predict = partial(_summarize_aspects, model, params.precision)
+        setting = "greedy, as many summaries as it counts aspects"
+    else:
+        _, tokens, truncation = _backbone(run.manifest)
+        settings = [task.prompt, params.decoding(task.max_summary_tokens), tokens, truncation]
+        predict = partial(_summarize, model, params.precision, *settings)
+        setting = _describe(*settings[1:])
+    if run.manifest.data.get(task.name, task.fingerprint) != task.fingerprint:
+        setting += "; trained on another build of this dataset, so it may have seen these items"
+    predict = cached(predict, folder, repr([params.precision, *settings]), f"{name} on {task.name}")
+    return System(name, "trained", predict, folder, setting)
+
+
+def _untuned(manifest: Manifest, items: Items, params: EvaluateParameters) -> System:
+    task, name = items.task, untuned_name(manifest)
+    model, tokens, truncation = _backbone(manifest)
+    prompt, limit = task.prompt, task.max_summary_tokens
+    if items.aspects:
+        prompt, tokens = Prompt(name=""), min(task.max_source_tokens or 512, _UNTUNED_MAX_TOKENS)
+        limit = min((limit or 1) * (task.max_aspects or 1), DEFAULT_MAX_NEW_TOKENS)
+    settings: list[Any] = [prompt, params.decoding(limit), tokens, truncation]
+    folder = shared_folder(params.out_path, f"untuned-{digest([name, model])[:8]}")
+    # A folder's weights can change under the same name.
+    files = sorted(
+        (file.name, file.stat().st_size, file.stat().st_mtime) for file in resolve(model).glob("*")
+    )
+    predict = cached(
+        partial(_summarize, model, params.precision, *settings),
+        folder,
+        repr([params.precision, files, *settings]),
+        f"{name} on {task.name}",
+    )
+    setting = _describe(*settings[1:])
+    if items.aspects:
+        predict, setting = partial(_sentences_as_aspects, predict), f"{setting}; each sentence is an aspect"
+    return System(name, "untuned", predict, folder, setting)
+
+
+@lru_cache(maxsize=1)
+def _load(model: str, precision: Precision) -> Any:
+    from condsum_lib.models import load_summarizer  # slow to import, and a cached evaluation needs no model
+
+    return load_summarizer(model, precision)
+
+
+def release_model() -> None:
+    _load.cache_clear()
+
+
+def _summarize(
+    model: str,
+    precision: Precision,
+    prompt: Prompt,
+    decoding: Decoding,
+    tokens: int,
+    truncation: Truncation,
+    records: Sequence[Record],
+) -> list[str]:
+    return _load(model, precision).summarize(records, prompt, decoding, tokens, truncation)
+
+
+def _summarize_aspects(model: str, precision: Precision, records: Sequence[Record]) -> list[list[str]]:
+    return _load(model, precision).summarize(records)
+
+
+def _sentences_as_aspects(predict: Predict, records: Sequence[Record]) -> list[list[str]]:
+    summaries = predict([{"condition": "", "documents": [source_text(record)]} for record in records])
+    return [list(dict.fromkeys(split_sentences(str(summary)))) for summary in summaries]
+
+
+def _describe(decoding: Decoding, tokens: int, truncation: Truncation) -> str:
+    search = f"{decoding.num_beams} beams, length penalty {decoding.length_penalty:g}"
+    pieces = [
+        search if decoding.num_beams > 1 else "greedy",
+        f"{decoding.min_new_tokens} to {decoding.max_new_tokens} new tokens",
+        f"no repeated {decoding.no_repeat_ngram_size}-gram" if decoding.no_repeat_ngram_size else "",
+        f"input cut to {tokens} tokens ({truncation})",
+    ]
+    return ", ".join(filter(None, pieces))
+
+
+def _rule(
+    params: EvaluateParameters, name: str, role: Role, rule: Callable[[Record], Summary], how: str
+) -> System:
+    return System(
+        name, role, lambda records: list(map(rule, records)), shared_folder(params.out_path, name), how
+    )
+
+
+def _conditional_baselines(items: Items, params: EvaluateParameters) -> Iterator[System]:
+    words, rule = params.lead_words or baselines.typical_words(items.task), partial(_rule, params)
+    yield rule("lead", "baseline", partial(baselines.lead, words=words), f"the first {words} words")
+    yield rule("copy", "baseline", lambda record: " ".join(source_text(record).split()), "the whole source")
+    if any(record["condition"] for record in items.records):
+        how = f"the sentences nearest the condition by TF-IDF, until they hold {words} words"
+        yield rule("question-matched", "baseline", partial(baselines.question_matched, words=words), how)
+        yield rule("echo", "baseline", lambda record: record["condition"], "the condition itself")
+    yield rule(
+        "oracle", "bound", baselines.oracle, "source sentences, chosen greedily to match the references"
+    )
+
+
+def _aspect_baselines(items: Items, params: EvaluateParameters) -> Iterator[System]:
+    rule = partial(_rule, params)
+    how = "the first sentences; their count is regressed on the source's length, on training data"
+    yield rule("lead", "baseline", baselines.aspect_lead(items), how)
+    yield rule("copy", "baseline", lambda record: record["sentences"], "every sentence is an aspect")
+    yield rule("oracle", "bound", baselines.aspect_oracle, "the source sentence nearest each reference")
+
+
+def _external(items: Items, params: EvaluateParameters) -> Iterator[System]:
+    """A file answers for the items that were sampled, or for the whole test split."""
+    task, sampled = items.task, [record["id"] for record in items.records]
+    for name, files in params.predictions.items():
+        if task.name in files:
+            file = read_summaries(resolve(files[task.name]))
+            ids = (
+                sampled
+                if file.has_ids and file.summaries.keys() == set(sampled)
+                else task.split("test")["id"]
+            )
+            summaries = file.matching(list(ids), f"{task.name}'s test split", items.aspects)
+            predict = partial(_look_up, dict(zip(ids, summaries, strict=True)))
+            folder = shared_folder(params.out_path, f"external-{name}")
+            yield System(f"external {name}", "external", predict, folder, f"read from {file.path.name}")
+
+
+def _look_up(summaries: dict[str, Summary], records: Sequence[Record]) -> list[Summary]:
+    return [summaries[record["id"]] for record in records]

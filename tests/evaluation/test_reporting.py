@@ -1,0 +1,200 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from condsum_lib.evaluation import published
+from condsum_lib.evaluation.export import Table
+from condsum_lib.evaluation.reporting import (
+    Scoreboard,
+    export,
+    leaderboard,
+    modabs_tables,
+    mtft_tables,
+    run_table,
+    signature_table,
+    write_csv,
+)
+from condsum_lib.evaluation.scoring import pick_examples, side_by_side
+from condsum_lib.viz.examples import example_browser
+from condsum_lib.viz.scores import count_error_figure, result_table, score_figure
+
+
+def by_name(tables):
+    return {table.name: table.cells.set_index(table.cells.columns[0]) for table in tables}
+
+
+def test_validation_data_chooses_the_winner_even_if_it_loses_on_test(study):
+    study.add_run(gamma=1, validation=1.0, test=0.3), study.add_run(gamma=4, validation=0.3, test=1.0)
+    study.evaluate()
+    verdict = study.comparisons()[0].verdict()
+
+    assert "mtft gamma=1.0 wins among 2" in verdict
+    assert "trails the runner-up (mtft gamma=4.0)" in verdict
+    assert "beyond noise" in verdict
+    assert "(synthetic)" in verdict
+
+
+def test_a_lead_that_seeds_could_explain_is_within_noise(study):
+    for seed, (first, second) in enumerate([(1.0, 0.2), (0.6, 0.9)]):
+        (
+            study.add_run(gamma=1, seed=seed, test=first),
+            study.add_run(gamma=4, seed=seed, test=second, validation=0),
+        )
+    study.evaluate()
+    comparison = study.comparisons()[0]
+    winner, rival = comparison.standings[:2]
+    rows = [standing.rows("coco_rougeL") for standing in (winner, rival)]
+
+    assert comparison.resampling.p_value("coco_rougeL", *rows, comparison.dataset.groups) < 0.01
+    assert comparison.p_values("coco_rougeL")[rival.system] > 0.05
+    values = study.scores().value["demo_questions", winner.system, "coco_rougeL"]
+    cell = leaderboard(comparison).cells["COCO ROUGE-L"][0]
+    assert cell == f"{values.mean():.1f} ± {values.std():.1f}"
+
+
+def test_a_dataset_without_validation_items_borrows_the_training_tasks(study):
+    task = study.tasks["demo_questions"]
+    task.model_copy(update={"stored": {"test": task.stored["test"]}}).save()
+    study.add_run(gamma=1, validation=0), study.add_run(gamma=4, test=0)
+    study.evaluate()
+
+    assert (
+        "gamma=4.0 wins among 2 trained systems, chosen on the training" in study.comparisons()[0].verdict()
+    )
+
+
+def test_failed_unfinished_and_missing_runs_show_as_such(study):
+    study.add_run(gamma=1), study.add_run(gamma=2, status="running"), study.add_run(gamma=3, status="running")
+    stages = [
+        {
+            "notebook": "03_train_mtft",
+            "parameters": {"gamma": gamma},
+            "status": status,
+            "error": "a quoted text",
+        }
+        for gamma, status in [(1, "finished"), (2, "running"), (3, "failed"), (4, "pending"), (5, "failed")]
+    ]
+    stages.append({"notebook": "04_train_modabs", "parameters": {}, "status": "pending", "error": None})
+    (study.out / "plan.json").write_text(json.dumps({"format_version": 1, "stages": stages}))
+    study.evaluate()
+    questions, aspects = comparisons = study.comparisons()
+    cells = leaderboard(questions).cells.set_index("System")["COCO ROUGE-L"]
+
+    assert [cells[f"mtft gamma={gamma}.0"] for gamma in range(1, 6)] == [
+        "100.0",
+        "running",
+        "failed",
+        "missing",
+        "failed",
+    ]
+    assert leaderboard(aspects).cells.iloc[0].tolist()[:2] == ["modabs", "missing"]
+    assert "no winner" in aspects.verdict()
+    assert "missing" in by_name(mtft_tables(comparisons))["mtft_table2_demo_questions"]["BLEU-4"].tolist()
+    assert "missing" in by_name(modabs_tables(comparisons))["modabs_table2"].iloc[0].tolist()
+    assert "a quoted text" in run_table(questions.board).markdown()
+    assert "a quoted text" not in run_table(questions.board, include_text=False).markdown()
+
+
+@pytest.mark.parametrize("kind", ["mtft", "modabs", None])
+def test_a_study_of_one_method_or_none_is_reported(study, kind, tmp_path):
+    if kind:
+        study.add_run(kind)
+    study.evaluate(runs="*" if kind else None)
+    comparisons = study.comparisons()
+    board, tables = comparisons[0].board, [*mtft_tables(comparisons), *modabs_tables(comparisons)]
+    export([*map(leaderboard, comparisons), *tables, run_table(board), signature_table(board)], tmp_path)
+
+    assert {table.name.split("_")[0] for table in tables} == {kind} - {None}
+    assert [comparison.winner is not None for comparison in comparisons] == [kind == "mtft", kind == "modabs"]
+    assert all("lead" in score_figure(comparison).layout.yaxis.ticktext for comparison in comparisons)
+
+
+def test_mtft_tables_stand_beside_the_published_figures(study, monkeypatch):
+    for figures in (published.MTFT_1, published.MTFT_2):
+        monkeypatch.setitem(figures, "demo_questions", figures["mediqa_ans"])
+    tasks = ["demo_answers", "demo_facets", "demo_yes_no"]
+    for size, skill in [(3, 1.0), (2, 0.5), (1, 0.8)]:
+        study.add_run(tasks=tasks[:size], test=skill, validation=size / 3)
+    study.add_run(tasks=tasks, mixing="proportional", seed=0, test=0.4, validation=0)
+    study.add_run(tasks=tasks, mixing="proportional", seed=1, test=0.9, validation=0)
+    study.evaluate()
+    tables = by_name(mtft_tables(study.comparisons()))
+    first, second, fourth = (tables[f"mtft_table{n}_demo_questions"] for n in (1, 2, 4))
+
+    assert first.loc["T5 +MTFT", ["COCO ROUGE-L", "COCO ROUGE-L (published)"]].tolist() == ["100.00", "40.21"]
+    assert first.loc["T5", "COCO ROUGE-L"].endswith("*")
+    assert second["BLEU-4 (published)"][:2].to_dict() == {
+        "proportional": "33.658",
+        "self-adaptive, γ = 2": "35.315",
+    }
+    assert tables["mtft_table3"].iloc[0, 0].endswith("(2 seeds)")
+    assert fourth.index.tolist() == ["All tasks", "− demo_yes_no", "− demo_facets", "No task (untuned)"]
+    scores = fourth["COCO ROUGE-L"].str.rstrip("*").astype(float)
+    assert fourth["Δ"][1:].astype(float).tolist() == pytest.approx(np.diff(scores), abs=0.011)
+
+
+def test_modabs_tables_and_count_errors(study):
+    study.add_run("modabs"), study.add_run("modabs", count_weight=0, test=0, validation=0)
+    study.evaluate()
+    comparisons = study.comparisons()
+    tables, shares = by_name(modabs_tables(comparisons)), comparisons[1].count_errors()
+
+    assert tables["modabs_table1_demo_aspects"].loc["modabs", "ROUGE-1"] == "100.00"
+    assert tables["modabs_table4_demo_aspects"]["ROUGE-1"].to_dict() == {"+KLD": "0.00*", "All": "100.00"}
+    assert shares.loc[0, "modabs count_weight=0.5"] == 100
+    assert (
+        shares.loc[-3:-1, "modabs count_weight=0.0"].sum() == 100
+    )  # it writes one summary; there are 2 to 4
+    assert len(count_error_figure(comparisons[1]).data) == len(shares.columns)
+
+
+def test_runs_of_another_study_bring_their_baselines(study, tmp_path):
+    study.add_run()
+    study.evaluate()
+    moved = shutil.move(study.out, tmp_path / "moved")
+
+    assert {"mtft", "lead"} <= set(Scoreboard(tmp_path / "here", f"{moved}/runs/*").scores().system)
+
+
+def test_scores_csv_has_the_fixed_columns(study):
+    study.add_run(seed=3)
+    study.evaluate()
+    write_csv(Scoreboard(study.out).scores(), study.out / "scores.csv")
+    lines = (study.out / "scores.csv").read_text().splitlines()
+
+    assert lines[:2] == ["dataset,system,seed,metric,value,n", "demo_questions,mtft,3,rouge1,100.0,64"]
+    assert any(line.startswith("demo_aspects,lead,,abs_aspect_diff,") for line in lines)
+
+
+def test_users_text_stays_text_in_every_export(tmp_path):
+    texts = ["=SUM(A1)", r"\input{x} 5% a_b", "<script>$x$|[a](b)", "-0.5"]
+    table = Table("t", r"\bad <b>", pd.DataFrame({"@name": texts}), [r"* \note"])
+    export([table], tmp_path)
+
+    with (tmp_path / "t.csv").open() as stream:
+        assert [row[0] for row in csv.reader(stream)] == ["'@name", "'=SUM(A1)", *texts[1:]]
+    latex = (tmp_path / "t.tex").read_text()
+    assert r"\textbackslash{}input\{x\} 5\% a\_b" in latex
+    assert not any(command in latex for command in (r"\input", r"\bad", r"\note", "$x$"))
+    assert r"| \<script\>\$x\$\|\[a\](b) |" in (tmp_path / "t.md").read_text()
+    assert not any(tag in result_table(table).data for tag in ("<script>", "<b>"))
+
+
+def test_the_browser_shows_worst_best_and_most_different_items(study):
+    study.add_run(test=0.5)
+    items = study.evaluate()[0]
+    results = side_by_side(Scoreboard(study.out), items)
+    results["lead"].predictions[:] = ["<script> is a small town"] * 64
+    examples = pick_examples(items, results, 2)
+    worst, best, different = ([example.columns[1].score for example in group] for group in examples.values())
+    page = example_browser("demo", examples).data
+
+    assert list(results) == ["mtft", "untuned t5-small", "lead"]
+    assert max(worst) < 50
+    assert best == different == [100, 100]
+    assert "<script>" not in page
+    assert ">is a small town</mark>" in page

@@ -1,0 +1,18 @@
+import pytest
+
+from condsum_lib.benchmark.rouge import measure_rouge
+from condsum_lib.errors import CondsumError
+
+
+def test_the_benchmark_reports_both_speeds_and_their_ratio():
+    result = measure_rouge(["The owls were nesting in barns.", "Foxes dig."], pairs=3)
+    assert result["ratio"] == result["ours"] / result["peer"]
+    assert result["unit"] == "pairs/s"
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"), [([" "], "needs some text"), (["новые меры"], "scores differ")]
+)
+def test_the_benchmark_refuses_an_unfair_comparison(texts, message):
+    with pytest.raises(CondsumError, match=message):
+        measure_rouge(texts, pairs=1)

@@ -1,0 +1,160 @@
+import json
+
+import pytest
+
+from condsum_lib.config import EvaluateParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation import baselines, cache
+from condsum_lib.evaluation.items import Items
+from condsum_lib.evaluation.reporting import Scoreboard
+from condsum_lib.evaluation.scoring import Evaluator
+
+
+def items_of(study, rows):
+    records = [
+        {"id": str(n), "condition": condition, "documents": [document], "references": references}
+        for n, (condition, document, *references) in enumerate(rows)
+    ]
+    return Items(study.tasks["demo_questions"], "test", records)
+
+
+def test_each_dataset_has_the_trained_model_beside_untuned_and_baselines(study):
+    study.add_run("mtft"), study.add_run("modabs")
+    study.evaluate()
+    scores = study.scores()
+
+    assert set(scores.loc["demo_questions"].index.get_level_values("system")) == {
+        "mtft", "untuned t5-small", "lead", "lead at the length of mtft",
+        "copy", "question-matched", "echo", "oracle",
+    }  # fmt: skip
+    assert scores.loc[("demo_questions", "mtft", "coco_rougeL")].tolist() == [0, 100, 64]
+    assert scores.value["demo_aspects", "modabs", "rouge1"] == 100
+    assert scores.value["demo_aspects", "modabs", "abs_aspect_diff"] == 0
+    counts = [len(references) for references in study.tasks["demo_aspects"].split("test")["references"]]
+    untuned_error = scores.value["demo_aspects", "untuned t5-small", "abs_aspect_diff"]
+    assert untuned_error == pytest.approx(
+        sum(abs(count - 2) for count in counts) / 64
+    )  # it wrote 2 sentences
+
+
+def test_an_interrupted_evaluation_decodes_no_item_twice(study, monkeypatch):
+    monkeypatch.setattr(cache, "_CHUNK", 16)
+    study.add_run()
+    study.interrupt_after = 40
+    with pytest.raises(KeyboardInterrupt):
+        study.evaluate()
+    study.interrupt_after = float("inf")
+    study.evaluate()
+    study.evaluate()
+
+    assert len(study.decoded) == len(set(study.decoded)) > 128
+
+
+def test_other_decoding_settings_are_decoded_afresh_and_named(study):
+    study.add_run()
+    study.evaluate()
+    first = len(study.decoded)
+    study.evaluate(num_beams=4)
+
+    assert len(study.decoded) == 2 * first
+    assert study.comparisons()[0].winner.results[0].setting.startswith("4 beams")
+
+
+def test_a_datasets_length_limit_applies_unless_overridden():
+    assert EvaluateParameters().decoding(42).max_new_tokens == 42
+    assert EvaluateParameters().decoding(None).max_new_tokens == 142
+    assert EvaluateParameters(max_new_tokens=7).decoding(42).max_new_tokens == 7
+    with pytest.raises(CondsumError, match="cannot exceed"):
+        EvaluateParameters.check({"max_new_tokens": 7, "min_new_tokens": 8})
+
+
+def test_only_a_system_that_reads_the_condition_gains(study):
+    study.add_run()
+    study.evaluate(swapped_items=20)
+    gains = study.scores().xs("condition_gain", level="metric").loc["demo_questions"]
+
+    assert gains.value[["lead", "copy", "untuned t5-small"]].tolist() == [0, 0, 0]
+    assert gains.loc["mtft", ["value", "n"]].tolist() == [100, 20]
+
+
+def test_swaps_prefer_another_condition_on_the_same_document(study):
+    items = items_of(study, [("a", "one"), ("b", "two"), ("c", "one"), ("b", "three"), ("", "four")])
+    borrowed = items.with_borrowed_conditions(10)
+
+    assert items.siblings == {0: 2, 2: 0}
+    assert borrowed.keys() == {1, 3}
+    assert all(record["condition"] in "ac" for record in borrowed.values())
+    assert borrowed[3]["documents"] == ["three"]
+    assert items.groups == [0, 1, 0, 3, 4]
+
+
+def test_the_human_row_scores_each_reference_against_the_others(study):
+    items = items_of(study, [("q", "text", "red fox", "red fox", "red hen")])
+    Evaluator(EvaluateParameters(out_dir=str(study.out))).score(items, [])
+
+    assert study.scores().value["demo_questions", "human", "rouge1"] == pytest.approx((100 + 100 + 50) / 3)
+
+
+def test_baselines_pick_the_sentences_that_they_should():
+    record = {
+        "condition": "Where do owls nest?",
+        "documents": ["Foxes dig dens. Owls nest in barns. Bats hang in caves. Cows eat grass."],
+        "references": ["Foxes dig dens and bats hang in caves."],
+    }
+    assert baselines.question_matched(record, words=3) == "Owls nest in barns."
+    assert baselines.oracle(record) == "Foxes dig dens. Bats hang in caves."
+    assert baselines.question_matched({"condition": "?", "documents": []}, 5) == ""
+
+
+def test_the_aspect_lead_learns_its_count_from_training_data(study):
+    items = Items.sample(study.tasks["demo_aspects"], "test", limit=1)  # there, each sentence is an aspect
+    predict = baselines.aspect_lead(items)
+
+    assert predict({"sentences": list("abc")}) == list("abc")
+    assert predict({"sentences": list("abcdefgh")}) == list("abcd")  # no more than training ever had
+
+
+def test_other_systems_predictions_are_scored_and_checked(study, tmp_path):
+    records = study.tasks["demo_questions"].split("test").to_list()
+    lines = [
+        json.dumps({"id": r["id"], "summary": r["references"][0] * (n >= 16)}) for n, r in enumerate(records)
+    ]
+    file = tmp_path / "theirs.jsonl"
+    given = {"predictions": {"theirs": {"demo_questions": str(file)}}}
+    file.write_text("\n".join(reversed(lines)))
+    study.evaluate(**given)
+    theirs = study.comparisons()[0].standings[0]
+
+    assert (theirs.system, theirs.mean("rouge1"), theirs.mean("empty")) == ("external theirs", 75, 0.25)
+
+    file.write_text("\n".join(lines[1:]))
+    with pytest.raises(CondsumError, match=r"lacks 1 \('test-0'\)"):
+        study.evaluate(**given)
+    with pytest.raises(CondsumError, match="Did you mean 'demo_questions'"):
+        study.evaluate(predictions={"theirs": {"demo_question": str(file)}})
+
+
+def test_scores_on_other_items_are_not_compared(study):
+    study.add_run(run_name="old"), study.add_run(run_name="new")
+    study.evaluate()
+    study.evaluate(runs="*-new-*", test_items=10)
+    standings = {standing.system: standing for standing in study.comparisons()[0].standings}
+
+    assert standings["mtft old"].absent == {0: "not scored"}
+    assert set(study.scores().n) == {10}
+
+
+def test_each_notebook_names_the_one_to_run_first(study, tmp_path):
+    with pytest.raises(CondsumError, match="01_build_data"):
+        study.evaluate(out_dir=str(tmp_path / "nothing"))
+    with pytest.raises(CondsumError, match="03_train_mtft"):
+        study.evaluate()
+    with pytest.raises(CondsumError, match="05_evaluate"):
+        Scoreboard(study.out)
+
+
+def test_a_missing_resource_stops_before_any_decoding(study):
+    study.add_run()
+    with pytest.raises(CondsumError, match=r"glove\.6B"):
+        study.evaluate(extra_metrics=["eacs"])
+    assert not study.decoded

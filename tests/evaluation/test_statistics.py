@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from condsum_lib.evaluation.metrics import mean_rows
+from condsum_lib.evaluation.statistics import Resampling
+
+VALUES = np.random.default_rng(0).normal(50, 10, 200)
+
+
+def test_the_interval_agrees_with_scipys_and_is_seeded():
+    theirs = stats.bootstrap([VALUES], np.mean, method="percentile", rng=0).confidence_interval
+    first, again, other = (
+        Resampling(seed).interval("rouge1", mean_rows(VALUES), range(200)) for seed in (0, 0, 1)
+    )
+
+    assert first == pytest.approx(theirs, abs=0.1)
+    assert first == again != other
+
+
+def test_the_paired_test_agrees_with_the_exact_one():
+    first, second = VALUES[:10] + 8, VALUES[10:20]
+    exact = stats.permutation_test([first - second], np.mean, permutation_type="samples").pvalue
+    ours = Resampling(resamples=20_000).p_value("rouge1", mean_rows(first), mean_rows(second), range(10))
+
+    assert ours == pytest.approx(exact, rel=0.25)
+    assert Resampling().p_value("rouge1", mean_rows(first), mean_rows(first), range(10)) == 1
+
+
+def test_more_items_on_the_same_documents_add_no_certainty():
+    test, groups = Resampling(), np.repeat(range(20), 10)
+    once = [mean_rows(VALUES[:20]), mean_rows(VALUES[20:40])]
+    repeated = [rows[groups] for rows in once]
+
+    assert test.interval("rouge1", repeated[0], groups) == pytest.approx(
+        test.interval("rouge1", once[0], range(20))
+    )
+    assert test.p_value("rouge1", *repeated, groups) == test.p_value("rouge1", *once, range(20))
+    assert test.p_value("rouge1", *repeated, range(200)) < test.p_value("rouge1", *once, range(20))
+
+
+def test_one_document_gives_no_interval():
+    assert np.isnan(Resampling().interval("rouge1", mean_rows(VALUES), [0] * 200)).all()

@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -79,11 +79,13 @@ def _summarize(arguments: Namespace) -> None:
 def _score(arguments: Namespace) -> None:
     from condsum_lib.evaluation import score_files, signatures
 
-    scores = score_files(arguments.predictions, arguments.references, arguments.metrics)
+    given = {"vectors": arguments.vectors, "bertscore_model": arguments.bertscore_model}
+    resources = {name: value for name, value in given.items() if value}
+    scores = score_files(arguments.predictions, arguments.references, arguments.metrics, **resources)
     if arguments.json:
         print(json.dumps(scores))
         return
-    described, width = signatures(list(scores)), max(map(len, scores))
+    described, width = signatures(list(scores), **resources), max(map(len, scores))
     for metric, value in scores.items():
         print(f"{metric:<{width}}  {value:6.2f}  {described[metric]}")
 
@@ -92,9 +94,9 @@ def _init(arguments: Namespace) -> None:
     from condsum_lib.workflow.project import init_project
 
     written, kept = init_project(arguments.folder)
-    print(f"Wrote {len(written)} files to {arguments.folder}.")
+    print(f"Wrote {len(written)} of {len(written) + len(kept)} files to {arguments.folder}.")
     if kept:
-        print(f"Left {len(kept)} existing files as they were.")
+        print("The others were there already, and are unchanged.")
     print(f"Next: cd {shlex.quote(str(arguments.folder))} && condsum run params/demo")
 
 
@@ -118,7 +120,9 @@ def _parser() -> ArgumentParser:
     parser = _Parser(prog="condsum", description="Conditional summarization: MTFT and MODABS.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(command: object, name: str, summary: str, details: str) -> ArgumentParser:
+    def add(
+        command: Callable[[Namespace], int | None], name: str, summary: str, details: str
+    ) -> ArgumentParser:
         subparser = commands.add_parser(name, help=summary, description=details, allow_abbrev=False)
         subparser.set_defaults(command=command)
         return subparser
@@ -186,6 +190,8 @@ def _parser() -> ArgumentParser:
     )
     score.add_argument("--metrics", metavar="a,b", type=_names, help="such as rouge1,rougeLsum,bleu4")
     score.add_argument("--json", action="store_true", help="print one object: metric name to value")
+    score.add_argument("--vectors", metavar="F", type=Path, help="word vectors, for eacs, vecs and gms")
+    score.add_argument("--bertscore-model", metavar="NAME", help="a Hub id or a folder, for bertscore")
 
     init = add(
         _init,

@@ -1,7 +1,6 @@
 """Executing one stage through papermill, and saying why it failed."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -44,17 +43,28 @@ class OwnKernel(AsyncKernelManager):
         if zmq.has("curve"):
             self.transport_encryption = "auto"  # without it, every kernel warns as it starts
 
-    async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:
-        """Let an interrupted cell finish its cleanup first. Jupyter would close the kernel under it."""
-        await self.interrupt_kernel()
+    async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
+        """Interrupt a cell that is still running, and let it clean up.
+
+        Jupyter's own order would close the kernel under that cell, and can startle an idle kernel into
+        logging an error.
+        """
+        if not await self._is_idle_within(1):
+            await self.interrupt_kernel()
+            await self._is_idle_within(_CLEANUP_SECONDS)
+        await self.request_shutdown()
+        await self.finish_shutdown()
+
+    async def _is_idle_within(self, seconds: float) -> bool:
         client = self.client()
         client.start_channels(iopub=False, stdin=False, hb=False, control=False)
         try:
-            with suppress(TimeoutError):  # the reply queues behind the cell
-                await client.kernel_info(reply=True, timeout=_CLEANUP_SECONDS)
+            await client.kernel_info(reply=True, timeout=seconds)  # the reply queues behind a running cell
+        except TimeoutError:
+            return False
         finally:
             client.stop_channels()
-        await super().shutdown_kernel(now, restart)
+        return True
 
 
 def execute(stage: Stage) -> Failure | None:

@@ -1,13 +1,15 @@
 """Whether a stage must run: its receipt says what it last ran on, and what it left behind."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import digest, resolve, write_json
@@ -17,20 +19,29 @@ from condsum_lib.workflow.project import PACKAGE
 from condsum_lib.workflow.study import Stage
 
 FORMAT_VERSION = 1
-BUILD, EXPLORE, MTFT, MODABS, EVALUATE, COMPARE = (
-    "01_build_data", "02_explore_mixing", "03_train_mtft", "04_train_modabs", "05_evaluate", "06_compare_runs"
-)  # fmt: skip
 
-_UPSTREAM = {
-    EXPLORE: {BUILD},
-    MTFT: {BUILD},
-    MODABS: {BUILD},
-    EVALUATE: {BUILD, MTFT, MODABS},
-    COMPARE: {BUILD, MTFT, MODABS, EVALUATE},
+
+class _Links(NamedTuple):
+    """A notebook's place in the data flow. The globs start at out_dir."""
+
+    after: Sequence[str] = ()
+    reads: Sequence[str] = ()  # what bare papermill, a colleague or a rater may add to
+    writes: Sequence[str] = ()
+
+
+_BUILT = ["01_build_data"]
+_TRAINED = [*_BUILT, "03_train_mtft", "04_train_modabs"]
+_MANIFESTS, _SCORES = ["runs/*/manifest.json"], ["runs/*/eval", "eval"]
+_LINKS = {
+    "01_build_data": _Links(writes=["data"]),
+    "02_explore_mixing": _Links(_BUILT),
+    "03_train_mtft": _Links(_BUILT),
+    "04_train_modabs": _Links(_BUILT),
+    "05_evaluate": _Links(_TRAINED, _MANIFESTS, _SCORES),
+    "06_compare_runs": _Links(
+        [*_TRAINED, "05_evaluate"], [*_MANIFESTS, *_SCORES, "ratings"], ["scores.csv", "tables"]
+    ),
 }
-# Globs under out_dir. Runs and scores count as inputs too, since bare papermill or a colleague can add some.
-_READS = {EVALUATE: ["runs/*/manifest.json"], COMPARE: ["runs/*/manifest.json", "runs/*/eval", "baselines"]}
-_WRITES = {BUILD: ["data"], EVALUATE: ["runs/*/eval", "baselines"], COMPARE: ["*.csv"]}
 
 
 class Receipt(BaseModel):
@@ -43,19 +54,7 @@ class Receipt(BaseModel):
 
 
 def upstream(stage: Stage, stages: Sequence[Stage]) -> list[Stage]:
-    return [other for other in stages if other.notebook in _UPSTREAM.get(stage.notebook, ())]
-
-
-def inputs_of(stage: Stage, stages: Sequence[Stage]) -> dict[str, str]:
-    out = stage.params.out_path
-    earlier = [_receipt_file(other) for other in upstream(stage, stages)]
-    return {
-        "parameters": digest(stage.params.model_dump(mode="json", exclude={"out_dir"})),
-        "notebook": source_digest(read_notebook(stage.source)),
-        "library": _library_digest(),
-        "input files": digest(_stamps(_input_files(stage), out, skip=out)),
-        "upstream results": digest(_stamps([*earlier, *_matches(stage, _READS)], out)),
-    }
+    return [other for other in stages if other.notebook in _LINKS[stage.notebook].after]
 
 
 def why_run(stage: Stage, stages: Sequence[Stage]) -> str | None:
@@ -65,9 +64,9 @@ def why_run(stage: Stage, stages: Sequence[Stage]) -> str | None:
         return "unfinished" if stage.executed.exists() else "new"
     if receipt.error:
         return "failed last time"
-    changed = [kind for kind, value in inputs_of(stage, stages).items() if receipt.inputs.get(kind) != value]
-    if changed:
-        return f"{changed[0]} changed"
+    for kind, value in _inputs(stage, stages).items():
+        if receipt.inputs.get(kind) != value:
+            return f"{kind} changed"
     for name, stamp in receipt.outputs.items():
         file = stage.params.out_path / name
         if _stamp(file) != stamp:
@@ -83,33 +82,43 @@ def read_receipt(stage: Stage) -> Receipt | None:
     return receipt if receipt.format_version == FORMAT_VERSION else None
 
 
-def write_receipt(stage: Stage, inputs: dict[str, str], error: str | None) -> None:
-    outputs = _stamps([stage.executed, *_matches(stage, _WRITES), *_run_files(stage)], stage.params.out_path)
-    write_json(_receipt_file(stage), Receipt(inputs=inputs, outputs=outputs, error=error).model_dump())
-
-
-def discard_receipt(stage: Stage) -> None:
+def begin(stage: Stage, stages: Sequence[Stage]) -> Callable[[str | None], None]:
+    """Void the stage's receipt. Call the result, with the error if there was one, to write the new one."""
     _receipt_file(stage).unlink(missing_ok=True)
+    inputs, files_before = _inputs(stage, stages), _input_stamps(stage)
+
+    def end(error: str | None) -> None:
+        # A file that the stage downloaded is no change. One that was edited meanwhile is.
+        inputs["input files"] = digest(_input_stamps(stage) | files_before)
+        written = [stage.executed, *_matches(stage, _LINKS[stage.notebook].writes), *_run_files(stage)]
+        receipt = Receipt(inputs=inputs, outputs=_stamps(written, stage.params.out_path), error=error)
+        write_json(_receipt_file(stage), receipt.model_dump())
+
+    return end
 
 
-def _receipt_file(stage: Stage) -> Path:
-    return stage.executed.with_suffix(".json")
+def _inputs(stage: Stage, stages: Sequence[Stage]) -> dict[str, str]:
+    earlier = [*map(_receipt_file, upstream(stage, stages)), *_matches(stage, _LINKS[stage.notebook].reads)]
+    return {
+        "parameters": digest(stage.params.model_dump(mode="json", exclude={"out_dir"})),
+        "notebook": source_digest(read_notebook(stage.source)),
+        "library": _library_digest(),
+        "input files": digest(_input_stamps(stage)),
+        "upstream results": digest(_stamps(earlier, stage.params.out_path)),
+    }
 
 
-def _matches(stage: Stage, globs: dict[str, list[str]]) -> list[Path]:
-    return [path for pattern in globs.get(stage.notebook, []) for path in stage.params.out_path.glob(pattern)]
-
-
-def _input_files(stage: Stage) -> list[Path]:
-    """What a stage reads from outside out_dir: data_dir, a local model, any file that a parameter names."""
-    values = stage.params.model_dump(mode="json")
-    # os.path.isfile, since Path.is_file raises on a long text that is no path at all.
-    paths = [resolve(text) for text in _texts(values) if os.path.isfile(resolve(text))]  # noqa: PTH113
-    if stage.notebook == BUILD:
-        paths.append(stage.params.data_path)
-    if isinstance(stage.params, TrainingParameters):
-        paths.append(resolve(stage.params.model))
-    return paths
+def _input_stamps(stage: Stage) -> dict[str, str]:
+    """The files and folders that a stage's parameters name. A Hub id names none, and so has no stamp."""
+    params = stage.params
+    named: object = []
+    if isinstance(params, DataParameters):
+        named = [params.data_dir, *(dataset.path for dataset in params.own.values())]
+    elif isinstance(params, TrainingParameters):
+        named = params.model
+    elif isinstance(params, EvaluateParameters):
+        named = [params.predictions, params.vectors]
+    return _stamps(map(resolve, _texts(named)), params.out_path)
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -118,6 +127,14 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
+
+
+def _receipt_file(stage: Stage) -> Path:
+    return stage.executed.with_suffix(".json")
+
+
+def _matches(stage: Stage, globs: Sequence[str]) -> list[Path]:
+    return [path for pattern in globs for path in stage.params.out_path.glob(pattern)]
 
 
 def _run_files(stage: Stage) -> list[Path]:
@@ -132,16 +149,17 @@ def _run_files(stage: Stage) -> list[Path]:
     return files
 
 
-def _stamps(paths: Iterable[Path], start: Path, skip: Path | None = None) -> dict[str, str]:
-    """A stamp for each file at or under `paths`. Hidden files, such as locks and drafts, do not count."""
+def _stamps(paths: Iterable[Path], out: Path) -> dict[str, str]:
+    """A stamp for each file at or under `paths`, but for hidden ones, such as locks and drafts."""
     files = []
     for path in paths:
         files.append(path)
         for folder, subfolders, names in os.walk(path, followlinks=True):
-            subfolders[:] = [name for name in subfolders if name[0] != "." and Path(folder, name) != skip]
+            # out_dir may lie inside data_dir.
+            subfolders[:] = [name for name in subfolders if name[0] != "." and Path(folder, name) != out]
             files += [Path(folder, name) for name in names if name[0] != "."]
-    names_of = {file: file.relative_to(start) if file.is_relative_to(start) else file for file in files}
-    return {name.as_posix(): stamp for file, name in names_of.items() if (stamp := _stamp(file))}
+    stamps = {file.relative_to(out) if file.is_relative_to(out) else file: _stamp(file) for file in files}
+    return {name.as_posix(): stamp for name, stamp in stamps.items() if stamp}
 
 
 def _stamp(file: Path) -> str | None:

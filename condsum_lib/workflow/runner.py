@@ -62,12 +62,11 @@ def _run_if_due(stage: Stage, study: Study, heading: str) -> Failure | None:
         _say(f"{heading}: skipped, up to date")
         return None
     _say(f"{heading}: running ({reason})")
-    receipts.discard_receipt(stage)
-    inputs = receipts.inputs_of(stage, study.stages)  # before it runs, so that an edit meanwhile is noticed
+    write_receipt = receipts.begin(stage, study.stages)
     _write_plan(study, running=stage)
     started = time.monotonic()
     failure = execute(stage)
-    receipts.write_receipt(stage, inputs, failure.message if failure else None)
+    write_receipt(failure.message if failure else None)
     took = timedelta(seconds=round(time.monotonic() - started))
     _say(f"{heading}: failed. {failure.message}" if failure else f"{heading}: finished in {took}")
     return failure

@@ -12,8 +12,13 @@ from condsum_lib.workflow.cli import main
 
 # Writing bare files spares each kernel the import of the library.
 BODIES = {
-    "01_build_data": "write('data/built.txt')",
-    "05_evaluate": "write('baselines/lead.json')",
+    "01_build_data": """
+        write('data/built.txt')
+        if not Path('data/downloaded').exists():
+            Path('data').mkdir(exist_ok=True)
+            Path('data/downloaded').touch()
+    """,
+    "05_evaluate": "write('eval/lead.json')",
     "06_compare_runs": "write('scores.csv')",
 }
 PRELUDE = """

@@ -138,7 +138,13 @@ $$\begin{aligned} a &= 1 \\ b &< 2 \end{aligned}$$"""
 def test_a_notebooks_own_html_neither_runs_nor_fetches_nor_breaks_the_page(notebook, report, visit):
     html = '<script src="helper.js"></script><script>window.ran = 1</script>'
     html += '<img src="logo.png" alt="Logo"><details>'
-    page = visit(report(notebook("a", cell(shown({"text/html": html})), new_markdown_cell("Afterwards"))))
+    page = visit(
+        report(
+            notebook(
+                "a", cell(shown({"text/html": html})), new_markdown_cell("![Afterwards](attachment:gone.png)")
+            )
+        )
+    )
 
     expect(page.get_by_text("Logo")).to_be_visible()
     expect(page.get_by_text("Afterwards")).to_be_visible()
@@ -164,6 +170,26 @@ def test_a_grid_of_thirty_runs_fits_in_an_email_and_draws_on_demand(notebook, re
     expect(page.locator(".figure[data-drawn=yes]")).to_have_count(2, timeout=30_000)
     page.get_by_text("seed29").first.click()
     expect(page.locator(".figure[data-drawn=yes]")).to_have_count(4, timeout=30_000)
+
+
+def test_a_table_has_one_header_row_and_its_numbers_stand_right(notebook, report, visit):
+    scores = {
+        "system": ["a", "b"],
+        "score": [9.5, 10.25],
+        "interval": ["9 [8, 10]", "–"],
+        "note": ["1st", ""],
+    }
+    table = viz.table(pd.DataFrame(scores).set_index("system"))
+
+    page = visit(report(notebook("a", cell(shown({"text/html": table.data})))))
+
+    assert page.locator(".condsum-table thead th").all_inner_texts() == list(scores)
+    cells = page.locator(".condsum-table tbody tr").first.locator("td")
+    assert cells.evaluate_all("all => all.map(td => getComputedStyle(td).textAlign)") == [
+        "right",
+        "right",
+        "left",
+    ]
 
 
 def test_progress_bars_and_doubled_lines_are_dropped(notebook, report):

@@ -76,6 +76,7 @@ def test_a_study_runs_once_and_then_only_where_something_changed(project, capsys
     assert due() == {COMPARE: "notebook changed"}
     (project.out / "runs/a/model/weights").unlink()
     assert due()[MTFT] == "runs/a/model/weights is missing"
+    assert BUILD not in due()  # though it downloaded a file into data_dir
     raw.write_text("second")
     assert due()[BUILD] == "input files changed"
 

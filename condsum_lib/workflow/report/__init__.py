@@ -12,8 +12,9 @@ from pygments.formatters import HtmlFormatter
 
 from condsum_lib.files import replacing
 from condsum_lib.workflow.report.about import About
+from condsum_lib.workflow.report.blocks import Block
 from condsum_lib.workflow.report.chapters import Chapter
-from condsum_lib.workflow.report.sections import Section, build_sections
+from condsum_lib.workflow.report.sections import RESULTS, Section, build_sections
 
 SIZE_LIMIT = 7_800_000  # bytes; under 8 MB, a report goes by e-mail
 _HERE = Path(__file__).parent
@@ -68,12 +69,17 @@ def _content_policy(scripts: Sequence[str]) -> str:
 
 
 def _shed_figures(sections: Sequence[Section], excess: int) -> None:
-    """Leave out the largest figures of a grid's repeated runs, until the page fits or none is left."""
+    """Leave out figures until the page fits: a grid's repeated runs lose theirs first, the results never."""
     repeated = [block for section in sections for repeat in section.repeats for block in repeat.blocks]
-    figures = [block for block in repeated if block.kind in ("figure", "image")]
-    for figure in sorted(figures, key=lambda block: len(block.content), reverse=True):
+    others = [block for section in sections if section.chapter.name != RESULTS for block in section.blocks]
+    for figure in [*_largest_figures(repeated), *_largest_figures(others)]:
         if excess <= 0:
             return
         notice = "A figure is left out to keep this file small. The executed notebook has it."
         excess -= len(figure.content) - len(notice)
         figure.kind, figure.content = "notice", notice
+
+
+def _largest_figures(blocks: Sequence[Block]) -> list[Block]:
+    figures = [block for block in blocks if block.kind in ("figure", "image")]
+    return sorted(figures, key=lambda figure: len(figure.content), reverse=True)

@@ -48,7 +48,7 @@ def _parameters(chapters: Sequence[Chapter]) -> list[Parameter]:
     given = [chapter.parameters for chapter in chapters if chapter.parameters]
     model = NOTEBOOKS.get(chapters[0].name)
     fields = model.model_fields if model and given else {}
-    defaults = model().model_dump(mode="json") if model and given else {}
+    defaults = model.check({}).model_dump(mode="json") if model and given else {}
     rows = []
     for name in dict.fromkeys([*defaults, *(name for values in given for name in values)]):
         values = dict.fromkeys(str(values.get(name, defaults.get(name))) for values in given)

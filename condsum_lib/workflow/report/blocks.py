@@ -15,6 +15,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 from condsum_lib.workflow.report.markup import computed_markdown_html, formula_html, inert
+from condsum_lib.workflow.report.tables import typeset_tables
 
 _PLOTLY = "application/vnd.plotly.v1+json"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -79,7 +80,7 @@ def _rich_block(output: NotebookNode) -> Block:
         figure = {key: value for key, value in data[_PLOTLY].items() if key in ("data", "layout", "frames")}
         return Block("figure", str(htmlsafe_json_dumps(figure, separators=(",", ":"))))
     if "text/html" in data:
-        return Block("html", str(inert(data["text/html"])))
+        return Block("html", str(typeset_tables(inert(data["text/html"]))))
     if "image/svg+xml" in data:
         return Block(
             "image", f"data:image/svg+xml;base64,{b64encode(data['image/svg+xml'].encode()).decode()}"

@@ -8,10 +8,16 @@ from xml.etree.ElementTree import tostring
 import mistune
 from bs4 import BeautifulSoup
 from latex2mathml.converter import convert_to_element
-from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
+from nbconvert.filters.markdown_mistune import InvalidNotebook, IPythonRenderer, MarkdownWithMath
 
 
-class _MathRenderer(IPythonRenderer):
+class _OfflineRenderer(IPythonRenderer):
+    def image(self, text: str, url: str, title: str | None = None) -> str:
+        try:
+            return super().image(text, url, title)
+        except InvalidNotebook:  # a cell pasted without its attachment
+            return text
+
     def inline_math(self, body: str) -> str:
         return formula_html(body, "inline")
 
@@ -26,7 +32,7 @@ class _MathRenderer(IPythonRenderer):
 
 def prose_html(source: str, attachments: dict[str, Any] | None, folder: Path) -> BeautifulSoup:
     """A Markdown cell, with its formulas as MathML and its local pictures embedded."""
-    renderer = _MathRenderer(
+    renderer = _OfflineRenderer(
         escape=False, exclude_anchor_links=True, embed_images=True, path=str(folder), attachments=attachments
     )
     return inert(MarkdownWithMath(renderer=renderer).render(source))

@@ -79,6 +79,7 @@ class OwnData(FileOptions, Limits):
     role: Role = "train"
     prompt_name: str | None = None
     template: str | None = None
+    note: str = ""
     validation_share: Share = 0.1
     test_share: Share = 0.1
 

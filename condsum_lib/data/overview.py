@@ -4,20 +4,26 @@ import random
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean, median
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from condsum_lib.config.data import DataParameters
 from condsum_lib.data.lengths import measure, source_text
+from condsum_lib.data.plan import plan_study
 from condsum_lib.data.splits import SPLITS
 from condsum_lib.data.tasks import Task
 from condsum_lib.data.truncation import encode_source
+from condsum_lib.pretrained import load_tokenizer
 
-if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
-
-__all__ = ["length_table", "overlap_table", "sample_prompts", "size_table", "skip_table", "token_lengths"]
+__all__ = [
+    "length_table",
+    "origin_table",
+    "overlap_table",
+    "sample_prompts",
+    "size_table",
+    "skip_table",
+    "token_lengths",
+]
 
 Tasks = Mapping[str, Task]
 
@@ -34,6 +40,22 @@ def size_table(tasks: Tasks) -> pd.DataFrame:
         for task in tasks.values()
     ]
     return pd.DataFrame(rows).set_index("task")
+
+
+def origin_table(params: DataParameters) -> pd.DataFrame:
+    """Whose each dataset is, and on what terms."""
+    rows = [
+        (
+            name,
+            p.entry.title,
+            p.entry.origin,
+            p.entry.licence,
+            "" if p.source.tried else "not tried on the real files",
+        )
+        for name, p in plan_study(params)[0].items()
+    ]
+    frame = pd.DataFrame(rows, columns=["task", "dataset", "origin", "licence", "reader"]).set_index("task")
+    return frame.loc[:, frame.any()]
 
 
 def skip_table(tasks: Tasks) -> pd.DataFrame:
@@ -64,10 +86,12 @@ def overlap_table(tasks: Tasks) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["training task", "evaluation set", "rows", "action", *held])
 
 
-def token_lengths(tasks: Tasks, tokenizer: "PreTrainedTokenizerBase", max_source_tokens: int) -> pd.DataFrame:
+def token_lengths(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
     """Per task: lists of uncut `source` and `target` lengths from up to 1,000 examples, and the source's `limit`."""
+    tokenizer = load_tokenizer(params.tokenizer)
     rows = {
-        _label(task): measure(task, _main_split(task), tokenizer) | {"limit": _limit(task, max_source_tokens)}
+        _label(task): measure(task, _main_split(task), tokenizer)
+        | {"limit": _limit(task, params.max_source_tokens)}
         for task in tasks.values()
     }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("task")
@@ -88,11 +112,9 @@ def length_table(lengths: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, index=lengths.index).astype({"median source": int, "median target": int})
 
 
-def sample_prompts(
-    tasks: Tasks, tokenizer: "PreTrainedTokenizerBase", params: DataParameters
-) -> pd.DataFrame:
+def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
     """One example per task, decoded from the tokens that a model gets. A long one loses its middle."""
-    rows = []
+    tokenizer, rows = load_tokenizer(params.tokenizer), []
     for task in tasks.values():
         records = task.split(_main_split(task))
         record = records[random.Random(params.seed).randrange(len(records))]
@@ -119,4 +141,5 @@ def _limit(task: Task, max_source_tokens: int) -> int:
 
 
 def _abridged(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most * 2 // 3]} […] {text[-most // 3 :]}"
+    head, tail = text[: most * 2 // 3].rsplit(" ", 1)[0], text[-most // 3 :].split(" ", 1)[-1]
+    return text if len(text) <= most else f"{head} […] {tail}"

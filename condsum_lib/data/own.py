@@ -10,69 +10,75 @@ from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.files import resolve
 
 
+_SETTINGS = {"role", "disorder", "note", "validation_share", "test_share", *Limits.model_fields}
+_INHERITED = {"origin", "licence", "downloads", "obtain", "synthetic", "compared"}
+
+
 def own_entry(name: str, spec: OwnData) -> Entry:
+    values = {"title": name, "kind": "aspects" if spec.task == "aspects" else "conditional"}
+    origin = _from_catalog(name, spec) if spec.catalog else _from_files(spec)
+    return Entry.check(
+        {**values, "prompt": _prompt(name, spec), **spec.model_dump(include=_SETTINGS), **origin}
+    )
+
+
+def _prompt(name: str, spec: OwnData) -> Prompt:
     template = spec.template or (ANSWER if spec.task == "answer" else SUMMARIZE)
-    values = {
-        "title": name,
-        "kind": "aspects" if spec.task == "aspects" else "conditional",
-        "prompt": Prompt.check(
-            {"name": name if spec.prompt_name is None else spec.prompt_name, "template": template}
-        ),
-        **spec.model_dump(
-            include={"role", "disorder", "validation_share", "test_share", *Limits.model_fields}
-        ),
-    }
     for field in ("condition", "documents", "choices"):
         if getattr(spec.columns, field) and f"{{{field}}}" not in template:
-            raise CondsumError(
-                f"The template of {name} lacks {{{field}}}, so the model would never see it. Add it."
-            )
-    return Entry.check(values | (_from_catalog(name, spec) if spec.catalog else _from_files(spec)))
+            raise CondsumError(f"The template of {name} lacks {{{field}}}, so no model would see it. Add it.")
+    return Prompt.check(
+        {"name": name if spec.prompt_name is None else spec.prompt_name, "template": template}
+    )
+
+
+def _reads_samples(spec: OwnData) -> bool:
+    """Do the files hold aspect samples, rather than single summaries?"""
+    return spec.task == "aspects" and spec.disorder != "merge"
 
 
 def _from_files(spec: OwnData) -> dict[str, Any]:
+    files: dict[str, str] = {}
     downloads = {}
     if spec.hub:
-        folder = f"hub/{spec.hub}/{spec.hub_config or 'default'}"
-        files = {split: f"{folder}/{name}.parquet" for split, name in spec.hub_splits.items()}
-        downloads = {
-            files[s]: HubSplit(hub=spec.hub, config=spec.hub_config, split=n)
-            for s, n in spec.hub_splits.items()
-        }
+        for split, name in spec.hub_splits.items():
+            files[split] = f"hub/{spec.hub}/{spec.hub_config or 'default'}/{name}.parquet"
+            downloads[files[split]] = HubSplit(hub=spec.hub, config=spec.hub_config, split=name)
+    elif isinstance(spec.path, dict):
+        files = {split: str(resolve(path)) for split, path in spec.path.items()}
     else:
-        paths = spec.path if isinstance(spec.path, dict) else {"train": str(spec.path)}
-        files = {split: str(resolve(path)) for split, path in paths.items()}  # type: ignore[misc]
-    source = Source.check(
-        {
-            "reader": "aspect_columns" if spec.task == "aspects" and spec.disorder != "merge" else "columns",
-            "files": files,
-            **spec.model_dump(include={"columns", *FileOptions.model_fields}),
-        }
-    )
-    obtain = "Check `path`: a relative one starts at the project's root."
+        files = {"train": str(resolve(str(spec.path)))}
+    source = spec.model_dump(include={"columns", *FileOptions.model_fields}) | {
+        "reader": "aspect_columns" if _reads_samples(spec) else "columns",
+        "files": files,
+        "optional": ["documents"] if spec.task == "answer" and spec.columns.condition else [],
+        "tried": True,
+    }
     return {
         "origin": spec.hub or "your files",
         "licence": "",
         "sources": [source],
         "downloads": downloads,
-        "obtain": obtain,
+        "obtain": "Check `path`: a relative one starts at the folder that holds params/ and notebooks/.",
     }
 
 
 def _from_catalog(name: str, spec: OwnData) -> dict[str, Any]:
     """A catalog dataset's files and reader, under the user's settings."""
-    entries = catalog()
-    if (base := entries.get(str(spec.catalog))) is None:
-        raise CondsumError(
-            f"The catalog has no dataset {spec.catalog!r}. {suggest(str(spec.catalog), entries)}"
-        )
+    if (base := catalog().get(str(spec.catalog))) is None:
+        raise CondsumError(f"The catalog has no {spec.catalog!r}. {suggest(str(spec.catalog), catalog())}")
     holds_samples = base.kind == "aspects" and base.disorder != "merge"
-    if holds_samples != (spec.task == "aspects" and spec.disorder != "merge"):
+    if holds_samples != _reads_samples(spec):
         fix = "task: aspects, and no merge" if holds_samples else "disorder: merge to make it an aspect task"
         raise CondsumError(f"{name} is built from {spec.catalog}, which needs {fix}.")
-    values = base.model_dump(
-        include={"origin", "licence", "sources", "downloads", "obtain", "synthetic", "compared"}
-    )
-    if spec.task != "aspects" and not {"task", "template"} & spec.model_fields_set:
+    values = base.model_dump(include=_INHERITED)
+    values["sources"] = [_with_training_files(s) if spec.role == "train" else s for s in base.sources]
+    if base.kind == "conditional" and not {"task", "template"} & spec.model_fields_set:
         values["prompt"] = base.prompt.model_copy(update={"name": spec.prompt_name or base.prompt.name})
     return values
+
+
+def _with_training_files(source: Source) -> Source:
+    """A set that was published for evaluation trains on its first file."""
+    (_, first), *others = source.files.items()
+    return source.model_copy(update={"files": {"train": first, **dict(others)}})

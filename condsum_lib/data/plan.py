@@ -21,7 +21,7 @@ class Planned:
     @property
     def note(self) -> str:
         standing = f"stands in for {' and '.join(self.stands_in_for)}" if self.stands_in_for else ""
-        return "; ".join(filter(None, [standing, self.source.note]))
+        return "; ".join(filter(None, [standing, self.source.note, self.entry.note]))
 
     def fetch(self, data_dir: Path) -> None:
         for path in self.source.paths:
@@ -31,18 +31,16 @@ class Planned:
 
 def plan_study(params: DataParameters) -> tuple[dict[str, Planned], dict[str, str]]:
     """What to build, and why each other dataset is left out. Nothing is fetched yet."""
-    entries, names = catalog(), expand(params.datasets)
+    _check_names([*params.own, *catalog()])
     own = {name: own_entry(name, spec) for name, spec in params.own.items()}
-    _check_names([*own, *entries])
-    sources = {name: _usable_source(entry, params) for name, entry in (entries | own).items()}
-    absent = {
-        name: _how_to_get(name, (entries | own)[name], params) for name in [*names, *own] if not sources[name]
-    }
+    entries, names = catalog() | own, [*expand(params.datasets), *own]
+    sources = {name: _usable_source(entry, params) for name, entry in entries.items()}
+    absent = {name: _how_to_get(name, entries[name], params) for name in names if not sources[name]}
     if fatal := [advice for name, advice in absent.items() if params.missing == "fail" or name in own]:
         way_out = "" if absent.keys() & own else "\nTo go on without, set missing: skip or missing: stand-in."
         raise CondsumError("\n".join(fatal) + way_out)
 
-    planned = {n: Planned(n, (entries | own)[n], source) for n in [*names, *own] if (source := sources[n])}
+    planned = {name: Planned(name, entries[name], source) for name in names if (source := sources[name])}
     for name in list(absent) if params.missing == "stand-in" else ():
         for other in entries[name].stand_ins:
             if source := sources[other]:

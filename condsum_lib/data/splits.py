@@ -15,18 +15,23 @@ class Item:
     """What splitting needs to know of a record, so that the texts can stay on disk."""
 
     split: str
-    keys: tuple[bytes, ...]  # one per document, and one for its group
     where: str
+    documents: tuple[bytes, ...]  # a key each
+    group: tuple[bytes, ...]  # one key, or none
+
+    @property
+    def keys(self) -> tuple[bytes, ...]:
+        """Items that share one of these belong in the same split."""
+        return self.documents + self.group
 
 
-def sharing_keys(record: Record, group: str = "") -> tuple[bytes, ...]:
-    """Records that share one of these keys belong in the same split."""
+def item_of(record: Record, split: str, where: str, group: str = "") -> Item:
     if "sentences" in record:  # in any order, as the same article may come shuffled
         keys = [blake2b(b"".join(sorted(map(text_key, record["sentences"]))), digest_size=12).digest()]
     else:
         texts = record["documents"] or [record["condition"] or " ".join(record["choices"])]
         keys = list(map(text_key, texts))
-    return (*keys, text_key(f"group {group}")) if group else tuple(keys)
+    return Item(split, where, tuple(keys), (text_key(f"group {group}"),) if group else ())
 
 
 def given_splits(
@@ -43,7 +48,7 @@ def given_splits(
         later = next((owner[key] for key in item.keys if owner.get(key, item.split) != item.split), None)
         if disjoint and later:
             skipped.add(f"{item.split} row shares a document or group with the {later} split", item.where)
-        elif unique and item.keys[0] in owner:
+        elif unique and any(key in owner for key in item.documents):
             skipped.add("repeats an earlier article", item.where)
         else:
             rows[item.split].append(row)

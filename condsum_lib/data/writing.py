@@ -15,7 +15,7 @@ from condsum_lib.data.lengths import measure
 from condsum_lib.data.plan import Planned
 from condsum_lib.data.readers import read_source
 from condsum_lib.data.records import Kind, Record, SkipLog, each, open_records, tidy, write_records
-from condsum_lib.data.splits import SPLITS, Item, given_splits, hold_out, sharing_keys
+from condsum_lib.data.splits import SPLITS, Item, given_splits, hold_out, item_of
 from condsum_lib.data.tasks import Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.progress import say
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from datasets import Dataset
     from transformers import PreTrainedTokenizerBase
 
+_MAX_UNCUT = 3000  # characters that truncation may not touch; more would not fit BART's 1,024 positions
 _MERGE_CAP = 12  # D-CnnDM's, for a merged set that names none
 
 
@@ -35,13 +36,13 @@ def write_task(
     write_records(_usable(planned, params, skipped, items), folder / "pool.arrow", _read_kind(entry))
     pool = open_records(folder / "pool.arrow")
     rows = _split(entry, items, skipped, params.data_seed)
-    _require_rows(planned, rows, skipped)
+    _require_rows(planned, {split: len(members) for split, members in rows.items()}, skipped)
     cap = _aspect_cap(entry, pool, rows["train"]) if entry.kind == "aspects" else None
     stored = {}
     for split in filter(rows.get, SPLITS):
         records = _examples(entry, pool, rows[split], split, cap, params, skipped)
         stored[split] = write_records(records, folder / f"{split}.arrow", entry.kind)
-    _require_rows(planned, {split: range(count) for split, (count, _) in stored.items()}, skipped)
+    _require_rows(planned, {split: count for split, (count, _) in stored.items()}, skipped)
     del pool  # Windows cannot remove a mapped file
     (folder / "pool.arrow").unlink()
 
@@ -83,7 +84,7 @@ def _usable(
             uses[raw["id"]] += 1
             name = f"{raw['id']}#{uses[raw['id']]}"
         uses[name] += 1
-        items.append(Item(raw["split"], sharing_keys(record, raw.get("group", "")), raw["where"]))
+        items.append(item_of(record, raw["split"], raw["where"], raw.get("group", "")))
         if len(items) % 50_000 == 0:
             say(f"{planned.name}: {len(items):,} records read")
         yield {"id": name, **record}
@@ -96,15 +97,17 @@ def _flaw(record: Record, raw: Record, entry: Entry) -> str | None:
         return "no reference"
     if "sentences" in record:
         return None if any(record["sentences"]) else "no document"
+    if len(record["condition"]) + sum(map(len, record["choices"])) > _MAX_UNCUT:
+        return f"the question and choices exceed {_MAX_UNCUT:,} characters"
     return "no document" if ("documents" in raw or entry.disorder) and not record["documents"] else None
 
 
 def _split(entry: Entry, items: list[Item], skipped: SkipLog, seed: int) -> dict[str, list[int]]:
     rows = given_splits(items, skipped, disjoint=entry.role == "train", unique=entry.disorder is not None)
     if entry.role == "evaluate":
+        for row in rows["train"] if rows["test"] else ():
+            skipped.add("a training row of an evaluation set", items[row].where)
         return rows | {"train": [], "test": rows["test"] or rows["train"]}
-    if not rows["train"]:  # a set that was published for evaluation only
-        rows |= {"train": rows["validation"], "validation": []}
     shares = {"test": entry.test_share, "validation": entry.validation_share}
     least = 2 if entry.disorder == "merge" else 1
     sizes = {
@@ -153,15 +156,12 @@ def _examples(
             yield shuffled(record, params.data_seed) if entry.disorder else record
 
 
-def _require_rows(
-    planned: Planned, rows: "dict[str, list[int]] | dict[str, range]", skipped: SkipLog
-) -> None:
+def _require_rows(planned: Planned, sizes: dict[str, int], skipped: SkipLog) -> None:
     for split in ("train", "validation") if planned.entry.role == "train" else ("test",):
-        if not rows.get(split):
-            reasons = "".join(
-                f" Skipped {s.count:,}: {reason} ({s.examples[0]})." for reason, s in skipped.items()
+        if not sizes.get(split):
+            reasons = (
+                f"Skipped {s.count:,}: {why} (first in {s.examples[0]})." for why, s in skipped.items()
             )
-            raise CondsumError(
-                f"{planned.name} has no examples for its {split} split, in {', '.join(planned.source.paths)}."
-                f"{reasons} Add examples: rows that share a document stay in one split, so it takes several documents."
-            )
+            cause = f"{planned.name} has no {split} examples in {', '.join(planned.source.paths)}."
+            advice = "Add examples. Rows that share a document stay together, so splitting takes several documents."
+            raise CondsumError(" ".join([cause, *reasons, advice]))

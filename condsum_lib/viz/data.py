@@ -63,10 +63,7 @@ def plot_lengths(lengths: pd.DataFrame) -> go.Figure:
                 **cell,
             )
         figure.add_vline(task["limit"], line={"color": MUTED, "dash": "dash"}, **cell)
-    ticks = [4**power for power in range(1, octaves // 2 + 1)]
-    figure.update_xaxes(
-        type="log", range=[0, math.log10(edges[-2])], tickvals=ticks, tickformat="d", tickangle=0
-    )
+    figure.update_xaxes(type="log", range=[0, math.log10(edges[-2])], dtick=1, tickformat="~s", tickangle=0)
     figure.update_yaxes(tickformat=".0%", nticks=4).update_annotations(font_size=13)
     title = "Lengths in tokens (dashed: the source's limit)"
     return styled(figure, title, height=110 + 150 * rows).update_layout(legend=_LEGEND, margin_t=90)

@@ -18,6 +18,7 @@ def _declared(section: str) -> dict[str, Any]:
     return {name: value for values in sections for name, value in values.items()}
 
 
+@cache
 def catalog() -> dict[str, Entry]:
     downloads, entries = _declared("downloads"), {}
     for name, values in _declared("datasets").items():

@@ -13,6 +13,9 @@ downloads:
   cnn_dailymail/train.parquet: {hub: abisee/cnn_dailymail, config: 3.0.0, split: train}
   cnn_dailymail/validation.parquet: {hub: abisee/cnn_dailymail, config: 3.0.0, split: validation}
   cnn_dailymail/test.parquet: {hub: abisee/cnn_dailymail, config: 3.0.0, split: test}
+  oasum/train.parquet: {hub: kqsong/OASum, split: train}
+  oasum/validation.parquet: {hub: kqsong/OASum, split: validation}
+  oasum/test.parquet: {hub: kqsong/OASum, split: test}
   scientific_papers/pubmed/train.parquet: {hub: ccdv/pubmed-summarization, config: document, split: train}
   scientific_papers/pubmed/validation.parquet: {hub: ccdv/pubmed-summarization, config: document, split: validation}
   scientific_papers/arxiv/train.parquet: {hub: ccdv/arxiv-summarization, config: document, split: train}

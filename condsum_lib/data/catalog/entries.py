@@ -29,6 +29,7 @@ class Source(FileOptions):
     variant: str = ""  # for a reader that makes several tasks from the same files
     files: dict[Split, OneOrMore]  # under data_dir
     columns: Columns = Columns()
+    optional: list[Field] = []  # fields that a row may leave empty
     tried: bool = False  # has the reader run on the real files?
     note: str = ""
 
@@ -57,3 +58,4 @@ class Entry(Limits):
     max_merged: int | None = None  # articles in a merged sample; None is max_aspects
     compared: list[Field] = ["condition", "documents", "references"]  # what training rows must not share
     synthetic: bool = False
+    note: str = ""

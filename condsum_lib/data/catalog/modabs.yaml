@@ -41,6 +41,8 @@ datasets:
     disorder: shuffle
     sources:
       - {reader: oasum, files: {train: oasum/train.jsonl, validation: oasum/valid.jsonl, test: oasum/test.jsonl}}
+      - reader: oasum
+        files: {train: oasum/train.parquet, validation: oasum/validation.parquet, test: oasum/test.parquet}
 
   d_cnndm_released:
     <<: *cnndm_limits

@@ -1,6 +1,7 @@
 """Readers for sets with one reference per aspect."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -24,30 +25,31 @@ def wikihow(part: Part) -> Iterator[Record]:
 
 
 def oasum(part: Part) -> Iterator[Record]:
-    """A page is a sample, with its narrowest aspects."""
-    for title, lines_of_page in groupby(
-        part.rows("title", "document", "aspect", "summary"), lambda r: r["title"]
-    ):
-        rows = {row["aspect"]: row for row in lines_of_page}
-        kept = [rows[name] for name in narrowest(rows)]
-        owner = {int(index): aspect for aspect, row in enumerate(kept) for index in row["aspect_sents"]}
-        sentences = kept[0]["document"]
+    """A page is a sample, with its narrowest aspects. A line is one aspect, and a page's lines may be apart."""
+    remaining = Counter(row["title"] for row in part.rows("title"))
+    pages: dict[str, dict[str, tuple[str, list[int]]]] = defaultdict(dict)
+    for row in part.rows("title", "document", "aspect", "aspect_sents", "summary"):
+        title = row["title"]
+        pages[title][row["aspect"]] = (row.text("summary"), list(map(int, row["aspect_sents"])))
+        remaining[title] -= 1
+        if remaining[title]:
+            continue
+        page = pages.pop(title)
+        kept = [page[name] for name in narrowest(page)]
+        owner = {index: aspect for aspect, (_, indices) in enumerate(kept) for index in indices}
         yield {
             "id": title,
-            "sentences": sentences,
-            "references": [row.text("summary") for row in kept],
-            "sentence_aspects": [owner.get(index, -1) for index in range(len(sentences))],
+            "sentences": row["document"],
+            "references": [summary for summary, _ in kept],
+            "sentence_aspects": [owner.get(index, -1) for index in range(len(row["document"]))],
         }
 
 
 def released(part: Part) -> Iterator[Record]:
     """The CSVs of Disordered-DABS, already shuffled. How `sentence id` is ordered is unknown, so it is not read."""
     for row in part.rows("id", "article", "highlights"):
-        sentences, references = (
-            re.split(r"\[SENSEP]|\[SEP]", row["article"]),
-            row["highlights"].split("[SEP]"),
-        )
-        references = [reference.replace("[SENSEP]", " ") for reference in references]
+        sentences = re.split(r"\[SENSEP]|\[SEP]", row["article"])
+        references = row["highlights"].replace("[SENSEP]", " ").split("[SEP]")
         yield {
             "id": row["id"],
             "sentences": list(filter(str.strip, sentences)),

@@ -5,11 +5,11 @@ from itertools import groupby
 
 from condsum_lib.data.disorder import segmented
 from condsum_lib.data.readers.formats import Part
-from condsum_lib.data.readers.rows import column_key
 from condsum_lib.data.records import Record
 from condsum_lib.data.sentences import split_sentences
 from condsum_lib.errors import CondsumError
 
+_LISTS = ("documents", "references", "choices")
 _SPLITS = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
     ["validation", "valid", "val", "dev"], "validation"
 )
@@ -20,12 +20,13 @@ def columns(part: Part) -> Iterator[Record]:
     mapping = part.source.columns
     named = {f: [c] if isinstance(c, str) else c for f, c in mapping.model_dump().items() if c}
     every_column = [column for names in named.values() for column in names]
+    required = [field for field in named if field not in ("id", *part.source.optional)]
     for row in part.rows(*every_column):
         texts = {field: row.texts(*names) for field, names in named.items()}
-        record: Record = {f: found if f.endswith("s") else " ".join(found) for f, found in texts.items()}
-        if all(column_key(row.text(column)[:200]) == column_key(column) for column in every_column):
+        record: Record = {f: found if f in _LISTS else " ".join(found) for f, found in texts.items() if found}
+        if all(row.text(column)[:200].casefold() == column.casefold() for column in every_column):
             part.skipped.add("repeats the header", row.where)
-        elif empty := [field for field, found in texts.items() if not found and field != "id"]:
+        elif empty := [field for field in required if not texts[field]]:
             part.skipped.add(f"nothing in {' or '.join(named[empty[0]])}", row.where)
         elif mapping.split and record["split"].casefold() not in _SPLITS:
             raise CondsumError(

@@ -64,7 +64,8 @@ def _ebm_tasks(
         texts = (
             t for finding, abstracts in findings for t in (abstracts if variant == "answers" else [finding])
         )
-        yield shared | {"documents": list(dict.fromkeys(texts)), "references": [answer]}
+        references = [] if answer.strip() == "other" else [answer]  # the corpus's bin for stray findings
+        yield shared | {"documents": list(dict.fromkeys(texts)), "references": references}
 
 
 def nlm_ebm(part: Part) -> Iterator[Record]:

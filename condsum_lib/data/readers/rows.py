@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,9 +13,10 @@ from condsum_lib.errors import CondsumError, suggest
 _MAX_LINE = 6 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one
 
 
-def column_key(name: object) -> str:
+@lru_cache(maxsize=1024)
+def column_key(name: str) -> str:
     """Column names match whatever their case and spacing."""
-    return " ".join(str(name).replace("_", " ").casefold().split())
+    return " ".join(name.replace("_", " ").casefold().split())
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Row:
     def _as_texts(self, value: Any, column: str) -> list[str]:
         if isinstance(value, list):
             return [text for item in value for text in self._as_texts(item, column)]
+        if isinstance(value, str) and not value.isascii():
+            value.encode()  # JSON can hold half a surrogate pair, which must fail here and not in Arrow
         if isinstance(value, str | int | float):
             return [str(value).strip()] if value == value else []  # NaN is how pandas writes a gap
         if value is None:

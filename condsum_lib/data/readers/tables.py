@@ -102,7 +102,7 @@ def _choose_sheet(
 
 
 def _lacks(cells: _Cells, columns: list[str]) -> list[str]:
-    present = set(map(column_key, cells))
+    present = {column_key(str(cell)[:200]) for cell in cells}
     return [column for column in columns if column_key(column) not in present]
 
 
@@ -112,10 +112,8 @@ def _find_header(rows: Sequence[_Cells], columns: list[str], where: str) -> int:
         raise CondsumError(
             f"{where} is empty. It needs a header row that names the columns, then the examples."
         )
-    best = min(
-        range(len(rows)),
-        key=lambda row: (len(_lacks(rows[row], columns)), len(filled[row]) < 2, not filled[row]),
-    )
+    # The likeliest header lacks the fewest columns. A title has one cell, and so comes last among equals.
+    best = min(range(len(rows)), key=lambda row: (len(_lacks(rows[row], columns)), -min(2, len(filled[row]))))
     if lacking := _lacks(rows[best], columns):
         raise CondsumError(
             f"{where}, row {best + 1} has no column {lacking[0]!r}. {suggest(lacking[0], filled[best])}"
@@ -129,15 +127,17 @@ def _is_filled(cell: Any) -> bool:
 
 def _under_header(rows: Iterable[_Cells], columns: list[str], file: str, start: int) -> Iterator[Row]:
     body = iter(rows)
-    header = [column_key(cell or "") for cell in next(body)]
+    header = [column_key(str(cell or "")) for cell in next(body)]
     for column in columns:
         if header.count(column_key(column)) > 1:
             raise CondsumError(f"{file}, row {start + 1} has two columns named {column!r}. Rename one.")
     needed = max(header.index(column_key(column)) for column in columns) + 1
+    usual = 0  # some programs end every row but the header with a delimiter
     for number, cells in enumerate(body, start + 2):
         if not any(map(_is_filled, cells)):
             continue
-        if len(cells) < needed or any(map(_is_filled, cells[len(header) :])):
+        usual = usual or max(len(header), len(cells))
+        if not needed <= len(cells) <= usual or any(map(_is_filled, cells[len(header) :])):
             raise CondsumError(
                 f"{file}, row {number} has {len(cells)} cells where the header has {len(header)}. Remove the row, "
                 "or put quotation marks round cells that hold the delimiter or a line break."

@@ -1,17 +1,26 @@
 """Progress lines that reach both JupyterLab and papermill's terminal, without flooding either."""
 
+import os
 import sys
 import time
 from datetime import timedelta
+from io import UnsupportedOperation
 
 __all__: list[str] = []
 
 
 def say(message: str) -> None:
-    """Write one line to the process's real stderr and, in a kernel, to the cell as well."""
-    if "ipykernel" in sys.modules:
-        print(message, flush=True)
-    print(message, file=sys.__stderr__, flush=True)
+    """Write one line to the terminal's stderr and, in a kernel, to the cell as well."""
+    if "ipykernel" not in sys.modules:
+        print(message, file=sys.stderr, flush=True)
+        return
+    print(message, flush=True)
+    try:
+        # A kernel that copies descriptor 2 into the cell keeps the terminal's descriptor here.
+        terminal = sys.stderr.fileno()
+    except UnsupportedOperation:
+        terminal = 2
+    os.write(terminal, f"{message}\n".encode())
 
 
 class Progress:

@@ -1,11 +1,13 @@
 """One parameter model per notebook. The models own the types, ranges and defaults."""
 
 from condsum_lib.config.base import Parameters
+from condsum_lib.config.benchmark import BenchmarkParameters
 from condsum_lib.config.data import DataParameters
 from condsum_lib.config.evaluation import CompareParameters, EvaluateParameters
 from condsum_lib.config.training import Decoding, ExploreParameters, ModabsParameters, MtftParameters
 
 __all__ = [
+    "BenchmarkParameters",
     "CompareParameters",
     "DataParameters",
     "Decoding",

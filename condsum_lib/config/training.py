@@ -49,7 +49,7 @@ class TrainingParameters(Parameters):
     run_name: Name | None = Field(None, description="a label for the run's folder and its rows in tables")
     model: str = Field("google-t5/t5-small", min_length=1, description="T5 or BART: a Hub id or a folder")
     epochs: int = Field(4, ge=1, description="validation follows each epoch")
-    steps_per_epoch: int = Field(30, ge=1, description="optimizer steps")
+    steps_per_epoch: int = Field(25, ge=1, description="optimizer steps")
     batch_size: int = Field(8, ge=1, description="examples per optimizer step")
     accumulation: int = Field(1, ge=1, description="cut each batch into this many parts, to save memory")
     learning_rate: PositiveFloat = Field(1e-3, description="AdamW's peak; it rises, then falls linearly to 0")

@@ -4,11 +4,13 @@ import re
 
 _BOUNDARY = re.compile(
     r"""
-      [.!?]+["'”’)\]]*\s+(?=["'“‘(\[]*[^\W_a-z])  # an end mark, then a capital or a digit
-    | (?<=\s)[.!?]\s+                             # tokenized text: "it ends . here"
-    | (?<=[a-z]{2})[.!?](?=[A-Z][a-z])            # scraped text: "it ends.Here"
-    | [。！？]+
-    | \n\s*(?![a-z\s])                            # a line break, unless the line was only wrapped
+    (?=[.!?。！？\n])  # rules out most positions at once
+    (?: (?<![.!?])[.!?]++["'”’)\]]*\s++(?=["'“‘(\[]*[^\W_a-z])  # an end mark, then a capital or a digit
+      | (?<=\s)[.!?]\s+                  # tokenized text: "it ends . here"
+      | (?<=[a-z]{2})[.!?](?=[A-Z][a-z]) # scraped text: "it ends.Here"
+      | [。！？]+
+      | \n\s*+(?![a-z])                  # a line break, unless the line was only wrapped
+    )
     """,
     re.VERBOSE,
 )

@@ -77,7 +77,7 @@ class Backbone(nn.Module):
     def teacher_forced(self, sources: Sequences, targets: Sequences) -> Tensor:
         """The decoder state that predicts each target token: [token, hidden], one example after another."""
         inputs = [[self.start_token, *target[:-1]] for target in targets]
-        with self._autocast():
+        with self.autocast():
             if self.packs:
                 return packing.decoder_states(self.model, sources, inputs)
             return self._padded_decoder_states(sources, inputs)
@@ -86,7 +86,7 @@ class Backbone(nn.Module):
         """Project states onto the vocabulary, as the model's own forward does. The result is fp32."""
         if getattr(self.model.config, "scale_decoder_outputs", False):
             states = states * self.model.config.d_model**-0.5
-        with self._autocast():
+        with self.autocast():
             logits = self.model.lm_head(states).float()
         return logits + self.model.final_logits_bias if hasattr(self.model, "final_logits_bias") else logits
 
@@ -121,7 +121,7 @@ class Backbone(nn.Module):
         # Transformers takes a 4-D mask as it is. It would inspect a 2-D one, and so wait for the GPU.
         return torch.zeros_like(visible, dtype=self.dtype).masked_fill(~visible, torch.finfo(self.dtype).min)
 
-    def _autocast(self) -> torch.autocast:
+    def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != self.model.dtype)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from unicodedata import normalize
 
 from condsum_lib.data.disorder import segmented
 from condsum_lib.data.readers.formats import Part
@@ -22,7 +23,7 @@ def columns(part: Part) -> Iterator[Record]:
     every_column = [column for names in named.values() for column in names]
     required = [field for field in named if field not in ("id", *part.source.optional)]
     for row in part.rows(*every_column):
-        texts = {field: row.texts(*names) for field, names in named.items()}
+        texts = {field: [normalize("NFC", t) for t in row.texts(*names)] for field, names in named.items()}
         record: Record = {f: found if f in _LISTS else " ".join(found) for f, found in texts.items() if found}
         if all(row.text(column)[:200].casefold() == column.casefold() for column in every_column):
             part.skipped.add("repeats the header", row.where)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
+from unicodedata import normalize
 
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
 from condsum_lib.errors import CondsumError, suggest
@@ -16,7 +17,7 @@ _MAX_LINE = 6 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one
 @lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """Column names match whatever their case and spacing."""
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(normalize("NFC", name).replace("_", " ").casefold().split())
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,6 @@ def lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
                 raise too_large(f"{path}, line {number}")
             if "\0" in line:
                 raise CondsumError(
-                    f"{path}, line {number} is not {encoding} text. Set `encoding`, as in utf-16."
+                    f"{path}, line {number} holds a NUL character. Remove it, or set `encoding: utf-16`."
                 )
             yield line

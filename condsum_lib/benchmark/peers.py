@@ -1,0 +1,166 @@
+"""What a researcher would write with transformers alone, or with CTranslate2."""
+
+import os
+from collections.abc import Sequence
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import (
+    AutoModelForSeq2SeqLM,
+    DataCollatorForSeq2Seq,
+    PrinterCallback,
+    Seq2SeqTrainer,
+    Seq2SeqTrainingArguments,
+    TrainerCallback,
+)
+
+from condsum_lib import losses
+from condsum_lib.benchmark.timing import now, timed
+from condsum_lib.config import ModabsParameters, MtftParameters
+from condsum_lib.config.training import Precision
+from condsum_lib.data import Task
+from condsum_lib.devices import compute_dtype, default_device, long_tensor, padded
+from condsum_lib.models.backbones import Sequences
+from condsum_lib.models.modabs import ModabsObjective, Sample
+from condsum_lib.models.mtft import Pair
+from condsum_lib.pretrained import load_pretrained, load_tokenizer
+
+
+def _stock_model(name: str, dtype: torch.dtype, attention: str | None = None) -> Any:
+    model = load_pretrained(AutoModelForSeq2SeqLM, name, dtype=dtype, attn_implementation=attention)
+    return model.to(default_device())
+
+
+def _padded_inputs(sources: Sequences, pad: int) -> dict[str, Tensor]:
+    mask = padded([[1] * len(source) for source in sources], 0, default_device())
+    return {"input_ids": padded(sources, pad, default_device()), "attention_mask": mask}
+
+
+class _StepEnds(TrainerCallback):
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        self.times.append(now())
+
+
+class StockTrainer:
+    """`Seq2SeqTrainer` with dynamic padding and fused AdamW.
+
+    At its best it has eager attention on a CPU, and each round's examples sorted by length across tasks,
+    which is at least as tight as its own length grouping.
+    """
+
+    def __init__(self, params: MtftParameters, at_its_best: bool) -> None:
+        self.params, self.sorts = params, at_its_best
+        attention = "eager" if at_its_best and not torch.cuda.is_available() else None
+        self.model = _stock_model(params.model, torch.float32, attention)
+        self.collator = DataCollatorForSeq2Seq(load_tokenizer(params.model), self.model)
+
+    def __call__(self, pairs: Sequence[Pair]) -> tuple[float, None]:
+        params, ends = self.params, _StepEnds()
+        ordered = sorted(pairs, key=lambda pair: len(pair.source)) if self.sorts else pairs
+        # An untimed first step absorbs the Trainer's setting up.
+        untimed = [Pair(pairs[0].source[:8], pairs[0].target[:2])] * params.batch_size
+        with TemporaryDirectory() as scratch:
+            arguments = Seq2SeqTrainingArguments(
+                scratch,
+                per_device_train_batch_size=params.batch_size,
+                learning_rate=params.learning_rate,
+                num_train_epochs=1,
+                train_sampling_strategy="sequential",
+                optim="adamw_torch_fused",
+                bf16=compute_dtype(params.precision) == torch.bfloat16,
+                use_cpu=not torch.cuda.is_available(),
+                save_strategy="no",
+                disable_tqdm=True,
+            )
+            rows = [{"input_ids": source, "labels": target} for source, target in [*untimed, *ordered]]
+            trainer = Seq2SeqTrainer(self.model, arguments, self.collator, rows, callbacks=[ends])
+            trainer.remove_callback(PrinterCallback)
+            trainer.train()
+        return ends.times[-1] - ends.times[0], None
+
+
+class PaddedModabs(ModabsObjective):
+    """The same three terms, with the stock model run on N slots of L tokens for every example."""
+
+    def __init__(self, params: ModabsParameters, task: Task) -> None:
+        super().__init__(params, task)
+        attention = None if torch.cuda.is_available() else "eager"  # the faster one, on each device
+        self.model.backbone.model = _stock_model(params.model, torch.float32, attention)
+
+    def forward(self, examples: Sequence[Sample]) -> dict[str, Tensor]:
+        backbone, layout, params = self.model.backbone, self.model.layout, self.params
+        slots, width = layout.max_aspects, layout.max_summary_tokens + 1
+        rows = [slot for e in examples for slot in [*e.slots, *[[]] * (slots - len(e.slots))]]
+        labels = long_tensor([[*row, *[-100] * (width - len(row))] for row in rows], backbone.device)
+        labels = labels.view(len(examples), slots, width)
+        sources = [example.source for example in examples]
+        with backbone.autocast():
+            output = backbone.model(
+                **_padded_inputs([source.tokens for source in sources], backbone.tokenizer.pad_token_id),
+                decoder_input_ids=backbone.model.prepare_decoder_input_ids_from_labels(labels.flatten(1)),
+                output_hidden_states=True,
+                use_cache=False,
+            )
+        log_probs = output.logits.float().log_softmax(-1).unflatten(1, (slots, width))
+        divergence = padded_divergence(log_probs, labels != -100)
+        count_logits = self.model.count_logits(output.decoder_hidden_states[-1][:, 0], sources)
+        counts = long_tensor([len(example.slots) for example in examples], backbone.device)
+        return {
+            "summary": losses.token_cross_entropy(log_probs.flatten(0, 2), labels.flatten()),
+            "divergence": losses.bounded(divergence, params.divergence_limit, params.divergence_scale).sum(),
+            "count": losses.count_cross_entropy(count_logits, counts),
+        }
+
+
+def padded_divergence(log_probs: Tensor, is_real: Tensor) -> Tensor:
+    """`losses.pairwise_divergence`, for a batch of padded slots: [example, slot, token, vocabulary]."""
+    cross = torch.einsum("bitv,bjtv->btij", log_probs.exp(), log_probs)
+    compared = torch.einsum("bit,bjt->btij", is_real.float(), is_real.float())
+    total = ((cross.diagonal(dim1=2, dim2=3)[..., None] - cross) * compared).sum(1)
+    tokens = compared.sum(1)
+    is_pair = (tokens > 0) & ~torch.eye(is_real.shape[1], dtype=torch.bool, device=is_real.device)
+    return total[is_pair] / tokens[is_pair]
+
+
+class Generate:
+    """Greedy `generate` in batches of 16, in the items' own order."""
+
+    def __init__(self, name: str, precision: Precision, max_new_tokens: int) -> None:
+        self.model, self.max_new_tokens = _stock_model(name, compute_dtype(precision)), max_new_tokens
+
+    def __call__(self, sources: Sequences) -> tuple[float, list[list[int]]]:
+        return timed(
+            lambda: [row for i in range(0, len(sources), 16) for row in self._batch(sources[i : i + 16])]
+        )
+
+    def _batch(self, sources: Sequences) -> list[list[int]]:
+        config = self.model.config
+        inputs = _padded_inputs(sources, config.pad_token_id)
+        rows = self.model.generate(**inputs, num_beams=1, do_sample=False, max_new_tokens=self.max_new_tokens)
+        return [row[: [*row, config.eos_token_id].index(config.eos_token_id)] for row in rows[:, 1:].tolist()]
+
+
+class CTranslate2:
+    """Greedy decoding of the converted model. It sorts by length and drops finished rows by itself."""
+
+    def __init__(self, name: str, compute_type: str, max_new_tokens: int) -> None:
+        import ctranslate2  # an optional dependency
+
+        self.tokenizer, self.max_new_tokens = load_tokenizer(name), max_new_tokens
+        with TemporaryDirectory() as folder:
+            ctranslate2.converters.TransformersConverter(name).convert(folder, force=True)
+            options = {"compute_type": compute_type, "intra_threads": os.cpu_count()}
+            self.translator = ctranslate2.Translator(folder, default_device().type, **options)
+
+    def __call__(self, sources: Sequences) -> tuple[float, list[list[int]]]:
+        pieces = [self.tokenizer.convert_ids_to_tokens(source) for source in sources]
+        options = {"beam_size": 1, "max_batch_size": 32, "max_decoding_length": self.max_new_tokens}
+        seconds, results = timed(
+            lambda: self.translator.translate_batch(pieces, min_decoding_length=0, **options)
+        )
+        return seconds, [self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]

@@ -1,0 +1,87 @@
+"""Timing contenders in turn. Each has a process of its own, so none inherits another's memory or settings."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from multiprocessing import get_context
+from typing import Any
+
+import torch
+
+from condsum_lib.config.training import Precision
+from condsum_lib.devices import compute_dtype, default_device
+from condsum_lib.progress import say
+
+# Does one round's work, and returns the seconds that count and whatever it produced.
+Contender = Callable[[Sequence[Any]], tuple[float, Any]]
+
+_contender: Contender  # of this worker process
+
+
+@dataclass
+class Laps:
+    seconds: list[float] = field(default_factory=list)
+    outputs: list[Any] = field(default_factory=list)
+    peak_gb: float = 0.0
+
+
+def take_turns(
+    makers: Mapping[str, Callable[[], Contender]], warm_up: Sequence[Any], rounds: Sequence[Sequence[Any]]
+) -> dict[str, Laps]:
+    """Alternating spreads any drift in the machine's speed over all contenders."""
+    laps = {name: Laps() for name in makers}
+    with ExitStack() as stack:
+        workers = {name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in makers}
+        for name, make in makers.items():
+            workers[name].submit(_enter, make, warm_up).result()
+        for number, work in enumerate(rounds, start=1):
+            for name, lap in laps.items():
+                seconds, outputs, lap.peak_gb = workers[name].submit(_run, work).result()
+                lap.seconds.append(seconds)
+                lap.outputs.append(outputs)
+            say(
+                f"Round {number}: "
+                + ", ".join(f"{name} {lap.seconds[-1]:.1f} s" for name, lap in laps.items())
+            )
+    return laps
+
+
+def now() -> float:
+    """The time, once the device has finished what it was given."""
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = now()
+    result = work()
+    return now() - start, result
+
+
+def matmul_rate(precision: Precision = "auto") -> float:
+    """The FLOP/s of a large matrix product: the best of ten."""
+    size = 8192 if torch.cuda.is_available() else 2048
+    matrix = torch.randn(size, size, dtype=compute_dtype(precision), device=default_device())
+    return 2 * size**3 / min(timed(lambda: matrix @ matrix.T)[0] for _ in range(10))
+
+
+def _enter(make: Callable[[], Contender], warm_up: Sequence[Any]) -> None:
+    global _contender
+    _contender = make()
+    if warm_up:
+        _contender(warm_up)
+
+
+def _run(work: Sequence[Any]) -> tuple[float, Any, float]:
+    return *_contender(work), _peak_bytes() / 1e9
+
+
+def _peak_bytes() -> int:
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

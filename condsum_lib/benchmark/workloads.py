@@ -1,0 +1,154 @@
+"""The examples that every contender works on: a study's real ones, or random ones for offline machines."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import yaml
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from transformers import AutoModelForSeq2SeqLM, BartConfig, PreTrainedTokenizerFast, T5Config
+
+from condsum_lib.config import (
+    BenchmarkParameters,
+    DataParameters,
+    ModabsParameters,
+    MtftParameters,
+    Parameters,
+)
+from condsum_lib.data import Prompt, Task, build_tasks, open_tasks
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import replacing, resolve
+from condsum_lib.models.objective import Record
+from condsum_lib.samplers import TaskSampler, mixer_for
+from condsum_lib.training import modabs_task, mtft_tasks
+
+_Stage = TypeVar("_Stage", bound=Parameters)
+Items = list[tuple[Task, Record]]
+
+
+class StudyWorkload:
+    """A study's own training batches, and an even sample of its first evaluation set."""
+
+    def __init__(self, params: BenchmarkParameters) -> None:
+        self.params = params
+        build_tasks(self._stage(DataParameters, "01_build_data"))
+        self.mtft = self._stage(MtftParameters, "03_train_mtft", precision=params.precision)
+        self.modabs = self._stage(ModabsParameters, "04_train_modabs", precision=params.precision)
+
+    def model(self, name: str) -> str:
+        return name
+
+    def conditional(self, batches: int) -> Items:
+        return self._drawn(mtft_tasks(self.mtft), batches, mixer_for(self.mtft), self.mtft.batch_size)
+
+    def aspects(self, batches: int) -> Items:
+        task = modabs_task(self.modabs)
+        return self._drawn({task.name: task}, batches, None, self.modabs.batch_size)
+
+    def questions(self, count: int) -> Items:
+        task = next(iter(open_tasks(self.params.out_path, role="evaluate").values()))
+        records = task.split("test")
+        return [(task, records[i * len(records) // count]) for i in range(count)]
+
+    def _drawn(self, tasks: dict[str, Task], batches: int, mixer: Any, batch_size: int) -> Items:
+        sizes = {name: task.sizes["train"] for name, task in tasks.items()}
+        sampler = TaskSampler(sizes, mixer, batch_size=batch_size, seed=self.params.seed)
+        draws = [sampler.draw(step) for step in range(1, batches + 1)]
+        return [
+            (tasks[name], record)
+            for name, rows in draws
+            for record in tasks[name].split("train").select(rows)
+        ]
+
+    def _stage(self, model: type[_Stage], notebook: str, **changes: Any) -> _Stage:
+        file = resolve(self.params.study) / f"{notebook}.yaml"
+        if not file.is_file():
+            raise CondsumError(f"{file} is missing. Set study to a folder like params/laptop.")
+        shared = self.params.model_dump(include=set(Parameters.model_fields))
+        return model.check({**(yaml.safe_load(file.read_bytes()) or {}), **shared, **changes})
+
+
+_SHAPES = {
+    "google-t5/t5-small": lambda: T5Config(decoder_start_token_id=0),
+    "facebook/bart-base": lambda: BartConfig(
+        **{f"{stack}_{size}": n for stack in ("encoder", "decoder") for size, n in _BART_BASE.items()},
+        d_model=768,
+        attention_dropout=0.1,
+        activation_dropout=0.1,
+        pad_token_id=0,
+        eos_token_id=1,
+    ),
+}
+_BART_BASE = {"layers": 6, "attention_heads": 12, "ffn_dim": 3072}
+_WORDS = [f"w{number}" for number in range(30_000)]
+
+
+class RandomWorkload:
+    """Random weights in the real shapes, and random words in log-normal lengths. It needs no network."""
+
+    def __init__(self, params: BenchmarkParameters) -> None:
+        self.params, self._rng = params, np.random.default_rng(params.seed)
+        self.mtft = MtftParameters(precision=params.precision)
+        self.modabs = ModabsParameters(precision=params.precision)
+        limits: dict[str, Any] = {"max_source_tokens": 512, "max_summary_tokens": 20, "max_aspects": 16}
+        self._task = Task(
+            path=Path(),
+            name="random",
+            kind="aspects",
+            role="train",
+            prompt=Prompt(name="w0"),
+            stored={},
+            **limits,
+        )
+
+    def model(self, name: str) -> str:
+        folder = self.params.out_path / "random-weights" / Path(name).name
+        if not folder.exists():
+            with replacing(folder) as draft:
+                AutoModelForSeq2SeqLM.from_config(_SHAPES[name]()).save_pretrained(draft)
+                _word_tokenizer().save_pretrained(draft)
+        return str(folder)
+
+    def conditional(self, batches: int) -> Items:
+        return self.questions(batches * self.mtft.batch_size)
+
+    def aspects(self, batches: int) -> Items:
+        counts = self._rng.integers(2, 11, batches * self.modabs.batch_size)
+        return [
+            (
+                self._task,
+                {
+                    "sentences": [self._text(50) for _ in range(n)],
+                    "references": [self._text(8) for _ in range(n)],
+                },
+            )
+            for n in counts
+        ]
+
+    def questions(self, count: int) -> Items:
+        return [
+            (
+                self._task,
+                {"condition": self._text(12), "documents": [self._text(250)], "references": [self._text(40)]},
+            )
+            for _ in range(count)
+        ]
+
+    def _text(self, median_words: int) -> str:
+        length = 1 + int(median_words * self._rng.lognormal(sigma=0.6))
+        return " ".join(_WORDS[index] for index in self._rng.integers(len(_WORDS), size=length))
+
+
+def _word_tokenizer() -> PreTrainedTokenizerFast:
+    special = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>"}
+    words = Tokenizer(models.WordLevel({w: i for i, w in enumerate([*special.values(), *_WORDS])}, "<unk>"))
+    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    words.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 1)])
+    return PreTrainedTokenizerFast(tokenizer_object=words, **special)
+
+
+Workload = StudyWorkload | RandomWorkload
+
+
+def workload_for(params: BenchmarkParameters) -> Workload:
+    return RandomWorkload(params) if params.offline else StudyWorkload(params)

@@ -116,6 +116,9 @@ class DataParameters(Parameters):
     own: Annotated[dict[Name, OwnData], FromYaml] = Field(
         {}, description="your datasets; see docs/own-data.md"
     )
+    shuffled_targets: Annotated[dict[Name, Name], FromYaml] = Field(
+        {}, description="deliberately bad tasks: {new name: the task to copy}"
+    )
     missing: Missing = Field("fail", description="if a dataset cannot be had: fail, skip or stand-in")
     download: bool = Field(True, description="fetch open datasets that data_dir lacks")
     data_seed: int = Field(0, ge=0, description="fixes hold-outs and shuffles, whatever the training seed")

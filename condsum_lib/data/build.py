@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from condsum_lib.config.data import DataParameters
+from condsum_lib.data.controls import write_shuffled_targets
 from condsum_lib.data.downloads import file_hash
 from condsum_lib.data.lengths import tokenizer_hash
 from condsum_lib.data.overlap import TextIndex, find_overlaps
@@ -49,6 +50,8 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
         (folder / INDEX).unlink(missing_ok=True)  # nothing may train on tasks that are not yet checked
         tasks = {name: _built(dataset, params, folder / name, tokenizer) for name, dataset in planned.items()}
         tasks = _checked(tasks, planned, drop=params.overlap == "drop")
+        for name, original in params.shuffled_targets.items():  # after the check, so without dropped rows
+            tasks[name] = _shuffled_copy(tasks[original], params.data_seed, folder / name)
         for task in tasks.values():
             task.save()
         write_json(
@@ -66,15 +69,25 @@ def _built(planned: Planned, params: DataParameters, folder: Path, tokenizer: _G
         "parameters": [params.data_seed, params.max_train_examples],
         "tokenizer": tokenizer_hash(tokenizer()) if measures_limits(planned.entry) else None,
     }
+    task = _cached(folder, inputs, lambda draft: write_task(planned, params, draft, tokenizer))
+    return task.model_copy(update={"note": planned.note})
+
+
+def _shuffled_copy(original: Task, seed: int, folder: Path) -> Task:
+    inputs = [original.name, original.fingerprint, seed, _code_hash()]
+    return _cached(folder, inputs, lambda draft: write_shuffled_targets(folder.name, original, seed, draft))
+
+
+def _cached(folder: Path, inputs: object, write: Callable[[Path], Task]) -> Task:
     with suppress(CondsumError):  # what is missing or damaged is built again
         task = Task.load(folder)
         if task.built_from == digest(inputs) and all(len(task.split(s)) == n for s, n in task.sizes.items()):
-            return task.model_copy(update={"note": planned.note})
-    say(f"Building {planned.name}")
+            return task
+    say(f"Building {folder.name}")
     with replacing(folder) as draft:
-        task = write_task(planned, params, draft, tokenizer).model_copy(update={"built_from": digest(inputs)})
+        task = write(draft).model_copy(update={"built_from": digest(inputs)})
         task.save()
-    return task.model_copy(update={"path": folder, "note": planned.note})
+    return task.model_copy(update={"path": folder})
 
 
 def _content_hash(path: Path) -> object:

@@ -54,6 +54,8 @@ def origin_table(params: DataParameters) -> pd.DataFrame:
         )
         for name, p in plan_study(params)[0].items()
     ]
+    for name, original in params.shuffled_targets.items():
+        rows.append((name, f"{original}, with shuffled targets", "made by condsum", f"as {original}", ""))
     frame = pd.DataFrame(rows, columns=["task", "dataset", "origin", "licence", "reader"]).set_index("task")
     return frame.loc[:, frame.any()]
 
@@ -129,7 +131,8 @@ def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
 
 
 def _label(task: Task) -> str:
-    return f"{task.name} (synthetic)" if task.synthetic else task.name
+    marks = ["synthetic"] * task.synthetic + ["shuffled targets"] * bool(task.shuffled_from)
+    return f"{task.name} ({', '.join(marks)})" if marks else task.name
 
 
 def _main_split(task: Task) -> str:

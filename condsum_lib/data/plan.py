@@ -8,7 +8,7 @@ from condsum_lib.data.catalog import catalog, expand
 from condsum_lib.data.catalog.entries import Entry, Source
 from condsum_lib.data.downloads import download
 from condsum_lib.data.own import own_entry
-from condsum_lib.errors import CondsumError
+from condsum_lib.errors import CondsumError, suggest
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Planned:
 
 def plan_study(params: DataParameters) -> tuple[dict[str, Planned], dict[str, str]]:
     """What to build, and why each other dataset is left out. Nothing is fetched yet."""
-    _check_names([*params.own, *catalog()])
+    _check_names([*params.own, *params.shuffled_targets, *catalog()])
     own = {name: own_entry(name, spec) for name, spec in params.own.items()}
     entries, names = catalog() | own, [*expand(params.datasets), *own]
     sources = {name: _usable_source(entry, params) for name, entry in entries.items()}
@@ -50,14 +50,25 @@ def plan_study(params: DataParameters) -> tuple[dict[str, Planned], dict[str, st
                 break
     if not planned:
         raise CondsumError("None of the study's datasets can be had.\n" + "\n".join(absent.values()))
+    _check_originals(params.shuffled_targets, planned)
     return planned, absent
+
+
+def _check_originals(copies: dict[str, str], planned: dict[str, Planned]) -> None:
+    usable = [name for name, p in planned.items() if (p.entry.kind, p.entry.role) == ("conditional", "train")]
+    for name, original in copies.items():
+        if original not in usable:
+            raise CondsumError(
+                f"shuffled_targets makes {name} from {original!r}, which is not a conditional training task of "
+                f"this study. {suggest(original, usable) if usable else 'Add one to `datasets`.'}"
+            )
 
 
 def _check_names(names: list[str]) -> None:
     folded = [name.casefold() for name in names]  # names are folders, and some file systems ignore case
     for name in names:
         if folded.count(name.casefold()) > 1:
-            raise CondsumError(f"The name {name!r} in `own` is taken by another dataset. Choose a new one.")
+            raise CondsumError(f"Two datasets have the name {name!r}. Choose a new one for yours.")
 
 
 def _usable_source(entry: Entry, params: DataParameters) -> Source | None:

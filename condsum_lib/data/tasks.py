@@ -39,6 +39,7 @@ class Task(BaseModel):
     role: Role
     prompt: Prompt
     synthetic: bool = False
+    shuffled_from: str = ""  # of a deliberately bad task: the task that it copies
     note: str = ""  # a footnote for tables
     max_source_tokens: int | None = None
     max_summary_tokens: int | None = None

@@ -1,5 +1,6 @@
 """BERTScore F1 from the bert-score package, rescaled with its English baselines."""
 
+import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib.resources import files
@@ -29,8 +30,12 @@ def layer_and_baseline(model: str) -> tuple[int, str]:
 def load_bertscorer(model: str) -> Any:
     from bert_score import BERTScorer
     from transformers import AutoTokenizer
+    from transformers.utils import logging
 
     layer, baseline = layer_and_baseline(model)
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # it would list the checkpoint's heads, which BERTScore does not use
+    logging.disable_progress_bar()
     try:
         scorer = BERTScorer(model, layer, lang="en", rescale_with_baseline=True, baseline_path=baseline)
     except OSError as error:
@@ -38,6 +43,13 @@ def load_bertscorer(model: str) -> Any:
             f"bertscore could not load {model!r}. Download it where the Hub can be reached (hf download "
             f"{model}) and set `bertscore_model` to a folder of the same name, or choose another model."
         ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+    with (
+        warnings.catch_warnings()
+    ):  # torch objects to pandas 3's read-only arrays; nothing writes to this one
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        _ = scorer.baseline_vals
     # Under transformers 5, bert-score's own request for a leading space is ignored, which shifts every
     # RoBERTa score, and a tokenizer that declares no maximum length overflows.
     scorer._tokenizer = AutoTokenizer.from_pretrained(model, add_prefix_space=True, model_max_length=512)

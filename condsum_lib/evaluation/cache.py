@@ -13,7 +13,7 @@ from condsum_lib.files import digest, write_json
 from condsum_lib.progress import Progress
 
 FORMAT_VERSION = 1
-_CHUNK = 128  # items between saves
+_CHUNK = 64  # items between saves
 
 Predict = Callable[[Sequence[Record]], Sequence[Summary]]
 

@@ -18,7 +18,7 @@ from condsum_lib.evaluation.systems import System, release_model
 from condsum_lib.files import resolve
 from condsum_lib.progress import say
 
-GAIN_METRIC = "rouge1"
+GAIN_METRIC = "rougeL"
 
 Rows = dict[str, np.ndarray]
 

@@ -3,14 +3,17 @@
 import math
 import random
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task, open_tasks
+from condsum_lib.data.catalog import catalog
 from condsum_lib.data.records import Record
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.files import digest
+from condsum_lib.progress import say
 
 
 def source_text(record: Record) -> str:
@@ -93,7 +96,7 @@ class Items:
 def items_to_score(params: EvaluateParameters) -> list[Items]:
     """Each dataset's test items, then the validation items on which its winner is chosen.
 
-    A zero-shot dataset may have no validation split. The training tasks' validation splits stand in.
+    An evaluation dataset may have no validation split. The training tasks' validation splits stand in.
     """
     tested = _tested_tasks(params)
     limits = {name: params.validation_items for name, task in tested.items() if task.sizes.get("validation")}
@@ -107,8 +110,18 @@ def items_to_score(params: EvaluateParameters) -> list[Items]:
     ]
 
 
+def _or_stand_in(name: str, built: Container[str]) -> str:
+    """Notebook 01 may have built a stand-in for an absent dataset. It is scored under its own name."""
+    for other in catalog()[name].stand_ins if name not in built and name in catalog() else ():
+        if other in built:
+            say(f"{name} is not built, so its stand-in {other} is scored.")
+            return other
+    return name
+
+
 def _tested_tasks(params: EvaluateParameters) -> dict[str, Task]:
-    tasks = open_tasks(params.out_path, params.datasets)
+    built = open_tasks(params.out_path)
+    tasks = open_tasks(params.out_path, params.datasets and [_or_stand_in(n, built) for n in params.datasets])
     tested = {name: task for name, task in tasks.items() if task.sizes.get("test")}
     if not tested or (params.datasets and tasks.keys() - tested.keys()):
         names = ", ".join(sorted(tasks.keys() - tested.keys()))

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import cache
 
 from rouge_score_rs import RougeScorer
-from rouge_score_rs.tokenizers import Tokenizer, UnicodeTokenizer
+from rouge_score_rs.tokenizers import DefaultTokenizer, Tokenizer, UnicodeTokenizer
 
 from condsum_lib.data import split_sentences
 
 _LATIN_LETTER = re.compile(r"[A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ]")
 _COCO_BETA = 1.2
+_STEMS, _UNICODE_WORDS = DefaultTokenizer(use_stemmer=True), UnicodeTokenizer()
 
 
 def in_another_script(texts: Sequence[str]) -> bool:
@@ -23,20 +24,23 @@ def in_another_script(texts: Sequence[str]) -> bool:
     return not text.isascii() and 2 * len(_LATIN_LETTER.findall(text)) < sum(map(str.isalpha, text))
 
 
+def tokenizer_for(references: Sequence[str]) -> Tokenizer:
+    """The references alone choose the tokenizer, so every system gets the same one."""
+    return _UNICODE_WORDS if in_another_script(references) else _STEMS
+
+
 @cache
-def _scorer(variants: tuple[str, ...], unicode: bool) -> RougeScorer:
-    return RougeScorer(variants, use_stemmer=True, tokenizer=UnicodeTokenizer() if unicode else None)
+def _scorer(variants: tuple[str, ...], tokenizer: Tokenizer) -> RougeScorer:
+    return RougeScorer(variants, tokenizer=tokenizer)
 
 
 def rouge(prediction: str, references: Sequence[str], variants: tuple[str, ...]) -> list[float]:
     """Stemmed F of each variant, against the reference that suits it best.
 
-    The references alone choose the tokenizer, so every system gets the same one.
-
     >>> rouge("the cats sat", ["the cat sat down", "a dog"], ("rouge1", "rouge2"))
     [0.8571428571428571, 0.8]
     """
-    scores = _scorer(variants, in_another_script(references)).score_multi(references, prediction)
+    scores = _scorer(variants, tokenizer_for(references)).score_multi(references, prediction)
     return [scores[variant].fmeasure for variant in variants]
 
 

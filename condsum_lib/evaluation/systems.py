@@ -62,7 +62,7 @@ def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) 
 
 
 def is_scored_on(manifest: Manifest, dataset: str, aspects: bool) -> bool:
-    """MTFT is scored zero-shot on every conditional dataset; other runs, on the data that they learnt."""
+    """MTFT is scored on every conditional dataset; other runs, on the data that they learnt."""
     return not aspects if manifest.kind == "mtft" else dataset in manifest.data
 
 

@@ -1,13 +1,23 @@
 import json
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from condsum_lib.config import EvaluateParameters
+from condsum_lib.config import DataParameters, EvaluateParameters
+from condsum_lib.data import build_tasks, open_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation import baselines, cache
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.reporting import Scoreboard
+from condsum_lib.evaluation.rouge import coco_rouge_l, rouge, tokenizer_for
 from condsum_lib.evaluation.scoring import Evaluator
+
+sentences = st.lists(st.sampled_from(["owls", "owl", "nest", "in", "barns"]), min_size=1, max_size=6).map(
+    lambda words: " ".join(words).capitalize() + "."
+)
 
 
 def items_of(study, rows):
@@ -106,6 +116,37 @@ def test_baselines_pick_the_sentences_that_they_should():
     assert baselines.question_matched({"condition": "?", "documents": []}, 5) == ""
 
 
+@given(st.lists(sentences, min_size=2, max_size=6), sentences)
+def test_the_oracles_counts_give_rouge(source, reference):
+    tokenize = tokenizer_for([reference]).tokenize
+    unigrams, bigrams = (
+        baselines._f_with_one_more(list(map(tokenize, source)), tokenize(reference), n) for n in (1, 2)
+    )
+    pairs = [f"{source[0]} {sentence}" for sentence in source]
+
+    assert unigrams([0]) == pytest.approx([rouge(pair, [reference], ("rouge1",))[0] for pair in pairs])
+    assert bigrams([]) == pytest.approx([rouge(text, [reference], ("rouge2",))[0] for text in source])
+
+
+def test_an_absent_dataset_gives_way_to_its_built_stand_in(study, monkeypatch, capfd):
+    entry = SimpleNamespace(stand_ins=["unbuilt", "demo_aspects"])
+    monkeypatch.setattr("condsum_lib.evaluation.items.catalog", lambda: {"d_wikihow": entry})
+    splits = study.evaluate(runs=None, datasets=["d_wikihow"])
+
+    assert {items.task.name for items in splits} == {"demo_aspects"}
+    assert "d_wikihow is not built, so its stand-in demo_aspects is scored" in capfd.readouterr().err
+
+
+def test_lead_on_mediqa_outscores_the_papers_models(real_data, tmp_path):
+    build_tasks(DataParameters(data_dir=str(real_data), out_dir=str(tmp_path), datasets=["mediqa_ans"]))
+    records = open_tasks(tmp_path)["mediqa_ans"].split("test").to_list()
+    scores = [
+        [coco_rouge_l(baselines.lead(r, words), r["references"]) for r in records] for words in (150, 250)
+    ]
+
+    assert 100 * np.mean(scores, axis=1) == pytest.approx([58.8, 60.6], abs=0.05)
+
+
 def test_the_aspect_lead_learns_its_count_from_training_data(study):
     items = Items.sample(study.tasks["demo_aspects"], "test", limit=1)  # there, each sentence is an aspect
     predict = baselines.aspect_lead(items)
@@ -120,16 +161,16 @@ def test_other_systems_predictions_are_scored_and_checked(study, tmp_path):
         json.dumps({"id": r["id"], "summary": r["references"][0] * (n >= 16)}) for n, r in enumerate(records)
     ]
     file = tmp_path / "theirs.jsonl"
-    given = {"predictions": {"theirs": {"demo_questions": str(file)}}}
+    files = {"predictions": {"theirs": {"demo_questions": str(file)}}}
     file.write_text("\n".join(reversed(lines)))
-    study.evaluate(**given)
+    study.evaluate(**files)
     theirs = study.comparisons()[0].standings[0]
 
     assert (theirs.system, theirs.mean("rouge1"), theirs.mean("empty")) == ("external theirs", 75, 0.25)
 
     file.write_text("\n".join(lines[1:]))
     with pytest.raises(CondsumError, match=r"lacks 1 \('test-0'\)"):
-        study.evaluate(**given)
+        study.evaluate(**files)
     with pytest.raises(CondsumError, match="Did you mean 'demo_questions'"):
         study.evaluate(predictions={"theirs": {"demo_question": str(file)}})
 

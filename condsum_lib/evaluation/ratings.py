@@ -1,5 +1,6 @@
 """Human ratings, as in MODABS's Table 3: blind sheets out, means and agreement back."""
 
+import csv
 import json
 import random
 from pathlib import Path
@@ -14,6 +15,7 @@ from condsum_lib.evaluation.results import Result
 from condsum_lib.evaluation.summary_files import parts
 from condsum_lib.evaluation.tables import number, table_of
 from condsum_lib.files import digest, write_json
+from condsum_lib.progress import say
 
 FORMAT_VERSION = 1
 CRITERIA = ("coherence", "consistency", "fluency", "relevance", "aspect_quality", "rank")
@@ -57,6 +59,8 @@ def rating_tables(out_dir: Path) -> list[Table]:
     tables = []
     for key_file in sorted(out_dir.glob("ratings/*/key.json")):
         key, folder = _read_key(key_file), key_file.parent
+        for workbook in folder.glob("rater-*.xls*"):
+            say(f"{workbook} is not read. Save it as CSV, in UTF-8, for its ratings to count.")
         sheets = [_read_sheet(sheet, key["codes"]) for sheet in sorted(folder.glob("*.csv"))]
         if filled := [sheet for sheet in sheets if sheet.notna().any(axis=None)]:
             tables.append(_table(folder.name, key["dataset"], pd.concat(filled), key["codes"], len(filled)))
@@ -77,18 +81,22 @@ def _read_key(file: Path) -> dict:
 def _read_sheet(file: Path, codes: dict[str, dict[str, str]]) -> pd.DataFrame:
     """A rater's numbers, by code. A blank cell is a rating that was not given."""
     try:
-        cells = pd.read_csv(file, dtype=str, na_filter=False, index_col="code", usecols=["code", *CRITERIA])
-    except ValueError as error:
+        # sep=None reads the separator off the header: spreadsheets in many locales save semicolons.
+        cells = pd.read_csv(file, sep=None, engine="python", encoding="utf-8-sig", dtype=str, na_filter=False)
+        cells.columns = cells.columns.str.strip().str.lower().str.replace(" ", "_")
+        cells = cells[["code", *CRITERIA]].fillna("").map(str.strip)
+    except (ValueError, KeyError, csv.Error) as error:
         raise CondsumError(
-            f"{file} is not a rating sheet. Save it as comma-separated UTF-8, with the columns code, "
-            f"{', '.join(CRITERIA)}."
+            f"{file} is not a rating sheet. Save it as CSV in UTF-8, with a first row that names the columns "
+            f"code, {', '.join(CRITERIA)}."
         ) from error
+    cells = cells[(cells != "").any(axis=1)].set_index("code")
     for code in cells.index[cells.index.duplicated() | ~cells.index.isin(codes)]:
         raise CondsumError(f"{file}: the code {code!r} is repeated or unknown. Restore the code column.")
     ratings = cells.apply(pd.to_numeric, errors="coerce").astype(float)
     for criterion in CRITERIA:
         top = len({entry["system"] for entry in codes.values()}) if criterion == "rank" else 5
-        wrong = (cells[criterion].str.strip() != "") & ~ratings[criterion].isin(range(1, top + 1))
+        wrong = (cells[criterion] != "") & ~ratings[criterion].isin(range(1, top + 1))
         for code in cells.index[wrong]:
             raise CondsumError(f"{file}, code {code}: {criterion} must be a whole number from 1 to {top}.")
     return ratings

@@ -22,10 +22,7 @@ def parts(summary: Summary) -> list[str]:
 class SummaryFile:
     path: Path
     summaries: dict[str, Summary]  # by id, or by line number in a text file
-
-    @property
-    def has_ids(self) -> bool:
-        return self.path.suffix.lower() == ".jsonl"
+    has_ids: bool
 
     @property
     def has_aspects(self) -> bool:
@@ -55,7 +52,7 @@ class SummaryFile:
         if not parts(summary):
             return [] if aspects else ""
         if isinstance(summary, list) != aspects:
-            wanted = "a list of aspect summaries, in a .jsonl file" if aspects else "one string"
+            wanted = "a list of aspect summaries, in JSONL" if aspects else "one string"
             raise CondsumError(f"{self.path}, item {key}: the summary must be {wanted}, like the references.")
         return summary
 
@@ -68,7 +65,9 @@ def read_summaries(path: Path) -> SummaryFile:
         raise CondsumError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise CondsumError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    file = SummaryFile(path, {})
+    # JSON under another name must not be scored as if it were prose.
+    is_json = path.suffix.lower() in (".jsonl", ".json") or "".join(lines[:1]).startswith('{"')
+    file = SummaryFile(path, {}, has_ids=is_json)
     for number, line in enumerate(lines, start=1):
         if not file.has_ids:
             file.summaries[str(number)] = line
@@ -90,7 +89,9 @@ def _parse(line: str, where: str) -> tuple[str, Summary]:
             return str(key), summary
         case {"id": str() | int() as key, "summary": list() as texts} if all(type(t) is str for t in texts):
             return str(key), texts
-    raise CondsumError(f'{where}: expected JSON with "id" and "summary" (a string, or a list of strings).')
+    raise CondsumError(
+        f'{where}: expected JSON with "id" and "summary" (a string or a list of strings), one object a line.'
+    )
 
 
 def _references(files: Sequence[SummaryFile]) -> list[list[str]]:
@@ -150,9 +151,13 @@ def script_remark(references: Sequence[Sequence[str]]) -> str:
 
 
 def signatures(
-    metrics: Sequence[str], *, bertscore_model: str = BERTSCORE_MODEL, vectors: Path | None = None
+    metrics: Sequence[str],
+    references: Sequence[Path] = (),
+    *,
+    bertscore_model: str = BERTSCORE_MODEL,
+    vectors: Path | None = None,
 ) -> dict[str, str]:
-    """How each metric is computed. With `abs_aspect_diff` among them, they are described for aspects."""
+    """How each metric is computed. The reference files tell whether aspects are aligned first."""
     check_names(metrics)
-    scorer = Scorer(bertscore_model, vectors)
-    return {metric: scorer.signature(metric, aspects="abs_aspect_diff" in metrics) for metric in metrics}
+    aspects = "abs_aspect_diff" in metrics or any(read_summaries(path).has_aspects for path in references)
+    return {metric: Scorer(bertscore_model, vectors).signature(metric, aspects) for metric in metrics}

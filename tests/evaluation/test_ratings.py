@@ -51,6 +51,16 @@ def test_filled_sheets_are_kept_and_read_back(study, write_sheets):
     assert "30 items and 2 raters" in table.notes[0]
 
 
+def test_a_sheet_may_come_back_as_a_spreadsheet_saves_it(study, write_sheets):
+    file = write_sheets() / "rater-1.csv"
+    sheet = (
+        pd.read_csv(file).assign(aspect_quality=" 4 ").rename(columns={"aspect_quality": "Aspect quality"})
+    )
+    file.write_text(sheet.to_csv(sep=";", index=False) + ";" * 9 + "\n", encoding="utf-8-sig")
+
+    assert rating_tables(study.out)[0].cells["Aspect quality"][0] == "4.00 (0.00)"
+
+
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation import score_files
+from condsum_lib.evaluation import score_files, signatures
 
 
 @pytest.fixture
@@ -39,6 +39,17 @@ def test_jsonl_is_matched_by_id_and_lists_are_aligned(write):
 def test_items_may_have_different_numbers_of_references(write):
     references = [write("r1", "x\nb\n"), write("r2", "a\n\n")]
     assert score_files(write("p", "a\nb"), references, ["rouge1"]) == {"rouge1": 100}
+
+
+def test_jsonl_under_another_name_is_not_scored_as_prose(write, tmp_path):
+    renamed = write("p", {1: "cats"}).rename(tmp_path / "predictions.out")
+    assert score_files(renamed, [write("r", {1: "dogs"})], ["rouge1"]) == {"rouge1": 0}
+    assert score_files(renamed, [write("r", {1: "cats"})], ["rouge1"]) == {"rouge1": 100}
+
+
+def test_a_signature_says_whether_aspects_were_aligned(write):
+    assert "aligned" in signatures(["rouge1"], [write("r", {1: ["a", "b"]})])["rouge1"]
+    assert "aligned" not in signatures(["rouge1"], [write("r", {1: "a"})])["rouge1"]
 
 
 def test_only_line_ends_end_an_item(write):

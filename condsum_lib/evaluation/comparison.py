@@ -1,7 +1,7 @@
 """Which system won, and whether its lead is more than noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Comparison:
     board: Scoreboard
     dataset: Dataset
     resampling: Resampling
+    _tested: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def ranking(self) -> list[tuple[Standing, float]]:
@@ -37,6 +38,10 @@ class Comparison:
         place = {standing.system: place for place, (standing, _) in enumerate(self.ranking)}
         matched = matched_name(self.winner.system) if self.winner else None
         shown = [s for s in self.board.standings(self.dataset) if s.role != "matched" or s.system == matched]
+        if len(place) > 1:  # a grid's names are long
+            shown = [
+                replace(s, system="lead at the winner's length") if s.system == matched else s for s in shown
+            ]
         return sorted(shown, key=lambda standing: place.get(standing.system, len(place)))
 
     def interval(self, standing: Standing, metric: str) -> tuple[float, float]:
@@ -45,42 +50,47 @@ class Comparison:
         return self.resampling.interval(metric, standing.rows(metric), self.dataset.groups)
 
     def p_values(self, metric: str) -> dict[str, float]:
-        """Each system against the winner, with Holm's correction over the systems."""
-        if metric not in self._p_values:
-            winner = self.winner
-            rivals = [s for s in self.standings if s.has(metric) and winner and s.system != winner.system]
-            raw = {
-                s.system: self._p_value(winner, s, metric) for s in rivals if winner and winner.has(metric)
+        """Each system against the winner, with Holm's correction over the systems.
+
+        A difference must survive both other items and, where there are several, other seeds.
+        """
+        return _corrected({system: max(both) for system, both in self._tests(metric).items()})
+
+    def _tests(self, metric: str) -> dict[str, tuple[float, float]]:
+        """Each system's uncorrected p-values: over items, and over seeds."""
+        winner, groups = self.winner, self.dataset.groups
+        if winner is None or not winner.has(metric):
+            return {}
+        if metric not in self._tested:
+            self._tested[metric] = {
+                rival.system: (
+                    self.resampling.p_value(metric, winner.rows(metric), rival.rows(metric), groups),
+                    _seed_p_value(winner.values(metric), rival.values(metric)),
+                )
+                for rival in self.standings
+                if rival.has(metric) and rival.system != winner.system
             }
-            self._p_values[metric] = dict(zip(raw, holm(list(raw.values())), strict=True))
-        return self._p_values[metric]
+        return self._tested[metric]
 
-    @cached_property
-    def _p_values(self) -> dict[str, dict[str, float]]:
-        return {}
-
-    def _p_value(self, first: Standing, second: Standing, metric: str) -> float:
-        """A difference must survive both other items and, where there are several, other seeds."""
-        by_items = self.resampling.p_value(
-            metric, first.rows(metric), second.rows(metric), self.dataset.groups
-        )
-        return max(by_items, _seed_p_value(first.values(metric), second.values(metric)))
-
-    def verdict(self) -> str:
+    def verdict(self) -> list[str]:
         """The winner, then how it fares on test data against the runner-up and the strongest baseline."""
         metric, winner = self.dataset.headline, self.winner
         if winner is None:
-            return f"{self.dataset.label}: no trained system has a score, so there is no winner."
+            return [f"{self.dataset.label}: no trained system has a score, so there is no winner."]
         others = [s for s in self.standings if s.role in ("external", "untuned", "baseline", "matched")]
         strongest = sorted(others, key=lambda standing: -standing.mean(metric))[:1]
+        exposure, absent = winner.exposure(self.dataset), sum(len(s.absent) for s in self.standings)
         sentences = [
             f"{self.dataset.label}: {winner.system} {self._how_chosen()}.",
-            f"It scores {winner.mean(metric):.1f} {LABELS[metric]} on {len(self.dataset.ids):,} test items.",
+            f"It scores {winner.mean(metric):.1f} {LABELS[metric]} on {len(self.dataset.ids):,} test items"
+            + f", as a {exposure} system" * bool(exposure)
+            + ".",
             *(self._margin(winner, rival, "the runner-up") for rival, _ in self.ranking[1:2]),
             *(self._margin(winner, rival, "the strongest baseline") for rival in strongest),
             "It has one seed, so the noise of training is not measured." * (len(winner.results) == 1),
+            f"Runs without a score: {absent}. The last table says why." * bool(absent),
         ]
-        return " ".join(filter(None, sentences))
+        return list(filter(None, sentences))
 
     def _how_chosen(self) -> str:
         if len(self.ranking) == 1:
@@ -94,9 +104,16 @@ class Comparison:
     def _margin(self, winner: Standing, rival: Standing, title: str) -> str:
         metric = self.dataset.headline
         gap, p = winner.mean(metric) - rival.mean(metric), self.p_values(metric)[rival.system]
+        by_items = _corrected({system: both[0] for system, both in self._tests(metric).items()})
+        if p < self.resampling.alpha:
+            judgement = "beyond noise"
+        elif by_items[rival.system] < self.resampling.alpha:
+            judgement = "beyond the noise of the test items, but not yet of training: run more seeds"
+        else:
+            judgement = "within noise"
         return (
             f"It {'leads' if gap >= 0 else 'trails'} {title} ({rival.system}) by {abs(gap):.1f}, which is "
-            f"{'beyond' if p < self.resampling.alpha else 'within'} noise (corrected p = {p:.2g})."
+            f"{judgement} (corrected p = {p:.2g})."
         )
 
     def estimates(self, metric: str) -> pd.DataFrame:
@@ -110,15 +127,18 @@ class Comparison:
 
     def count_errors(self) -> pd.DataFrame:
         """MODABS's Figure 4: per system, the share of items (%) at each predicted minus reference count."""
-        shares = {
-            s.system: pd.Series([row[0] for r in s.results for row in r.rows["aspect_diff"]]).value_counts(
-                True
-            )
+        differences = {
+            s.system: pd.Series([row[0] for result in s.results for row in result.rows["aspect_diff"]])
             for s in self.standings
             if s.has("aspect_diff") and s.role != "bound" and s.system != "copy"
         }
+        shares = {system: values.value_counts(normalize=True) for system, values in differences.items()}
         frame = 100 * pd.DataFrame(shares).fillna(0).rename(index=int)
         return frame.reindex(range(frame.index.min(), frame.index.max() + 1), fill_value=0)
+
+
+def _corrected(p_values: dict[str, float]) -> dict[str, float]:
+    return dict(zip(p_values, holm(list(p_values.values())), strict=True))
 
 
 def _seed_p_value(first: Sequence[float], second: Sequence[float]) -> float:

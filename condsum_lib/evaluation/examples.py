@@ -31,6 +31,7 @@ class Example:
     condition: str
     source: Marked  # what the first system copied is marked
     columns: list[Column]
+    aspects: bool
 
 
 def side_by_side(board: Scoreboard, items: Items) -> dict[str, Result]:
@@ -46,9 +47,7 @@ def side_by_side(board: Scoreboard, items: Items) -> dict[str, Result]:
 def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[str, list[Example]]:
     """`count` items under each heading. The first system's headline score ranks them."""
     names = list(results)
-    scores = np.array(
-        [np.array(r.rows[r.dataset.headline])[:, 0] for r in results.values()]
-    )  # [system, item]
+    scores = np.array([r.rows[r.dataset.headline] for r in results.values()])[..., 0]  # [system, item]
     orders = {f"Worst for {names[0]}": scores[0], f"Best for {names[0]}": -scores[0]}
     if len(names) > 1:
         orders[f"Most different from {names[1]}"] = -np.abs(scores[0] - scores[1])
@@ -60,12 +59,16 @@ def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[
         columns = [
             Column(title, score, [copied_pieces(text, source) for text in column])
             for title, score, column in zip(
-                ["reference", *names], [None, *scores[:, row]], [references, *texts], strict=True
+                ["Reference", *names], [None, *scores[:, row]], [references, *texts], strict=True
             )
         ]
         shown = source[:_SOURCE_CHARACTERS] + " […]" * (len(source) > _SOURCE_CHARACTERS)
         return Example(
-            record["id"], record.get("condition", ""), copied_pieces(shown, " ".join(texts[0])), columns
+            record["id"],
+            record.get("condition", ""),
+            copied_pieces(shown, " ".join(texts[0])),
+            columns,
+            items.aspects,
         )
 
     return {

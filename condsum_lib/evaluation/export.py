@@ -10,6 +10,7 @@ import pandas as pd
 from condsum_lib.files import replacing
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_FIGURE = r"[\[+-]*\d|–|not |failed|missing|running|interrupted"  # a number, or why there is none
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|$&~!]|^[#+-](?= )")
 _LATEX = str.maketrans(
@@ -26,6 +27,10 @@ class Table:
     caption: str
     cells: pd.DataFrame  # text
     notes: Sequence[str] = ()
+
+    def holds_words(self, column: str) -> bool:
+        """Words stand to the left, and numbers to the right."""
+        return column == self.cells.columns[0] or not self.cells[column].str.match(_FIGURE).all()
 
     def _lines(self) -> list[list[str]]:
         return [list(self.cells.columns), *self.cells.to_numpy().tolist()]
@@ -45,7 +50,7 @@ class Table:
             return " ".join(text.split()).translate(_LATEX)
 
         header, *body = (" & ".join(map(escaped, line)) + r" \\" for line in self._lines())
-        columns = "l" + "r" * (len(self.cells.columns) - 1)
+        columns = "".join("l" if self.holds_words(column) else "r" for column in self.cells.columns)
         tabular = [
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",

@@ -1,6 +1,8 @@
 """The two papers' tables, from a study's runs. A table that the runs cannot fill is left out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,9 +14,11 @@ from condsum_lib.evaluation.published import Figures
 from condsum_lib.evaluation.scoreboard import Standing, measured
 from condsum_lib.evaluation.systems import untuned_name
 from condsum_lib.evaluation.tables import footnotes, number, score_cell, table_of
+from condsum_lib.files import digest
 
 _MTFT_METRICS = (*BLEU, "coco_rougeL", "meteor", "eacs", "vecs", "gms")
 _MODABS_METRICS = ("abs_aspect_diff", "bertscore", "rouge1", "rouge2", "rougeL")
+_MIXING_PARAMETERS = ("mixing", "temperature", "gamma", "weights", "target_task", "target_examples")
 _MTFT_NOTE = (
     "Published columns quote the MTFT paper (T5-base, BART-large, 22 tasks). They were not measured here."
 )
@@ -56,6 +60,26 @@ def _best_by(label: Callable[[Standing], str], standings: Sequence[Standing]) ->
     return {name: next(s for s in standings if label(s) == name) for name in map(label, standings)}
 
 
+def _largest_family(
+    label: Callable[[Standing], str], runs: Sequence[Standing], varied: Sequence[str]
+) -> list[Standing]:
+    """The systems that fill the most rows while differing in nothing but the `varied` parameters."""
+    families = defaultdict(list)
+    for standing in runs:
+        fixed = {k: v for k, v in _parameters(standing).items() if k not in (*varied, "seed", "run_name")}
+        families[digest(fixed)].append(standing)
+    return max(families.values(), key=lambda family: len(set(map(label, family))), default=[])
+
+
+def _contrast(
+    label: Callable[[Standing], str], runs: Sequence[Standing], varied: Sequence[str]
+) -> tuple[dict[str, Standing], list[Row]]:
+    """A system per row, alike in all else where possible; and the rows for which it was not possible."""
+    family = _largest_family(label, runs, varied)
+    best, alike = _best_by(label, [*family, *runs]), set(map(label, family))
+    return best, [row for row in best.items() if row[0] not in alike]
+
+
 def _beside_published(
     comparison: Comparison,
     name: str,
@@ -63,27 +87,34 @@ def _beside_published(
     rows: Sequence[Row],
     metrics: Sequence[str],
     figures: Figures,
+    digits: int = 2,
+    unlike: Sequence[Row] | None = None,
 ) -> Table:
+    """`digits` is the paper's. A table that varies one thing names the `unlike` rows, where more varies."""
     standings = [standing for _, standing in rows if standing]
     metrics = measured(standings, metrics) or metrics[:1]
 
     def line(label: str, standing: Standing | None) -> dict[str, str]:
-        cells = {"Row": label, "System": standing.system if standing else "not run"}
+        cells = {"System": label}
         for metric in metrics:
-            cells[LABELS[metric]] = score_cell(comparison, standing, metric, 2) if standing else number(None)
-            figure = figures.get(label, {}).get(metric)
-            cells[f"{LABELS[metric]} (published)"] = number(None) if figure is None else f"{figure:g}"
+            cells[LABELS[metric]] = (
+                score_cell(comparison, standing, metric, min(digits, 2)) if standing else "not run"
+            )
+            cells[f"{LABELS[metric]} (published)"] = number(figures.get(label, {}).get(metric), digits)
         return cells
 
     dataset = comparison.dataset
+    named = [
+        row for row in rows if row[1] and row[1].role in ("trained", "untuned") and row[0] != row[1].system
+    ]
     notes = [
+        *(f"{label} is {standing.system}." for label, standing in named if standing and unlike is None),
+        *(f"The row {label} also differs in other settings: {s.system}." for label, s in unlike or () if s),
         *footnotes(comparison, standings),
-        "Where several systems fit a row, validation data chose one.",
         (_MODABS_NOTE if dataset.aspects else _MTFT_NOTE) * bool(figures),
     ]
-    return table_of(
-        f"{name}_{dataset.name}", f"{title}: {dataset.label}", [line(*row) for row in rows], notes
-    )
+    caption = f"{title}: {dataset.label}, {len(dataset.ids):,} test items"
+    return table_of(f"{name}_{dataset.name}", caption, [line(*row) for row in rows], notes)
 
 
 def _context_rows(comparison: Comparison) -> list[Row]:
@@ -101,10 +132,19 @@ def _untuned(comparison: Comparison, trained: Standing) -> Standing | None:
     return next((standing for standing in comparison.standings if standing.system == name), None)
 
 
+def _with_exposure(comparison: Comparison, label: Callable[[Standing], str], standing: Standing) -> str:
+    """The paper's rows are zero-shot. Any other system gets a row of its own, with no published figure."""
+    exposure = standing.exposure(comparison.dataset)
+    return label(standing) + f" ({exposure})" * bool(exposure)
+
+
 def _fine_tuning(comparison: Comparison) -> Table:
     rows: list[Row] = []
-    for _, best in sorted(_best_by(lambda s: _parameters(s)["model"], _runs(comparison, "mtft")).items()):
-        rows += [(_family(best), _untuned(comparison, best)), (f"{_family(best)} +MTFT", best)]
+    runs = _runs(comparison, "mtft")
+    for model, best in sorted(_best_by(lambda s: _parameters(s)["model"], runs).items()):
+        tuned = [standing for standing in runs if _parameters(standing)["model"] == model]
+        label = partial(_with_exposure, comparison, lambda standing: f"{_family(standing)} +MTFT")
+        rows += [(_family(best), _untuned(comparison, best)), *sorted(_best_by(label, tuned).items())]
     figures = published.MTFT_1.get(comparison.dataset.name, {})
     title, rows = "MTFT Table 1, multi-task fine-tuning", rows + _context_rows(comparison)
     return _beside_published(comparison, "mtft_table1", title, rows, _MTFT_METRICS, figures)
@@ -115,18 +155,19 @@ def _mixing_rule(standing: Standing) -> str:
     rule = parameters["mixing"]
     if rule == "temperature":
         return f"{rule}, T = {parameters['temperature']:g}"
-    return f"{rule}, γ = {parameters['gamma']:g}" if rule.endswith("adaptive") else rule
+    return f"{rule}, γ = {parameters['gamma']:g}" if rule in ("adaptive", "self-adaptive") else rule
 
 
 def _mixing(comparison: Comparison) -> Iterator[Table]:
-    best = _best_by(_mixing_rule, _runs(comparison, "mtft"))
+    label = partial(_with_exposure, comparison, _mixing_rule)
+    best, unlike = _contrast(label, _runs(comparison, "mtft"), _MIXING_PARAMETERS)
     if len(best) > 1:
         order = list(published.MTFT_2["mediqa_ans"])
         rows = sorted(best.items(), key=lambda row: ([*order, row[0]].index(row[0]), row[0]))
         figures = published.MTFT_2.get(comparison.dataset.name, {})
         title, metrics = "MTFT Table 2, mixing rules", ("bleu4", "coco_rougeL")
         yield _beside_published(
-            comparison, "mtft_table2", title, [*rows, *_context_rows(comparison)], metrics, figures
+            comparison, "mtft_table2", title, [*rows, *_context_rows(comparison)], metrics, figures, 3, unlike
         )
 
 
@@ -140,7 +181,9 @@ def _seeds(comparisons: Sequence[Comparison]) -> Iterator[Table]:
                 line[dataset.label] = (
                     f"{standing.deviation('coco_rougeL'):.2f} ({len(standing.results)} seeds)"
                 )
-                figure = published.MTFT_3.get(_family(standing), {}).get(dataset.name)
+                figure = published.MTFT_3.get(_with_exposure(comparison, _family, standing), {}).get(
+                    dataset.name
+                )
                 line[f"{dataset.name} (published)"] = number(figure, 2)
     if lines:
         note = _MTFT_NOTE * any(comparison.dataset.name in published.MTFT_1 for comparison in comparisons)
@@ -155,19 +198,19 @@ def _tasks(standing: Standing) -> frozenset[str]:
 def _ablation(comparison: Comparison) -> Iterator[Table]:
     """The largest family of systems that differ only in their tasks, from the most tasks to none."""
 
-    def others(standing: Standing) -> dict[str, Any]:
-        return {k: v for k, v in _parameters(standing).items() if k not in ("tasks", "seed", "run_name")}
+    def tasks(standing: Standing) -> str:
+        return str(sorted(_tasks(standing)))
 
     runs = [standing for standing in _runs(comparison, "mtft") if _tasks(standing)]
-    families = [
-        _best_by(lambda s: str(sorted(_tasks(s))), [s for s in runs if others(s) == others(r)]) for r in runs
-    ]
-    family = sorted(max(families, key=len, default={}).values(), key=lambda s: (-len(_tasks(s)), s.system))
+    best = _best_by(tasks, _largest_family(tasks, runs, ["tasks"]))
+    family = sorted(best.values(), key=lambda standing: (-len(_tasks(standing)), standing.system))
     if len(family) < 2:
         return
     family += filter(None, [_untuned(comparison, family[0])])
     dataset, metric, full = comparison.dataset, "coco_rougeL", family[0]
     quoted = {task: row[dataset.name] for task, row in published.MTFT_4.items() if dataset.name in row}
+    if any(standing.exposure(dataset) for standing in family):
+        quoted = {}
     quoted_steps = {task: quoted[task] - quoted[above] for above, task in pairwise(quoted)}
     nested = all(_tasks(below) < _tasks(above) for above, below in pairwise(family))
     lines = []
@@ -184,6 +227,7 @@ def _ablation(comparison: Comparison) -> Iterator[Table]:
             "Δ (published)": number(quoted_steps.get(removed), 2, "+"),
         })  # fmt: skip
     notes = [
+        f"All tasks is {full.system}.",
         "Δ is from the row above.",
         "Removals add up from row to row."
         if nested
@@ -209,7 +253,7 @@ def _systems(comparison: Comparison) -> Table:
     figures, ours = published.MODABS_1.get(comparison.dataset.name, {}), _kinds(comparison)
     rows = [(kind, ours.get(kind)) for kind in dict.fromkeys([*figures, *ours])]
     return _beside_published(
-        comparison, "modabs_table1", "MODABS Table 1, systems", rows, _MODABS_METRICS, figures
+        comparison, "modabs_table1", "MODABS Table 1, systems", rows, _MODABS_METRICS, figures, digits=1
     )
 
 
@@ -221,7 +265,7 @@ def _counts(comparisons: Sequence[Comparison]) -> Iterator[Table]:
         ours = {kind: s for kind, s in _kinds(comparison).items() if s.role != "bound" and kind != "copy"}
         quoted = {kind: row[dataset.name] for kind, row in published.MODABS_2.items() if dataset.name in row}
         for kind in dict.fromkeys([*quoted, *ours]):
-            line = lines.setdefault(kind, {"Row": kind})
+            line = lines.setdefault(kind, {"System": kind})
             line[dataset.label] = (
                 score_cell(comparison, ours[kind], "abs_aspect_diff") if kind in ours else "not run"
             )
@@ -239,9 +283,9 @@ def _objective(standing: Standing) -> str:
 
 
 def _loss_terms(comparison: Comparison) -> Iterator[Table]:
-    best = _best_by(_objective, _runs(comparison, "modabs"))
+    best, unlike = _contrast(_objective, _runs(comparison, "modabs"), ["count_weight", "divergence_weight"])
     if len(best) > 1:
         rows = [(name, best[name]) for name in ("Summaries only", "+Asp", "+KLD", "All") if name in best]
         figures = published.MODABS_4.get(comparison.dataset.name, {})
         title = "MODABS Table 4, loss terms"
-        yield _beside_published(comparison, "modabs_table4", title, rows, _MODABS_METRICS, figures)
+        yield _beside_published(comparison, "modabs_table4", title, rows, _MODABS_METRICS, figures, 2, unlike)

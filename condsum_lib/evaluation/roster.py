@@ -1,6 +1,7 @@
 """The runs that a comparison should show: those on disk, and those that the study planned but never began."""
 
 import json
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -9,6 +10,8 @@ from condsum_lib.config import NOTEBOOKS
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Manifest, Run, find_runs, system_names
+
+_NAMING_DATA = ("tasks", "dataset", "target_task")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,19 +30,19 @@ def roster(out_dir: Path, pattern: str) -> list[Entry]:
     entries = [Entry(run.manifest, run.manifest.status, run) for run in find_runs(out_dir, pattern)]
     on_disk = [run.manifest for run in find_runs(out_dir)]
     for stage, planned in _planned(out_dir):
-        parameters, failed = planned.result_parameters(), stage["status"] == "failed"
-        if failed:  # a run whose process died still says that it is running
-            entries = [
-                _failed(e, stage["error"]) if e.manifest.parameters == parameters else e for e in entries
-            ]
-        if pattern == "*" and all(manifest.parameters != parameters for manifest in on_disk):
-            manifest = Manifest(
-                kind=planned.kind, parameters=parameters, data=_likely_data(planned, on_disk), provenance={}
-            )
-            entry = Entry(manifest, "missing")
-            entries.append(_failed(entry, stage["error"]) if failed else entry)
+        if pattern == "*" and not any(_follows(manifest, planned) for manifest in on_disk):
+            entries.append(Entry(_likely_manifest(planned, on_disk), "missing"))
+        if stage["status"] == "failed":  # a run whose process died still says that it is running
+            entries = [_failed(e, stage["error"]) if _follows(e.manifest, planned) else e for e in entries]
     names = system_names(cast(list[Run], entries))  # it reads only their manifests
     return [replace(entry, system=name) for entry, name in zip(entries, names.values(), strict=True)]
+
+
+def _follows(manifest: Manifest, planned: TrainingParameters, ignored: Container[str] = ()) -> bool:
+    """Whether a run has the planned parameters. An older release may have recorded fewer."""
+    wanted = planned.model_dump(mode="json")
+    shared = (key for key in wanted if key in manifest.parameters and key not in ignored)
+    return manifest.kind == planned.kind and all(manifest.parameters[key] == wanted[key] for key in shared)
 
 
 def _failed(entry: Entry, error: str | None) -> Entry:
@@ -64,11 +67,16 @@ def _planned(out_dir: Path) -> list[tuple[dict[str, Any], TrainingParameters]]:
     ]
 
 
-def _likely_data(planned: TrainingParameters, manifests: list[Manifest]) -> dict[str, str]:
-    """A missing run has no data hashes. It would have had those of a run that asked for the same data."""
-    parameters = planned.result_parameters()
+def _likely_manifest(planned: TrainingParameters, manifests: list[Manifest]) -> Manifest:
+    """What a missing run would have recorded, so that it gets the name of its other seeds."""
     for manifest in manifests:
-        same_data = all(manifest.parameters.get(key) == parameters.get(key) for key in ("tasks", "dataset"))
+        if _follows(manifest, planned, ignored=["seed"]):
+            parameters = manifest.parameters | {"seed": planned.seed}
+            return manifest.model_copy(update={"parameters": parameters, "result": {}, "error": None})
+    parameters = planned.result_parameters()
+    data = dict.fromkeys(filter(None, parameters.get("tasks") or [parameters.get("dataset")]), "")
+    for manifest in manifests:
+        same_data = all(manifest.parameters.get(key) == parameters.get(key) for key in _NAMING_DATA)
         if manifest.kind == planned.kind and same_data:
-            return manifest.data
-    return dict.fromkeys(filter(None, parameters.get("tasks") or [parameters.get("dataset")]), "")
+            data = manifest.data
+    return Manifest(kind=planned.kind, parameters=parameters, data=data, provenance={})

@@ -28,6 +28,14 @@ class Standing:
     seeds: list[int | None] = field(default_factory=list)
     absent: dict[int, str] = field(default_factory=dict)  # why, by seed
 
+    def exposure(self, dataset: Dataset) -> str:
+        """Why an MTFT system's score is not zero-shot: "few-shot", "supervised", or "" if it is."""
+        if not self.manifest or self.manifest.kind != "mtft":
+            return ""
+        if self.manifest.parameters.get("target_task"):
+            return "few-shot"
+        return "supervised" * (dataset.name in self.manifest.data)
+
     def has(self, metric: str) -> bool:
         return bool(self.results) and all(metric in result.rows for result in self.results)
 

@@ -1,5 +1,6 @@
 """The tables of any study: every system beside its baselines, how they were scored, and the runs' states."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -25,7 +26,7 @@ def score_cell(comparison: Comparison, standing: Standing, metric: str, digits: 
     digits = 2 if metric == "abs_aspect_diff" else digits
     spread = f" ± {standing.deviation(metric):.{digits}f}" if len(standing.values(metric)) > 1 else ""
     differs = comparison.p_values(metric).get(standing.system, 1) < comparison.resampling.alpha
-    return number(standing.mean(metric), digits) + spread + "*" * differs
+    return number(standing.mean(metric), digits) + "*" * differs + spread
 
 
 def table_of(name: str, caption: str, lines: Sequence[Mapping[str, str]], notes: Sequence[str]) -> Table:
@@ -39,11 +40,12 @@ def table_of(name: str, caption: str, lines: Sequence[Mapping[str, str]], notes:
 def footnotes(comparison: Comparison, standings: Sequence[Standing]) -> list[str]:
     """What the marks mean, which seeds are absent, and the dataset's own caveat."""
     dataset, winner = comparison.dataset, comparison.winner
-    absent = [f"{s.system}, seed {seed}: {why}" for s in standings for seed, why in s.absent.items()]
+    partial = [s for s in standings if s.results]  # the others' cells say why they have no score
+    absent = [f"{s.system}, seed {seed} ({why})" for s in partial for seed, why in s.absent.items()]
     return [
-        f"* differs from {winner.system} (corrected p < {comparison.resampling.alpha:g})." if winner else "",
+        f"* differs (corrected p < {comparison.resampling.alpha:g}) from {winner.system}." if winner else "",
         "± is the s.d. over seeds." * any(len(standing.results) > 1 for standing in standings),
-        f"Without a score: {'; '.join(absent)}." * bool(absent),
+        f"Left out of the means: {'; '.join(absent)}." * bool(absent),
         f"{dataset.name}: {dataset.note.rstrip('.')}." * bool(dataset.note),
     ]
 
@@ -62,16 +64,17 @@ def leaderboard(comparison: Comparison) -> Table:
         cells = {"System": standing.system, LABELS[headline]: score_cell(comparison, standing, headline)}
         if not standing.results:
             return cells
-        empty = standing.mean("empty") * len(dataset.ids)
+        empty, gain = standing.mean("empty") * len(dataset.ids), standing.mean("condition_gain")
         return cells | {
             f"{level} interval": interval(standing, headline),
             **{LABELS[m]: score_cell(comparison, standing, m) for m in measured(standings, _COLUMNS)},
             "Words": number(standing.mean("words"), 0),
             "Copied %": number(standing.mean("copied"), 0),
-            "Empty": f"{empty:.4g}",
-            "Condition gain": number(standing.mean("condition_gain")),
-            "Gain's interval": interval(standing, "condition_gain"),
-            "Validation": number(validation.get(standing.system)),
+            "Empty": f"{round(empty, 1):g}" if any(s.mean("empty") > 0 for s in standings) else BLANK,
+            "Condition gain": f"{number(gain)} {interval(standing, 'condition_gain')}".removesuffix(
+                f" {BLANK}"
+            ),
+            "Validation": number(validation.get(standing.system) if len(validation) > 1 else None),
         }
 
     caption = f"{dataset.label}: {len(dataset.ids):,} test items"
@@ -110,6 +113,9 @@ def run_table(board: Scoreboard, include_text: bool = True) -> Table:
             "Folder": entry.run.path.name if entry.run else BLANK,
             "Error": (include_text and (entry.manifest.error or "")[:300]) or BLANK,
         }
-        for entry in sorted(board.entries, key=lambda entry: (entry.system, entry.seed))
+        for entry in sorted(board.entries, key=lambda e: (e.status == "finished", e.system, e.seed))
     ]
-    return table_of("runs", "Runs", lines, [])
+    counts = Counter(entry.status for entry in board.entries).most_common()
+    return table_of(
+        "runs", f"Runs: {', '.join(f'{n} {status}' for status, n in counts) or 'none'}", lines, []
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import zip_longest
 
 from IPython.display import HTML
 
@@ -9,8 +10,12 @@ from condsum_lib.evaluation.examples import Column, Example, Marked
 
 __all__ = ["example_browser"]
 
-_CARD = "border:1px solid #d0d7de;border-radius:6px;padding:8px 12px;margin:8px 0;overflow-wrap:anywhere"
-_GRID = "display:grid;grid-template-columns:repeat(auto-fit,minmax(150px,1fr));gap:14px;margin:8px 0"
+_CARD = (
+    "border:1px solid #d0d7de;border-radius:6px;padding:8px 12px;margin:8px 0;font-size:13px;"
+    "overflow-wrap:anywhere"
+)
+_GRID = "width:100%;table-layout:fixed;margin-top:6px;font-size:inherit"
+_CELL = "text-align:left;vertical-align:top;white-space:normal;padding:4px 12px 4px 0"
 _MARK = "background:#fff0b3;color:#24292f"
 
 
@@ -31,22 +36,27 @@ def _fold(heading: str, body: str, is_open: bool = False) -> str:
 
 
 def _card(example: Example) -> str:
+    """Aspects get a line each, so that a prediction stands beside the reference that it was paired with."""
     heading = f"<code>{escape(example.id)}</code> <strong>{escape(example.condition)}</strong>"
-    columns = f'<div style="{_GRID}">{"".join(map(_column, example.columns))}</div>'
-    source = _fold("Source", f"<div>{_marked(example.source)}</div>")
-    return f'<div style="{_CARD};font-size:0.9em">{heading}{columns}{source}</div>'
-
-
-def _column(column: Column) -> str:
-    score = "" if column.score is None else f" ({column.score:.1f})"
-    texts = [_marked(text) or "<em>(none)</em>" for text in column.texts]
-    numbered = "".join(f"<li>{text}</li>" for text in texts)
-    body = (
-        f"<div>{texts[0]}</div>"
-        if len(texts) == 1
-        else f'<ol style="margin:0;padding-left:1.6em">{numbered}</ol>'
+    references, columns = "", example.columns
+    if not example.aspects:
+        references = "".join(f"<div><strong>Reference</strong> {_marked(t)}</div>" for t in columns[0].texts)
+        columns = columns[1:]
+    head = "".join(f'<th style="{_CELL}">{_title(column)}</th>' for column in columns)
+    lines = (
+        "".join(f'<td style="{_CELL}">{_marked(text or []) or "–"}</td>' for text in texts)
+        for texts in zip_longest(*(column.texts for column in columns))
     )
-    return f"<div><strong>{escape(column.title)}</strong>{score}{body}</div>"
+    grid = f'<table style="{_GRID}"><thead><tr>{head}</tr></thead><tr>{"</tr><tr>".join(lines)}</tr></table>'
+    source = _fold("Source", f"<div>{_marked(example.source)}</div>")
+    return (
+        f'<div style="{_CARD}">{heading}<div style="max-height:9em;overflow-y:auto">{references}</div>'
+        f'<div style="max-height:26em;overflow-y:auto">{grid}</div>{source}</div>'
+    )
+
+
+def _title(column: Column) -> str:
+    return escape(column.title) + ("" if column.score is None else f" ({column.score:.1f})")
 
 
 def _marked(text: Marked) -> str:

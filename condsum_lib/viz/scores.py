@@ -1,7 +1,9 @@
 """Scores with their intervals, aspect counts, and result tables."""
 
 import html
+import re
 import textwrap
+from functools import partial
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -13,52 +15,76 @@ from condsum_lib.evaluation.metrics import LABELS
 from condsum_lib.viz.tables import note
 from condsum_lib.viz.theme import MUTED, PALETTE, colours, plain, styled
 
-__all__ = ["count_error_figure", "gain_figure", "result_table", "score_figure"]
+__all__ = ["count_error_figure", "gain_figure", "result_table", "score_figure", "verdict_card"]
 
 _ROLES = {
     "trained": ("trained", PALETTE[0]),
     "external": ("from a file", PALETTE[2]),
     "untuned": ("untuned", PALETTE[1]),
     "baseline": ("baseline", MUTED),
-    "bound": ("reads the references", "#d5dade"),
+    "bound": ("reads the references", "#24292f"),
 }
-_PROSE_LENGTH = 24  # a column with a longer cell holds words, not numbers
+_NO_MATH = "tex2jax_ignore mathjax_ignore"
+_ASIDE = re.compile(r" (?=[±\[(])")  # where a spread, an interval or "(published)" starts
+_LONGEST_OPEN_TABLE = 12
 
 
-def result_table(table: Table) -> HTML:
-    """A table with its caption and notes. Words stand to the left and may wrap; numbers do neither."""
-    styles = [
-        "text-align:left;white-space:normal;min-width:9em"
-        if place == 0 or name == "System" or table.cells[name].str.len().max() > _PROSE_LENGTH
-        else "text-align:right;white-space:nowrap"
-        for place, name in enumerate(table.cells.columns)
-    ]
-
-    def line(tag: str, cells: list[str], extra: str = "") -> str:
-        pairs = zip(styles, cells, strict=True)
-        return "".join(
-            ["<tr>", *(f'<{tag} style="{s}{extra}">{html.escape(c)}</{tag}>' for s, c in pairs), "</tr>"]
-        )
-
-    head = line("th", list(table.cells.columns), ";white-space:normal")
-    body = "".join(line("td", cells) for cells in table.cells.to_numpy().tolist())
+def verdict_card(comparison: Comparison) -> HTML:
+    """The winner in bold, and beneath it what its lead is worth."""
+    first, *others = map(html.escape, comparison.verdict())
+    points = "".join(f"<li>{sentence}</li>" for sentence in others)
     return HTML(
-        f'<div class="condsum-table tex2jax_ignore mathjax_ignore"><p><strong>{html.escape(table.caption)}'
-        f"</strong></p><table><thead>{head}</thead><tbody>{body}</tbody></table></div>"
-        + (str(note(" ".join(table.notes)).data) if table.notes else "")
+        f'<div class="{_NO_MATH}" style="border-left:4px solid {PALETTE[0]};padding:2px 0 2px 16px">'
+        f'<strong>{first}</strong><ul style="margin:4px 0 0;padding-left:1.2em">{points}</ul></div>'
     )
+
+
+def result_table(table: Table, foldable: bool = False) -> HTML:
+    """A table with its caption and notes. A foldable one starts folded if it is long."""
+
+    def cell(tag: str, column: str, text: str) -> str:
+        style = "padding:.3em .5em;" + "color:#626c77;font-style:italic;" * column.endswith("(published)")
+        if table.holds_words(column):
+            width = min(17, table.cells[column].str.len().max() * 0.62)
+            return (
+                f'<{tag} style="{style}text-align:left;min-width:{width:.0f}em">{html.escape(text)}</{tag}>'
+            )
+        value, *aside = _ASIDE.split(text, maxsplit=1)
+        pieces = map(_unbroken, value.split(" ") if tag == "th" else [value])
+        small = "".join(f' <small style="color:#626c77">{_unbroken(piece)}</small>' for piece in aside)
+        return f'<{tag} style="{style}text-align:right">{" ".join(pieces)}{small}</{tag}>'
+
+    def line(tag: str, texts: list[str]) -> str:
+        return f"<tr>{''.join(map(partial(cell, tag), table.cells.columns, texts))}</tr>"
+
+    head = line("th", list(table.cells.columns))
+    body = "".join(line("td", texts) for texts in table.cells.to_numpy().tolist())
+    grid = f'<table style="font-size:13px"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    caption = f"<strong>{html.escape(table.caption)}</strong>"
+    if foldable and len(table.cells) > _LONGEST_OPEN_TABLE:
+        content = f'<details><summary style="cursor:pointer">{caption}</summary>{grid}</details>'
+    else:
+        content = f"<p>{caption}</p>{grid}"
+    notes = str(note(" ".join(table.notes)).data) if table.notes else ""
+    return HTML(f'<div class="condsum-table {_NO_MATH}">{content}</div>{notes}')
+
+
+def _unbroken(text: str) -> str:
+    return f'<span style="white-space:nowrap">{html.escape(text)}</span>'
 
 
 def score_figure(comparison: Comparison) -> go.Figure:
     """Each system's headline score, with its bootstrap interval."""
     dataset = comparison.dataset
-    return _bars(comparison.estimates(dataset.headline), dataset.label, LABELS[dataset.headline])
+    return _dots(
+        comparison.estimates(dataset.headline), f"Scores on {dataset.label}", LABELS[dataset.headline]
+    )
 
 
 def gain_figure(comparison: Comparison) -> go.Figure | None:
     """What each system earns by reading the condition. None where items have no conditions to swap."""
     gains, title = comparison.estimates("condition_gain"), f"Condition gain on {comparison.dataset.label}"
-    return None if gains.empty else _bars(gains, title, "ROUGE-1 with the right condition minus with another")
+    return None if gains.empty else _dots(gains, title, "ROUGE-L, right condition minus another")
 
 
 def count_error_figure(comparison: Comparison) -> go.Figure:
@@ -76,28 +102,24 @@ def _label(system: str) -> str:
     return "<br>".join(map(plain, textwrap.wrap(system, 48, max_lines=2, placeholder=" …")))
 
 
-def _bars(estimates: pd.DataFrame, title: str, axis: str) -> go.Figure:
+def _dots(estimates: pd.DataFrame, title: str, axis: str) -> go.Figure:
     figure = go.Figure()
     for role, rows in estimates.replace({"role": {"matched": "baseline"}}).groupby("role", sort=False):
         name, colour = _ROLES[str(role)]
         above, below = (rows.high - rows.value).round(2).tolist(), (rows.value - rows.low).round(2).tolist()
-        figure.add_bar(
+        figure.add_scatter(
             x=rows.value.round(2).tolist(),
             y=rows.index.tolist(),
-            orientation="h",
+            mode="markers",
             name=name,
-            marker_color=colour,
-            error_x={"array": above, "arrayminus": below, "thickness": 1.2, "width": 3, "color": "#24292f"},
+            marker={"color": colour, "size": 10, "symbol": "diamond-open" if role == "bound" else "circle"},
+            error_x={"array": above, "arrayminus": below, "thickness": 1.5, "width": 3, "color": colour},
             hovertext=rows.system.map(plain).tolist(),
             hovertemplate="%{hovertext}: %{x}<extra></extra>",
         )
     labels = estimates.system.map(_label).tolist()
-    figure.update_yaxes(
-        tickvals=estimates.index.tolist(), ticktext=labels, autorange="reversed", ticklabelstandoff=6
-    )
-    figure.update_yaxes(showgrid=False, zeroline=False).update_xaxes(title=axis).update_layout(
-        barmode="overlay"
-    )
-    return styled(
-        figure, title, height=130 + (38 if any("<br>" in label for label in labels) else 26) * len(labels)
-    )
+    figure.update_yaxes(tickvals=estimates.index.tolist(), ticktext=labels, ticklabelstandoff=6)
+    figure.update_yaxes(range=[len(labels) - 0.5, -0.5], zeroline=False)
+    figure.update_xaxes(title=axis, rangemode="tozero")
+    row_height = 36 if any("<br>" in label for label in labels) else 24
+    return styled(figure, title, height=120 + row_height * len(labels))

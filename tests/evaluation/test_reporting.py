@@ -27,10 +27,14 @@ def by_name(tables):
     return {table.name: table.cells.set_index(table.cells.columns[0]) for table in tables}
 
 
+def verdict_of(comparison):
+    return " ".join(comparison.verdict())
+
+
 def test_validation_data_chooses_the_winner_even_if_it_loses_on_test(study):
     study.add_run(gamma=1, validation=1.0, test=0.3), study.add_run(gamma=4, validation=0.3, test=1.0)
     study.evaluate()
-    verdict = study.comparisons()[0].verdict()
+    verdict = verdict_of(study.comparisons()[0])
 
     assert "mtft gamma=1.0 wins among 2" in verdict
     assert "trails the runner-up (mtft gamma=4.0)" in verdict
@@ -51,6 +55,7 @@ def test_a_lead_that_seeds_could_explain_is_within_noise(study):
 
     assert comparison.resampling.p_value("coco_rougeL", *rows, comparison.dataset.groups) < 0.01
     assert comparison.p_values("coco_rougeL")[rival.system] > 0.05
+    assert "beyond the noise of the test items, but not yet of training" in comparison.verdict()[2]
     values = study.scores().value["demo_questions", winner.system, "coco_rougeL"]
     cell = leaderboard(comparison).cells["COCO ROUGE-L"][0]
     assert cell == f"{values.mean():.1f} ± {values.std():.1f}"
@@ -62,8 +67,8 @@ def test_a_dataset_without_validation_items_borrows_the_training_tasks(study):
     study.add_run(gamma=1, validation=0), study.add_run(gamma=4, test=0)
     study.evaluate()
 
-    assert (
-        "gamma=4.0 wins among 2 trained systems, chosen on the training" in study.comparisons()[0].verdict()
+    assert "gamma=4.0 wins among 2 trained systems, chosen on the training" in verdict_of(
+        study.comparisons()[0]
     )
 
 
@@ -92,7 +97,7 @@ def test_failed_unfinished_and_missing_runs_show_as_such(study):
         "failed",
     ]
     assert leaderboard(aspects).cells.iloc[0].tolist()[:2] == ["modabs", "missing"]
-    assert "no winner" in aspects.verdict()
+    assert "no winner" in verdict_of(aspects)
     assert "missing" in by_name(mtft_tables(comparisons))["mtft_table2_demo_questions"]["BLEU-4"].tolist()
     assert "missing" in by_name(modabs_tables(comparisons))["modabs_table2"].iloc[0].tolist()
     assert "a quoted text" in run_table(questions.board).markdown()
@@ -137,19 +142,59 @@ def test_mtft_tables_stand_beside_the_published_figures(study, monkeypatch):
     assert fourth["Δ"][1:].astype(float).tolist() == pytest.approx(np.diff(scores), abs=0.011)
 
 
+def test_only_zero_shot_systems_stand_beside_the_published_figures(study, monkeypatch):
+    for figures in (published.MTFT_1, published.MTFT_2):
+        monkeypatch.setitem(figures, "demo_questions", figures["mediqa_ans"])
+    study.add_run(target_task="demo_questions"), study.add_run(test=0.5, validation=0.5)
+    study.evaluate()
+    comparisons = study.comparisons()
+    tables = by_name(mtft_tables(comparisons))
+    first, second = (tables[f"mtft_table{n}_demo_questions"] for n in (1, 2))
+    columns = ["COCO ROUGE-L", "COCO ROUGE-L (published)"]
+
+    assert first.loc["T5 +MTFT (few-shot)", columns].tolist() == ["100.00", "–"]
+    assert first.loc["T5 +MTFT", columns[1]] == "40.21"
+    assert second.loc["self-adaptive, γ = 2 (few-shot)", columns].tolist() == ["100.00", "–"]
+    assert "as a few-shot system" in verdict_of(comparisons[0])
+
+
+def test_mixing_rules_are_compared_on_runs_that_are_otherwise_alike(study):
+    study.add_run(mixing="uniform", test=0, validation=0.5), study.add_run(mixing="progress", validation=0.5)
+    study.add_run(mixing="uniform", epochs=9), study.add_run(mixing="rule.py:Mine", epochs=7)
+    study.evaluate()
+    [table] = [t for t in mtft_tables(study.comparisons()) if t.name == "mtft_table2_demo_questions"]
+    scores = table.cells.set_index("System")["COCO ROUGE-L"].str.rstrip("*").astype(float)
+
+    assert scores["uniform"] < 50 < scores["rule.py:Mine"]  # not the longer training's 100
+    assert [note.split()[2] for note in table.notes if "other settings" in note] == ["rule.py:Mine"]
+
+
 def test_modabs_tables_and_count_errors(study):
     study.add_run("modabs"), study.add_run("modabs", count_weight=0, test=0, validation=0)
     study.evaluate()
     comparisons = study.comparisons()
     tables, shares = by_name(modabs_tables(comparisons)), comparisons[1].count_errors()
 
-    assert tables["modabs_table1_demo_aspects"].loc["modabs", "ROUGE-1"] == "100.00"
+    assert tables["modabs_table1_demo_aspects"].loc["modabs", "ROUGE-1"] == "100.0"
     assert tables["modabs_table4_demo_aspects"]["ROUGE-1"].to_dict() == {"+KLD": "0.00*", "All": "100.00"}
     assert shares.loc[0, "modabs count_weight=0.5"] == 100
     assert (
         shares.loc[-3:-1, "modabs count_weight=0.0"].sum() == 100
     )  # it writes one summary; there are 2 to 4
     assert len(count_error_figure(comparisons[1]).data) == len(shares.columns)
+
+
+def test_a_missing_seed_belongs_to_the_system_of_its_other_seeds(study):
+    run = study.add_run(mixing="Mine")
+    run.manifest_file.write_text(run.manifest.model_copy(update={"inputs": {"mixer": "0"}}).model_dump_json())
+    stages = [
+        {"notebook": "03_train_mtft", "parameters": {"mixing": "Mine", "seed": seed}, "status": "pending"}
+        for seed in (0, 1)
+    ]
+    (study.out / "plan.json").write_text(json.dumps({"stages": stages}))
+    study.evaluate()
+
+    assert "mtft, seed 1 (missing)" in " ".join(leaderboard(study.comparisons()[0]).notes)
 
 
 def test_runs_of_another_study_bring_their_baselines(study, tmp_path):

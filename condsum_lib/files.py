@@ -59,6 +59,15 @@ def write_json(target: Path, value: object) -> None:
         draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
+def folder_digest(folder: Path) -> str:
+    """A hash of the names and contents of the files directly in a folder."""
+    hashes = {}
+    for file in filter(Path.is_file, folder.glob("[!.]*")):
+        with file.open("rb") as content:
+            hashes[file.name] = hashlib.file_digest(content, "sha256").hexdigest()
+    return digest(hashes)
+
+
 def digest(value: object) -> str:
     """A hash of a JSON value that does not depend on the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -8,6 +8,9 @@ from condsum_lib.errors import CondsumError
 
 __all__ = ["adaptive_rates", "fixed_rates", "proportional_rates", "self_adaptive_rates", "temperature_rates"]
 
+_FLOOR = 0.1
+_FULL_SOURCE_GAIN = 0.1
+
 
 def proportional_rates(sizes: Mapping[str, int], cap: float = 2**14) -> dict[str, float]:
     """Each task's share of the examples, counting at most `cap` for any task (equation 1).
@@ -70,15 +73,48 @@ def self_adaptive_rates(
     >>> self_adaptive_rates({"easy": 1.0, "hard": 5.0}, {"easy": 1.0, "hard": 0.5}, gamma=1)
     {'easy': 0.2, 'hard': 0.8}
     """
+    return adaptive_rates(blended_losses(losses, exploration), gamma)
+
+
+def blended_losses(losses: Mapping[str, float], exploration: Mapping[str, float]) -> dict[str, float]:
     _check("loss", losses)
     _check("exploration ratio", exploration)
     if unknown := losses.keys() - exploration.keys():
         raise CondsumError(f"Task {min(unknown)!r} has a loss but no exploration ratio.")
     mean = fmean(losses.values())
     trust = {task: min(seen, 1) for task, seen in exploration.items()}
-    return adaptive_rates(
-        {task: e * losses.get(task, mean) + (1 - e) * mean for task, e in trust.items()}, gamma
-    )
+    return {task: e * losses.get(task, mean) + (1 - e) * mean for task, e in trust.items()}
+
+
+def progress_rates(falls: Mapping[str, float], source_gains: Mapping[str, float]) -> dict[str, float]:
+    """Rates that follow each task's recent fall in validation loss, where the source accounts for it.
+
+    Rates in proportion to the falls would make a batch of any task equally useful. Falls are noisy, so half
+    of the weight ignores them. A model also makes progress on wrong targets, by learning their style; so a
+    task counts in full only once the right source saves a tenth of its loss.
+
+    >>> rates = progress_rates({"new": 0.3, "done": 0.0, "wrong": 0.3}, {"new": 0.4, "done": 0.9, "wrong": 0})
+    >>> [round(rate, 2) for rate in rates.values()]
+    [0.68, 0.29, 0.03]
+    """
+    shares = _normalised({task: max(fall, 0) for task, fall in falls.items()}, 1)
+    trust = {task: min(max(gain / _FULL_SOURCE_GAIN, 0), 1) for task, gain in source_gains.items()}
+    return _with_floor({task: trust[task] * (share + 1 / len(falls)) for task, share in shares.items()})
+
+
+def aligned_rates(alignments: Mapping[str, float]) -> dict[str, float]:
+    """Rates in proportion to how well each task's gradient agrees with a target task's.
+
+    >>> [round(rate, 2) for rate in aligned_rates({"near": 0.3, "far": 0.1, "opposed": -0.2}).values()]
+    [0.71, 0.26, 0.03]
+    """
+    return _with_floor({task: max(cosine, 0) for task, cosine in alignments.items()})
+
+
+def _with_floor(weights: Mapping[str, float]) -> dict[str, float]:
+    """Every task keeps a little of its uniform share, so that it can still prove useful."""
+    rates = _normalised(weights, 1)
+    return {task: (1 - _FLOOR) * rate + _FLOOR / len(rates) for task, rate in rates.items()}
 
 
 def _normalised(values: Mapping[str, float], power: float) -> dict[str, float]:

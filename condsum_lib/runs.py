@@ -1,6 +1,7 @@
 """Run folders: `manifest.json`, `history.jsonl`, `checkpoint/`, `model/` and `eval/`."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,9 +15,8 @@ from pydantic import BaseModel
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import digest, write_json
-from condsum_lib.provenance import provenance
 
-__all__ = ["Manifest", "Run", "find_runs", "run_for"]
+__all__ = ["Manifest", "Run", "find_runs"]
 
 FORMAT_VERSION = 1
 
@@ -29,7 +29,9 @@ class Manifest(BaseModel):
     status: Literal["running", "interrupted", "failed", "finished"] = "running"
     parameters: dict[str, Any]  # those that affect the result
     data: dict[str, str]  # a content hash per training task
+    inputs: dict[str, str] = {}  # and one for a local "model", a user's "mixer" and a "target" task
     provenance: dict[str, Any]
+    precision: str | None = None  # what "auto" came to
     result: dict[str, float] = {}  # steps, best_step, validation_loss, seconds
     error: str | None = None
 
@@ -90,14 +92,11 @@ class Run:
             yield
 
     @contextmanager
-    def recording(self, params: TrainingParameters, data: Mapping[str, str]) -> Iterator[dict[str, float]]:
-        """Keep the manifest's status true around a training. Put the result into the yielded dict."""
-        manifest = Manifest(
-            kind=params.kind, parameters=params.result_parameters(), data=dict(data), provenance=provenance()
-        )
+    def recording(self, manifest: Manifest) -> Iterator[None]:
+        """Keep the manifest's status true around a training."""
         write_json(self.manifest_file, manifest.model_dump())
         try:
-            yield manifest.result
+            yield
             manifest.status = "finished"
         except KeyboardInterrupt:
             manifest.status = "interrupted"
@@ -109,10 +108,12 @@ class Run:
             write_json(self.manifest_file, manifest.model_dump())
 
 
-def run_for(params: TrainingParameters, data: Mapping[str, str]) -> Run:
-    """The run that these parameters and data hashes name. Change either and it is another run."""
+def run_for(params: TrainingParameters, data: Mapping[str, str], inputs: Mapping[str, str] = {}) -> Run:
+    """The run that these parameters and hashes name. Change any of them and it is another run."""
+    # Leaving the defaults out keeps a run's name when a later release adds a parameter.
+    chosen = params.model_dump(mode="json", include=set(params.result_parameters()), exclude_defaults=True)
     label = "-".join(filter(None, [params.kind, params.run_name, f"seed{params.seed}"]))
-    return Run(params.out_path / "runs" / f"{label}-{digest([params.result_parameters(), dict(data)])[:8]}")
+    return Run(params.out_path / "runs" / f"{label}-{digest([chosen, dict(data), dict(inputs)])[:8]}")
 
 
 def find_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
@@ -133,5 +134,12 @@ def system_names(runs: Sequence[Run]) -> dict[Run, str]:
         differing = [key for key in own if key != "seed" and any(peer.get(key) != own[key] for peer in peers)]
         if {"tasks", "dataset"} & set(differing):  # they say more than the hash does
             differing = [key for key in differing if key != "data"]
-        names[run] = " ".join(filter(None, [kind, label, *(f"{key}={own[key]}" for key in differing)]))
-    return names
+        shown = [f"{key}={own.get(key)}" for key in differing]
+        names[run] = " ".join(filter(None, [kind, label, *shown, own.get("target_task") and "few-shot"]))
+    # What still shares a name, and is not just another seed, had its rule or model edited in between.
+    versions = {(names[run], digest(m.inputs)) for run, m in manifests.items() if m.inputs}
+    counts = Counter(name for name, _ in versions)
+    return {
+        run: f"{name} version={digest(manifests[run].inputs)[:6]}" if counts[name] > 1 else name
+        for run, name in names.items()
+    }

@@ -1,4 +1,4 @@
-"""Mixers decide the rates. The sampler draws batches by them, and gathers what mixers need to know."""
+"""A mixture keeps the rates and what its mixer needs to know. A sampler draws batches by those rates."""
 
 import zlib
 from collections.abc import Mapping
@@ -9,93 +9,89 @@ from typing import Any
 
 import numpy as np
 
-from condsum_lib import mixing
-from condsum_lib.config import MtftParameters
-from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.errors import CondsumError
+from condsum_lib.mixers import ByTask, Feedback, Mixer
+from condsum_lib.mixing import fixed_rates
 
-__all__ = ["TaskSampler", "mixer_for"]
-
-Rates = dict[str, float]
-
-
-@dataclass(frozen=True)
-class Feedback:
-    """What is known of each task at the end of an epoch."""
-
-    rates: Rates
-    exploration: dict[str, float]  # the share of its examples seen
-    training_losses: dict[str, float]  # its mean batch loss in the last epoch that drew it; else absent
-    validation_losses: dict[str, float]
-
-
-class Mixer:
-    """Uniform mixing. Other rules change how the rates start, how they move, or both."""
-
-    def first_rates(self, sizes: Mapping[str, int]) -> Rates:
-        return mixing.fixed_rates(dict.fromkeys(sizes, 1))
-
-    def next_rates(self, feedback: Feedback) -> Rates:
-        return feedback.rates
+__all__ = ["TaskSampler"]
 
 
 @dataclass
-class Fixed(Mixer):
-    weights: Mapping[str, float]
-
-    def first_rates(self, sizes: Mapping[str, int]) -> Rates:
-        if unknown := self.weights.keys() - sizes.keys():
-            raise CondsumError(f"weights names no task {min(unknown)!r}. {suggest(min(unknown), sizes)}")
-        if missing := sizes.keys() - self.weights.keys():
-            raise CondsumError(f"weights lacks {', '.join(sorted(missing))}. Give 0 to leave a task out.")
-        return mixing.fixed_rates({task: self.weights[task] for task in sizes})
-
-
-@dataclass
-class Temperature(Mixer):
-    temperature: float
-    cap: int
-
-    def first_rates(self, sizes: Mapping[str, int]) -> Rates:
-        return mixing.temperature_rates(sizes, self.temperature, self.cap)
-
-
-@dataclass
-class Adaptive(Temperature):
-    gamma: float
-
-    def next_rates(self, feedback: Feedback) -> Rates:
-        return mixing.adaptive_rates(feedback.validation_losses, self.gamma)
-
-
-@dataclass
-class SelfAdaptive(Temperature):
-    gamma: float
-
-    def next_rates(self, feedback: Feedback) -> Rates:
-        return mixing.self_adaptive_rates(feedback.training_losses, feedback.exploration, self.gamma)
-
-
-def mixer_for(params: MtftParameters) -> Mixer:
-    """The mixer that `params.mixing` names."""
-    return {
-        "uniform": Mixer(),
-        "fixed": Fixed(params.weights or {}),
-        "proportional": Temperature(1, params.cap),
-        "temperature": Temperature(params.temperature, params.cap),
-        "adaptive": Adaptive(params.temperature, params.cap, params.gamma),
-        "self-adaptive": SelfAdaptive(params.temperature, params.cap, params.gamma),
-    }[params.mixing]
-
-
-@dataclass
-class _SamplerState:
-    rates: Rates
+class _State:
     seen: dict[str, int]
     training_losses: dict[str, float] = field(default_factory=dict)
     epoch_losses: dict[str, list[float]] = field(default_factory=dict)
+    epochs: list[dict[str, ByTask]] = field(default_factory=list)  # the fields of each one's feedback
 
 
-class TaskSampler:
+class Mixture:
+    """Rates that a mixer moves after each epoch, once warm-up is over. Training and simulation share it."""
+
+    def __init__(self, sizes: Mapping[str, int], mixer: Mixer | None = None, warmup_epochs: int = 0) -> None:
+        if empty := [task for task, size in sizes.items() if size < 1]:
+            raise CondsumError(f"Task {empty[0]!r} has no training examples. Fill it or leave it out.")
+        self.sizes = dict(sorted(sizes.items()))
+        self.mixer, self.warmup_epochs = mixer or Mixer(), warmup_epochs
+        self.restart()
+
+    def restart(self) -> None:
+        self._state = _State(dict.fromkeys(self.sizes, 0))
+        self._feedback: list[Feedback] = []
+        self._working_mixer = deepcopy(self.mixer)  # the one we were given stays as it was
+        self.rates = self._normalised(self._working_mixer.first_rates(dict(self.sizes)))
+
+    def take(self, task: str, examples: int) -> range:
+        """Count a task's next examples as seen, and return their numbers."""
+        self._state.seen[task] += examples
+        return range(self._state.seen[task] - examples, self._state.seen[task])
+
+    def observe(self, task: str, loss: float) -> None:
+        self._state.epoch_losses.setdefault(task, []).append(loss)
+
+    def end_epoch(self, validation_losses: ByTask, **probes: ByTask) -> dict[str, Any]:
+        """Let the mixer move the rates, and return the update as the history records it."""
+        state = self._state
+        state.training_losses |= {task: fmean(losses) for task, losses in state.epoch_losses.items()}
+        state.epoch_losses = {}
+        known = {
+            "exploration": {task: min(1.0, state.seen[task] / size) for task, size in self.sizes.items()},
+            "training_losses": dict(state.training_losses),
+            **probes,
+        }
+        state.epochs.append({"rates": self.rates, "validation_losses": dict(validation_losses), **known})
+        terms = self._update(state.epochs[-1])
+        return {"rates": self.rates, **known, "terms": terms}
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self._state)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.restart()
+        self._state = _State(**deepcopy(state))
+        for known in self._state.epochs:  # which restores whatever the mixer keeps
+            self._update(known)
+
+    def _update(self, known: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+        copies = {name: dict(values) for name, values in known.items()}  # a user's rule may write to them
+        feedback = Feedback(**copies, earlier=tuple(self._feedback))
+        self._feedback.append(feedback)
+        if len(self._feedback) < self.warmup_epochs:
+            return {}
+        self.rates = self._normalised(self._working_mixer.next_rates(feedback))
+        terms = self._working_mixer.terms(feedback)
+        return {name: {task: float(value) for task, value in term.items()} for name, term in terms.items()}
+
+    def _normalised(self, weights: ByTask) -> dict[str, float]:
+        rule = type(self.mixer).__name__
+        if not isinstance(weights, Mapping) or weights.keys() != self.sizes.keys():
+            raise CondsumError(f"{rule} must return a weight for each of {list(self.sizes)}, not {weights}.")
+        try:
+            return fixed_rates({task: float(weights[task]) for task in self.sizes})
+        except CondsumError as error:
+            raise CondsumError(f"{rule} returned unusable weights. {error}") from None
+
+
+class TaskSampler(Mixture):
     """Draws one task per batch, then that task's next rows. Each task cycles and reshuffles on its own.
 
     Every choice is a function of the seed and a counter. So the state is a little JSON, and a resumed run
@@ -111,44 +107,14 @@ class TaskSampler:
         seed: int,
         warmup_epochs: int = 0,
     ) -> None:
-        if empty := [task for task, size in sizes.items() if size < 1]:
-            raise CondsumError(f"Task {empty[0]!r} has no training examples. Fill it or leave it out.")
-        self.sizes = dict(sorted(sizes.items()))
-        self.mixer = mixer or Mixer()
-        self.batch_size, self.seed, self.warmup_epochs = batch_size, seed, warmup_epochs
-        self._state = _SamplerState(self.mixer.first_rates(self.sizes), dict.fromkeys(self.sizes, 0))
+        super().__init__(sizes, mixer, warmup_epochs)
+        self.batch_size, self.seed = batch_size, seed
         self._orders: dict[str, tuple[int, np.ndarray]] = {}  # per task: a pass, and its order of rows
 
-    @property
-    def rates(self) -> Rates:
-        return dict(self._state.rates)
-
     def draw(self, step: int) -> tuple[str, list[int]]:
-        chances = [self._state.rates[task] for task in self.sizes]
-        task = str(np.random.default_rng([self.seed, step]).choice(list(self.sizes), p=chances))
-        first = self._state.seen[task]
-        self._state.seen[task] += self.batch_size
-        return task, [self._row(task, nth) for nth in range(first, first + self.batch_size)]
-
-    def observe(self, task: str, loss: float) -> None:
-        self._state.epoch_losses.setdefault(task, []).append(loss)
-
-    def end_epoch(self, epoch: int, validation_losses: Mapping[str, float]) -> Feedback:
-        """Once warm-up is over, let the mixer move the rates. Epochs count from 1."""
-        state = self._state
-        state.training_losses |= {task: fmean(losses) for task, losses in state.epoch_losses.items()}
-        state.epoch_losses = {}
-        exploration = {task: min(1.0, state.seen[task] / size) for task, size in self.sizes.items()}
-        feedback = Feedback(self.rates, exploration, dict(state.training_losses), dict(validation_losses))
-        if epoch >= self.warmup_epochs:
-            state.rates = self.mixer.next_rates(feedback)
-        return feedback
-
-    def state_dict(self) -> dict[str, Any]:
-        return asdict(self._state)
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._state = _SamplerState(**deepcopy(state))
+        rng = np.random.default_rng([self.seed, step])
+        task = str(rng.choice(list(self.rates), p=list(self.rates.values())))
+        return task, [self._row(task, nth) for nth in self.take(task, self.batch_size)]
 
     def _row(self, task: str, nth: int) -> int:
         cycle, place = divmod(nth, self.sizes[task])

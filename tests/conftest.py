@@ -45,8 +45,8 @@ def tiny_models(tmp_path_factory):
             tokenizer_object=learned, pad_token="<pad>", eos_token="</s>", **special
         )
 
-    shared = dict(vocab_size=300, d_model=64, pad_token_id=0, eos_token_id=1)
-    sizes = dict(layers=2, attention_heads=4, ffn_dim=128)
+    shared = {"vocab_size": 300, "d_model": 64, "pad_token_id": 0, "eos_token_id": 1}
+    sizes = {"layers": 2, "attention_heads": 4, "ffn_dim": 128}
     bart_sizes = {f"{stack}_{name}": size for stack in ("encoder", "decoder") for name, size in sizes.items()}
     kinds = {
         "t5": (

@@ -22,6 +22,7 @@ from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.devices import compute_dtype, default_device, long_tensor, padded
+from condsum_lib.fast.memory import reuse_freed_memory
 from condsum_lib.models.backbones import Sequences
 from condsum_lib.models.modabs import ModabsObjective, Sample
 from condsum_lib.models.mtft import Pair
@@ -49,13 +50,16 @@ class _StepEnds(TrainerCallback):
 class StockTrainer:
     """`Seq2SeqTrainer` with dynamic padding and fused AdamW.
 
-    At its best it has eager attention on a CPU, and each round's examples sorted by length across tasks,
-    which is at least as tight as its own length grouping.
+    At its best it has each round's examples sorted by length across tasks, which is at least as tight as its
+    own length grouping; and, on a CPU, eager attention and our allocator setting.
     """
 
     def __init__(self, params: MtftParameters, at_its_best: bool) -> None:
         self.params, self.sorts = params, at_its_best
-        attention = "eager" if at_its_best and not torch.cuda.is_available() else None
+        attention = None
+        if at_its_best and not torch.cuda.is_available():
+            attention = "eager"
+            reuse_freed_memory()
         self.model = _stock_model(params.model, torch.float32, attention)
         self.collator = DataCollatorForSeq2Seq(load_tokenizer(params.model), self.model)
 

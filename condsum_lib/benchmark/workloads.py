@@ -18,8 +18,9 @@ from condsum_lib.config import (
 from condsum_lib.data import Prompt, Task, build_tasks, open_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import replacing, resolve
+from condsum_lib.mixers import mixer_for
 from condsum_lib.models.objective import Record
-from condsum_lib.samplers import TaskSampler, mixer_for
+from condsum_lib.samplers import TaskSampler
 from condsum_lib.training import modabs_task, mtft_tasks
 
 _Stage = TypeVar("_Stage", bound=Parameters)

@@ -1,12 +1,20 @@
 """What the parameters of every notebook share: validation, and reading them from a running notebook."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 
 from condsum_lib.errors import CondsumError, suggest
@@ -34,6 +42,14 @@ class Checked(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_not_a_number(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        value = validate(given)
+        if isinstance(given, bool) and not isinstance(value, bool):
+            raise ValueError("it must be a number")
+        return value
+
     @classmethod
     def check(cls, values: Mapping[str, Any]) -> Self:
         try:
@@ -59,7 +75,8 @@ class Checked(BaseModel):
             reason = f"it must be text. Quote it in YAML, or pass it with `papermill -r {name} VALUE`"
         if problem["type"] == "string_pattern_mismatch":
             reason = "a name holds up to 64 letters, digits and _.+- and starts with a letter or digit"
-        return f"Parameter {name} cannot be {given!r}: {reason[0].lower()}{reason[1:].rstrip('.')}."
+        stop = "" if reason.endswith((".", "?")) else "."
+        return f"Parameter {name} cannot be {given!r}: {reason[0].lower()}{reason[1:]}{stop}"
 
 
 class Parameters(Checked):

@@ -1,14 +1,34 @@
 """Parameters of notebooks 02, 03 and 04."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
+from condsum_lib.errors import suggest
 
 Precision = Literal["auto", "bf16", "fp32"]
 Truncation = Literal["right", "fair", "nearest"]
-MixingRule = Literal["proportional", "temperature", "uniform", "fixed", "adaptive", "self-adaptive"]
+_RULES = (
+    "proportional",
+    "temperature",
+    "uniform",
+    "fixed",
+    "adaptive",
+    "self-adaptive",
+    "progress",
+    "aligned",
+)
+
+
+def _known_rule(name: str) -> str:
+    if name in _RULES or re.fullmatch(r".+\.py:\w+|[A-Z]\w*", name):
+        return name
+    raise ValueError(f"it is neither a built-in rule nor file.py:Class. {suggest(name, _RULES)}")
+
+
+MixingRule = Annotated[str, AfterValidator(_known_rule)]
 
 
 class Decoding(Checked):
@@ -87,15 +107,15 @@ class MtftParameters(TrainingParameters):
     tasks: Annotated[list[Name] | None, FromYaml] = Field(
         None, min_length=1, description="None is every training task that notebook 01 built"
     )
-    mixing: MixingRule = Field(
-        "self-adaptive", description="proportional, temperature, uniform, fixed, adaptive or self-adaptive"
-    )
+    mixing: MixingRule = Field("self-adaptive", description="a rule from docs/mixing.md, or file.py:Class")
     cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
     temperature: PositiveFloat = Field(2.0, description="T, for temperature mixing and adaptive warm-up")
     gamma: float = Field(2.0, ge=0, description="γ, for both adaptive rules")
     weights: Annotated[dict[Name, Annotated[float, Field(ge=0)]] | None, FromYaml] = Field(
         None, description="a weight per task, for fixed mixing"
     )
+    target_task: Name | None = Field(None, description="rank the tasks by how much they help this one")
+    target_examples: int = Field(16, ge=1, description="how many of its examples the ranking may read")
     warmup_epochs: int = Field(1, ge=0, description="extra epochs at the start, with the rates held still")
     max_source_tokens: int = Field(512, ge=16, description="longer inputs are shortened")
     max_target_tokens: int = Field(512, ge=4, description="longer targets are cut")
@@ -106,7 +126,11 @@ class MtftParameters(TrainingParameters):
         return (self.warmup_epochs + self.epochs) * self.steps_per_epoch
 
     @model_validator(mode="after")
-    def _weights_go_with_fixed_mixing(self) -> Self:
+    def _the_rule_has_what_it_needs(self) -> Self:
+        if self.mixing == "aligned" and not self.target_task:
+            raise ValueError("Aligned mixing needs a target_task to align with.")
+        if self.target_task in (self.tasks or ()):
+            raise ValueError("The target_task cannot also be one of the training tasks.")
         if self.mixing == "fixed" and not self.weights:
             raise ValueError("Fixed mixing needs weights, such as weights={squad: 2, copa: 1}.")
         return self

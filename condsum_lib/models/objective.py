@@ -21,6 +21,7 @@ class Objective(nn.Module, ABC, Generic[Example]):
     """
 
     weights: dict[str, float]
+    is_fresh = True  # until a step has changed the model
 
     @abstractmethod
     def encode(self, task: Task, record: Record) -> Example: ...

@@ -50,6 +50,10 @@ class Checkpoints:
             self.learner.load_state_dict(state["learner"])
             self.sampler.load_state_dict(state["sampler"])
             position = Position(**state["position"])
+        elif self.learner.objective.is_fresh:
+            self.sampler.restart()
+        else:
+            raise CondsumError("This objective has been trained already. Make a new one for a new run.")
         with self.run.history_file.open("ab") as history:
             history.truncate(min(position.history_bytes, history.tell()))
         return position

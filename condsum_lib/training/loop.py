@@ -1,7 +1,7 @@
 """The training loop. It knows no method: the sampler says what to read, and the objective what to learn."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 from typing import Any
@@ -14,29 +14,37 @@ from condsum_lib.data import Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.objective import Objective
 from condsum_lib.progress import Progress, say
-from condsum_lib.runs import Run, run_for
+from condsum_lib.runs import Run
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training.checkpoints import Checkpoints
+from condsum_lib.training.identity import identify
+from condsum_lib.training.inputs import target_task
+from condsum_lib.training.probes import gradient_cosines, source_gains
 from condsum_lib.training.steps import Learner
 
 _GPU_STEPS_PER_SYNC = 20
 
 
 def fit(
-    objective: Objective[Any], tasks: Mapping[str, Task], sampler: TaskSampler, params: TrainingParameters
+    objective: Objective[Any],
+    tasks: Mapping[str, Task],
+    sampler: TaskSampler,
+    params: TrainingParameters,
+    watch: Callable[[Run], object] | None = None,
 ) -> Run:
     """Train, resume or just return the run that these parameters and tasks name.
 
     The run's `model/` ends up with the weights that had the lowest validation loss, averaged over tasks.
+    `watch` is called whenever the run's history has grown.
     """
-    data = {name: task.fingerprint for name, task in tasks.items()}
-    run = run_for(params, data)
+    run, manifest = identify(params, tasks, sampler)
     with run.claimed():
         if run.finished:
             say(f"{run.path.name} is already finished.")
             return run
-        with run.recording(params, data) as result:
-            result |= _Training(run, Learner(objective, params), tasks, sampler).complete()
+        with run.recording(manifest):
+            training = _Training(run, Learner(objective, params), tasks, sampler)
+            manifest.result = training.complete(lambda: watch and watch(run))
     return run
 
 
@@ -49,7 +57,7 @@ class _Training:
         self.checkpoints = Checkpoints(run, learner, sampler)
         self.at = self.checkpoints.restore()
 
-    def complete(self) -> dict[str, float]:
+    def complete(self, watch: Callable[[], object]) -> dict[str, float]:
         params, at = self.params, self.at
         say(f"{self.name}: {f'resuming after step {at.step:,}' if at.step else 'starting'}")
         progress = Progress(self.name, params.total_steps, at.step)
@@ -66,6 +74,7 @@ class _Training:
                 )
                 self.checkpoints.save(at)
             progress.update(at.step, f"loss {loss:.3f}")
+            watch()
         self.checkpoints.export_best(at)
         say(f"{self.name}: finished, best validation loss {at.best_loss:.3f} at step {at.best_step:,}")
         return {
@@ -106,14 +115,17 @@ class _Training:
             losses[task] = values["loss"]
         if (mean := fmean(losses.values())) < at.best_loss:
             at.best_step, at.best_loss = at.step, mean
-        feedback = self.sampler.end_epoch(epoch, losses)
-        self.checkpoints.log(
-            "rates",
-            step=at.step,
-            rates=self.sampler.rates,
-            exploration=feedback.exploration,
-            training_losses=feedback.training_losses,
-        )
+        self.checkpoints.log("rates", step=at.step, **self.sampler.end_epoch(losses, **self._probes(epoch)))
+
+    def _probes(self, epoch: int) -> dict[str, dict[str, float]]:
+        probes = {}
+        if "source_gains" in self.sampler.mixer.needs:
+            probes["source_gains"] = source_gains(self.learner, self.tasks, epoch)
+        if target := target_task(self.params):
+            cosines = gradient_cosines(self.learner, self.tasks, target, epoch)
+            self.checkpoints.log("alignment", step=self.at.step, cosines=cosines)
+            probes["alignments"] = {task: cosines[target.name][task] for task in self.tasks}
+        return probes
 
     def _out_of_patience(self) -> bool:
         epochs_since_best = (self.at.step - self.at.best_step) // self.params.steps_per_epoch

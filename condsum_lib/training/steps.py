@@ -35,13 +35,14 @@ class Learner:
         means = self.gradients(examples)
         norm = self.accelerator.clip_grad_norm_(self.objective.parameters(), self.params.max_grad_norm)
         rate = torch.tensor(self.schedule.get_last_lr()[0], dtype=torch.float64)
+        self.objective.is_fresh = False
         self.optimizer.step()
         self.schedule.step()
         return {"loss": self.objective.total(means), **means, "gradient_norm": norm, "learning_rate": rate}
 
-    def gradients(self, examples: Sequence[Any]) -> dict[str, Tensor]:
+    def gradients(self, examples: Sequence[Any], dropout: bool = True) -> dict[str, Tensor]:
         """Fill each weight's gradient, and return each term's mean. Out of memory, halve the parts."""
-        self.objective.train()
+        self.objective.train(dropout)
         while True:
             self.optimizer.zero_grad()
             try:

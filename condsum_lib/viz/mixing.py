@@ -26,7 +26,11 @@ def rates_with_slider(
         hoverinfo="skip",
     )
     steps = [
-        {"label": f"{value:g}", "method": "restyle", "args": [{"x": [[rates[value][task] for task in tasks]]}]}
+        {
+            "label": f"{value:g}",
+            "method": "restyle",
+            "args": [{"x": [[rates[value][task] for task in tasks]]}],
+        }
         for value in values
     ]
     slider = {"steps": steps, "active": values.index(start), "currentvalue": {"prefix": f"{setting} = "}}

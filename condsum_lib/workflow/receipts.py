@@ -115,7 +115,7 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
     if isinstance(params, DataParameters):
         named = [params.data_dir, *(dataset.path for dataset in params.own.values())]
     elif isinstance(params, TrainingParameters):
-        named = params.model
+        named = [params.model, str(getattr(params, "mixing", "")).rpartition(":")[0] or None]
     elif isinstance(params, EvaluateParameters):
         named = [params.predictions, params.vectors]
     return _stamps(map(resolve, _texts(named)), params.out_path)

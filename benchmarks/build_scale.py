@@ -25,7 +25,9 @@ COLUMNS = {"documents": "article", "references": "highlights"}
 def write_articles(path: Path, count: int) -> None:
     rng = random.Random(path.name)
     words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 7))) for _ in range(30_000)]
-    sentences = [" ".join(rng.choices(words, k=WORDS_PER_SENTENCE)).capitalize() + "." for _ in range(100_000)]
+    sentences = [
+        " ".join(rng.choices(words, k=WORDS_PER_SENTENCE)).capitalize() + "." for _ in range(100_000)
+    ]
     with path.open("w") as file:
         for _ in range(count):
             article, highlights = (" ".join(rng.choices(sentences, k=k)) for k in (SENTENCES_PER_ARTICLE, 3))
@@ -73,6 +75,7 @@ def measure_build(own: dict[str, Any], out_dir: str) -> tuple[float, float, floa
 def main(counts: list[int]) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     print("| Articles | File, MB | Task | CPU seconds | ms per article | Again, cached | Peak heap, MB |")
+    print("|---" * 7 + "|")
     for count in counts:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)

@@ -33,9 +33,9 @@ class Columns(Section):
 
     id: str | None = None
     condition: str | None = None
-    documents: OneOrMore = []
-    references: OneOrMore = []
-    choices: OneOrMore = []
+    documents: OneOrMore = Field(default=[])
+    references: OneOrMore = Field(default=[])
+    choices: OneOrMore = Field(default=[])
     group: str | None = None  # rows with one value stay in one split; for aspects, they are one sample
     split: str | None = None
 
@@ -71,7 +71,7 @@ class OwnData(FileOptions, Limits):
     path: str | dict[Split, str] | None = None
     hub: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
     hub_config: Name | None = None
-    hub_splits: dict[Split, Name] = {"train": "train"}
+    hub_splits: dict[Split, Name] = Field(default={"train": "train"})
     catalog: Name | None = None
     columns: Columns = Columns()
     task: Literal["summarize", "answer", "aspects"] = "summarize"
@@ -86,15 +86,20 @@ class OwnData(FileOptions, Limits):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         columns = self.columns
+        origins = sum(map(bool, [self.path, self.hub, self.catalog]))
         rules = {
-            "give exactly one of path, hub and catalog": sum(map(bool, [self.path, self.hub, self.catalog]))
-            == 1,
+            "give exactly one of path, hub and catalog": origins == 1,
+            "a catalog dataset has its own columns, so remove yours": not self.catalog
+            or columns == Columns(),
             "columns must name the references": self.catalog or columns.references,
             "columns must name the documents (or set task: answer, and name the condition)": (
                 self.catalog or columns.documents or (self.task == "answer" and columns.condition)
             ),
             "only task: answer takes choices": self.task == "answer" or self.template or not columns.choices,
             "disorder needs task: aspects": self.task == "aspects" or not self.disorder,
+            "only task: aspects takes max_aspects and max_source_tokens (training sets the others' limit)": (
+                self.task == "aspects" or not (self.max_aspects or self.max_source_tokens)
+            ),
             "an aspect task has no condition": self.task != "aspects" or not columns.condition,
             "an aspect task has role: train": self.task != "aspects" or self.role == "train",
             "validation_share must be above 0, and the two shares must add up to less than 1": (

@@ -14,8 +14,8 @@ _has_words = re.compile(r"\w").search
 def segmented(aspects: Iterable[tuple[str, str]]) -> Record:
     """A sample from (text, summary) pairs, one per aspect. A pair that lacks either is no aspect.
 
-    >>> segmented([("Boil it. Wait.", "Heat"), ("", "Enjoy"), ("Pour it.", "Serve")])
-    {'sentences': ['Boil it.', 'Wait.', 'Pour it.'], 'references': ['Heat', 'Serve'], 'sentence_aspects': [0, 0, 1]}
+    >>> segmented([("Boil. Wait.", "Heat"), ("", "Enjoy"), ("Pour.", "Serve")])
+    {'sentences': ['Boil.', 'Wait.', 'Pour.'], 'references': ['Heat', 'Serve'], 'sentence_aspects': [0, 0, 1]}
     """
     pairs = ((list(filter(_has_words, split_sentences(text))), summary) for text, summary in aspects)
     kept = [(sentences, summary) for sentences, summary in pairs if sentences and _has_words(summary)]
@@ -64,7 +64,7 @@ def shuffled(sample: Record, seed: int) -> Record:
 
 
 def narrowest(names: Collection[str]) -> list[str]:
-    """The aspects that are no other aspect's parent. A mark such as : or / joins a parent's name to its child's.
+    """The aspects that are no other's parent. A mark such as : or / joins a parent's name to its child's.
 
     >>> narrowest(["History", "History: Invasion", "Art", "Art schools", "Sport", "Sport [SEP] Golf"])
     ['History: Invasion', 'Art', 'Art schools', 'Sport [SEP] Golf']

@@ -28,10 +28,10 @@ def download(origin: Url | HubSplit, target: Path) -> None:
                     _from_url(origin, draft)
                 else:
                     _from_hub(origin, draft)
-    except (OSError, HTTPException, ValueError, RuntimeError) as error:
+    except (OSError, HTTPException, ValueError) as error:
         raise CondsumError(
-            f"Could not download {name}: {str(error).rstrip('.')}. Run this again, or put the file at {target}. "
-            "To go on without it, set download: false and missing: skip."
+            f"Could not download {name}: {str(error).rstrip('.')}. Run this again, or put the file at "
+            f"{target}. To go on without it, set download: false and missing: skip."
         ) from error
 
 
@@ -54,6 +54,6 @@ def _from_hub(origin: HubSplit, draft: Path) -> None:
         dataset = datasets.load_dataset(
             origin.hub, origin.config, split=origin.split, revision=origin.revision
         )
-    except datasets.exceptions.DatasetsError as error:
-        raise ValueError(str(error)) from error
+    except Exception as error:  # `datasets` lets through the errors of its HTTP client and of every parser
+        raise ValueError(str(error) or type(error).__name__) from error
     dataset.to_parquet(draft)

@@ -4,6 +4,7 @@ import json
 import random
 from typing import TYPE_CHECKING
 
+from condsum_lib.data.prompts import aspect_source
 from condsum_lib.data.records import Record, each
 from condsum_lib.data.tasks import Task
 from condsum_lib.files import digest
@@ -20,7 +21,7 @@ def tokenizer_hash(tokenizer: "PreTrainedTokenizerBase") -> str:
 
 
 def source_text(task: Task, record: Record) -> str:
-    return " ".join(record["sentences"]) if task.kind == "aspects" else task.prompt.render(record)
+    return aspect_source(record["sentences"]) if task.kind == "aspects" else task.prompt.render(record)
 
 
 def measure(task: Task, split: str, tokenizer: "PreTrainedTokenizerBase") -> dict[str, list[int]]:

@@ -2,7 +2,7 @@
 
 Two texts overlap if at least half of the shorter one's eight-word runs occur in the other, whatever the
 case and punctuation. Texts under eight words overlap only if they are equal, and only if the evaluation
-set's is a condition or a document of three words or more: short answers ("True", "in 1990") are common property.
+set's is a condition or a document of three words or more: short answers ("True") are common property.
 """
 
 from collections import Counter, defaultdict
@@ -41,7 +41,7 @@ class TextIndex:
 
 
 def find_overlaps(task: Task, index: TextIndex) -> dict[str, Overlap]:
-    """By evaluation set, the task's train and validation rows that overlap it. Its own test split is apart."""
+    """By evaluation set, other than the task's own test split: the train and validation rows that overlap."""
     rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     matched: set[int] = set()
     for split in ("train", "validation"):

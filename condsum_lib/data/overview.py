@@ -44,19 +44,14 @@ def size_table(tasks: Tasks) -> pd.DataFrame:
 
 def origin_table(params: DataParameters) -> pd.DataFrame:
     """Whose each dataset is, and on what terms."""
-    rows = [
-        (
-            name,
-            p.entry.title,
-            p.entry.origin,
-            p.entry.licence,
-            "" if p.source.tried else "not tried on the real files",
-        )
-        for name, p in plan_study(params)[0].items()
-    ]
+    rows = []
+    for name, planned in plan_study(params)[0].items():
+        entry, caveat = planned.entry, "" if planned.source.tried else "not tried on the real files"
+        origin = entry.origin if entry.title == name else f"{entry.title}: {entry.origin}"
+        rows.append((name, origin, entry.licence, caveat))
     for name, original in params.shuffled_targets.items():
-        rows.append((name, f"{original}, with shuffled targets", "made by condsum", f"as {original}", ""))
-    frame = pd.DataFrame(rows, columns=["task", "dataset", "origin", "licence", "reader"]).set_index("task")
+        rows.append((name, f"{original}, with shuffled targets", f"as {original}", ""))
+    frame = pd.DataFrame(rows, columns=["task", "origin", "licence", "reader"]).set_index("task")
     return frame.loc[:, frame.any()]
 
 
@@ -71,7 +66,7 @@ def skip_table(tasks: Tasks) -> pd.DataFrame:
 
 
 def overlap_table(tasks: Tasks) -> pd.DataFrame:
-    """Per training task and evaluation set: the rows that overlap, and how many of the set's texts they hold."""
+    """Per training task and evaluation set: the rows that overlap, and how many of its texts they hold."""
     fields = ["condition", "documents", "references"]
     rows = [
         (
@@ -89,7 +84,7 @@ def overlap_table(tasks: Tasks) -> pd.DataFrame:
 
 
 def token_lengths(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
-    """Per task: lists of uncut `source` and `target` lengths from up to 1,000 examples, and the source's `limit`."""
+    """Per task: uncut `source` and `target` lengths of up to 1,000 examples, and the source's `limit`."""
     tokenizer = load_tokenizer(params.tokenizer)
     rows = {
         _label(task): measure(task, _main_split(task), tokenizer)
@@ -119,7 +114,7 @@ def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
     tokenizer, rows = load_tokenizer(params.tokenizer), []
     for task in tasks.values():
         records = task.split(_main_split(task))
-        record = records[random.Random(params.seed).randrange(len(records))]
+        record = records[random.Random(f"{params.seed}/{task.name}").randrange(len(records))]
         limit = _limit(task, params.max_source_tokens)
         if task.kind == "aspects":
             ids = tokenizer(source_text(task, record), truncation=True, max_length=limit).input_ids

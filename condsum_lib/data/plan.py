@@ -59,8 +59,8 @@ def _check_originals(copies: dict[str, str], planned: dict[str, Planned]) -> Non
     for name, original in copies.items():
         if original not in usable:
             raise CondsumError(
-                f"shuffled_targets makes {name} from {original!r}, which is not a conditional training task of "
-                f"this study. {suggest(original, usable) if usable else 'Add one to `datasets`.'}"
+                f"shuffled_targets makes {name} from {original!r}, which is not a conditional training task "
+                f"of this study. {suggest(original, usable) if usable else 'Add one to `datasets`.'}"
             )
 
 

@@ -1,6 +1,6 @@
 """How a record becomes the text that a model reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from string import Formatter
 from typing import Any
@@ -59,6 +59,11 @@ class Prompt(Checked):
             else:
                 pieces += [label, value]
         return " ".join(filter(None, before)), documents, " ".join(filter(None, after))
+
+
+def aspect_source(sentences: Iterable[str]) -> str:
+    """The text that MODABS reads."""
+    return "summarize: " + " ".join(sentences)
 
 
 @cache

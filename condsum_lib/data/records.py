@@ -24,7 +24,14 @@ MAX_RECORD_CHARACTERS = 2_000_000
 _TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
 SCHEMAS = {
     "conditional": pa.schema(
-        dict(id=_TEXT, condition=_TEXT, documents=_TEXTS, references=_TEXTS, choices=_TEXTS, topic=_TEXT)  # noqa: C408
+        {
+            "id": _TEXT,
+            "condition": _TEXT,
+            "documents": _TEXTS,
+            "references": _TEXTS,
+            "choices": _TEXTS,
+            "topic": _TEXT,
+        }
     ),
     "aspects": pa.schema(
         {"id": _TEXT, "sentences": _TEXTS, "references": _TEXTS, "sentence_aspects": pa.list_(pa.int32())}
@@ -105,7 +112,7 @@ def text_key(text: str) -> bytes:
 
 
 def write_records(records: Iterable[Record], path: Path, kind: Kind) -> tuple[int, str]:
-    """Stream records into an Arrow file. Returns their number, and a hash that Arrow's version cannot change."""
+    """Stream records into an Arrow file. Returns their number, and a hash of their content alone."""
     count, content, remaining = 0, hashlib.sha256(), iter(records)
     with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_stream(sink, SCHEMAS[kind]) as writer:
         while batch := list(islice(remaining, _BATCH)):

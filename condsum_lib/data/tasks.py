@@ -89,13 +89,12 @@ def open_tasks(
     out_dir: Path, names: Sequence[str] | None = None, *, kind: Kind | None = None, role: Role | None = None
 ) -> dict[str, Task]:
     """The named tasks, or all those of the latest build, that are of this kind and role."""
-    folder, built = Path(out_dir) / "data", _index(out_dir)["tasks"]
-    tasks = {}
+    folder, index = Path(out_dir) / "data", _index(out_dir)
+    built, tasks = index["tasks"], {}
     for name in built if names is None else names:
         if name not in built:
-            raise CondsumError(
-                f"Notebook 01_build_data did not build {name!r} in {out_dir}. {suggest(name, built)}"
-            )
+            advice = index["left_out"].get(name) or suggest(name, built)
+            raise CondsumError(f"Notebook 01_build_data did not build {name!r} in {out_dir}. {advice}")
         task = Task.load(folder / name)
         if kind in (None, task.kind) and role in (None, task.role):
             tasks[name] = task

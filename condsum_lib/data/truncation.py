@@ -48,8 +48,8 @@ def encode_source(
     budget = max_tokens - len(head) - len(tail)
     if len(head) + len(tail) > max(max_tokens, _BART_POSITIONS):
         raise CondsumError(
-            f"The question and choices of record {record.get('id', '')!r} take {len(head) + len(tail):,} tokens, "
-            "and they are never cut. Shorten them, or move the long text into the document."
+            f"The question and choices of record {record.get('id', '')!r} take {len(head) + len(tail):,} "
+            "tokens, and they are never cut. Shorten them, or move the long text into the document."
         )
     if budget <= 0 or not documents:
         return [*head, *tail]

@@ -46,7 +46,8 @@ def write_task(
     del pool  # Windows cannot remove a mapped file
     (folder / "pool.arrow").unlink()
 
-    settings = entry.model_dump(include=set(Task.model_fields)) | {"max_aspects": cap}
+    settings = entry.model_dump(include=set(Task.model_fields))
+    settings["max_aspects"] = cap
     task = Task(path=folder, name=planned.name, stored=stored, skipped=skipped, **settings)
     if measures_limits(entry):
         lengths = measure(task, "train", tokenizer())
@@ -163,5 +164,5 @@ def _require_rows(planned: Planned, sizes: dict[str, int], skipped: SkipLog) -> 
                 f"Skipped {s.count:,}: {why} (first in {s.examples[0]})." for why, s in skipped.items()
             )
             cause = f"{planned.name} has no {split} examples in {', '.join(planned.source.paths)}."
-            advice = "Add examples. Rows that share a document stay together, so splitting takes several documents."
+            advice = "Add examples: rows that share a document stay together, so each split needs its own."
             raise CondsumError(" ".join([cause, *reasons, advice]))

@@ -2,6 +2,7 @@
 # Open files download into data_dir. Without WikiHow, D-CnnDM stands in; without BioASQ, PubMedQA does.
 out_dir: reports/laptop
 missing: stand-in
+max_train_examples: 16384 # the mixing rules' cap; CNN/DailyMail alone has 287,113
 datasets:
   - bioasq_multi
   - bioasq_single

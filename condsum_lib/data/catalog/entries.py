@@ -2,12 +2,14 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from condsum_lib.config.base import Checked
 from condsum_lib.config.data import Columns, Disorder, FileOptions, Limits, OneOrMore, Role, Split
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import Kind
 
-Field = Literal["condition", "documents", "references"]
+TextField = Literal["condition", "documents", "references"]
 
 
 class Url(Checked):
@@ -29,7 +31,7 @@ class Source(FileOptions):
     variant: str = ""  # for a reader that makes several tasks from the same files
     files: dict[Split, OneOrMore]  # under data_dir
     columns: Columns = Columns()
-    optional: list[Field] = []  # fields that a row may leave empty
+    optional: list[TextField] = Field(default=[])  # fields that a row may leave empty
     tried: bool = False  # has the reader run on the real files?
     note: str = ""
 
@@ -48,14 +50,14 @@ class Entry(Limits):
     role: Role = "train"
     prompt: Prompt = Prompt(name="")
     sources: list[Source]
-    downloads: dict[str, Url | HubSplit] = {}  # by path under data_dir
+    downloads: dict[str, Url | HubSplit] = Field(default={})  # by path under data_dir
     obtain: str = ""  # how to get what does not download
-    stand_ins: list[str] = []
+    stand_ins: list[str] = Field(default=[])
     validation_share: float = 0.1  # held out of train, where the files have no such split
     test_share: float = 0.0
     disorder: Disorder | None = None
     min_aspects: int = 2
     max_merged: int | None = None  # articles in a merged sample; None is max_aspects
-    compared: list[Field] = ["condition", "documents", "references"]  # what training rows must not share
+    compared: list[TextField] = Field(default=["condition", "documents", "references"])  # for overlap
     synthetic: bool = False
     note: str = ""

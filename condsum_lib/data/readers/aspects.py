@@ -25,7 +25,7 @@ def wikihow(part: Part) -> Iterator[Record]:
 
 
 def oasum(part: Part) -> Iterator[Record]:
-    """A page is a sample, with its narrowest aspects. A line is one aspect, and a page's lines may be apart."""
+    """A page is a sample, with its narrowest aspects. A line is an aspect; a page's lines may be apart."""
     remaining = Counter(row["title"] for row in part.rows("title"))
     pages: dict[str, dict[str, tuple[str, list[int]]]] = defaultdict(dict)
     for row in part.rows("title", "document", "aspect", "aspect_sents", "summary"):
@@ -46,7 +46,7 @@ def oasum(part: Part) -> Iterator[Record]:
 
 
 def released(part: Part) -> Iterator[Record]:
-    """The CSVs of Disordered-DABS, already shuffled. How `sentence id` is ordered is unknown, so it is not read."""
+    """The CSVs of Disordered-DABS, already shuffled. `sentence id` is not read: its order is unknown."""
     for row in part.rows("id", "article", "highlights"):
         sentences = re.split(r"\[SENSEP]|\[SEP]", row["article"])
         references = row["highlights"].replace("[SENSEP]", " ").split("[SEP]")

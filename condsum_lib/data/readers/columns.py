@@ -39,7 +39,7 @@ def columns(part: Part) -> Iterator[Record]:
 
 
 def aspect_columns(part: Part) -> Iterator[Record]:
-    """A row is a sample with a reference per aspect. With a `group` column, a row is one aspect of its group."""
+    """A row is a sample with a reference per aspect. With a `group` column, it is one aspect of a sample."""
     if not part.source.columns.group:
         for row in columns(part):
             yield row | {"sentences": split_sentences("\n".join(row["documents"]))}

@@ -88,7 +88,9 @@ def _parquet_rows(path: Path, columns: list[str], options: FileOptions) -> Itera
 def _folder_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
     """Each column is a subfolder, and the files that share a name are a row, whose `key` is that name."""
     folders = {
-        sub.name: {file.stem: file for file in visible(sub, "*.txt")} for sub in visible(path) if sub.is_dir()
+        sub.name: {file.stem: file for file in visible(sub, "*.[tT][xX][tT]")}
+        for sub in visible(path)
+        if sub.is_dir()
     }
     if not any(folders.values()):
         raise CondsumError(

@@ -19,13 +19,11 @@ def nlm_collection(part: Part) -> Iterator[Record]:
     mapping = part.source.columns
     for row in part.rows(*mapping.documents, "summary"):
         held = row[mapping.documents[0]]
-        documents = held.values() if isinstance(held, dict) else [held]
+        texts = held.values() if isinstance(held, dict) else [held]  # MEDIQA's are [text, rating]
         yield {
             "id": row["key"],
             "condition": row.text(mapping.condition),
-            "documents": [
-                text[0] if isinstance(text, list) else text for text in documents
-            ],  # [text, rating]
+            "documents": [text[0] if isinstance(text, list) else text for text in texts],
             "references": row.texts("summary"),
         }
 

@@ -1,4 +1,4 @@
-"""Readers for NIST's DUC and TAC sets. An item has all its references, and its documents keep NIST's order."""
+"""Readers for NIST's DUC and TAC sets. An item has all its references, and documents in NIST's order."""
 
 import html
 import re

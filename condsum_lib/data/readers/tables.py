@@ -66,10 +66,11 @@ def _parse(text: Iterable[str], delimiter: str, path: Path, start: int) -> Itera
             done += 1
     except csv.Error as error:
         if "field limit" in str(error):
-            raise too_large(f"{path}, row {done + 1}") from None
+            advice = "If it is not that long, it has an unclosed quotation mark."
+            raise CondsumError(f"{too_large(f'{path}, row {done + 1}')} {advice}") from None
         raise CondsumError(
-            f"{path}, row {done + 1} has a stray or unclosed quotation mark. Put the cell in quotation marks, "
-            "and double those inside it."
+            f"{path}, row {done + 1} has a stray or unclosed quotation mark. Put the cell in quotation "
+            "marks, and double those inside it."
         ) from None
 
 
@@ -77,7 +78,9 @@ def _shown(cell: Any) -> Any:
     """A workbook stores 007, 5% and 1 May as other numbers, with a format. Only plain ones are certain."""
     if cell.data_type == "e":
         return Unreadable(f"the error {cell.value}. Mend the cell")
-    if cell.value is None or isinstance(cell.value, str | bool) or cell.number_format in ("General", "@"):
+    if isinstance(cell.value, str):
+        return cell.value.replace("_x000D_", "\r")  # Excel's escape, which openpyxl leaves in the text
+    if cell.value is None or isinstance(cell.value, bool) or cell.number_format in ("General", "@"):
         return cell.value
     if cell.number_format == "0" and isinstance(cell.value, int):
         return cell.value
@@ -132,14 +135,23 @@ def _under_header(rows: Iterable[_Cells], columns: list[str], file: str, start: 
         if header.count(column_key(column)) > 1:
             raise CondsumError(f"{file}, row {start + 1} has two columns named {column!r}. Rename one.")
     needed = max(header.index(column_key(column)) for column in columns) + 1
-    usual = 0  # some programs end every row but the header with a delimiter
+    # Some programs end every row but the header with a delimiter. In only some rows, it has shifted cells.
+    first: tuple[int, int] | None = None
     for number, cells in enumerate(body, start + 2):
         if not any(map(_is_filled, cells)):
             continue
-        usual = usual or max(len(header), len(cells))
-        if not needed <= len(cells) <= usual or any(map(_is_filled, cells[len(header) :])):
-            raise CondsumError(
-                f"{file}, row {number} has {len(cells)} cells where the header has {len(header)}. Remove the row, "
-                "or put quotation marks round cells that hold the delimiter or a line break."
-            )
+        first = first or (number, len(cells))
+        if not needed <= len(cells) <= max(len(header), first[1]) or any(
+            map(_is_filled, cells[len(header) :])
+        ):
+            raise _ragged(file, number, len(cells), len(header))
+        if first[1] > max(len(header), len(cells)):
+            raise _ragged(file, *first, len(header))
         yield Row(dict(zip(header, cells, strict=False)), f"{file}, row {number}")
+
+
+def _ragged(file: str, row: int, cells: int, expected: int) -> CondsumError:
+    return CondsumError(
+        f"{file}, row {row} has {cells} cell{'s' * (cells > 1)} where the header has {expected}. Remove the "
+        "row, or put quotation marks round cells that hold the delimiter or a line break."
+    )

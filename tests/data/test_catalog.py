@@ -1,0 +1,90 @@
+import re
+
+import pytest
+import yaml
+
+from condsum_lib.data import left_out, open_tasks, overview
+from condsum_lib.data.catalog import catalog, expand
+from condsum_lib.data.plan import plan_study
+from condsum_lib.data.readers import READERS
+from condsum_lib.errors import CondsumError
+
+
+@pytest.fixture
+def pubmedqa(write, articles):
+    rows = {
+        str(number): {"QUESTION": row["question"], "CONTEXTS": [row["text"]], "LONG_ANSWER": row["summary"]}
+        for number, row in enumerate(articles(4))
+    }
+    write("pubmedqa/ori_pqal.json", rows)
+    write("pubmedqa/test_ground_truth.json", {"0": "yes"})
+
+
+def test_the_catalog_has_the_papers_tasks_and_limits():
+    limits = {name: catalog()[name].max_summary_tokens for name in expand(["mtft_evaluation"])}
+
+    assert len(expand(["mtft_training"])) == 22
+    assert limits == {"mediqa_ans": 142, "duc2004": 42, "duc2007": 302, "tac2009": 142, "tac2010": 142}
+
+
+def test_every_reader_is_used_and_every_used_reader_exists():
+    used = {source.reader for entry in catalog().values() for source in entry.sources}
+    assert used | {"aspect_columns"} == READERS.keys()
+
+
+@pytest.mark.parametrize("name", catalog())
+def test_a_dataset_downloads_or_says_how_to_get_it(name):
+    entry = catalog()[name]
+    assert entry.obtain or any(set(source.paths) <= entry.downloads.keys() for source in entry.sources)
+    assert all(
+        (catalog()[other].kind, catalog()[other].role) == (entry.kind, entry.role)
+        for other in entry.stand_ins
+    )
+
+
+def test_the_manual_lists_every_dataset(root):
+    named = set(re.findall(r"`(\w+)`", (root / "docs/datasets.md").read_text(encoding="utf-8")))
+    assert {name for name, entry in catalog().items() if not entry.synthetic} <= named
+
+
+def test_the_laptop_study_needs_no_manual_step(parameters, root):
+    study = yaml.safe_load((root / "params/laptop/01_build_data.yaml").read_bytes())
+    planned, absent = plan_study(parameters(**study, download=True))
+
+    assert not absent
+    assert planned["d_cnndm"].note == "stands in for D-WikiHow"
+    assert all(set(dataset.source.paths) <= dataset.entry.downloads.keys() for dataset in planned.values())
+
+
+def test_a_gated_set_says_where_to_apply_and_where_the_files_go(build, tmp_path):
+    with pytest.raises(CondsumError, match=r"Apply to NIST at https://duc\.nist\.gov") as error:
+        build(datasets=["duc2007"])
+    assert str(tmp_path / "duc" / "duc2007_topics.sgml") in str(error.value)
+
+
+@pytest.mark.usefixtures("pubmedqa")
+def test_a_skipped_dataset_is_recorded_with_its_reason(build, tmp_path):
+    assert list(build(datasets=["bioasq_single", "pubmedqa"], missing="skip")) == ["pubmedqa"]
+    assert "Register with BioASQ" in left_out(tmp_path / "out")["bioasq_single"]
+    with pytest.raises(CondsumError, match="Register with BioASQ"):
+        open_tasks(tmp_path / "out", ["bioasq_single"])
+
+
+@pytest.mark.usefixtures("pubmedqa")
+def test_a_stand_in_keeps_its_own_name_and_is_footnoted(build, tmp_path):
+    tasks = build(datasets=["bioasq_single", "medlineplus"], missing="stand-in")
+
+    assert overview.size_table(tasks)["note"].to_dict() == {
+        "pubmedqa": "stands in for BioASQ (single-document)"
+    }
+    assert list(left_out(tmp_path / "out")) == ["medlineplus"]
+
+
+def test_an_untried_reader_is_marked(parameters):
+    table = overview.origin_table(parameters(datasets=["oasum", "copa"], download=True))
+    assert table["reader"].to_dict() == {"oasum": "not tried on the real files", "copa": ""}
+
+
+def test_a_misspelt_name_gets_the_nearest(build):
+    with pytest.raises(CondsumError, match="Did you mean 'scitldr'"):
+        build(datasets=["scitdlr"])

@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from condsum_lib.viz.theme import MUTED, PALETTE, plain, styled
+from condsum_lib.viz.theme import PALETTE, plain, styled
 
 __all__ = ["plot_lengths", "plot_sizes"]
 
@@ -62,7 +62,7 @@ def plot_lengths(lengths: pd.DataFrame) -> go.Figure:
                 hovertemplate="from %{x:,} tokens: %{y:.1%}",
                 **cell,
             )
-        figure.add_vline(task["limit"], line={"color": MUTED, "dash": "dash"}, **cell)
+        figure.add_vline(task["limit"], line={"color": "black", "dash": "dash", "width": 1.5}, **cell)
     figure.update_xaxes(type="log", range=[0, math.log10(edges[-2])], dtick=1, tickformat="~s", tickangle=0)
     figure.update_yaxes(tickformat=".0%", nticks=4).update_annotations(font_size=13)
     title = "Lengths in tokens (dashed: the source's limit)"

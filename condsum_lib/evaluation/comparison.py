@@ -126,11 +126,15 @@ class Comparison:
         return pd.DataFrame(lines, columns=["system", "role", "value", "low", "high"])
 
     def count_errors(self) -> pd.DataFrame:
-        """MODABS's Figure 4: per system, the share of items (%) at each predicted minus reference count."""
+        """MODABS's Figure 4: per system, the share of items (%) at each predicted minus reference count.
+
+        Of a grid's trained systems, only the best three on validation data are shown.
+        """
+        hidden = {"copy", *(standing.system for standing, _ in self.ranking[3:])}
         differences = {
             s.system: pd.Series([row[0] for result in s.results for row in result.rows["aspect_diff"]])
             for s in self.standings
-            if s.has("aspect_diff") and s.role != "bound" and s.system != "copy"
+            if s.has("aspect_diff") and s.role != "bound" and s.system not in hidden
         }
         shares = {system: values.value_counts(normalize=True) for system, values in differences.items()}
         frame = 100 * pd.DataFrame(shares).fillna(0).rename(index=int)

@@ -108,7 +108,11 @@ def _beside_published(
         row for row in rows if row[1] and row[1].role in ("trained", "untuned") and row[0] != row[1].system
     ]
     notes = [
-        *(f"{label} is {standing.system}." for label, standing in named if standing and unlike is None),
+        *(
+            f"The {label} row is {standing.system}."
+            for label, standing in named
+            if standing and unlike is None
+        ),
         *(f"The row {label} also differs in other settings: {s.system}." for label, s in unlike or () if s),
         *footnotes(comparison, standings),
         (_MODABS_NOTE if dataset.aspects else _MTFT_NOTE) * bool(figures),
@@ -227,7 +231,7 @@ def _ablation(comparison: Comparison) -> Iterator[Table]:
             "Δ (published)": number(quoted_steps.get(removed), 2, "+"),
         })  # fmt: skip
     notes = [
-        f"All tasks is {full.system}.",
+        f"The first row is {full.system}.",
         "Δ is from the row above.",
         "Removals add up from row to row."
         if nested

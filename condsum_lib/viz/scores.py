@@ -43,9 +43,9 @@ def result_table(table: Table, foldable: bool = False) -> HTML:
     """A table with its caption and notes. A foldable one starts folded if it is long."""
 
     def cell(tag: str, column: str, text: str) -> str:
-        style = "padding:.3em .5em;" + "color:#626c77;font-style:italic;" * column.endswith("(published)")
+        style = "padding:.3em .4em;" + "color:#626c77;font-style:italic;" * column.endswith("(published)")
         if table.holds_words(column):
-            width = min(17, table.cells[column].str.len().max() * 0.62)
+            width = min(11, table.cells[column].str.len().max() * 0.65)
             return (
                 f'<{tag} style="{style}text-align:left;min-width:{width:.0f}em">{html.escape(text)}</{tag}>'
             )
@@ -92,7 +92,7 @@ def count_error_figure(comparison: Comparison) -> go.Figure:
     shares, figure = comparison.count_errors(), go.Figure()
     for system, colour in colours(shares.columns).items():
         x, y = shares.index.tolist(), shares[system].round(2).tolist()
-        figure.add_scatter(x=x, y=y, name=_label(system), mode="lines+markers", line_color=colour)
+        figure.add_bar(x=x, y=y, name=_label(system), marker_color=colour)
     figure.update_xaxes(title="predicted minus reference aspects", dtick=1 + len(shares) // 20)
     figure.update_yaxes(title="% of items", rangemode="tozero")
     return styled(figure, f"MODABS Figure 4, aspect counts: {comparison.dataset.label}")

@@ -44,24 +44,25 @@ class Table:
         return "\n\n".join([f"**{escaped(self.caption)}**", grid, *map(escaped, self.notes)]) + "\n"
 
     def latex(self) -> str:
-        """A `table` environment. It needs the booktabs package."""
+        """A `table` environment. It needs the booktabs and graphicx packages."""
 
         def escaped(text: str) -> str:
             return " ".join(text.split()).translate(_LATEX)
 
         header, *body = (" & ".join(map(escaped, line)) + r" \\" for line in self._lines())
         columns = "".join("l" if self.holds_words(column) else "r" for column in self.cells.columns)
-        tabular = [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-        ]
         caption = escaped(" ".join([f"{self.caption}.", *self.notes]))
-        lines = [r"\begin{table}", r"\centering", *tabular, r"\end{tabular}", rf"\caption{{{caption}}}"]
-        return "\n".join([*lines, r"\end{table}", ""])
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrunk only if too wide
+            rf"\begin{{tabular}}{{{columns}}}",
+            *[r"\toprule", header, r"\midrule", *body, r"\bottomrule"],
+            r"\end{tabular}}",
+            rf"\caption{{{caption}}}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
 
 
 def spreadsheet_text(cell: object) -> object:

@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python>=3.11
   - accelerate>=1.12,<2
+  - anywidget>=0.9,<1
   - beautifulsoup4>=4.13,<5
   - datasets>=4.4,<6
   - filelock>=3.20,<5
@@ -25,6 +26,7 @@ dependencies:
   - pandas>=2.3,<4
   - papermill>=2.6,<3
   - plotly>=6.3,<8
+  - pyarrow>=21
   - pydantic>=2.11,<3
   - pygments>=2.19,<3
   - pytorch>=2.11,<3
@@ -32,8 +34,10 @@ dependencies:
   - pyzmq>=26
   - rouge-score>=0.1.2,<0.2
   - sacrebleu>=2.5,<3
+  - safetensors>=0.6,<1
   - scikit-learn>=1.6,<2
   - scipy>=1.15,<2
+  - traitlets>=5.14,<6
   - transformers>=5.17,<6
   - pip
   - pip: # what conda-forge lacks, or has only in an older release

@@ -131,8 +131,9 @@ class Aligned(Mixer):
 
 def _recent_mean(epochs: Sequence[ByTask]) -> ByTask:
     """A mean per task, in which each epoch counts half as much as the next."""
-    weights = [0.5**age for age in reversed(range(len(epochs)))]
-    return {task: fmean([epoch[task] for epoch in epochs], weights) for task in epochs[-1]}
+    newest_first = epochs[:-9:-1]  # older ones would weigh under 1% together
+    weights = [0.5**age for age in range(len(newest_first))]
+    return {task: fmean([epoch[task] for epoch in newest_first], weights) for task in epochs[-1]}
 
 
 def mixer_for(params: MtftParameters) -> Mixer:

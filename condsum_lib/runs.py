@@ -1,8 +1,7 @@
 """Run folders: `manifest.json`, `history.jsonl`, `checkpoint/`, `model/` and `eval/`."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from glob import glob
@@ -121,25 +120,3 @@ def find_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
     root = out_dir / "runs"
     manifests = glob(f"{pattern}/manifest.json", root_dir=root)  # noqa: PTH207 - Path.glob refuses absolute globs
     return [Run((root / manifest).parent) for manifest in sorted(manifests)]
-
-
-def system_names(runs: Sequence[Run]) -> dict[Run, str]:
-    """A short name per run: its kind, then what sets it apart from the others. Seeds share a name."""
-    manifests = {run: run.manifest for run in runs}
-    settings = {run: {**m.parameters, "data": digest(m.data)[:6]} for run, m in manifests.items()}
-    names = {}
-    for run, own in settings.items():
-        kind, label = manifests[run].kind, own.get("run_name")
-        peers = [s for r, s in settings.items() if (manifests[r].kind, s.get("run_name")) == (kind, label)]
-        differing = [key for key in own if key != "seed" and any(peer.get(key) != own[key] for peer in peers)]
-        if {"tasks", "dataset"} & set(differing):  # they say more than the hash does
-            differing = [key for key in differing if key != "data"]
-        shown = [f"{key}={own.get(key)}" for key in differing]
-        names[run] = " ".join(filter(None, [kind, label, *shown, own.get("target_task") and "few-shot"]))
-    # What still shares a name, and is not just another seed, had its rule or model edited in between.
-    versions = {(names[run], digest(m.inputs)) for run, m in manifests.items() if m.inputs}
-    counts = Counter(name for name, _ in versions)
-    return {
-        run: f"{name} version={digest(manifests[run].inputs)[:6]}" if counts[name] > 1 else name
-        for run, name in names.items()
-    }

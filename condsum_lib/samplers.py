@@ -60,7 +60,7 @@ class Mixture:
         }
         state.epochs.append({"rates": self.rates, "validation_losses": dict(validation_losses), **known})
         terms = self._update(state.epochs[-1])
-        return {"rates": self.rates, **known, "terms": terms}
+        return {"rates": self.rates, "seen": dict(state.seen), **known, "terms": terms}
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self._state)

@@ -1,3 +1,5 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# The tiny models gain nothing from more threads, and lose much when two tests run at once.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 ROOT = Path(__file__).parent.parent
 
@@ -75,3 +80,38 @@ def tiny_models(tmp_path_factory):
 @pytest.fixture(params=["t5", "bart"])
 def tiny_model(request, tiny_models):
     return tiny_models[request.param]
+
+
+@pytest.fixture(scope="session")
+def built_demo(tiny_models, tmp_path_factory):
+    """The demo corpus as notebook 01 builds it, and a copy of its largest task with shuffled targets."""
+    from condsum_lib.config import DataParameters
+    from condsum_lib.data import build_tasks
+
+    out = tmp_path_factory.mktemp("demo-data")
+    settings = {"tokenizer": tiny_models["t5"], "shuffled_targets": {"bad": "demo_facets"}}
+    build_tasks(DataParameters(out_dir=str(out), **settings))
+    return out / "data"
+
+
+@pytest.fixture
+def out_dir(built_demo, tmp_path):
+    return shutil.copytree(built_demo, tmp_path / "out" / "data").parent
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")

@@ -1,6 +1,5 @@
 """What a researcher would write with transformers alone, or with CTranslate2."""
 
-import os
 from collections.abc import Sequence
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -158,7 +157,7 @@ class CTranslate2:
         self.tokenizer, self.max_new_tokens = load_tokenizer(name), max_new_tokens
         with TemporaryDirectory() as folder:
             ctranslate2.converters.TransformersConverter(name).convert(folder, force=True)
-            options = {"compute_type": compute_type, "intra_threads": os.cpu_count()}
+            options = {"compute_type": compute_type, "intra_threads": torch.get_num_threads()}
             self.translator = ctranslate2.Translator(folder, default_device().type, **options)
 
     def __call__(self, sources: Sequences) -> tuple[float, list[list[int]]]:

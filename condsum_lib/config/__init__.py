@@ -17,11 +17,11 @@ __all__ = [
     "MtftParameters",
 ]
 
-# A study's stages, in the order they run.
+# A study's stages, in the order they run. 02 replays what 03 trained.
 NOTEBOOKS: dict[str, type[Parameters]] = {
     "01_build_data": DataParameters,
-    "02_explore_mixing": ExploreParameters,
     "03_train_mtft": MtftParameters,
+    "02_explore_mixing": ExploreParameters,
     "04_train_modabs": ModabsParameters,
     "05_evaluate": EvaluateParameters,
     "06_compare_runs": CompareParameters,

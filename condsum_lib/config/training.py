@@ -53,7 +53,11 @@ class ExploreParameters(Parameters):
     cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
     temperature: PositiveFloat = Field(2.0, description="T: 1 is proportional, higher is flatter")
     gamma: float = Field(2.0, ge=0, description="γ: higher favours high-loss tasks more")
-    examples: int = Field(104_000, ge=1, description="a training budget; the paper's is 13,000 batches of 8")
+    steps: int = Field(13_000, ge=1, description="the training budget to explore; this is the paper's")
+    batch_size: int = Field(8, ge=1, description="examples per step")
+    rules: Annotated[list[MixingRule], FromYaml] = Field(
+        ["self-adaptive", "progress"], min_length=1, description="the rules to simulate; file.py:Class too"
+    )
     runs: str = Field("*", description="a glob of run folders under OUT/runs, to replay")
 
 

@@ -4,12 +4,13 @@ import json
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs import Manifest, Run, find_runs, system_names
+from condsum_lib.naming import system_names
+from condsum_lib.runs import Manifest, Run, find_runs
 
 _NAMING_DATA = ("tasks", "dataset", "target_task")
 
@@ -34,8 +35,8 @@ def roster(out_dir: Path, pattern: str) -> list[Entry]:
             entries.append(Entry(_likely_manifest(planned, on_disk), "missing"))
         if stage["status"] == "failed":  # a run whose process died still says that it is running
             entries = [_failed(e, stage["error"]) if _follows(e.manifest, planned) else e for e in entries]
-    names = system_names(cast(list[Run], entries))  # it reads only their manifests
-    return [replace(entry, system=name) for entry, name in zip(entries, names.values(), strict=True)]
+    names = system_names([entry.manifest for entry in entries])
+    return [replace(entry, system=name) for entry, name in zip(entries, names, strict=True)]
 
 
 def _follows(manifest: Manifest, planned: TrainingParameters, ignored: Container[str] = ()) -> bool:

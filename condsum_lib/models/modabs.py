@@ -19,6 +19,7 @@ from condsum_lib import losses
 from condsum_lib.config import ModabsParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
+from condsum_lib.data.prompts import aspect_source
 from condsum_lib.devices import long_tensor
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import write_json
@@ -101,7 +102,7 @@ class Modabs(nn.Module):
         write_json(folder / LAYOUT_FILE, self.layout.model_dump())
 
     def encode_source(self, sentences: Sequence[str]) -> Source:
-        text = "summarize: " + " ".join(sentences)
+        text = aspect_source(sentences)
         tokens = self.backbone.tokenizer(text, truncation=True, max_length=self.layout.max_source_tokens)
         return Source(tokens.input_ids, max(1, len(sentences)))
 

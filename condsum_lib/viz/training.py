@@ -7,23 +7,9 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from condsum_lib.runs import Run
-from condsum_lib.viz.theme import MUTED, PALETTE, colours, plain, styled
+from condsum_lib.viz.theme import MUTED, PALETTE, styled
 
-__all__ = ["task_losses", "term_curves"]
-
-
-def task_losses(run: Run, title: str) -> go.Figure:
-    """Each task's training loss and validation loss, side by side on a log scale."""
-    training, validation = pd.DataFrame(run.history("step")), pd.DataFrame(run.history("validation"))
-    figure = make_subplots(cols=2, shared_yaxes=True, subplot_titles=["training", "validation"])
-    for task, colour in colours(validation["task"]).items():
-        style = {"name": plain(task), "legendgroup": task, "line_color": colour, "mode": "lines+markers"}
-        drawn = _averaged(training[training["task"] == task], "loss", points=20)
-        figure.add_scatter(**drawn, **style, marker_size=3, showlegend=False, row=1, col=1)
-        figure.add_scatter(**_averaged(validation[validation["task"] == task], "loss"), **style, row=1, col=2)
-    figure.update_xaxes(title="step").update_yaxes(type="log", dtick=1, minor_showgrid=True)
-    figure.update_layout(yaxis_title="nats per target token")
-    return _headed(figure, title, height=max(400, 150 + 20 * validation["task"].nunique()))
+__all__ = ["term_curves"]
 
 
 def term_curves(run: Run, terms: Mapping[str, str], title: str) -> go.Figure:

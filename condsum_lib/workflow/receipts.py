@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from condsum_lib.config import DataParameters, EvaluateParameters
+from condsum_lib.config import DataParameters, EvaluateParameters, ExploreParameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import digest, resolve, write_json
@@ -34,7 +34,7 @@ _TRAINED = [*_BUILT, "03_train_mtft", "04_train_modabs"]
 _MANIFESTS, _SCORES = ["runs/*/manifest.json"], ["runs/*/eval", "eval"]
 _LINKS = {
     "01_build_data": _Links(writes=["data"]),
-    "02_explore_mixing": _Links(_BUILT),
+    "02_explore_mixing": _Links([*_BUILT, "03_train_mtft"], ["runs/mtft-*/manifest.json"]),
     "03_train_mtft": _Links(_BUILT),
     "04_train_modabs": _Links(_BUILT),
     "05_evaluate": _Links(_TRAINED, _MANIFESTS, _SCORES),
@@ -115,10 +115,16 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
     if isinstance(params, DataParameters):
         named = [params.data_dir, *(dataset.path for dataset in params.own.values())]
     elif isinstance(params, TrainingParameters):
-        named = [params.model, str(getattr(params, "mixing", "")).rpartition(":")[0] or None]
+        named = [params.model, *_rule_files([getattr(params, "mixing", "")])]
+    elif isinstance(params, ExploreParameters):
+        named = _rule_files(params.rules)
     elif isinstance(params, EvaluateParameters):
         named = [params.predictions, params.vectors]
     return _stamps(map(resolve, _texts(named)), params.out_path)
+
+
+def _rule_files(rules: Iterable[str]) -> list[str]:
+    return [rule.rpartition(":")[0] for rule in rules if ":" in rule]
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -36,8 +36,8 @@ def test_validation_data_chooses_the_winner_even_if_it_loses_on_test(study):
     study.evaluate()
     verdict = verdict_of(study.comparisons()[0])
 
-    assert "mtft gamma=1.0 wins among 2" in verdict
-    assert "trails the runner-up (mtft gamma=4.0)" in verdict
+    assert "mtft gamma=1 wins among 2" in verdict
+    assert "trails the runner-up (mtft gamma=4)" in verdict
     assert "beyond noise" in verdict
     assert "(synthetic)" in verdict
 
@@ -89,7 +89,7 @@ def test_failed_unfinished_and_missing_runs_show_as_such(study):
     questions, aspects = comparisons = study.comparisons()
     cells = leaderboard(questions).cells.set_index("System")["COCO ROUGE-L"]
 
-    assert [cells[f"mtft gamma={gamma}.0"] for gamma in range(1, 6)] == [
+    assert [cells[f"mtft gamma={gamma}"] for gamma in range(1, 6)] == [
         "100.0",
         "running",
         "failed",

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import nbformat
 import numpy as np
@@ -7,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from plotly.offline import get_plotlyjs
 
 from condsum_lib import viz
@@ -53,15 +52,6 @@ def report(tmp_path):
         return target
 
     return write
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -1,0 +1,90 @@
+"""`pytest -m gpu`. These need no network: the models are random weights in the real shapes."""
+
+import pytest
+import torch
+
+from condsum_lib.benchmark import workload_for
+from condsum_lib.config import BenchmarkParameters, Decoding
+from condsum_lib.models import ModabsObjective, MtftObjective
+from condsum_lib.models.backbones import Backbone
+from condsum_lib.models.decoding import decode
+from condsum_lib.training.steps import Learner
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def workload(tmp_path_factory):
+    return workload_for(BenchmarkParameters(offline=True, out_dir=str(tmp_path_factory.mktemp("gpu"))))
+
+
+@pytest.fixture(params=["google-t5/t5-small", "facebook/bart-base"])
+def model(request, workload):
+    return workload.model(request.param)
+
+
+@pytest.fixture(params=["mtft", "modabs"])
+def prepare(request, workload, model):
+    def learner_and_batch(**settings):
+        params = getattr(workload, request.param).model_copy(
+            update={"model": model, "dropout": 0, **settings}
+        )
+        items = workload.conditional(1) if request.param == "mtft" else workload.aspects(1)
+        objective = MtftObjective(params) if request.param == "mtft" else ModabsObjective(params, items[0][0])
+        return Learner(objective, params), [objective.encode(*item) for item in items]
+
+    return learner_and_batch
+
+
+@pytest.mark.parametrize("option", [None, "gradient_checkpointing", "compile_model"])
+def test_bf16_steps_lower_the_loss_and_keep_fp32_weights(prepare, option):
+    learner, batch = prepare(precision="bf16", learning_rate=1e-4, **({option: True} if option else {}))
+
+    losses = [learner.step(batch)["loss"] for _ in range(15)]
+
+    assert losses[-1] < losses[0]
+    assert {(w.dtype, w.device.type) for w in learner.objective.parameters()} == {(torch.float32, "cuda")}
+
+
+def test_a_step_never_makes_the_host_wait(prepare):
+    learner, batch = prepare()
+    learner.step(batch)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = learner.step(batch)["loss"]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+    assert loss.isfinite()
+
+
+def test_a_full_gpu_halves_the_parts_and_keeps_the_loss(prepare):
+    learner, batch = prepare(precision="fp32")
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    expected = learner.gradients(batch)["summary"].item()
+    room = (torch.cuda.memory_allocated() + torch.cuda.max_memory_allocated()) / 2
+    learner.optimizer.zero_grad()
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1.15 * room / torch.cuda.mem_get_info()[1])
+    try:
+        actual = learner.gradients(batch)["summary"].item()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+    assert learner.part_size < len(batch)
+    assert actual == pytest.approx(expected, rel=1e-3)
+
+
+def test_greedy_decoding_equals_generate_in_fp32(workload, model):
+    torch.set_float32_matmul_precision("highest")
+    backbone = Backbone.for_inference(model, "fp32")
+    texts = [record["documents"][0] for _, record in workload.questions(6)]
+    inputs = backbone.tokenizer(texts, truncation=True, max_length=512, padding=True, return_tensors="pt")
+    sources = [
+        ids[mask.bool()].tolist() for ids, mask in zip(inputs.input_ids, inputs.attention_mask, strict=True)
+    ]
+
+    expected = backbone.model.generate(**inputs.to("cuda"), min_new_tokens=8, max_new_tokens=8)[:, 1:]
+
+    assert decode(backbone, sources, Decoding(min_new_tokens=8, max_new_tokens=8)) == expected.tolist()

@@ -1,0 +1,28 @@
+from condsum_lib.config import MtftParameters
+from condsum_lib.naming import system_names
+from condsum_lib.runs import Manifest
+
+
+def names(*runs):
+    return system_names([
+        Manifest(kind="mtft", parameters=MtftParameters(**run).result_parameters(), data={}, provenance={})
+        for run in runs
+    ])  # fmt: skip
+
+
+def test_a_name_shows_only_what_differs_and_matters():
+    assert names({}, {"seed": 1}, {"gamma": 4}, {"mixing": "uniform"}, {"run_name": "mine", "gamma": 1}) == [
+        "mtft mixing=self-adaptive gamma=2",
+        "mtft mixing=self-adaptive gamma=2",
+        "mtft mixing=self-adaptive gamma=4",
+        "mtft mixing=uniform",
+        "mtft mine",
+    ]
+
+
+def test_runs_whose_short_names_collide_stay_apart():
+    everything, first, second = names({}, {"tasks": list("abcd")}, {"tasks": list("abce")})
+
+    assert everything == "mtft"
+    assert first != second
+    assert first.startswith("mtft tasks=(4) #")

@@ -1,0 +1,64 @@
+import ast
+
+import nbformat
+import pytest
+
+from condsum_lib.config import NOTEBOOKS, BenchmarkParameters, MtftParameters
+from condsum_lib.errors import CondsumError
+
+MODELS = {**NOTEBOOKS, "benchmark": BenchmarkParameters}
+
+
+def test_every_notebook_has_a_model(root):
+    assert {file.stem for file in root.glob("notebooks/*.ipynb")} == set(MODELS)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_parameters_cell_shows_the_models_defaults_and_no_output_is_stored(root, name):
+    cells = nbformat.read(root / "notebooks" / f"{name}.ipynb", 4).cells
+    (cell,) = [cell for cell in cells if "parameters" in cell.metadata.get("tags", [])]
+    shown = {line.targets[0].id: ast.literal_eval(line.value) for line in ast.parse(cell.source).body}
+    comments = [line.partition("  # ")[2] for line in cell.source.splitlines()]
+
+    assert shown == MODELS[name]().model_dump(mode="json")
+    assert comments == [field.description for field in MODELS[name].model_fields.values()]
+    assert not any(cell.get("outputs") for cell in cells)
+
+
+def test_values_that_papermill_passes_as_text_mean_what_they_say():
+    params = MtftParameters.check({"compile_model": "false", "learning_rate": "1e-4", "tasks": "[a, b]"})
+
+    assert (params.compile_model, params.learning_rate, params.tasks) == (False, 1e-4, ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("values", "advice"),
+    [
+        ({"gama": 4}, "Did you mean 'gamma'"),
+        ({"mixing": "self_adaptive"}, "Did you mean 'self-adaptive'"),
+        ({"precision": "fp16"}, "precision cannot be 'fp16'"),
+        ({"gamma": -1}, "greater than or equal to 0"),
+        ({"learning_rate": "nan"}, "finite"),
+        ({"epochs": True}, "must be a number"),
+        ({"run_name": 7}, "Quote it"),
+        ({"run_name": "../up"}, "letters, digits"),
+        ({"accumulation": 9}, "cannot exceed batch_size"),
+        ({"mixing": "aligned"}, "needs a target_task"),
+    ],
+)
+def test_a_bad_value_gets_advice(values, advice):
+    with pytest.raises(CondsumError, match=advice):
+        MtftParameters.check(values)
+
+
+def test_an_injected_name_passes_only_if_the_notebook_declares_it():
+    namespace = {
+        "mine": 2,
+        "gamma": 4,
+        "In": ["", "mine = 1\ngamma = 2", "# Parameters\nmine = 2\ngamma = 4\n"],
+    }
+    assert MtftParameters.from_notebook(namespace).gamma == 4
+
+    namespace["In"][1] = "gamma = 2"
+    with pytest.raises(CondsumError, match="Unknown parameter 'mine'"):
+        MtftParameters.from_notebook(namespace)

@@ -34,7 +34,7 @@ class Trace:
         span = max(1, len(steps) // _LOSS_POINTS)
         span_ends = (-(-steps["step"] // span) * span).clip(upper=len(steps))
         return cls(
-            run.path.name,
+            run_label(run),
             len(steps),
             run.history("rates"),
             steps["task"].value_counts(),
@@ -78,6 +78,10 @@ def started_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
     return [
         run for run in find_runs(out_dir, pattern) if run.manifest.kind == "mtft" and run.history("rates")
     ]
+
+
+def run_label(run: Run) -> str:
+    return f"{run.manifest.parameters['mixing']}, {run.path.name.removeprefix('mtft-')}"
 
 
 def by_step(rows: Mapping[int, Mapping[str, float]]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ each other, so a simulation shows how a rule behaves, and not which rule would w
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,7 +110,7 @@ def simulate(
         raise CondsumError(f"{type(mixer).__name__} reads gradients, which only real training has.")
     sizes = {task: curve.size for task, curve in curves.items()}
     mixture, rng = Mixture(sizes, mixer, math.ceil(warmup_steps / interval)), np.random.default_rng(seed)
-    updates = [{"step": 0, "rates": mixture.rates, "sizes": mixture.sizes}]
+    updates: list[dict[str, Any]] = [{"step": 0, "rates": mixture.rates, "sizes": mixture.sizes}]
     gains = {task: curve.source_gain for task, curve in curves.items()}
     validation: dict[int, dict[str, float]] = {}
     for start in range(0, steps, interval):

@@ -1,5 +1,6 @@
 """The examples that every contender works on: a study's real ones, or random ones for offline machines."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -69,18 +70,15 @@ class StudyWorkload:
         return model.check({**(yaml.safe_load(file.read_bytes()) or {}), **shared, **changes})
 
 
-_SHAPES = {
-    "google-t5/t5-small": lambda: T5Config(decoder_start_token_id=0),
-    "facebook/bart-base": lambda: BartConfig(
-        **{f"{stack}_{size}": n for stack in ("encoder", "decoder") for size, n in _BART_BASE.items()},
-        d_model=768,
-        attention_dropout=0.1,
-        activation_dropout=0.1,
-        pad_token_id=0,
-        eos_token_id=1,
+_BART_BASE = {"layers": 6, "attention_heads": 12, "ffn_dim": 3072}
+_SHAPES: dict[str, Callable[[], Any]] = {
+    "google-t5/t5-small": lambda: T5Config.from_dict({"decoder_start_token_id": 0}),
+    "facebook/bart-base": lambda: BartConfig.from_dict(
+        {f"{stack}_{size}": n for stack in ("encoder", "decoder") for size, n in _BART_BASE.items()}
+        | {"d_model": 768, "attention_dropout": 0.1, "activation_dropout": 0.1}
+        | {"pad_token_id": 0, "eos_token_id": 1}
     ),
 }
-_BART_BASE = {"layers": 6, "attention_heads": 12, "ffn_dim": 3072}
 _WORDS = [f"w{number}" for number in range(30_000)]
 
 

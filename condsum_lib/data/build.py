@@ -54,9 +54,9 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
             tasks[name] = _shuffled_copy(tasks[original], params.data_seed, folder / name)
         for task in tasks.values():
             task.save()
-        write_json(
-            folder / INDEX, {"format_version": FORMAT_VERSION, "tasks": list(tasks), "left_out": left_out}
-        )
+        stand_ins = {name: each.stands_in_for for name, each in planned.items() if each.stands_in_for}
+        contents = {"tasks": list(tasks), "left_out": left_out, "stand_ins": stand_ins}
+        write_json(folder / INDEX, {"format_version": FORMAT_VERSION, **contents})
     return tasks
 
 

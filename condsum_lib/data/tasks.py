@@ -111,6 +111,16 @@ def left_out(out_dir: Path) -> dict[str, str]:
     return _index(out_dir)["left_out"]
 
 
+def substitutions(out_dir: Path) -> list[str]:
+    """Footnotes on where the latest build, if there is one, differs from what its study asked for."""
+    if not (Path(out_dir) / "data" / INDEX).exists():
+        return []
+    index = _index(out_dir)
+    stand_ins = [f"{name} for {' and '.join(titles)}" for name, titles in index["stand_ins"].items()]
+    listed = {"Stand-ins for missing datasets": stand_ins, "Missing, and left out": index["left_out"]}
+    return [f"{heading}: {'; '.join(names)}." for heading, names in listed.items() if names]
+
+
 def _index(out_dir: Path) -> dict[str, Any]:
     if not (file := Path(out_dir) / "data" / INDEX).exists():
         raise CondsumError(

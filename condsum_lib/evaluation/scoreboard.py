@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from condsum_lib.data.tasks import substitutions
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.evaluator import matched_name
 from condsum_lib.evaluation.metrics import LABELS
@@ -60,6 +61,7 @@ class Scoreboard:
 
     def __init__(self, out_dir: Path, runs: str | None = "*") -> None:
         self.entries = roster(out_dir, runs) if runs else []
+        self.substitutions = substitutions(out_dir)
         self._of_runs = {entry: read_results(entry.run.path / "eval") for entry in self.entries if entry.run}
         studies = {out_dir, *(entry.run.path.parent.parent for entry in self.entries if entry.run)}
         folders = sorted(folder for study in studies for folder in study.resolve().glob("eval/*"))

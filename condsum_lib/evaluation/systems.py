@@ -19,7 +19,8 @@ from condsum_lib.evaluation.metrics import Summary
 from condsum_lib.evaluation.results import Role, shared_folder
 from condsum_lib.evaluation.summary_files import read_summaries
 from condsum_lib.files import digest, resolve
-from condsum_lib.runs import Manifest, Run, find_runs, system_names
+from condsum_lib.naming import system_names
+from condsum_lib.runs import Manifest, Run, find_runs
 
 _UNTUNED_MAX_TOKENS = 1024  # BART's positions; no untuned model was trained on more
 
@@ -43,7 +44,7 @@ def runs_to_score(params: EvaluateParameters) -> dict[Run, str]:
             f"No run matches {params.runs!r} in {params.out_path / 'runs'}. Run notebook 03_train_mtft or "
             "04_train_modabs first, or set runs to None to score only the baselines."
         )
-    return system_names(runs)
+    return dict(zip(runs, system_names([run.manifest for run in runs]), strict=True))
 
 
 def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) -> list[System]:

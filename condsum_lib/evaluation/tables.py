@@ -47,6 +47,7 @@ def footnotes(comparison: Comparison, standings: Sequence[Standing]) -> list[str
         "± is the s.d. over seeds." * any(len(standing.results) > 1 for standing in standings),
         f"Left out of the means: {'; '.join(absent)}." * bool(absent),
         f"{dataset.name}: {dataset.note.rstrip('.')}." * bool(dataset.note),
+        *([] if dataset.aspects else comparison.board.substitutions),
     ]
 
 

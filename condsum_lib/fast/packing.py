@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from condsum_lib.fast.attention import bias_by_offset, embed
-from condsum_lib.fast.dropout import keep_mask
+from condsum_lib.fast.dropout import ReluDropout
 
 Sequences = Sequence[Sequence[int]]
 
@@ -58,7 +58,7 @@ class _PackedAttention:
                 scores += bias
             weights = scores.softmax(-1)
             if dropout:
-                weights = weights * keep_mask(weights.shape, dropout)
+                weights = ReluDropout.apply(weights, dropout)  # they are positive, so ReLU changes nothing
             outputs.append((weights @ v.transpose(0, 1)).transpose(0, 1))
         joined = torch.cat(outputs).unsqueeze(1)
         return joined / (1 - dropout) if dropout else joined

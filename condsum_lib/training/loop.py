@@ -70,7 +70,7 @@ class _Training:
                 self._end_epoch()
             if ends_epoch or self.checkpoints.seconds_unsaved >= params.checkpoint_seconds:
                 self._require_finite(
-                    "a weight", sum(p.sum() for p in self.learner.objective.parameters()).item()
+                    "a weight", float(sum(w.data.sum() for w in self.learner.objective.parameters()))
                 )
                 self.checkpoints.save(at)
             progress.update(at.step, f"loss {loss:.3f}")

@@ -13,7 +13,7 @@ from IPython.display import HTML, display
 
 from condsum_lib.config import ExploreParameters, MtftParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.history import Trace, alignment_map, started_runs, task_ranking
+from condsum_lib.history import Trace, alignment_map, run_label, started_runs, task_ranking
 from condsum_lib.mixers import mixer_for
 from condsum_lib.mixing import temperature_rates
 from condsum_lib.runs import Run
@@ -69,7 +69,8 @@ def simulator(scenarios: Mapping[str, Mapping[str, Curve]], params: ExploreParam
         budget = {"steps": params.steps, "batch_size": params.batch_size, "seed": params.seed, **timing}
         mixers = {rule: mixer_for(MtftParameters.check({"mixing": rule, **settings})) for rule in rules}
         traces = {rule: simulate(mixer, scenarios[scenario], **budget) for rule, mixer in mixers.items()}
-        return figures.simulations(traces, focus if focus in scenarios[scenario] else None)
+        noisy = [task for task, curve in scenarios[scenario].items() if curve.source_gain == 0]
+        return figures.simulations(traces, noisy, focus if focus in scenarios[scenario] else None)
 
     def twin() -> go.Figure:
         values, chosen = sorted({0, 1, 2, 4, 8, params.gamma}), {n: c.value for n, c in controls.items()}
@@ -131,7 +132,7 @@ def updates(runs: Sequence[Run], label: str = "") -> Explorer:
         update.max = update.value = len(trace_of(run.value).updates) - 1
 
     moving_first = sorted(runs, key=lambda run: not trace_of(run).updates[-1]["terms"])
-    run = _control(widgets.Dropdown, "run", options=[(run.path.name, run) for run in moving_first])
+    run = _control(widgets.Dropdown, "run", options=[(run_label(run), run) for run in moving_first])
     update = _slider("update", 1, 1, 1, 1)
     fit_slider()
     run.observe(fit_slider, "value")
@@ -144,7 +145,7 @@ def run_figure(run: Run, label: str = "") -> go.Figure:
 
 def alignment_figure(run: Run, label: str = "") -> go.Figure:
     return go.Figure(
-        figures.alignment(task_ranking(run), alignment_map(run), f"{run.path.name}{label}: few-shot")
+        figures.alignment(task_ranking(run), alignment_map(run), f"{run_label(run)}{label}: few-shot")
     )
 
 
@@ -175,8 +176,8 @@ class _Traces(dict[str, Trace]):
         self._params, self._finished = params, set[str]()
 
     def names(self) -> list[str]:
-        self._runs = {run.path.name: run for run in started_runs(self._params.out_path, self._params.runs)}
-        return list(self._runs)
+        self._runs = {run_label(run): run for run in started_runs(self._params.out_path, self._params.runs)}
+        return sorted(self._runs)
 
     def forget_unfinished(self) -> None:
         for name in self.keys() - self._finished:

@@ -30,10 +30,11 @@ def static_rates(sizes: Mapping[str, int], rates: Mapping[str, float], examples:
     return panels.spec()
 
 
-def simulations(traces: Mapping[str, Trace], focus: str | None = None) -> Spec:
+def simulations(traces: Mapping[str, Trace], unlearnable: Sequence[str], focus: str | None = None) -> Spec:
     """Each mixer's rates side by side, over the mean loss that they lead to."""
     loss = "simulated validation loss, " + (focus or "mean over tasks")
-    panels = Panels("What-if simulation: made-up learning curves, no model", [list(traces), [loss]])
+    bad = f" ({', '.join(unlearnable)} cannot be learnt)" if unlearnable else ""
+    panels = Panels(f"What-if simulation on made-up learning curves{bad}", [list(traces), [loss]])
     for number, ((name, trace), dash) in enumerate(zip(traces.items(), cycle(_DASHES))):
         panels.add(name, _bands(trace.rates, focus, in_legend=number == 0))
         panels.axes(name, x={"range": [0, trace.steps]}, y={**_SHARE, "range": [0, 1]})
@@ -64,11 +65,11 @@ def replay(traces: Sequence[Trace], label: str, focus: str | None = None) -> Spe
             panels.add(heading, _lines(frame.reindex(columns=rates.columns), focus, dash))
         mean = _run_line(trace.name, trace.validation.mean(axis="columns"), dash)
         panels.add("mean validation loss", [{**mean, "showlegend": not alone}])
-    steps = {**_STEPS, "range": [0, max(1, *(trace.steps for trace in traces))]}
+    steps = {**_STEPS, "range": [0, 1.01 * max(1, *(trace.steps for trace in traces))]}
     panels.axes("rates", x=steps, y={**_SHARE, "range": [0, 1]} if alone else _SHARE)
     panels.axes("drawn against intended", x=_SHARE, y=_SHARE)
     for heading in [*rows[1], *rows[2]]:
-        panels.axes(heading, x=steps, y=_SHARE if heading == "exploration ratio" else {"rangemode": "tozero"})
+        panels.axes(heading, x=steps, y=_SHARE if heading == "exploration ratio" else {})
     return panels.spec()
 
 
@@ -80,7 +81,7 @@ def update_terms(trace: Trace, update: int, label: str) -> Spec:
     title = f"{trace.name}{label}: the update after step {step:,}"
     panels = Panels(title, [headings], row_height=_bar_height(terms.index))
     for heading, values in terms.reindex(columns=headings).items():
-        digits = ".1%" if heading in ("rate before", "rate after") else ".2f"
+        digits = ".1%" if heading in ("rate before", "rate after") else ".3~g"
         _bars(panels, heading, list(terms.index), list(values), digits, labelled=heading == headings[0])
     return panels.spec()
 
@@ -145,9 +146,10 @@ def _bands(rates: pd.DataFrame, focus: str | None, in_legend: bool) -> list[Spec
             "line": {"shape": "hv", "width": 0.4, "color": "white"},
             "fillcolor": _colour(task, focus),
             "hoveron": "points+fills",
+            "legendrank": 1 + rates.columns.get_loc(task),
         }
         for task, values in zip(rates.columns, rates.to_numpy().T.tolist(), strict=True)
-    ]
+    ][::-1]  # the first task on top
 
 
 def _lines(

@@ -23,7 +23,7 @@ class Panels:
             "title": {"text": plain(title), "y": 1, "yanchor": "top", "pad": {"t": 12}},
             "height": height + _HEADING + 50,
             "margin": {"t": _HEADING},
-            "legend": {"font": {"size": 11}, "tracegroupgap": 0},
+            "legend": {"font": {"size": 11}, "tracegroupgap": 0, "traceorder": "normal"},
             "annotations": [],
         }
         self._numbers = {heading: "" if n == 1 else str(n) for n, heading in enumerate(chain(*rows), 1)}

@@ -42,14 +42,14 @@ def plain(text: str) -> str:
 def task_colour(task: str) -> str:
     """A task's colour in every figure, whichever tasks stand beside it.
 
-    Hues step by the golden angle, in three lightnesses. That keeps the catalog's tasks apart; others take the
+    Hues step by the golden angle, in five lightnesses. That keeps the catalog's tasks apart; others take the
     step that their name hashes to.
     """
     known = [
         name for name, entry in catalog().items() if (entry.kind, entry.role) == ("conditional", "train")
     ]
     step = known.index(task) if task in known else zlib.crc32(task.encode())
-    channels = hls_to_rgb((0.58 + 0.381966 * step) % 1, (0.45, 0.66, 0.32)[step % 3], 0.62)
+    channels = hls_to_rgb((0.58 + 0.381966 * step) % 1, (0.45, 0.66, 0.3, 0.55, 0.76)[step % 5], 0.62)
     return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from condsum_lib.config import DataParameters
+from condsum_lib.data import build_tasks
 from condsum_lib.evaluation import published
 from condsum_lib.evaluation.export import Table
 from condsum_lib.evaluation.reporting import (
@@ -40,6 +42,15 @@ def test_validation_data_chooses_the_winner_even_if_it_loses_on_test(study):
     assert "trails the runner-up (mtft gamma=4)" in verdict
     assert "beyond noise" in verdict
     assert "(synthetic)" in verdict
+
+
+def test_a_table_footnotes_the_datasets_that_were_left_out(study):
+    missing = {"datasets": ["demo", "medlineplus", "bioasq_multi"], "missing": "skip", "download": False}
+    build_tasks(DataParameters(out_dir=str(study.out), data_dir=str(study.out / "none"), **missing))
+    study.add_run()
+    study.evaluate()
+
+    assert "Missing, and left out: medlineplus; bioasq_multi." in leaderboard(study.comparisons()[0]).notes
 
 
 def test_a_lead_that_seeds_could_explain_is_within_noise(study):

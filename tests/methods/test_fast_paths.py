@@ -9,7 +9,7 @@ from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
 from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.devices import padded
-from condsum_lib.fast.dropout import WordDropout
+from condsum_lib.fast.dropout import ReluFeedForward, WordDropout
 from condsum_lib.models import MtftObjective, decoding
 from condsum_lib.models.backbones import Backbone
 from condsum_lib.models.mtft import Pair
@@ -85,6 +85,20 @@ def test_word_dropout_drops_its_share_and_keeps_the_mean():
     assert torch.equal(ones.grad, dropped)
     assert not torch.equal(WordDropout(0.1)(ones), dropped)
     assert WordDropout(0.1).eval()(ones) is ones
+
+
+def test_the_fused_feed_forward_equals_the_stock_one_under_the_same_dropout_mask(tiny_models):
+    stock = AutoModelForSeq2SeqLM.from_pretrained(tiny_models["t5"]).encoder.block[0].layer[1].DenseReluDense
+    fused, states = ReluFeedForward(stock), torch.randn(9, 64, requires_grad=True)
+    stock.dropout = WordDropout(stock.dropout.p)
+    results = []
+    for layer in (fused, stock):
+        torch.manual_seed(0)
+        output = layer.train()(states)
+        results.append([output, *torch.autograd.grad(output.square().sum(), [states, *layer.parameters()])])
+
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-5)
+    assert not torch.allclose(results[0][0], fused.eval()(states))
 
 
 def test_gradient_checkpointing_replays_the_same_dropout(tiny_model):

@@ -1,0 +1,62 @@
+import pytest
+
+from condsum_lib.config import MtftParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.mixers import Aligned, Mixer, mixer_for
+from condsum_lib.simulation import PAPER_SIZES, PRESETS, Curve, fitted_curves, simulate
+from condsum_lib.viz.theme import task_colour
+
+
+def simulated(rule, **settings):
+    return simulate(mixer_for(MtftParameters(mixing=rule)), PRESETS, **settings)
+
+
+def test_the_papers_rules_feed_the_noisy_task_and_progress_starves_it():
+    shares = {
+        rule: simulated(rule).rates["noisy"].iloc[-1] for rule in ("adaptive", "self-adaptive", "progress")
+    }
+
+    assert min(shares["adaptive"], shares["self-adaptive"]) > 0.5
+    assert shares["progress"] < 0.05
+
+
+def test_rates_first_move_when_warm_up_ends_and_then_at_each_interval():
+    rates = simulated("adaptive", steps=2100, warmup_steps=1000, interval=500).rates
+
+    assert list(rates.index[rates.diff().abs().sum(axis="columns") > 0]) == [1000, 1500, 2000, 2100]
+
+
+def test_the_budget_weighs_each_rate_by_how_long_it_held():
+    class Switch(Mixer):
+        def first_rates(self, sizes):
+            return {"a": 1, "b": 0}
+
+        def next_rates(self, feedback):
+            return {"a": 0, "b": 1}
+
+    curves = {"a": Curve(100, 2, 1, 50), "b": Curve(400, 2, 1, 50)}
+    budget = simulate(Switch(), curves, steps=250, warmup_steps=0, interval=100).budget()
+
+    assert budget.to_dict("list") == {
+        "examples": [100, 400], "intended %": [40, 60], "drawn %": [40, 60], "passes": [8, 3]
+    }  # fmt: skip
+
+
+def test_fitted_curves_predict_the_losses_of_another_rule():
+    fitted = fitted_curves(simulated("uniform", interval=250))
+    mixer = mixer_for(MtftParameters(mixing="temperature"))
+
+    predicted, actual = (simulate(mixer, curves).validation.mean() for curves in (fitted, PRESETS))
+
+    assert predicted.to_dict() == pytest.approx(actual.to_dict(), rel=0.05)
+    assert fitted["noisy"].source_gain == 0
+    assert fitted["tiny, overfitting"].overfitting == pytest.approx(0.12, abs=0.03)
+
+
+def test_a_rule_that_needs_gradients_is_refused():
+    with pytest.raises(CondsumError, match="only real training"):
+        simulate(Aligned(), PRESETS)
+
+
+def test_each_of_the_papers_tasks_has_a_colour_of_its_own():
+    assert len({task_colour(task) for task in PAPER_SIZES}) == 22

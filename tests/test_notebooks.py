@@ -1,0 +1,161 @@
+"""Every notebook through bare papermill, on a tiny model, with checks on what it computed."""
+
+import json
+import subprocess
+import sys
+
+import nbformat
+import pandas as pd
+import pytest
+
+from condsum_lib.config import NOTEBOOKS
+from condsum_lib.data import open_tasks
+from condsum_lib.runs import find_runs
+from condsum_lib.workflow.cli import main
+
+PLOTLY = "application/vnd.plotly.v1+json"
+
+
+class Project:
+    def __init__(self, root):
+        main(["init", str(root)])
+        self.root, self.out = root, root / "reports" / "demo"
+
+    def papermill(self, name, start=".", **parameters):
+        up = "." if start == "." else ".."
+        files = [f"{up}/notebooks/{name}.ipynb", self.root / f"{name}.ipynb"]
+        study = ["-f", f"{up}/params/demo/{name}.yaml"] if name in NOTEBOOKS else []
+        options = [str(part) for item in parameters.items() for part in ("-p", *item)]
+        command = [sys.executable, "-m", "papermill", *files, *study, *options]
+        return subprocess.run(command, cwd=self.root / start, capture_output=True, text=True)
+
+    def run(self, name, start=".", **parameters):
+        done = self.papermill(name, start, **parameters)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    def outputs(self, name, kind):
+        cells = nbformat.read(self.root / f"{name}.ipynb", 4).cells
+        return [o.data[kind] for cell in cells for o in cell.get("outputs", []) if kind in o.get("data", {})]
+
+    def figure(self, name, title):
+        (found,) = [f for f in self.outputs(name, PLOTLY) if title in f["layout"]["title"]["text"]]
+        return found
+
+
+@pytest.fixture(scope="module")
+def study(tiny_models, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("study"))
+    short = {"model": tiny_models["t5"], "epochs": 2, "steps_per_epoch": 15, "validation_examples": 8}
+    short |= {"learning_rate": "3e-3", "precision": "fp32", "compile_model": "false"}
+    project.run("01_build_data", tokenizer=tiny_models["t5"], shuffled_targets="{bad: demo_facets}")
+    project.terminal = project.run("03_train_mtft", start="notebooks", gamma=4, **short)
+    project.run("02_explore_mixing")
+    project.run("04_train_modabs", **short)
+    project.run("05_evaluate", start="notebooks", test_items=12, validation_items=4, max_new_tokens=12)
+    project.run("06_compare_runs", resamples=200)
+    return project
+
+
+def test_01_builds_tasks_of_very_different_sizes_and_calls_them_synthetic(study):
+    tasks = open_tasks(study.out, kind="conditional", role="train")
+    sizes = [task.sizes["train"] for task in tasks.values()]
+
+    assert max(sizes) > 50 * min(sizes)
+    assert "synthetic" in study.outputs("01_build_data", "text/html")[0].lower()
+
+
+def test_02_replays_the_run_and_scores_it_on_the_bad_task(study):
+    (run,) = find_runs(study.out, "mtft*")
+    last = run.history("rates")[-1]["rates"]
+    (outcome,) = pd.read_csv(study.out / "mixing-robustness.csv").to_dict("records")
+    good = [line["loss"] for line in run.history("validation")[-5:] if line["task"] != "bad"]
+
+    terms = study.figure("02_explore_mixing", "the update after step 45")
+    assert terms["data"][-1]["x"] == pytest.approx(list(last.values()), rel=1e-3)
+    assert list(outcome.values()) == pytest.approx(
+        ["self-adaptive", 0, last["bad"], 0.2, sum(good) / 4], abs=1e-4
+    )
+
+
+def test_03_learns_and_moves_the_rates_by_the_given_gamma(study):
+    (run,) = find_runs(study.out, "mtft*")
+    losses = [line["loss"] for line in run.history("validation") if line["task"] == "demo_facets"]
+    update = run.history("rates")[-1]
+    weights = {task: blend**4 for task, blend in update["terms"]["blend"].items()}
+
+    assert losses[-1] < 0.8 * losses[0]
+    assert update["rates"] == pytest.approx({task: w / sum(weights.values()) for task, w in weights.items()})
+    assert study.terminal.count(f"{run.path.name}: finished") == 1
+
+
+def test_04_lowers_the_summary_loss_and_logs_each_term(study):
+    (run,) = find_runs(study.out, "modabs*")
+    first, *_, last = run.history("step")
+
+    assert last["summary"] < 0.6 * first["summary"]
+    assert last["loss"] == pytest.approx(last["summary"] - 0.1 * last["divergence"] + 0.5 * last["count"])
+
+
+def test_05_and_06_put_each_trained_model_beside_the_untuned_one_and_lead(study):
+    scores = pd.read_csv(study.out / "scores.csv")
+    rouge = scores[scores["metric"] == "rouge1"]
+    kinds = {
+        dataset: {name.split()[0] for name in rows["system"]} for dataset, rows in rouge.groupby("dataset")
+    }
+
+    assert list(scores.columns) == ["dataset", "system", "seed", "metric", "value", "n"]
+    assert kinds["demo_questions"] >= {"mtft", "untuned", "lead"}
+    assert kinds["demo_aspects"] >= {"modabs", "untuned", "lead"}
+    assert set(rouge["n"]) == {12}
+    assert (rouge[rouge["system"] == "lead"]["value"] > 5).all()
+
+
+def test_the_report_draws_every_figure_offline_and_its_sliders_move(study, browser):
+    report = study.root / "report.html"
+    assert (
+        main(["report", *(str(study.root / f"{name}.ipynb") for name in NOTEBOOKS), "-o", str(report)]) == 0
+    )
+    page, errors = browser.new_context(offline=True).new_page(), []
+    page.on("pageerror", lambda error: errors.append(error))
+
+    page.goto(report.as_uri())
+    page.wait_for_function("() => !document.querySelector('.figure:not([data-drawn=yes])')", timeout=90_000)
+    figure = page.locator(".figure", has_text="Entropy")
+    before = figure.locator(".gtitle").text_content()
+    figure.locator(".slider-rail-touch-rect").click(position={"x": 5, "y": 15})
+
+    figure.locator(".gtitle", has_not_text=before).wait_for()
+    assert page.locator(".figure").count() == sum(len(study.outputs(name, PLOTLY)) for name in NOTEBOOKS)
+    assert report.stat().st_size < 8e6
+    assert errors == []
+
+
+@pytest.mark.parametrize("name", ["03_train_mtft", "04_train_modabs", "05_evaluate", "06_compare_runs"])
+def test_a_notebook_opened_too_early_says_which_to_run_first(tmp_path, name):
+    done = Project(tmp_path).papermill(name)
+
+    assert done.returncode != 0
+    assert ("05" if name.startswith("06") else "01_build_data") in done.stderr.rpartition("CondsumError")[2]
+
+
+def test_a_misspelt_parameter_stops_bare_papermill_before_any_model_loads(tmp_path):
+    done = Project(tmp_path).papermill("03_train_mtft", gama=4, model="no/such/model")
+
+    assert done.returncode != 0
+    assert "Unknown parameter 'gama'. Did you mean 'gamma'?" in done.stderr
+
+
+def test_the_benchmark_writes_every_ratio(tiny_models, tmp_path):
+    project = Project(tmp_path)
+    for name, folder in {"t5-small": tiny_models["t5"], "bart-base": tiny_models["bart"]}.items():
+        link = tmp_path / "reports/benchmark/random-weights" / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(folder)  # in place of the real shapes, which take minutes
+
+    project.run("benchmark", offline=True, precision="fp32", rounds=1, steps=1, decode_items=2)
+
+    results = json.loads((tmp_path / "reports/benchmark.json").read_text())
+    for key in ("train_t5", "train_bart", "train_modabs", "decode", "rouge"):
+        assert results[key]["ratio"] == pytest.approx(results[key]["ours"] / results[key]["peer"])
+    assert results["decode"]["fp32_same_tokens"] == results["decode"]["fp32_items"] == 2

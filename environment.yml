@@ -37,6 +37,7 @@ dependencies:
   - safetensors>=0.6,<1
   - scikit-learn>=1.6,<2
   - scipy>=1.15,<2
+  - tokenizers>=0.22
   - traitlets>=5.14,<6
   - transformers>=5.17,<6
   - pip

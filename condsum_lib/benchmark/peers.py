@@ -144,7 +144,8 @@ class Generate:
     def _batch(self, sources: Sequences) -> list[list[int]]:
         config = self.model.config
         inputs = _padded_inputs(sources, config.pad_token_id)
-        rows = self.model.generate(**inputs, num_beams=1, do_sample=False, max_new_tokens=self.max_new_tokens)
+        greedy = {"num_beams": 1, "do_sample": False, "min_length": 0, "no_repeat_ngram_size": 0}
+        rows = self.model.generate(**inputs, **greedy, max_new_tokens=self.max_new_tokens)
         return [row[: [*row, config.eos_token_id].index(config.eos_token_id)] for row in rows[:, 1:].tolist()]
 
 

@@ -34,8 +34,10 @@ def take_turns(
 ) -> dict[str, Laps]:
     """Alternating spreads any drift in the machine's speed over all contenders."""
     laps = {name: Laps() for name in makers}
+    context = get_context("forkserver")
+    context.set_forkserver_preload(["condsum_lib.benchmark"])  # so that torch is imported once
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in makers}
+        workers = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in makers}
         for name, make in makers.items():
             workers[name].submit(_enter, make, warm_up).result()
         for number, work in enumerate(rounds, start=1):

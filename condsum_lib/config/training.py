@@ -119,7 +119,7 @@ class MtftParameters(TrainingParameters):
         None, description="a weight per task, for fixed mixing"
     )
     target_task: Name | None = Field(None, description="rank the tasks by how much they help this one")
-    target_examples: int = Field(16, ge=1, description="how many of its examples the ranking may read")
+    target_examples: int = Field(16, ge=2, description="how many of its examples the ranking may read")
     warmup_epochs: int = Field(1, ge=0, description="extra epochs at the start, with the rates held still")
     max_source_tokens: int = Field(512, ge=16, description="longer inputs are shortened")
     max_target_tokens: int = Field(512, ge=4, description="longer targets are cut")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -10,7 +11,6 @@ from torch import Tensor
 
 from condsum_lib.config import MtftParameters
 from condsum_lib.data import Task
-from condsum_lib.models.objective import Record
 from condsum_lib.training.steps import Learner
 
 # Each probed example takes two forward passes, so this adds about a tenth to an epoch's training.
@@ -27,14 +27,8 @@ def source_gains(learner: Learner, tasks: Mapping[str, Task], epoch: int) -> dic
     params, gains = learner.params, {}
     count = max(1, int(_PROBED_SHARE * params.steps_per_epoch * params.batch_size / len(tasks)))
     for name, task in tasks.items():
-        *records, spare = _sample(task, "validation", count + 1, [params.seed, epoch])
-        others = [*records[1:], spare]
-        swapped = [
-            {**other, "references": own["references"]} for own, other in zip(records, others, strict=True)
-        ]
-        right, wrong = (
-            learner.validate(_encoded(learner, task, rows))["loss"] for rows in (records, swapped)
-        )
+        batches = _right_and_wrong(learner, task, "validation", count, [params.seed, epoch])
+        right, wrong = (learner.validate(batch)["loss"] for batch in batches)
         gains[name] = 1 - right / wrong if wrong else 0.0
     return gains
 
@@ -42,32 +36,38 @@ def source_gains(learner: Learner, tasks: Mapping[str, Task], epoch: int) -> dic
 def gradient_cosines(
     learner: Learner, tasks: Mapping[str, Task], target: Task, epoch: int
 ) -> dict[str, dict[str, float]]:
-    """The cosine between the gradients of every two tasks, the target among them.
+    """How alike every two tasks, the target among them, are in what they teach about reading a source.
 
-    The target's few examples stay the same all run, and are never from its test split.
+    A task's plain gradient is mostly about the style of its targets, and soon mostly noise. Taking away its
+    gradient on wrong sources leaves the part that ties the target to the source.
     """
-    seed, target_examples = learner.params.seed, cast(MtftParameters, learner.params).target_examples
-    split = "train" if "train" in target.sizes else "validation"
-    batches = {
-        name: (task, _sample(task, "train", _ALIGNMENT_EXAMPLES, [seed, epoch]))
+    params = cast(MtftParameters, learner.params)
+
+    def direction(task: Task, split: str, count: int, seed: Sequence[int]) -> Tensor:
+        right, wrong = (
+            _sketch(learner, batch) for batch in _right_and_wrong(learner, task, split, count, seed)
+        )
+        return torch.nn.functional.normalize(right - wrong, dim=0)
+
+    found = {
+        name: direction(task, "train", _ALIGNMENT_EXAMPLES, [params.seed, epoch])
         for name, task in tasks.items()
     }
-    batches[target.name] = target, _sample(target, split, min(target_examples, target.sizes[split]), [seed])
-    sketches = []
-    for task, records in batches.values():
-        learner.gradients(_encoded(learner, task, records), dropout=False)
-        sketches.append(_sketch(learner))
-    directions = torch.nn.functional.normalize(torch.stack(sketches), dim=-1)
+    # The target's few examples stay the same all run, and are never from its test split.
+    split = "train" if "train" in target.sizes else "validation"
+    found[target.name] = direction(target, split, params.target_examples - 1, [params.seed])
+    directions = torch.stack(list(found.values()))
     rows = (directions @ directions.T).tolist()
-    return {name: dict(zip(batches, row, strict=True)) for name, row in zip(batches, rows, strict=True)}
+    return {name: dict(zip(found, row, strict=True)) for name, row in zip(found, rows, strict=True)}
 
 
-def _sketch(learner: Learner) -> Tensor:
+def _sketch(learner: Learner, examples: Sequence[Any]) -> Tensor:
     """The gradient folded into one short row, with a random sign per fold, which preserves dot products.
 
     A step on one task moves another's loss by g₁ · g₂ / √v, with AdamW's second moment v. So each gradient
     is first divided by the fourth root of v.
     """
+    learner.gradients(examples, dropout=False)
     signs, folded = torch.Generator().manual_seed(0), []
     for weight in learner.objective.parameters():
         if weight.grad is not None:
@@ -80,12 +80,12 @@ def _sketch(learner: Learner) -> Tensor:
     return torch.stack(folded).sum(0)
 
 
-def _sample(task: Task, split: str, count: int, seed: Sequence[int]) -> list[Record]:
-    """Random records. None repeats unless the split is too small."""
-    records = task.split(split)
-    rows = np.random.default_rng(seed).choice(len(records), min(count, len(records)), replace=False)
-    return [records[int(row)] for row in np.resize(rows, count)]
-
-
-def _encoded(learner: Learner, task: Task, records: Sequence[Record]) -> list[Any]:
-    return [learner.objective.encode(task, record) for record in records]
+def _right_and_wrong(
+    learner: Learner, task: Task, split: str, count: int, seed: Sequence[int]
+) -> list[list[Any]]:
+    """`count` random examples, and the same targets with the next one's source. It reads one example more."""
+    stored = task.split(split)
+    rows = np.random.default_rng(seed).choice(len(stored), min(count + 1, len(stored)), replace=False)
+    records = [stored[int(row)] for row in np.resize(rows, count + 1)]
+    swapped = [{**other, "references": own["references"]} for own, other in pairwise(records)]
+    return [[learner.objective.encode(task, record) for record in batch] for batch in (records[:-1], swapped)]

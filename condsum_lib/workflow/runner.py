@@ -106,7 +106,7 @@ def _chapters(study: Study) -> list[Chapter]:
             chapters.append(Chapter.read(stage.executed, error=error, outdated=status == "pending"))
         else:
             chapters.append(Chapter(stage.notebook, stage.label))
-    return chapters
+    return sorted(chapters, key=lambda chapter: chapter.name)
 
 
 @contextmanager

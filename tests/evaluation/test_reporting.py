@@ -78,7 +78,7 @@ def test_a_dataset_without_validation_items_borrows_the_training_tasks(study):
     study.add_run(gamma=1, validation=0), study.add_run(gamma=4, test=0)
     study.evaluate()
 
-    assert "gamma=4.0 wins among 2 trained systems, chosen on the training" in verdict_of(
+    assert "gamma=4 wins among 2 trained systems, chosen on the training" in verdict_of(
         study.comparisons()[0]
     )
 
@@ -189,9 +189,7 @@ def test_modabs_tables_and_count_errors(study):
     assert tables["modabs_table1_demo_aspects"].loc["modabs", "ROUGE-1"] == "100.0"
     assert tables["modabs_table4_demo_aspects"]["ROUGE-1"].to_dict() == {"+KLD": "0.00*", "All": "100.00"}
     assert shares.loc[0, "modabs count_weight=0.5"] == 100
-    assert (
-        shares.loc[-3:-1, "modabs count_weight=0.0"].sum() == 100
-    )  # it writes one summary; there are 2 to 4
+    assert shares.loc[-3:-1, "modabs count_weight=0"].sum() == 100  # it writes one summary; there are 2 to 4
     assert len(count_error_figure(comparisons[1]).data) == len(shares.columns)
 
 

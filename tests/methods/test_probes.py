@@ -8,7 +8,7 @@ from condsum_lib.training.steps import Learner
 
 
 def test_progress_mixing_starves_a_task_with_shuffled_targets(training):
-    settings = {"steps_per_epoch": 40, "epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "dropout": 0}
+    settings = {"steps_per_epoch": 100, "epochs": 2, "batch_size": 8, "learning_rate": 3e-3, "dropout": 0}
 
     last = training(mixing="progress", tasks=["demo_facets", "bad"], **settings).fit().history("rates")[-1]
 
@@ -23,10 +23,9 @@ def test_sketched_cosines_equal_those_of_the_whole_gradients(training):
     learner.step(examples[:4])
     whole, sketched = [], []
     for batch in (examples[4:8], examples[8:]):
-        learner.gradients(batch, dropout=False)
+        sketched.append(probes._sketch(learner, batch))
         scaled = [w.grad / (s["exp_avg_sq"].sqrt() + 1e-8).sqrt() for w, s in learner.optimizer.state.items()]
         whole.append(torch.cat([gradient.flatten() for gradient in scaled]))
-        sketched.append(probes._sketch(learner))
 
     expected, actual = (torch.cosine_similarity(*pair, dim=0).item() for pair in (whole, sketched))
 

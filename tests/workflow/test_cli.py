@@ -10,7 +10,7 @@ from condsum_lib.data import Prompt, build_tasks
 from condsum_lib.models import AspectSummarizer, ConditionalSummarizer
 from condsum_lib.models.backbones import Backbone
 from condsum_lib.models.modabs import Layout, Modabs
-from condsum_lib.runs import run_for
+from condsum_lib.runs import Manifest, run_for
 from condsum_lib.workflow.cli import main
 
 FIRST = "The café opened in May.\nIt closed in June."
@@ -42,8 +42,11 @@ def calls(monkeypatch):
 
 def trained_run(model, tasks):
     params = MtftParameters(max_source_tokens=48, truncation="fair")
-    run = run_for(params, dict.fromkeys(tasks, "hash"))
-    with run.recording(params, dict.fromkeys(tasks, "hash")):
+    data = dict.fromkeys(tasks, "hash")
+    run = run_for(params, data)
+    with run.recording(
+        Manifest(kind="mtft", parameters=params.result_parameters(), data=data, provenance={})
+    ):
         shutil.copytree(model, run.model_dir)
     return run
 

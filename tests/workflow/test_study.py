@@ -53,7 +53,7 @@ def test_a_setting_means_what_it_says(project, name, text, value):
 def test_a_setting_reaches_only_the_notebooks_that_declare_it(whole_project):
     reached = [stage.notebook for stage in load(gamma="3").stages if "gamma" in stage.parameters]
 
-    assert reached == ["02_explore_mixing", MTFT]
+    assert reached == [MTFT, "02_explore_mixing"]
 
 
 def test_seeds_cross_with_the_overrides_of_training_notebooks_only(whole_project):
@@ -68,12 +68,12 @@ def test_seeds_cross_with_the_overrides_of_training_notebooks_only(whole_project
 
     assert [stage.label for stage in stages] == [
         "01_build_data",
-        "02_explore_mixing",
         "03_train_mtft gamma=1 seed=1",
         "03_train_mtft gamma=1 seed=2",
         "03_train_mtft gamma=4 seed=1",
         "03_train_mtft gamma=4 seed=2",
         "03_train_mtft mixing=uniform seed=7",
+        "02_explore_mixing",
         "04_train_modabs seed=1",
         "04_train_modabs seed=2",
         "05_evaluate",

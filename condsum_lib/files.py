@@ -8,6 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from condsum_lib.errors import CondsumError
+
 __all__: list[str] = []
 
 
@@ -45,6 +49,18 @@ def replacing(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         remove(draft)
+
+
+@contextmanager
+def claimed(lock_file: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock, or refuse at once. The operating system frees it if the process dies."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(lock_file).acquire(blocking=False)
+    except Timeout:
+        raise CondsumError(refusal) from None
+    with lock:
+        yield
 
 
 def remove(path: Path) -> None:

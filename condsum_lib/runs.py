@@ -8,7 +8,6 @@ from glob import glob
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from condsum_lib.config.training import TrainingParameters
@@ -76,19 +75,6 @@ class Run:
         text = self.history_file.read_text(encoding="utf-8") if self.history_file.exists() else ""
         whole_lines = text.split("\n")[:-1]
         return [line for line in map(json.loads, whole_lines) if line["event"] == event]
-
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the run for this process. The operating system frees the lock if the process dies."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise CondsumError(
-                f"Another process is training {self.path}. Wait for it or stop it, then run this again."
-            ) from None
-        with lock:
-            yield
 
     @contextmanager
     def recording(self, manifest: Manifest) -> Iterator[None]:

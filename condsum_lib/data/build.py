@@ -6,8 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
 from condsum_lib.config.data import DataParameters
 from condsum_lib.data.controls import write_shuffled_targets
 from condsum_lib.data.downloads import file_hash
@@ -19,7 +17,7 @@ from condsum_lib.data.records import each
 from condsum_lib.data.tasks import FORMAT_VERSION, INDEX, Task
 from condsum_lib.data.writing import measures_limits, write_task
 from condsum_lib.errors import CondsumError
-from condsum_lib.files import digest, replacing, write_json
+from condsum_lib.files import claimed, digest, replacing, write_json
 from condsum_lib.pretrained import load_tokenizer
 from condsum_lib.progress import say
 
@@ -37,14 +35,9 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
     planned, left_out = plan_study(params)
     tokenizer = cache(lambda: load_tokenizer(params.tokenizer))
     folder = params.out_path / "data"
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise CondsumError(
-            f"Another process is building {folder}. Wait for it, then run this again."
-        ) from None
-    with lock:
+    with claimed(
+        folder / ".lock", f"Another process is building {folder}. Wait for it, then run this again."
+    ):
         for dataset in planned.values():
             dataset.fetch(params.data_path)
         (folder / INDEX).unlink(missing_ok=True)  # nothing may train on tasks that are not yet checked

@@ -12,6 +12,7 @@ import torch
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.errors import CondsumError
+from condsum_lib.files import claimed
 from condsum_lib.models.objective import Objective
 from condsum_lib.progress import Progress, say
 from condsum_lib.runs import Run
@@ -38,7 +39,8 @@ def fit(
     `watch` is called whenever the run's history has grown.
     """
     run, manifest = identify(params, tasks, sampler)
-    with run.claimed():
+    refusal = f"Another process is training {run.path}. Wait for it or stop it, then run this again."
+    with claimed(run.path / ".lock", refusal):
         if run.finished:
             say(f"{run.path.name} is already finished.")
             return run

@@ -2,17 +2,13 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
-
 from condsum_lib.config.training import TrainingParameters
-from condsum_lib.errors import CondsumError
-from condsum_lib.files import write_json
+from condsum_lib.files import claimed, write_json
 from condsum_lib.workflow import receipts
 from condsum_lib.workflow.kernel import Failure, execute
 from condsum_lib.workflow.report import write_report
@@ -35,7 +31,8 @@ def preview(study: Study, selected: Sequence[Stage]) -> dict[Stage, str | None]:
 def run_study(study: Study, selected: Sequence[Stage]) -> tuple[Path, dict[Stage, Failure]]:
     """Run the selected stages that are due. Returns the report, which is written after failures too."""
     failures: dict[Stage, Failure] = {}
-    with _claimed(study.out_path):
+    refusal = f"Another `condsum run` is using {study.out_path}. Wait for it, or choose another with --out."
+    with claimed(study.out_path / ".study.lock", refusal):
         try:
             for number, stage in enumerate(selected, 1):
                 heading = f"[{number}/{len(selected)}] {stage.label}"
@@ -107,20 +104,6 @@ def _chapters(study: Study) -> list[Chapter]:
         else:
             chapters.append(Chapter(stage.notebook, stage.label))
     return sorted(chapters, key=lambda chapter: chapter.name)
-
-
-@contextmanager
-def _claimed(out_path: Path) -> Iterator[None]:
-    """Hold the folder for this process. The operating system frees the lock if the process dies."""
-    out_path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out_path / ".study.lock").acquire(blocking=False)
-    except Timeout:
-        raise CondsumError(
-            f"Another `condsum run` is using {out_path}. Wait for it, or choose another folder with --out."
-        ) from None
-    with lock:
-        yield
 
 
 def _say(message: str) -> None:

@@ -1,20 +1,21 @@
 import pytest
 import torch
 
-from condsum_lib.history import alignment_map, task_ranking
+from condsum_lib.history import Trace, alignment_map, task_ranking
 from condsum_lib.naming import system_names
 from condsum_lib.training import probes
 from condsum_lib.training.steps import Learner
 
 
 def test_progress_mixing_starves_a_task_with_shuffled_targets(training):
-    settings = {"steps_per_epoch": 100, "epochs": 2, "batch_size": 8, "learning_rate": 3e-3, "dropout": 0}
+    settings = {"steps_per_epoch": 40, "epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "dropout": 0}
 
-    last = training(mixing="progress", tasks=["demo_facets", "bad"], **settings).fit().history("rates")[-1]
+    run = training(mixing="progress", tasks=["demo_facets", "bad"], **settings).fit()
 
-    gains = last["terms"]["source gain"]
-    assert abs(gains["bad"]) < 0.1 < gains["demo_facets"]
-    assert last["rates"]["bad"] < 0.25
+    gains = run.history("rates")[-1]["terms"]["source gain"]
+    assert abs(gains["bad"]) < 0.1
+    assert gains["demo_facets"] > 0.3
+    assert Trace.of(run).budget().at["bad", "drawn %"] < 25
 
 
 def test_sketched_cosines_equal_those_of_the_whole_gradients(training):

@@ -33,14 +33,18 @@ def race_mtft(workload: Workload, model: str) -> dict[str, Any]:
     objective = MtftObjective(params)
     pairs = [objective.encode(*item) for item in workload.conditional(_batches(workload))]
     warm_up, timed_pairs = pairs[: params.batch_size], pairs[params.batch_size :]
-    makers: dict[str, Callable[[], Contender]] = {
-        "ours": partial(_trainer, partial(MtftObjective, params), params),
-        "peer": partial(StockTrainer, params, at_its_best=False),
-        "peer_at_its_best": partial(StockTrainer, params, at_its_best=True),
-    }
-    laps = take_turns(makers, warm_up, _dealt(timed_pairs, workload.params.rounds))
     lengths = [(len(source), len(target)) for source, target in timed_pairs]
-    return _figures(laps, lengths, 3 * _forward_flops(objective.backbone, lengths))
+
+    def race(at_its_best: bool) -> dict[str, Any]:  # two at a time, since three BARTs can fill the memory
+        makers: dict[str, Callable[[], Contender]] = {
+            "ours": partial(_trainer, partial(MtftObjective, params), params),
+            "peer": partial(StockTrainer, params, at_its_best),
+        }
+        laps = take_turns(makers, warm_up, _dealt(timed_pairs, workload.params.rounds))
+        return _figures(laps, lengths, 3 * _forward_flops(objective.backbone, lengths))
+
+    stock, best = race(at_its_best=False), race(at_its_best=True)
+    return stock | {"peer_at_its_best": best["peer"], "ratio_at_its_best": best["ratio"]}
 
 
 def race_modabs(workload: Workload) -> dict[str, Any]:

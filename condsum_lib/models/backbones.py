@@ -15,8 +15,7 @@ from condsum_lib.devices import compute_dtype, default_device, long_tensor, padd
 from condsum_lib.errors import CondsumError
 from condsum_lib.fast import packing
 from condsum_lib.fast.attention import ATTENTION
-from condsum_lib.fast.dropout import swap_dropout
-from condsum_lib.fast.memory import reuse_freed_memory
+from condsum_lib.fast.tuning import tune_for_cpu
 from condsum_lib.pretrained import load_pretrained, load_tokenizer
 
 Sequences = Sequence[Sequence[int]]
@@ -32,8 +31,7 @@ class Backbone(nn.Module):
         self.model, self.tokenizer, self.dtype = model, tokenizer, dtype
         self.packs = model.device.type == "cpu"
         if self.packs:
-            swap_dropout(model)
-            reuse_freed_memory()
+            tune_for_cpu(model)
         self.start_token: int = model.config.decoder_start_token_id
         self.end_token: int = tokenizer.eos_token_id
         # What the tokenizer puts before every text: <s> for BART, nothing for T5.

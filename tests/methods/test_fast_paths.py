@@ -74,6 +74,17 @@ def test_real_checkpoints_keep_their_logits_through_save_and_reload(name, tmp_pa
     torch.testing.assert_close(actual, expected[labels != -100], atol=1e-3, rtol=1e-4)
 
 
+def test_bf16_gradients_point_the_way_of_fp32_ones(tiny_model):
+    flat = []
+    for precision in ("bf16", "fp32"):
+        learner = learner_for(tiny_model, precision=precision)
+        learner.gradients(PAIRS)
+        flat.append(torch.cat([gradient.flatten() for gradient in gradients(learner.objective).values()]))
+
+    assert not torch.equal(*flat)
+    assert torch.cosine_similarity(*flat, dim=0) > 0.99
+
+
 def test_word_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     ones = torch.ones(999, 1001, requires_grad=True)

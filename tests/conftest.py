@@ -47,7 +47,7 @@ def tiny_models(tmp_path_factory):
         learned.train_from_iterator(texts, trainer)
         learned.post_processor = processors.TemplateProcessing(template, None, [("</s>", 1), ("<s>", 3)])
         return PreTrainedTokenizerFast(
-            tokenizer_object=learned, pad_token="<pad>", eos_token="</s>", **special
+            tokenizer_object=learned, pad_token="<pad>", eos_token="</s>", unk_token="<unk>", **special
         )
 
     shared = {"vocab_size": 300, "d_model": 64, "pad_token_id": 0, "eos_token_id": 1}

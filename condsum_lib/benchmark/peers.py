@@ -1,4 +1,4 @@
-"""What a researcher would write with transformers alone, or with CTranslate2."""
+"""What a researcher would write with transformers alone."""
 
 from collections.abc import Sequence
 from tempfile import TemporaryDirectory
@@ -147,24 +147,3 @@ class Generate:
         greedy = {"num_beams": 1, "do_sample": False, "min_length": 0, "no_repeat_ngram_size": 0}
         rows = self.model.generate(**inputs, **greedy, max_new_tokens=self.max_new_tokens)
         return [row[: [*row, config.eos_token_id].index(config.eos_token_id)] for row in rows[:, 1:].tolist()]
-
-
-class CTranslate2:
-    """Greedy decoding of the converted model. It sorts by length and drops finished rows by itself."""
-
-    def __init__(self, name: str, compute_type: str, max_new_tokens: int) -> None:
-        import ctranslate2  # an optional dependency
-
-        self.tokenizer, self.max_new_tokens = load_tokenizer(name), max_new_tokens
-        with TemporaryDirectory() as folder:
-            ctranslate2.converters.TransformersConverter(name).convert(folder, force=True)
-            options = {"compute_type": compute_type, "intra_threads": torch.get_num_threads()}
-            self.translator = ctranslate2.Translator(folder, default_device().type, **options)
-
-    def __call__(self, sources: Sequences) -> tuple[float, list[list[int]]]:
-        pieces = [self.tokenizer.convert_ids_to_tokens(source) for source in sources]
-        options = {"beam_size": 1, "max_batch_size": 32, "max_decoding_length": self.max_new_tokens}
-        seconds, results = timed(
-            lambda: self.translator.translate_batch(pieces, min_decoding_length=0, **options)
-        )
-        return seconds, [self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]

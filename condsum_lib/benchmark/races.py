@@ -9,11 +9,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from condsum_lib.benchmark.peers import CTranslate2, Generate, PaddedModabs, StockTrainer
+from condsum_lib.benchmark.peers import Generate, PaddedModabs, StockTrainer
 from condsum_lib.benchmark.timing import Contender, Laps, take_turns, timed
 from condsum_lib.benchmark.workloads import Workload
 from condsum_lib.config import BenchmarkParameters, Decoding
-from condsum_lib.config.training import Precision, TrainingParameters
+from condsum_lib.config.training import Backend, Precision, TrainingParameters
 from condsum_lib.devices import compute_dtype
 from condsum_lib.files import resolve, write_json
 from condsum_lib.models import ModabsObjective, MtftObjective
@@ -77,9 +77,8 @@ def race_decoding(workload: Workload) -> dict[str, Any]:
         "peer": partial(Generate, name, params.precision, limit),
     }
     if find_spec("ctranslate2") and not params.offline:
-        makers |= {
-            f"ctranslate2_{kind}": partial(CTranslate2, name, kind, limit) for kind in ("float32", "int8")
-        }
+        makers["ctranslate2_float32"] = partial(_decoder, name, "fp32", "ctranslate2")
+        makers["ctranslate2_int8"] = partial(_decoder, name, "fp32", "ctranslate2-int8")
     laps = take_turns(makers, sources[:2], _dealt(sources, params.rounds))
     lengths = [(len(s), len(t) + 1) for s, t in zip(sources, chain(*laps["ours"].outputs), strict=True)]
 
@@ -108,9 +107,9 @@ def _trainer(make_objective: Callable[[], Objective[Any]], params: TrainingParam
     return lambda examples: timed(partial(train, examples))
 
 
-def _decoder(name: str, precision: Precision) -> Contender:
+def _decoder(name: str, precision: Precision, backend: Backend = "torch") -> Contender:
     backbone = Backbone.for_inference(name, precision)
-    return lambda sources: timed(partial(decode, backbone, sources, Decoding()))
+    return lambda sources: timed(partial(decode, backbone, sources, Decoding(backend=backend)))
 
 
 def _batches(workload: Workload) -> int:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from condsum_lib.config.base import FromYaml, Name, Parameters
-from condsum_lib.config.training import Decoding, Precision
+from condsum_lib.config.training import Backend, Decoding, Precision
 
 BERTSCORE_MODEL = "FacebookAI/roberta-large"
 DEFAULT_MAX_NEW_TOKENS: int = Decoding.model_fields["max_new_tokens"].default
@@ -31,6 +31,7 @@ class EvaluateParameters(Parameters):
     num_beams: int = Field(1, ge=1, description="1 is greedy")
     length_penalty: float = Field(1.0, description="for beam search; higher favours longer output")
     no_repeat_ngram_size: int = Field(0, ge=0, description="0 allows any repeat")
+    backend: Backend = Field("torch", description="for MTFT: torch, ctranslate2 or ctranslate2-int8")
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
     lead_words: int | None = Field(None, ge=1, description="None is the median training reference, or 150")
     extra_metrics: Annotated[list[ExtraMetric], FromYaml] = Field(

@@ -9,6 +9,7 @@ from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
 from condsum_lib.errors import suggest
 
 Precision = Literal["auto", "bf16", "fp32"]
+Backend = Literal["torch", "ctranslate2", "ctranslate2-int8"]
 Truncation = Literal["right", "fair", "nearest"]
 _RULES = (
     "proportional",
@@ -39,11 +40,14 @@ class Decoding(Checked):
     num_beams: int = Field(1, ge=1)
     length_penalty: float = 1.0
     no_repeat_ngram_size: int = Field(0, ge=0)
+    backend: Backend = "torch"
 
     @model_validator(mode="after")
-    def _lengths_are_ordered(self) -> Self:
+    def _settings_agree(self) -> Self:
         if self.min_new_tokens > self.max_new_tokens:
             raise ValueError("min_new_tokens cannot exceed max_new_tokens.")
+        if self.num_beams > 1 and self.backend != "torch":
+            raise ValueError("Only the torch backend does beam search. Use it, or set num_beams to 1.")
         return self
 
 

@@ -38,7 +38,7 @@ class Evaluator:
     def score(self, items: Items, systems: Sequence[System]) -> None:
         """Predict, score and save each system's result. Whatever is unchanged is read back instead."""
         if systems:
-            say(f"{items.task.name}, {items.split}: {len(systems)} systems on {len(items.records):,} items")
+            say(f"Scoring {len(items.records):,} {items.split} items of {items.task.name}")
         try:
             for system in systems:
                 self._score_system(items, system)

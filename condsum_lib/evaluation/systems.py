@@ -161,6 +161,7 @@ def _describe(decoding: Decoding, tokens: int, truncation: Truncation) -> str:
         f"{decoding.min_new_tokens} to {decoding.max_new_tokens} new tokens",
         f"no repeated {decoding.no_repeat_ngram_size}-gram" if decoding.no_repeat_ngram_size else "",
         f"input cut to {tokens} tokens ({truncation})",
+        f"decoded by {decoding.backend}" if decoding.backend != "torch" else "",
     ]
     return ", ".join(filter(None, pieces))
 

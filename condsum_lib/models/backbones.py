@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, GenerationConfig
 
-from condsum_lib.config.training import Precision, TrainingParameters
+from condsum_lib.config.training import Backend, Precision, TrainingParameters
 from condsum_lib.devices import compute_dtype, default_device, long_tensor, padded
 from condsum_lib.errors import CondsumError
 from condsum_lib.fast import packing
 from condsum_lib.fast.attention import ATTENTION
+from condsum_lib.fast.converted import ConvertedModel
 from condsum_lib.fast.tuning import tune_for_cpu
 from condsum_lib.pretrained import load_pretrained, load_tokenizer
 
@@ -29,6 +30,7 @@ class Backbone(nn.Module):
     def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__()
         self.model, self.tokenizer, self.dtype = model, tokenizer, dtype
+        self._converted: dict[Backend, ConvertedModel] = {}
         self.packs = model.device.type == "cpu"
         if self.packs:
             tune_for_cpu(model)
@@ -98,6 +100,12 @@ class Backbone(nn.Module):
             return pad_sequence([packing.encode(self.model, [s]) for s in sources], batch_first=True), mask
         ids = padded(sources, self.tokenizer.pad_token_id, self.device)
         return self.model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state, mask
+
+    def converted(self, backend: Backend) -> ConvertedModel:
+        """The checkpoint that this was loaded from, in CTranslate2's form. It is converted once."""
+        if backend not in self._converted:
+            self._converted[backend] = ConvertedModel(self.model, self.tokenizer, backend)
+        return self._converted[backend]
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

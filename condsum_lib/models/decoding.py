@@ -1,4 +1,4 @@
-"""From source tokens to output tokens. Greedy decoding is our own loop; beam search is `generate`."""
+"""From source tokens to output tokens. Greedy is our own loop or CTranslate2; beam search is `generate`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -23,6 +23,8 @@ _MAX_ROWS = 128
 def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
     """The tokens written for each source, without the start and end tokens."""
     backbone.require_positions(settings.max_new_tokens + len(backbone.opening), "max_new_tokens")
+    if settings.backend != "torch":
+        return backbone.converted(settings.backend).decode(sources, backbone.opening, settings)
     if settings.num_beams > 1:
         return _beam_search(backbone, sources, settings)
     return greedy(backbone, sources, settings.max_new_tokens, partial(_apply_settings, backbone, settings))
@@ -93,7 +95,7 @@ def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> 
             decoder_input_ids=long_tensor([start] * len(batch), device),
             do_sample=False,
             early_stopping=True,
-            **settings.model_dump(),
+            **settings.model_dump(exclude={"backend"}),
         )
         for row, tokens in zip(batch, outputs[:, len(start) :].tolist(), strict=True):
             written[row] = list(takewhile(lambda token: token != backbone.end_token, tokens))

@@ -197,7 +197,7 @@ def test_decoding_settings_mean_what_they_do_in_generate(talkative, num_beams):
     outputs = stock.generate(
         **stock_inputs(SOURCES),
         decoder_input_ids=torch.tensor([start] * len(SOURCES)),
-        **settings.model_dump(),
+        **settings.model_dump(exclude={"backend"}),
         min_length=0,
         early_stopping=True,
         forced_eos_token_id=None,
@@ -205,3 +205,15 @@ def test_decoding_settings_mean_what_they_do_in_generate(talkative, num_beams):
     expected = [row[: [*row, backbone.end_token].index(backbone.end_token)] for row in outputs]
 
     assert decoding.decode(backbone, SOURCES, settings) == expected
+
+
+@pytest.mark.parametrize("settings", [{}, {"min_new_tokens": 5}, {"no_repeat_ngram_size": 2}], ids=str)
+def test_ctranslate2_writes_our_tokens(talkative, settings):
+    backbone, _ = talkative
+    ours, converted = (
+        decoding.decode(backbone, SOURCES, Decoding(max_new_tokens=9, backend=backend, **settings))
+        for backend in ("torch", "ctranslate2")
+    )
+
+    assert converted == ours
+    assert max(map(len, ours)) == 9

@@ -87,7 +87,7 @@ def test_plain_transformers_reproduces_what_mtft_memorized(training, tiny_model,
 @pytest.mark.parametrize("count_weight", [0.5, 0], ids=["counted", "ended"])
 def test_modabs_reproduces_what_it_memorized(training, tiny_model, tmp_path, count_weight):
     setup = training("modabs", model=tiny_model, count_weight=count_weight, max_summary_tokens=30, **MEMORIZE)
-    _, records = overfit(setup, tmp_path / "model", count=2)
+    _, records = overfit(setup, tmp_path / "model", count=3)
 
     summaries = load_summarizer(tmp_path / "model", "fp32").summarize(records)
 

@@ -13,7 +13,13 @@ from condsum_lib.workflow.runner import preview
 from condsum_lib.workflow.study import load_study
 
 BUILD, MTFT, EVALUATE, COMPARE = "01_build_data", "03_train_mtft", "05_evaluate", "06_compare_runs"
-CONDSUM = [sys.executable, "-c", "import sys; from condsum_lib.workflow.cli import main; sys.exit(main())"]
+# A shell's background job, as CI may be, passes on an ignored SIGINT. A terminal would not.
+AS_IN_A_TERMINAL = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler)"
+CONDSUM = [
+    sys.executable,
+    "-c",
+    f"{AS_IN_A_TERMINAL}; from condsum_lib.workflow.cli import main; sys.exit(main())",
+]
 
 TRAIN = """
     from condsum_lib.config import MtftParameters

@@ -8,6 +8,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.files import digest, resolve
 
@@ -44,6 +46,10 @@ def source_digest(plugin: object) -> str:
 def _gather(name: str, value: object, found: dict[str, Any]) -> None:
     if isinstance(value, _CONSTANTS):
         found[name] = repr(value)
+    elif isinstance(value, set | frozenset):  # its order differs from one process to the next
+        found[name] = sorted(map(repr, value))
+    elif isinstance(value, np.ndarray | np.generic):  # a long one's repr leaves out its middle
+        found[name] = repr(value.tolist())
     elif isinstance(value, FunctionType) and name not in found:
         found[name] = linecache.getlines(value.__code__.co_filename)  # IPython registers each cell there
         for used in _global_names(value.__code__):

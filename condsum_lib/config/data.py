@@ -11,6 +11,7 @@ from condsum_lib.errors import suggest
 Split = Literal["train", "validation", "test"]
 Role = Literal["train", "evaluate"]
 Disorder = Literal["merge", "shuffle"]
+TextField = Literal["condition", "documents", "references"]
 Missing = Literal["fail", "skip", "stand-in"]
 OneOrMore = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -45,6 +46,7 @@ class FileOptions(Section):
 
     encoding: str = "utf-8"
     delimiter: str | None = Field(None, min_length=1, max_length=1)
+    quoted: bool = True
     sheet: str | None = None
 
     @field_validator("encoding")
@@ -80,6 +82,7 @@ class OwnData(FileOptions, Limits):
     prompt_name: str | None = None
     template: str | None = None
     note: str = ""
+    compared: list[TextField] | None = Field(None, min_length=1)
     validation_share: Share = 0.1
     test_share: Share = 0.1
 

@@ -20,7 +20,7 @@ class EvaluateParameters(Parameters):
     predictions: Annotated[dict[Name, dict[Name, str]], FromYaml] = Field(
         {}, description="other systems' output, as {system: {dataset: file}}"
     )
-    datasets: Annotated[list[Name] | None, FromYaml] = Field(
+    test_sets: Annotated[list[Name] | None, FromYaml] = Field(
         None, min_length=1, description="None is every built dataset that has a test split"
     )
     test_items: int | None = Field(None, ge=1, description="at most this many per dataset; None is all")
@@ -51,8 +51,10 @@ class EvaluateParameters(Parameters):
         return Decoding.check(settings | {"max_new_tokens": limit})
 
     @model_validator(mode="after")
-    def _decoding_is_possible(self) -> Self:
+    def _evaluation_is_possible(self) -> Self:
         self.decoding()
+        if {"eacs", "vecs", "gms"} & set(self.extra_metrics) and not self.vectors:
+            raise ValueError("eacs, vecs and gms need `vectors`: a file such as GloVe's glove.6B.300d.txt.")
         return self
 
 

@@ -116,6 +116,7 @@ def _checked(tasks: dict[str, Task], planned: Mapping[str, Planned], drop: bool)
         if not all(checked[name].sizes.values()):
             raise CondsumError(
                 f"Dropping the rows that overlap {', '.join(overlaps)} leaves a split of {name} empty. "
-                f"Take {name} out of the study, or set overlap: keep, and the scores are not zero-shot."
+                f"Take {name} out of the study, or set overlap: keep, and the scores are not zero-shot. "
+                "If your datasets share only their questions, give each `compared: [documents, references]`."
             )
     return checked

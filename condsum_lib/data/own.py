@@ -16,8 +16,9 @@ _INHERITED = {"origin", "licence", "downloads", "obtain", "synthetic", "compared
 def own_entry(name: str, spec: OwnData) -> Entry:
     values = {"title": name, "kind": "aspects" if spec.task == "aspects" else "conditional"}
     origin = _from_catalog(name, spec) if spec.catalog else _from_files(spec)
+    compared = spec.model_dump(include={"compared"}, exclude_none=True)
     return Entry.check(
-        {**values, "prompt": _prompt(name, spec), **spec.model_dump(include=_SETTINGS), **origin}
+        {**values, "prompt": _prompt(name, spec), **spec.model_dump(include=_SETTINGS), **origin, **compared}
     )
 
 

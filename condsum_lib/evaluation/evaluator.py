@@ -150,6 +150,7 @@ def _described(items: Items) -> Dataset:
         training=task.role == "train",
         synthetic=task.synthetic,
         note=" ".join(filter(None, [task.note, script_remark(items.references)])),
+        build=task.fingerprint,
         fingerprint=items.fingerprint,
         ids=[record["id"] for record in items.records],
         groups=items.groups,

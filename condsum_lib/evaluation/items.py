@@ -121,9 +121,11 @@ def _or_stand_in(name: str, built: Container[str]) -> str:
 
 def _tested_tasks(params: EvaluateParameters) -> dict[str, Task]:
     built = open_tasks(params.out_path)
-    tasks = open_tasks(params.out_path, params.datasets and [_or_stand_in(n, built) for n in params.datasets])
+    tasks = open_tasks(
+        params.out_path, params.test_sets and [_or_stand_in(n, built) for n in params.test_sets]
+    )
     tested = {name: task for name, task in tasks.items() if task.sizes.get("test")}
-    if not tested or (params.datasets and tasks.keys() - tested.keys()):
+    if not tested or (params.test_sets and tasks.keys() - tested.keys()):
         names = ", ".join(sorted(tasks.keys() - tested.keys()))
         raise CondsumError(f"There is no test split in {names}. Build one with notebook 01_build_data.")
     for system, files in params.predictions.items():

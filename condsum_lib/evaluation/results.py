@@ -26,6 +26,7 @@ class Dataset(BaseModel):
     training: bool  # whether models may have trained on this task
     synthetic: bool
     note: str
+    build: str  # the whole task's fingerprint, as a run's manifest records it
     fingerprint: str
     ids: list[str]
     groups: list[int]

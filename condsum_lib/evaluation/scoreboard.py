@@ -14,7 +14,7 @@ from condsum_lib.evaluation.evaluator import matched_name
 from condsum_lib.evaluation.metrics import LABELS
 from condsum_lib.evaluation.results import Dataset, Result, Role, read_results
 from condsum_lib.evaluation.roster import Entry, roster
-from condsum_lib.evaluation.systems import is_scored_on
+from condsum_lib.evaluation.systems import is_scored_on, learnt_another_build
 from condsum_lib.runs import Manifest
 
 
@@ -87,7 +87,7 @@ class Scoreboard:
             ]
             results = [r for r in results if r.dataset.name == dataset.name and entry.status == "finished"]
             if not results:
-                own.absent[entry.seed] = "not scored" if entry.status == "finished" else entry.status
+                own.absent[entry.seed] = self._why_absent(entry, dataset)
             for result in results:
                 name = matched_name(entry.system) if result.role == "matched" else entry.system
                 standing = standings.setdefault(name, Standing(name, result.role))
@@ -98,6 +98,14 @@ class Scoreboard:
                 standings[result.system] = Standing(result.system, result.role, None, [result], [None])
         return sorted(
             standings.values(), key=lambda s: (get_args(Role).index(s.role), s.system != "lead", s.system)
+        )
+
+    @staticmethod
+    def _why_absent(entry: Entry, dataset: Dataset) -> str:
+        if entry.status != "finished":
+            return entry.status
+        return (
+            "old data" if learnt_another_build(entry.manifest, dataset.name, dataset.build) else "not scored"
         )
 
     @staticmethod

@@ -1,6 +1,7 @@
 """Scoring any system's output from files: text with one item a line, or JSONL with `id` and `summary`."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +59,8 @@ class SummaryFile:
 
 
 def read_summaries(path: Path) -> SummaryFile:
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):  # its header and ids would be scored as words
+        raise CondsumError(f"{path} is a table. Give a text file with one summary a line, or JSONL.")
     try:
         with path.open(encoding="utf-8-sig") as stream:
             lines = [line.rstrip("\n") for line in stream]
@@ -66,7 +69,7 @@ def read_summaries(path: Path) -> SummaryFile:
     except UnicodeDecodeError as error:
         raise CondsumError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     # JSON under another name must not be scored as if it were prose.
-    is_json = path.suffix.lower() in (".jsonl", ".json") or "".join(lines[:1]).startswith('{"')
+    is_json = path.suffix.lower() in (".jsonl", ".json") or bool(re.match(r'\s*\{\s*"', "".join(lines[:1])))
     file = SummaryFile(path, {}, has_ids=is_json)
     for number, line in enumerate(lines, start=1):
         if not file.has_ids:

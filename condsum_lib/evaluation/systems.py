@@ -50,7 +50,11 @@ def runs_to_score(params: EvaluateParameters) -> dict[Run, str]:
 def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) -> list[System]:
     """Every system to score on these items. Validation items only choose among trained systems."""
     suited = [run for run in runs if is_scored_on(run.manifest, items.task.name, items.aspects)]
-    trained = [_trained(run, runs[run], items, params) for run in suited if run.finished]
+    trained = [
+        _trained(run, runs[run], items, params)
+        for run in suited
+        if run.finished and not learnt_another_build(run.manifest, items.task.name, items.task.fingerprint)
+    ]
     if items.split != "test":
         return trained
     untuned = [_untuned(run.manifest, items, params) for run in suited]
@@ -65,6 +69,11 @@ def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) 
 def is_scored_on(manifest: Manifest, dataset: str, aspects: bool) -> bool:
     """MTFT is scored on every conditional dataset; other runs, on the data that they learnt."""
     return not aspects if manifest.kind == "mtft" else dataset in manifest.data
+
+
+def learnt_another_build(manifest: Manifest, dataset: str, build: str) -> bool:
+    """Such a run gets no score, since what is now held out may have been among its training rows."""
+    return manifest.data.get(dataset, build) != build
 
 
 def untuned_name(manifest: Manifest) -> str:
@@ -91,8 +100,6 @@ def _trained(run: Run, name: str, items: Items, params: EvaluateParameters) -> S
         settings = [task.prompt, params.decoding(task.max_summary_tokens), tokens, truncation]
         predict = partial(_summarize, model, params.precision, *settings)
         setting = _describe(*settings[1:])
-    if run.manifest.data.get(task.name, task.fingerprint) != task.fingerprint:
-        setting += "; trained on another build of this dataset, so it may have seen these items"
     predict = cached(predict, folder, repr([params.precision, *settings]), f"{name} on {task.name}")
     return System(name, "trained", predict, folder, setting)
 

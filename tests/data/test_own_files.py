@@ -69,6 +69,9 @@ SAVED = {
     "title.csv": "Summary, as of May\n\n" + table([HEADER, *ROWS], delimiter=";"),
     "header-twice.csv": table([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
     "trailing-delimiter.csv": table([HEADER, *([*row, ""] for row in ROWS)]),
+    "joined.csv": "\ufeff" + table([HEADER, ROWS[0]]) + "\ufeff" + table([HEADER, *ROWS[1:]]),
+    "comma-in-name.csv": table([[*HEADER, "Notes, if any"], *([*row, ""] for row in ROWS)], delimiter=";"),
+    "notes-left-off.csv": table([[*HEADER, "notes"], *ROWS]),
     "index.csv": pd.DataFrame(OBJECTS).to_csv(),
     "list.json": OBJECTS,
     "wrapped.json": {"version": 2, "data": OBJECTS},
@@ -102,7 +105,7 @@ CELL = st.text("ab,;|\"'\\07é", min_size=1, max_size=8)
     rows=st.lists(st.lists(CELL, min_size=3, max_size=3), min_size=1, max_size=4),
     mark=st.sampled_from(",;\t|"),
 )
-def test_punctuation_in_cells_never_misleads_the_sniffer(read, rows, mark):
+def test_punctuation_in_cells_is_never_taken_for_the_delimiter(read, rows, mark):
     assert read("mine.csv", table([HEADER, *rows], delimiter=mark)) == rows
 
 
@@ -110,11 +113,16 @@ def padded(sheet):
     sheet["C2"].number_format = "000"
 
 
+UNQUOTED = 'question\ttext\tsummary\nWho?\t"Stop\tHe\nHow wide?\t15"\tWide\n'
 REFUSED = {
     "typo.csv": (CLEAN.replace("summary", "sumary"), "row 1 has no column 'summary'. Did you mean 'sumary'"),
     "twice.csv": ("question,text,summary,Summary\na,b,c,d\n", "row 1 has two columns named 'summary'"),
     "comma.csv": (CLEAN + "Why?,Rain, mostly,Wet\n", "row 5 has 4 cells where the header has 3"),
     "shifted.csv": ("question,text,summary,note\nWhy?,Rain, mostly,Wet,\na,b,c,\n", "row 2 has 5 cells"),
+    "short.csv": ("question,text,summary,note\na,b,c,d\nWhy?,Wet,old\n", "row 3 has 3 cells"),
+    "long.csv": ("question,text,summary,note\na,b,c\nWhy?,Rain, mostly,Wet\n", "row 2 has 3 cells"),
+    "formula.csv": (CLEAN + "Why?,Rain,#NAME?\n", "row 5, column 'summary' holds the error #NAME"),
+    "unquoted.tsv": (UNQUOTED, "row 2 has a stray.*quoted: false"),
     "wrapped.csv": (CLEAN + "Why?,Rain\nmostly,Wet\n", "row 5 has 2 cells"),
     "quote.csv": (CLEAN + 'Why?,"Rain,Wet\na,b,c\n', "row 5 has a stray or unclosed quotation mark"),
     "long-quote.csv": (CLEAN + 'a,"b,c\n' + "Why?,Rain,Wet\n" * 150_000, "row 5.*unclosed quotation mark"),
@@ -144,6 +152,22 @@ def test_an_ambiguous_file_is_refused_with_its_name_row_and_cause(read, file):
     content, cause = REFUSED[file]
     with pytest.raises(CondsumError, match=f"{file}.*{cause}"):
         read(file, content)
+
+
+def test_quotation_marks_can_be_plain_text(read):
+    assert read("mine.tsv", UNQUOTED, quoted=False) == [["Who?", '"Stop', "He"], ["How wide?", '15"', "Wide"]]
+
+
+def test_datasets_with_one_templated_question_can_be_compared_by_their_documents(build, own):
+    def entries(**settings):
+        def rows(name):
+            return [HEADER, *(["How is it dosed?", f"Leaflet {name} {n}.", f"{name}{n}"] for n in range(30))]
+
+        return {name: own(table(rows(name)), f"{name}.csv", **settings) for name in ("one", "two")}
+
+    with pytest.raises(CondsumError, match=r"leaves a split of one empty.*compared"):
+        build(own=entries())
+    assert sum(build(own=entries(compared=["documents"]))["one"].sizes.values()) == 30
 
 
 def test_a_cell_merged_downwards_belongs_to_each_of_its_rows(read):

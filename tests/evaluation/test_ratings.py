@@ -15,7 +15,7 @@ from condsum_lib.evaluation.scoring import side_by_side, write_rating_sheets
 @pytest.fixture
 def write_sheets(study):
     study.add_run("modabs")
-    items = study.evaluate(datasets=["demo_aspects"])[0]
+    items = study.evaluate(test_sets=["demo_aspects"])[0]
     results = side_by_side(Scoreboard(study.out), items)
     return lambda: write_rating_sheets(items, results, study.out, raters=3, count=30)
 

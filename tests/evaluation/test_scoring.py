@@ -131,7 +131,7 @@ def test_the_oracles_counts_give_rouge(source, reference):
 def test_an_absent_dataset_gives_way_to_its_built_stand_in(study, monkeypatch, capfd):
     entry = SimpleNamespace(stand_ins=["unbuilt", "demo_aspects"])
     monkeypatch.setattr("condsum_lib.evaluation.items.catalog", lambda: {"d_wikihow": entry})
-    splits = study.evaluate(runs=None, datasets=["d_wikihow"])
+    splits = study.evaluate(runs=None, test_sets=["d_wikihow"])
 
     assert {items.task.name for items in splits} == {"demo_aspects"}
     assert "d_wikihow is not built, so its stand-in demo_aspects is scored" in capfd.readouterr().err
@@ -197,5 +197,20 @@ def test_each_notebook_names_the_one_to_run_first(study, tmp_path):
 def test_a_missing_resource_stops_before_any_decoding(study):
     study.add_run()
     with pytest.raises(CondsumError, match=r"glove\.6B"):
-        study.evaluate(extra_metrics=["eacs"])
+        study.evaluate(extra_metrics=["eacs"], vectors="absent.txt")
+    with pytest.raises(CondsumError, match="need `vectors`"):
+        EvaluateParameters.check({"extra_metrics": ["eacs"]})
     assert not study.decoded
+
+
+def test_a_run_is_not_scored_on_another_build_of_its_training_data(study):
+    study.add_run("modabs", run_name="before")
+    study.evaluate()
+    build_tasks(DataParameters(out_dir=str(study.out), data_seed=1))
+    study.add_run("modabs", run_name="after", validation=0, test=0)
+    study.evaluate()
+
+    comparison = study.comparisons()[-1]
+
+    assert comparison.winner.system == "modabs after"
+    assert [s.absent for s in comparison.standings if s.system == "modabs before"] == [{0: "old data"}]

@@ -4,6 +4,7 @@ import pytest
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation import score_files, signatures
+from condsum_lib.evaluation.summary_files import read_summaries
 
 
 @pytest.fixture
@@ -98,3 +99,12 @@ def test_unreadable_files_are_refused(write, tmp_path):
     (tmp_path / "latin.txt").write_bytes(b"caf\xe9")
     with pytest.raises(CondsumError, match="not UTF-8"):
         score_files(tmp_path / "latin.txt", [write("r", "a")])
+
+
+def test_structured_files_are_never_scored_as_prose(tmp_path):
+    (tmp_path / "table.csv").write_text("id,summary\n1,Rain.\n")
+    (tmp_path / "spaced.out").write_text('{ "id": 7, "summary": "Rain." }\n')
+
+    with pytest.raises(CondsumError, match=r"table\.csv is a table"):
+        read_summaries(tmp_path / "table.csv")
+    assert read_summaries(tmp_path / "spaced.out").summaries == {"7": "Rain."}

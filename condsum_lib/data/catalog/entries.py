@@ -1,15 +1,11 @@
 """What the catalog says about a dataset."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from condsum_lib.config.base import Checked
-from condsum_lib.config.data import Columns, Disorder, FileOptions, Limits, OneOrMore, Role, Split
+from condsum_lib.config.data import Columns, Disorder, FileOptions, Limits, OneOrMore, Role, Split, TextField
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import Kind
-
-TextField = Literal["condition", "documents", "references"]
 
 
 class Url(Checked):

@@ -99,4 +99,4 @@ def lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
                 raise CondsumError(
                     f"{path}, line {number} holds a NUL character. Remove it, or set `encoding: utf-16`."
                 )
-            yield line
+            yield line.removeprefix("\ufeff")  # files that were joined keep their byte order marks

@@ -14,17 +14,17 @@ from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
 from condsum_lib.errors import CondsumError, suggest
 
 _HEADER_WITHIN = 50  # rows
+_FORMULA_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#DIV/0!"}  # Excel saves "- a list item" as the first
 _Cells = Sequence[Any]
 
 
 def delimited_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
-    # Prose misleads a sniffer and a title has no delimiter, so each line is sniffed alone.
     top = list(islice(lines(path, options.encoding), _HEADER_WITHIN))
-    delimiters = [options.delimiter or _sniff(line) for line in top]
-    parsed = [next(csv.reader([line[:10_000]], delimiter=d)) for line, d in zip(top, delimiters, strict=True)]
-    start = _find_header(parsed, columns, str(path))
-    body = _parse(islice(lines(path, options.encoding), start, None), delimiters[start], path, start)
+    delimiters = [options.delimiter or _delimiter_of(line, columns) for line in top]
+    start = _find_header(list(map(_split, top, delimiters)), columns, str(path))
+    text = islice(lines(path, options.encoding), start, None)
+    body = _parse(text, delimiters[start], options.quoted, path, start)
     yield from _under_header(body, columns, str(path), start)
 
 
@@ -51,18 +51,27 @@ def workbook_rows(
     yield from _under_header(rows[start:], columns, where, start)
 
 
-def _sniff(line: str) -> str:
-    try:
-        return csv.Sniffer().sniff(line[:1000], delimiters=",;\t|").delimiter
-    except csv.Error:
-        return ","
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
 
 
-def _parse(text: Iterable[str], delimiter: str, path: Path, start: int) -> Iterator[_Cells]:
-    done = start
+def _delimiter_of(line: str, columns: list[str]) -> str:
+    """The one that makes this line most like the header. A comma in a column's name misleads a sniffer."""
+    cells = {delimiter: _split(line, delimiter) for delimiter in ",;\t|"}
+    return min(cells, key=lambda delimiter: (len(_lacks(cells[delimiter], columns)), -len(cells[delimiter])))
+
+
+def _parse(text: Iterable[str], delimiter: str, quoted: bool, path: Path, start: int) -> Iterator[_Cells]:
+    done, quoting = start, csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     try:
-        for cells in csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True):
-            yield cells
+        for cells in csv.reader(
+            text, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+        ):
+            if delimiter == "\t" and any(
+                "\n" in c and c.count("\t") >= max(1, len(cells) - 1) for c in cells
+            ):
+                raise csv.Error("two stray quotation marks have joined whole rows into one cell")
+            yield [_error_cell(cell) if cell in _FORMULA_ERRORS else cell for cell in cells]
             done += 1
     except csv.Error as error:
         if "field limit" in str(error):
@@ -70,14 +79,18 @@ def _parse(text: Iterable[str], delimiter: str, path: Path, start: int) -> Itera
             raise CondsumError(f"{too_large(f'{path}, row {done + 1}')} {advice}") from None
         raise CondsumError(
             f"{path}, row {done + 1} has a stray or unclosed quotation mark. Put the cell in quotation "
-            "marks, and double those inside it."
+            "marks, and double those inside it. If the file quotes no cell, set quoted: false."
         ) from None
+
+
+def _error_cell(error: str) -> Unreadable:
+    return Unreadable(f"the error {error}. Mend the cell")
 
 
 def _shown(cell: Any) -> Any:
     """A workbook stores 007, 5% and 1 May as other numbers, with a format. Only plain ones are certain."""
     if cell.data_type == "e":
-        return Unreadable(f"the error {cell.value}. Mend the cell")
+        return _error_cell(cell.value)
     if isinstance(cell.value, str):
         return cell.value.replace("_x000D_", "\r")  # Excel's escape, which openpyxl leaves in the text
     if cell.value is None or isinstance(cell.value, bool) or cell.number_format in ("General", "@"):
@@ -135,23 +148,22 @@ def _under_header(rows: Iterable[_Cells], columns: list[str], file: str, start: 
         if header.count(column_key(column)) > 1:
             raise CondsumError(f"{file}, row {start + 1} has two columns named {column!r}. Rename one.")
     needed = max(header.index(column_key(column)) for column in columns) + 1
-    # Some programs end every row but the header with a delimiter. In only some rows, it has shifted cells.
+    # Every row may end in a delimiter, or leave off unused columns. If only some do, cells may have shifted.
     first: tuple[int, int] | None = None
     for number, cells in enumerate(body, start + 2):
         if not any(map(_is_filled, cells)):
             continue
         first = first or (number, len(cells))
-        if not needed <= len(cells) <= max(len(header), first[1]) or any(
-            map(_is_filled, cells[len(header) :])
-        ):
+        if len(cells) < needed or any(map(_is_filled, cells[len(header) :])):
             raise _ragged(file, number, len(cells), len(header))
-        if first[1] > max(len(header), len(cells)):
-            raise _ragged(file, *first, len(header))
+        if len(cells) != first[1]:
+            odd = first if len(cells) == len(header) else (number, len(cells))
+            raise _ragged(file, *odd, len(header))
         yield Row(dict(zip(header, cells, strict=False)), f"{file}, row {number}")
 
 
 def _ragged(file: str, row: int, cells: int, expected: int) -> CondsumError:
     return CondsumError(
-        f"{file}, row {row} has {cells} cell{'s' * (cells > 1)} where the header has {expected}. Remove the "
-        "row, or put quotation marks round cells that hold the delimiter or a line break."
+        f"{file}, row {row} has {cells} cell{'s' * (cells > 1)} where the header has {expected}. Give every "
+        "row the same number, and put quotation marks round cells that hold the delimiter or a line break."
     )

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 from zipfile import BadZipFile
 
 from condsum_lib.config.data import FileOptions
@@ -62,7 +62,8 @@ def _delimiter_of(line: str, columns: list[str]) -> str:
 
 
 def _parse(text: Iterable[str], delimiter: str, quoted: bool, path: Path, start: int) -> Iterator[_Cells]:
-    done, quoting = start, csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    done = start
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     try:
         for cells in csv.reader(
             text, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True

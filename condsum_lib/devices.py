@@ -26,7 +26,7 @@ def _has_native_bf16() -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def long_tensor(values: Sequence[int] | Sequence[Sequence[int]], device: torch.device) -> Tensor:
+def long_tensor(values: Sequence[int | Sequence[int]], device: torch.device) -> Tensor:
     """Integers on a device. From pinned memory, the copy does not make the host wait for the GPU."""
     return torch.tensor(values, dtype=torch.long, pin_memory=device.type == "cuda").to(
         device, non_blocking=True

@@ -38,7 +38,8 @@ def _brief_name(manifest: Manifest, manifests: Sequence[Manifest]) -> str:
         for key, value in own.items()
         if value is not None and any(peer.get(key, value) != value for peer in peers)
     ]
-    return " ".join(filter(None, [manifest.kind, label, *differing, own.get("target_task") and "few-shot"]))
+    kind = "lead within the limit" if manifest.kind == "lead" else manifest.kind  # every table has a "lead"
+    return " ".join(filter(None, [kind, label, *differing, own.get("target_task") and "few-shot"]))
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:
@@ -49,8 +50,8 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
 
 def _brief(value: Any) -> str:
     if isinstance(value, list | Mapping):
-        items = [f"{key}:{value[key]:g}" for key in value] if isinstance(value, Mapping) else value
-        return ",".join(items) if len(items) <= 3 else f"({len(items)})"
+        items = [f"{key}:{_brief(value[key])}" for key in value] if isinstance(value, Mapping) else value
+        return f"({len(items)})" if len(items) > 3 else ",".join(map(_brief, items)) or "none"
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 

@@ -1,5 +1,6 @@
 """Loading from a folder or the Hugging Face Hub, with errors that a user can act on."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,15 @@ from condsum_lib.files import resolve
 __all__: list[str] = []
 
 
-def load_pretrained(loader: Any, name: str | Path, **options: Any) -> Any:
-    """`loader.from_pretrained`, for a Hub id or a folder (relative ones start at the project root)."""
+def load_pretrained(loader: Callable[..., Any], name: str | Path, **options: Any) -> Any:
+    """Call a loader on a Hub id or a folder (relative ones start at the project root)."""
     from safetensors import SafetensorError
     from transformers.utils import logging
 
     logging.disable_progress_bar()  # under papermill a bar is a stuck widget
     folder = resolve(name)
     try:
-        return loader.from_pretrained(folder if folder.is_dir() else name, **options)
+        return loader(folder if folder.is_dir() else name, **options)
     except (OSError, ValueError, SafetensorError) as error:
         raise CondsumError(
             f"Cannot load the model {str(name)!r}. Check the name and the network, or give a folder that "
@@ -28,4 +29,4 @@ def load_pretrained(loader: Any, name: str | Path, **options: Any) -> Any:
 def load_tokenizer(name: str | Path) -> Any:
     from transformers import AutoTokenizer
 
-    return load_pretrained(AutoTokenizer, name)
+    return load_pretrained(AutoTokenizer.from_pretrained, name)

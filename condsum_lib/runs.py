@@ -23,11 +23,11 @@ class Manifest(BaseModel):
     """What a run is, where it came from and how far it got. A killed run stays "running"."""
 
     format_version: int = FORMAT_VERSION
-    kind: str  # "mtft" or "modabs"
+    kind: str  # "mtft", "modabs", or one of its baselines
     status: Literal["running", "interrupted", "failed", "finished"] = "running"
     parameters: dict[str, Any]  # those that affect the result
     data: dict[str, str]  # a content hash per training task
-    inputs: dict[str, str] = {}  # and one for a local "model", a user's "mixer" and a "target" task
+    inputs: dict[str, str] = {}  # and one for each local model, each class of the user's, and a "target" task
     provenance: dict[str, Any]
     precision: str | None = None  # what "auto" came to
     result: dict[str, float] = {}  # steps, best_step, validation_loss, seconds

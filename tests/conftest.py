@@ -77,6 +77,23 @@ def tiny_models(tmp_path_factory):
     return folders
 
 
+@pytest.fixture(scope="session")
+def tiny_llama(tiny_models, tmp_path_factory):
+    """A two-layer decoder-only chat model with random weights."""
+    import torch
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+    folder, tokenizer = tmp_path_factory.mktemp("llama"), AutoTokenizer.from_pretrained(tiny_models["bart"])
+    tokenizer.add_tokens(["\n"])
+    tokenizer.chat_template = "{% for message in messages %}{{ message.content }}<mask>{% endfor %}"
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+    torch.manual_seed(0)
+    config = LlamaConfig(vocab_size=len(tokenizer), eos_token_id=1, pad_token_id=0, **sizes)
+    LlamaForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
 @pytest.fixture(params=["t5", "bart"])
 def tiny_model(request, tiny_models):
     return tiny_models[request.param]

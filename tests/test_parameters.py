@@ -3,10 +3,10 @@ import ast
 import nbformat
 import pytest
 
-from condsum_lib.config import NOTEBOOKS, BenchmarkParameters, MtftParameters
+from condsum_lib.config import NOTEBOOKS, BenchmarkParameters, MtftParameters, PlaygroundParameters
 from condsum_lib.errors import CondsumError
 
-MODELS = {**NOTEBOOKS, "benchmark": BenchmarkParameters}
+MODELS = {**NOTEBOOKS, "benchmark": BenchmarkParameters, "playground": PlaygroundParameters}
 
 
 def test_every_notebook_has_a_model(root):

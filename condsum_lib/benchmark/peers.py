@@ -22,14 +22,16 @@ from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.devices import compute_dtype, default_device, long_tensor, padded
 from condsum_lib.fast.memory import reuse_freed_memory
-from condsum_lib.models.backbones import Sequences
-from condsum_lib.models.modabs import ModabsObjective, Sample
+from condsum_lib.models.backbones.base import Sequences
+from condsum_lib.models.modabs.objective import ModabsObjective, Sample
 from condsum_lib.models.mtft import Pair
 from condsum_lib.pretrained import load_pretrained, load_tokenizer
 
 
 def _stock_model(name: str, dtype: torch.dtype, attention: str | None = None) -> Any:
-    model = load_pretrained(AutoModelForSeq2SeqLM, name, dtype=dtype, attn_implementation=attention)
+    model = load_pretrained(
+        AutoModelForSeq2SeqLM.from_pretrained, name, dtype=dtype, attn_implementation=attention
+    )
     return model.to(default_device())
 
 
@@ -96,8 +98,8 @@ class PaddedModabs(ModabsObjective):
         self.model.backbone.model = _stock_model(params.model, torch.float32, attention)
 
     def forward(self, examples: Sequence[Sample]) -> dict[str, Tensor]:
-        backbone, layout, params = self.model.backbone, self.model.layout, self.params
-        slots, width = layout.max_aspects, layout.max_summary_tokens + 1
+        backbone, settings, params = self.model.backbone, self.model.settings, self.params
+        slots, width = settings.max_aspects, settings.max_summary_tokens + 1
         rows = [slot for e in examples for slot in [*e.slots, *[[]] * (slots - len(e.slots))]]
         labels = long_tensor([[*row, *[-100] * (width - len(row))] for row in rows], backbone.device)
         labels = labels.view(len(examples), slots, width)

@@ -17,7 +17,8 @@ from condsum_lib.config.training import Backend, Precision, TrainingParameters
 from condsum_lib.devices import compute_dtype
 from condsum_lib.files import resolve, write_json
 from condsum_lib.models import ModabsObjective, MtftObjective
-from condsum_lib.models.backbones import Backbone
+from condsum_lib.models.backbones import inference_backbone
+from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.decoding import decode
 from condsum_lib.models.objective import Objective
 from condsum_lib.provenance import provenance
@@ -108,7 +109,7 @@ def _trainer(make_objective: Callable[[], Objective[Any]], params: TrainingParam
 
 
 def _decoder(name: str, precision: Precision, backend: Backend = "torch") -> Contender:
-    backbone = Backbone.for_inference(name, precision)
+    backbone = inference_backbone(name, precision)
     return lambda sources: timed(partial(decode, backbone, sources, Decoding(backend=backend)))
 
 

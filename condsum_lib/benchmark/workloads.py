@@ -49,8 +49,7 @@ class StudyWorkload:
 
     def questions(self, count: int) -> Items:
         task = next(iter(open_tasks(self.params.out_path, role="evaluate").values()))
-        records = task.split("test")
-        return [(task, records[i * len(records) // count]) for i in range(count)]
+        return [(task, record) for record in task.spread("test", count)]
 
     def _drawn(self, tasks: dict[str, Task], batches: int, mixer: Any, batch_size: int) -> Items:
         sizes = {name: task.sizes["train"] for name, task in tasks.items()}

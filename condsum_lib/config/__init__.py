@@ -1,10 +1,12 @@
 """One parameter model per notebook. The models own the types, ranges and defaults."""
 
+from condsum_lib.config.aspects import ModabsParameters
 from condsum_lib.config.base import Parameters
 from condsum_lib.config.benchmark import BenchmarkParameters
 from condsum_lib.config.data import DataParameters
 from condsum_lib.config.evaluation import CompareParameters, EvaluateParameters
-from condsum_lib.config.training import Decoding, ExploreParameters, ModabsParameters, MtftParameters
+from condsum_lib.config.playground import PlaygroundParameters
+from condsum_lib.config.training import Decoding, ExploreParameters, MtftParameters
 
 __all__ = [
     "BenchmarkParameters",
@@ -15,6 +17,7 @@ __all__ = [
     "ExploreParameters",
     "ModabsParameters",
     "MtftParameters",
+    "PlaygroundParameters",
 ]
 
 # A study's stages, in the order they run. 02 replays what 03 trained.

@@ -1,6 +1,7 @@
-"""Parameters of notebooks 02, 03 and 04."""
+"""Parameters of notebooks 02 and 03, and those that every training shares."""
 
 import re
+from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
@@ -11,6 +12,7 @@ from condsum_lib.errors import suggest
 Precision = Literal["auto", "bf16", "fp32"]
 Backend = Literal["torch", "ctranslate2", "ctranslate2-int8"]
 Truncation = Literal["right", "fair", "nearest"]
+PLUGIN = r".+\.py:\w+|[A-Z]\w*"
 _RULES = (
     "proportional",
     "temperature",
@@ -24,7 +26,7 @@ _RULES = (
 
 
 def _known_rule(name: str) -> str:
-    if name in _RULES or re.fullmatch(r".+\.py:\w+|[A-Z]\w*", name):
+    if name in _RULES or re.fullmatch(PLUGIN, name):
         return name
     raise ValueError(f"it is neither a built-in rule nor file.py:Class. {suggest(name, _RULES)}")
 
@@ -68,7 +70,6 @@ class ExploreParameters(Parameters):
 class TrainingParameters(Parameters):
     """What both trainings share."""
 
-    kind: ClassVar[str]
     # These change where a run is stored or how it is computed, not what it computes.
     _BOOKKEEPING: ClassVar[set[str]] = {
         "data_dir", "out_dir", "checkpoint_seconds", "gradient_checkpointing", "compile_model"
@@ -93,6 +94,11 @@ class TrainingParameters(Parameters):
     compile_model: bool = Field(False, description="use torch.compile")
 
     @property
+    @abstractmethod
+    def kind(self) -> str:
+        """The first word of the run's folder, and of its name in tables."""
+
+    @property
     def total_steps(self) -> int:
         return self.epochs * self.steps_per_epoch
 
@@ -109,8 +115,6 @@ class TrainingParameters(Parameters):
 
 class MtftParameters(TrainingParameters):
     """Notebook 03."""
-
-    kind = "mtft"
 
     tasks: Annotated[list[Name] | None, FromYaml] = Field(
         None, min_length=1, description="None is every training task that notebook 01 built"
@@ -130,6 +134,10 @@ class MtftParameters(TrainingParameters):
     truncation: Truncation = Field("right", description="how to shorten documents: right, fair or nearest")
 
     @property
+    def kind(self) -> str:
+        return "mtft"
+
+    @property
     def total_steps(self) -> int:
         return (self.warmup_epochs + self.epochs) * self.steps_per_epoch
 
@@ -142,19 +150,3 @@ class MtftParameters(TrainingParameters):
         if self.mixing == "fixed" and not self.weights:
             raise ValueError("Fixed mixing needs weights, such as weights={squad: 2, copa: 1}.")
         return self
-
-
-class ModabsParameters(TrainingParameters):
-    """Notebook 04."""
-
-    kind = "modabs"
-
-    dataset: Name | None = Field(None, description="None is the one aspect dataset that notebook 01 built")
-    summary_weight: float = Field(1.0, ge=0, description="λ1, on the summaries' cross-entropy")
-    divergence_weight: float = Field(0.1, ge=0, description="λ2, on the divergence between summaries")
-    count_weight: float = Field(0.5, ge=0, description="λ3, on the count; 0 leaves it to the end token")
-    divergence_limit: Literal["sigmoid", "tanh"] = Field("tanh", description="sigmoid or tanh")
-    divergence_scale: PositiveFloat = Field(10.0, description="nats; the divergence is divided by this first")
-    head_rate_factor: PositiveFloat = Field(10.0, description="the new count head learns this much faster")
-    max_source_tokens: int | None = Field(None, ge=16, description="None is the dataset's own limit")
-    max_summary_tokens: int | None = Field(None, ge=2, description="per aspect; None is the dataset's limit")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from condsum_lib.config.data import Role
 from condsum_lib.data.prompts import Prompt
-from condsum_lib.data.records import Kind, Skipped, open_records
+from condsum_lib.data.records import Kind, Record, Skipped, open_records
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.files import digest, write_json
 
@@ -72,6 +72,12 @@ class Task(BaseModel):
         if hidden := set(self.dropped.get(name, ())):
             return records.select([row for row in range(len(records)) if row not in hidden])
         return records
+
+    def spread(self, split: str, most: int) -> list[Record]:
+        """Records spread evenly over a split, since files are often sorted. Every seed gets the same ones."""
+        records = self.split(split)
+        count = min(len(records), most)
+        return [records[i * len(records) // count] for i in range(count)]
 
     def save(self) -> None:
         write_json(self.path / "task.json", self.model_dump(mode="json"))

@@ -43,8 +43,9 @@ def encode_source(
     if len(whole := tokenizer(opening, verbose=False).input_ids) <= max_tokens:
         return whole
 
-    *head, end = tokenizer(before, verbose=False).input_ids
-    tail = [*(encode([after])[0] if after else []), end]
+    head = tokenizer(before, verbose=False).input_ids
+    end = [head.pop()] if head[-1:] == [tokenizer.eos_token_id] else []  # a decoder-only model's has none
+    tail = [*(encode([after])[0] if after else []), *end]
     budget = max_tokens - len(head) - len(tail)
     if len(head) + len(tail) > max(max_tokens, _BART_POSITIONS):
         raise CondsumError(

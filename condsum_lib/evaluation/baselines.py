@@ -6,28 +6,18 @@ from statistics import median_high
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LinearRegression
 
 from condsum_lib.data import Task, split_sentences
+from condsum_lib.data.fitting import CountLine, fitting_records
 from condsum_lib.data.records import Record
 from condsum_lib.evaluation.items import Items, source_text
 from condsum_lib.evaluation.rouge import rouge, tokenizer_for
 
 _DEFAULT_LEAD_WORDS = 150
-_FITTING_RECORDS = 5000
-
-
-def _fitting_records(task: Task) -> list[Record]:
-    """Records that a baseline may learn from: never the test split's."""
-    for split in ("train", "validation"):
-        if task.sizes.get(split):
-            records = task.split(split)
-            return records.select(range(0, len(records), 1 + len(records) // _FITTING_RECORDS)).to_list()
-    return []
 
 
 def typical_words(task: Task) -> int:
-    lengths = [len(record["references"][0].split()) for record in _fitting_records(task)]
+    lengths = [len(record["references"][0].split()) for record in fitting_records(task)]
     return median_high(lengths) if lengths else _DEFAULT_LEAD_WORDS
 
 
@@ -105,12 +95,5 @@ def aspect_oracle(record: Record) -> list[str]:
 
 def aspect_lead(items: Items) -> Callable[[Record], list[str]]:
     """The first sentences, one per aspect. Their count is linear in the source's number of sentences."""
-    records = _fitting_records(items.task)
-    counts = [len(record["references"]) for record in records]
-    line = LinearRegression().fit([[len(record["sentences"])] for record in records], counts)
-
-    def predict(record: Record) -> list[str]:
-        count = round(line.intercept_ + line.coef_[0] * len(record["sentences"]))
-        return record["sentences"][: min(max(count, 1), max(counts))]
-
-    return predict
+    line = CountLine.fit(items.task)
+    return lambda record: record["sentences"][: line.count(record["sentences"])]

@@ -13,12 +13,11 @@ from condsum_lib.files import digest, write_json
 from condsum_lib.progress import Progress
 
 FORMAT_VERSION = 1
-_CHUNK = 64  # items between saves
 
 Predict = Callable[[Sequence[Record]], Sequence[Summary]]
 
 
-def cached(predict: Predict, folder: Path, settings: object, label: str) -> Predict:
+def cached(predict: Predict, folder: Path, settings: object, label: str, save_every: int = 64) -> Predict:
     """`predict`, with its answers saved under `folder`. `settings` is all else that they depend on."""
     store = folder / "decoded" / digest([FORMAT_VERSION, settings])
 
@@ -31,8 +30,8 @@ def cached(predict: Predict, folder: Path, settings: object, label: str) -> Pred
             new = {key: record for key, record in zip(keys, inputs, strict=True) if key not in known}
             waiting = sorted(new, key=lambda key: (-size(new[key]), key))  # like lengths share a batch
             progress = Progress(label, len(waiting))
-            for start in range(0, len(waiting), _CHUNK):
-                chunk = waiting[start : start + _CHUNK]
+            for start in range(0, len(waiting), save_every):
+                chunk = waiting[start : start + save_every]
                 summaries = dict(zip(chunk, predict([new[key] for key in chunk]), strict=True))
                 write_json(
                     store / f"{digest(chunk)}.json", {"format_version": FORMAT_VERSION, "by_input": summaries}

@@ -13,6 +13,7 @@ from condsum_lib.evaluation.metrics import LABELS
 from condsum_lib.evaluation.results import Dataset
 from condsum_lib.evaluation.scoreboard import Scoreboard, Standing
 from condsum_lib.evaluation.statistics import Resampling, holm
+from condsum_lib.evaluation.summary_files import parts
 
 
 @dataclass(frozen=True)
@@ -125,20 +126,30 @@ class Comparison:
         ]
         return pd.DataFrame(lines, columns=["system", "role", "value", "low", "high"])
 
-    def count_errors(self) -> pd.DataFrame:
-        """MODABS's Figure 4: per system, the share of items (%) at each predicted minus reference count.
+    def counts(self) -> dict[str, pd.DataFrame]:
+        """Per system, each item's `predicted` and `reference` number of aspects, over all seeds.
 
-        Of a grid's trained systems, only the best three on validation data are shown.
+        Of a grid's trained systems: the best three on validation data, and the best of each kind.
         """
-        hidden = {"copy", *(standing.system for standing, _ in self.ranking[3:])}
+        best = {s.manifest.kind: s.system for s, _ in reversed(self.ranking) if s.manifest}
+        hidden = {"copy", *(standing.system for standing, _ in self.ranking[3:])} - set(best.values())
+        shown = [s for s in self.standings if s.role != "bound" and s.system not in hidden]
+        return {standing.system: _counts(standing) for standing in shown if standing.has("aspect_diff")}
+
+    def count_errors(self) -> pd.DataFrame:
+        """MODABS's Figure 4: per system, the share of items (%) at each predicted minus reference count."""
         differences = {
-            s.system: pd.Series([row[0] for result in s.results for row in result.rows["aspect_diff"]])
-            for s in self.standings
-            if s.has("aspect_diff") and s.role != "bound" and s.system not in hidden
+            system: counts.predicted - counts.reference for system, counts in self.counts().items()
         }
         shares = {system: values.value_counts(normalize=True) for system, values in differences.items()}
-        frame = 100 * pd.DataFrame(shares).fillna(0).rename(index=int)
+        frame = 100 * pd.DataFrame(shares).fillna(0)
         return frame.reindex(range(frame.index.min(), frame.index.max() + 1), fill_value=0)
+
+
+def _counts(standing: Standing) -> pd.DataFrame:
+    predicted = np.array([len(parts(summary)) for r in standing.results for summary in r.predictions])
+    surplus = np.array([int(row[0]) for result in standing.results for row in result.rows["aspect_diff"]])
+    return pd.DataFrame({"predicted": predicted, "reference": predicted - surplus})
 
 
 def _corrected(p_values: dict[str, float]) -> dict[str, float]:

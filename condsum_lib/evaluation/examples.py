@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from condsum_lib.attribution import sentence_aspects
+from condsum_lib.data.records import Record
 from condsum_lib.evaluation.alignment import align, written
 from condsum_lib.evaluation.items import Items, source_text
 from condsum_lib.evaluation.metrics import Summary
@@ -31,7 +33,7 @@ class Example:
     condition: str
     source: Marked  # what the first system copied is marked
     columns: list[Column]
-    aspects: bool
+    sentences: list[tuple[str, list[int]]]  # an aspect text's, each with its reference, if it has one
 
 
 def side_by_side(board: Scoreboard, items: Items) -> dict[str, Result]:
@@ -68,13 +70,20 @@ def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[
             record.get("condition", ""),
             copied_pieces(shown, " ".join(texts[0])),
             columns,
-            items.aspects,
+            _by_aspect(record) if items.aspects else [],
         )
 
     return {
         title: [example(row) for row in np.argsort(key, kind="stable")[:count]]
         for title, key in orders.items()
     }
+
+
+def _by_aspect(record: Record) -> list[tuple[str, list[int]]]:
+    pairs = zip(record["sentences"], sentence_aspects(record), strict=True)
+    sentences = [(sentence, [aspect] * (aspect >= 0)) for sentence, aspect in pairs]
+    shown = 1 + np.searchsorted(np.cumsum(list(map(len, record["sentences"]))), _SOURCE_CHARACTERS)
+    return sentences[:shown] + [("[…]", [])] * int(shown < len(sentences))
 
 
 def _lined_up(summary: Summary, references: list[str]) -> list[str]:

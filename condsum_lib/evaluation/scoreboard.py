@@ -110,7 +110,7 @@ class Scoreboard:
 
     @staticmethod
     def _concerns(entry: Entry, dataset: Dataset) -> bool:
-        if entry.manifest.kind == "modabs" and not entry.manifest.data:  # it never began
+        if entry.manifest.kind != "mtft" and not entry.manifest.data:  # it never began
             return dataset.aspects
         return is_scored_on(entry.manifest, dataset.name, dataset.aspects)
 

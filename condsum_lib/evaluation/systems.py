@@ -20,9 +20,17 @@ from condsum_lib.evaluation.results import Role, shared_folder
 from condsum_lib.evaluation.summary_files import read_summaries
 from condsum_lib.files import digest, resolve
 from condsum_lib.naming import system_names
+from condsum_lib.progress import say
 from condsum_lib.runs import Manifest, Run, find_runs
 
 _UNTUNED_MAX_TOKENS = 1024  # BART's positions; no untuned model was trained on more
+_ASPECT_SETTINGS = {
+    "modabs": "greedy, as many summaries as it finds aspects",
+    "cluster": "greedy, a summary of each BERTopic cluster",
+    "keywords": "greedy, a summary of the text for each BERTopic cluster's keywords",
+    "classifier": "the first sentences, as many as it counts aspects",
+    "lead": "as lead, with each sentence cut to the summaries' length limit",
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) 
     ]
     if items.split != "test":
         return trained
-    untuned = [_untuned(run.manifest, items, params) for run in suited]
+    untuned = [_untuned(run.manifest, items, params) for run in suited if "epochs" in run.manifest.parameters]
     return [
         *_external(items, params),
         *(_aspect_baselines if items.aspects else _conditional_baselines)(items, params),
@@ -91,10 +99,12 @@ def _backbone(manifest: Manifest) -> tuple[str, int | None, Truncation]:
 def _trained(run: Run, name: str, items: Items, params: EvaluateParameters) -> System:
     task, model, folder = items.task, str(run.model_dir), run.path / "eval"
     predict: Predict
+    if run.manifest.kind == "prompting":
+        return _prompted(run, name, items)
     if items.aspects:
         settings: list[Any] = []
         predict = partial(_summarize_aspects, model, params.precision)
-        setting = "greedy, as many summaries as it counts aspects"
+        setting = _ASPECT_SETTINGS[run.manifest.kind]
     else:
         _, tokens, truncation = _backbone(run.manifest)
         settings = [task.prompt, params.decoding(task.max_summary_tokens), tokens, truncation]
@@ -104,14 +114,34 @@ def _trained(run: Run, name: str, items: Items, params: EvaluateParameters) -> S
     return System(name, "trained", predict, folder, setting)
 
 
+def _prompted(run: Run, name: str, items: Items) -> System:
+    """Each reply costs money, so it is saved as it comes, and as it was written."""
+    load, label = partial(_load, str(run.model_dir), "auto"), f"{name} on {items.task.name}"
+
+    def ask(records: Sequence[Record]) -> list[str]:
+        return [load().reply(record["sentences"]) for record in records]
+
+    def predict(records: Sequence[Record]) -> list[list[str]]:
+        replies = cached(ask, run.path / "eval", "replies", label, save_every=1)(records)
+        summaries = list(map(load().parse, replies))
+        say(f"{label}: {summaries.count([]):,} of {len(summaries):,} replies are malformed.")
+        return summaries
+
+    model, shots = run.manifest.parameters["chat_model"], run.manifest.parameters["shots"]
+    setting = f"{model}, {shots}-shot, temperature 0; a reply that holds no list counts as empty"
+    return System(name, "trained", predict, run.path / "eval", setting)
+
+
 def _untuned(manifest: Manifest, items: Items, params: EvaluateParameters) -> System:
     task, name = items.task, untuned_name(manifest)
     model, tokens, truncation = _backbone(manifest)
-    prompt, limit = task.prompt, task.max_summary_tokens
-    if items.aspects:
+    if items.aspects:  # greedy, like the trained model beside it
         prompt, tokens = Prompt(name=""), min(task.max_source_tokens or 512, _UNTUNED_MAX_TOKENS)
-        limit = min((limit or 1) * (task.max_aspects or 1), DEFAULT_MAX_NEW_TOKENS)
-    settings: list[Any] = [prompt, params.decoding(limit), tokens, truncation]
+        whole = min((task.max_summary_tokens or 1) * (task.max_aspects or 1), DEFAULT_MAX_NEW_TOKENS)
+        decoding = Decoding.check({"max_new_tokens": whole})
+    else:
+        prompt, decoding = task.prompt, params.decoding(task.max_summary_tokens)
+    settings: list[Any] = [prompt, decoding, tokens, truncation]
     folder = shared_folder(params.out_path, f"untuned-{digest([name, model])[:8]}")
     # A folder's weights can change under the same name.
     files = sorted(

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from condsum_lib.slices import embedded
+
 ATTENTION = "condsum"
 
 # (attention module, scaled query, key, value, dropout) -> [row, token, head, width]
@@ -37,7 +39,7 @@ AttentionMaskInterface.register(ATTENTION, AttentionMaskInterface()["sdpa"])
 
 def embed(stack: Any, tokens: Tensor, positions: Tensor) -> Tensor:
     """Inputs for an encoder or decoder that sees each token as a sequence of one: [token, 1, hidden]."""
-    embeddings = stack.embed_tokens(tokens)
+    embeddings = embedded(stack.embed_tokens, tokens)
     if stack.config.model_type == "bart":
         # BART will add position 0 to every token, so add the difference to the real position.
         table = stack.embed_positions.weight[stack.embed_positions.offset :]

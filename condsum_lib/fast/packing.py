@@ -14,8 +14,9 @@ from torch import Tensor
 
 from condsum_lib.fast.attention import bias_by_offset, embed
 from condsum_lib.fast.dropout import ReluDropout
+from condsum_lib.slices import Token
 
-Sequences = Sequence[Sequence[int]]
+Sequences = Sequence[Sequence[Token]]
 
 
 def encode(model: Any, sources: Sequences) -> Tensor:

@@ -7,11 +7,11 @@ or drop a row. The stock decoder sees a single token on each call, as it does in
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from condsum_lib.devices import long_tensor
 from condsum_lib.fast.attention import bias_by_offset, embed
+from condsum_lib.slices import Token
 
 
 class Stepper:
@@ -24,11 +24,11 @@ class Stepper:
         self._memory: dict[Any, tuple[Tensor, Tensor]] = {}  # keys and values, by attention module
         self._position = 0
 
-    def step(self, tokens: Sequence[int]) -> Tensor:
+    def step(self, tokens: Sequence[Token]) -> Tensor:
         """Feed each remaining row its next token, and return the states: [row, hidden]."""
         ids = long_tensor(tokens, self._encoded.device)
         states = self.decoder(
-            inputs_embeds=embed(self.decoder, ids, torch.full_like(ids, self._position)),
+            inputs_embeds=embed(self.decoder, ids, ids.new_full([len(ids)], self._position)),
             encoder_hidden_states=self._encoded,
             attend=self._attend,
             use_cache=False,

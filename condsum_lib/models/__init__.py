@@ -1,19 +1,55 @@
-"""The two methods: an objective to train each, and a summarizer to use what was trained."""
+"""Both methods and MODABS's baselines: an objective to train each, and a summarizer to use the result."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from condsum_lib.config import ModabsParameters
 from condsum_lib.config.training import Precision
+from condsum_lib.data import Task
 from condsum_lib.files import resolve
-from condsum_lib.models.aspects import AspectSummarizer
-from condsum_lib.models.modabs import LAYOUT_FILE, ModabsObjective
+from condsum_lib.models.aspects import SETTINGS_FILE, Aspect, AspectSettings, AspectSummarizer
+from condsum_lib.models.baselines.lead import Classifier, ClassifierObjective, Lead
+from condsum_lib.models.baselines.prompting import Prompting, export_fine_tuning
+from condsum_lib.models.baselines.two_step import TwoStep, TwoStepObjective, grid_search
+from condsum_lib.models.modabs.objective import ModabsObjective
+from condsum_lib.models.modabs.summarizer import ModabsSummarizer
 from condsum_lib.models.mtft import ConditionalSummarizer, MtftObjective
+from condsum_lib.models.objective import Objective, Ready
 
-__all__ = ["AspectSummarizer", "ConditionalSummarizer", "ModabsObjective", "MtftObjective", "load_summarizer"]
+__all__ = [
+    "Aspect",
+    "AspectSummarizer",
+    "ConditionalSummarizer",
+    "ModabsObjective",
+    "MtftObjective",
+    "aspect_system",
+    "export_fine_tuning",
+    "grid_search",
+    "load_summarizer",
+]
+
+_Make = Callable[[ModabsParameters, Task], Objective[Any] | Ready]
+_SYSTEMS: dict[str, tuple[_Make, type[AspectSummarizer]]] = {
+    "modabs": (ModabsObjective, ModabsSummarizer),
+    "cluster": (TwoStepObjective, TwoStep),
+    "keywords": (TwoStepObjective, TwoStep),
+    "classifier": (ClassifierObjective, Classifier),
+    "prompting": (Prompting.prepared, Prompting),
+    "lead": (Lead.fitted, Lead),
+}
+
+
+def aspect_system(params: ModabsParameters, task: Task) -> Objective[Any] | Ready:
+    """What `params.system` names, for `fit` to make a run of."""
+    return _SYSTEMS[params.system][0](params, task)
 
 
 def load_summarizer(
     model: str | Path, precision: Precision = "auto"
 ) -> AspectSummarizer | ConditionalSummarizer:
-    """The summarizer for a run's `model/` folder, or for any T5 or BART checkpoint."""
-    is_modabs = (resolve(model) / LAYOUT_FILE).is_file()
-    return (AspectSummarizer if is_modabs else ConditionalSummarizer).load(model, precision)
+    """The summarizer for a run's `model/` folder, or for a plain checkpoint."""
+    folder = resolve(model)
+    if not (folder / SETTINGS_FILE).is_file():
+        return ConditionalSummarizer.load(model, precision)
+    return _SYSTEMS[AspectSettings.load(folder).system][1]._load(folder, precision)

@@ -1,102 +1,114 @@
-"""Decoding for MODABS: as many summaries as the count head says, none empty and none repeated."""
+"""What MODABS and its baselines share: their limits, and the way that a trained one is used."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
-import torch
-from torch import Tensor
+from pydantic import BaseModel
 
+from condsum_lib.attribution import supporting_sentences
+from condsum_lib.config import ModabsParameters
+from condsum_lib.config.aspects import AspectSystem, LayoutName
 from condsum_lib.config.training import Precision
-from condsum_lib.files import resolve
-from condsum_lib.models.decoding import greedy, length_sorted_batches
-from condsum_lib.models.modabs import Modabs, Source
+from condsum_lib.data import Task
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import write_json
 from condsum_lib.models.objective import Record
 
-# Taken off a token's logit for each earlier summary that opened the same way and went on with that token.
-_REPEAT_PENALTY = 2.0
+SETTINGS_FILE = "aspects.json"
+_FORMAT_VERSION = 1
 
 
-class AspectSummarizer:
-    """Finds a text's aspects and summarizes each, with a trained MODABS model."""
+class AspectSettings(BaseModel):
+    """What decoding must know of how a system was made."""
 
-    def __init__(self, model: Modabs) -> None:
-        self.model = model
+    format_version: int = _FORMAT_VERSION
+    system: AspectSystem = "modabs"
+    layout: LayoutName = "slots"
+    max_aspects: int
+    max_source_tokens: int
+    max_summary_tokens: int
+    counts_aspects: bool = True  # false if λ3 was 0, which leaves MODABS's count head untrained
 
     @classmethod
-    def load(cls, model: str | Path, precision: Precision = "auto") -> Self:
-        return cls(Modabs.load(resolve(model), precision))
+    def of(cls, params: ModabsParameters, task: Task) -> Self:
+        return cls.model_validate({
+            "system": params.system,
+            "layout": params.layout,
+            "max_aspects": task.max_aspects,
+            "max_source_tokens": params.max_source_tokens or task.max_source_tokens,
+            "max_summary_tokens": params.max_summary_tokens or task.max_summary_tokens,
+            "counts_aspects": params.system != "modabs" or params.count_weight > 0,
+        })  # fmt: skip
 
-    def summarize(self, records: Iterable[Record]) -> list[list[str]]:
-        """Each record's summaries, from its `sentences`. Many records at once decode faster."""
-        model = self.model
-        sources = [model.encode_source(record["sentences"]) for record in records]
-        slots = _Slots(model, self._counts(sources) if model.layout.counts_aspects else None)
-        outputs = greedy(
-            model.backbone, [s.tokens for s in sources], model.max_target_tokens, slots.constrain
-        )
-        return [slots.texts(tokens) for tokens in outputs]
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        settings = cls.model_validate_json((folder / SETTINGS_FILE).read_bytes())
+        if settings.format_version > _FORMAT_VERSION:
+            raise CondsumError(f"{folder} was written by a newer condsum. Upgrade to open it.")
+        return settings
 
-    @torch.inference_mode()
-    def _counts(self, sources: Sequence[Source]) -> dict[int, int]:
-        """The median of each predicted distribution, which minimises the absolute count error."""
-        counts: dict[int, int] = {}
-        for rows in length_sorted_batches([source.tokens for source in sources], max_tokens=2048):
-            batch = [sources[row] for row in rows]
-            states = self.model.backbone.teacher_forced([s.tokens for s in batch], [[0]] * len(batch))
-            below_half = self.model.count_logits(states, batch).softmax(-1).cumsum(-1) < 0.5
-            counts.update(zip(rows, (below_half.sum(-1) + 1).tolist(), strict=True))
-        return counts
+    def save(self, folder: Path) -> None:
+        write_json(folder / SETTINGS_FILE, self.model_dump())
 
 
-class _Slots:
-    """The rules of a slot sequence. With no counts, the model's end token decides how many there are."""
+class Aspect(NamedTuple):
+    summary: str
+    sentences: list[int]  # the source sentences that it rests on, counted from 0
 
-    def __init__(self, model: Modabs, counts: dict[int, int] | None) -> None:
-        self.tokenizer, self.layout, self.counts = model.backbone.tokenizer, model.layout, counts
-        self.separator, self.end = model.separator, self.tokenizer.eos_token_id
 
-    def constrain(self, rows: Sequence[int], written: Sequence[Sequence[int]], logits: Tensor) -> Tensor:
-        logits = logits.cpu()  # many small edits follow
-        for row, tokens, scores in zip(rows, written, logits, strict=True):
-            *earlier, current = self._split(tokens)
-            for summary in earlier:
-                if len(summary) > len(current) and summary[: len(current)] == current:
-                    scores[summary[len(current)]] -= _REPEAT_PENALTY
-            closer = self._closer(row, len(earlier) + 1, scores)
-            closing_score = torch.logaddexp(scores[self.separator], scores[self.end])
-            scores[self.separator] = scores[self.end] = -torch.inf
-            if len(current) >= self.layout.max_summary_tokens:
-                scores[closer] = torch.inf
-            elif closing_score > scores.max() and self._is_new(current, earlier):
-                scores[closer] = closing_score
-        return logits
+class AspectSummarizer(ABC):
+    """Finds a text's aspects and summarizes each. `load_summarizer` gives the one that a run holds."""
 
-    def texts(self, tokens: Sequence[int]) -> list[str]:
-        """The summaries. A slot that filled up while it was still blank or a repeat is left out."""
-        slots = self._split(tokens)
-        return [self._text(slot) for i, slot in enumerate(slots) if self._is_new(slot, slots[:i])]
+    def __init__(self, settings: AspectSettings, tokenizer: Any) -> None:
+        self.settings, self.tokenizer = settings, tokenizer
 
-    def _closer(self, row: int, nth: int, scores: Tensor) -> int:
-        if self.counts is not None:
-            is_last = nth >= self.counts[row]
-        else:
-            is_last = nth >= self.layout.max_aspects or bool(scores[self.end] > scores[self.separator])
-        return self.end if is_last else self.separator
+    @classmethod
+    @abstractmethod
+    def _load(cls, folder: Path, precision: Precision) -> Self: ...
 
-    def _is_new(self, slot: list[int], earlier: list[list[int]]) -> bool:
-        own, *others = (re.findall(r"\w+", self._text(tokens).casefold()) for tokens in [slot, *earlier])
-        return bool(own) and own not in others
+    @abstractmethod
+    def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]: ...
 
-    def _text(self, slot: list[int]) -> str:
-        return self.tokenizer.decode(slot, skip_special_tokens=True).strip()
+    def summarize(self, records: Iterable[Record], count: int | None = None) -> list[list[str]]:
+        """Each record's summaries, from its `sentences`. Many records at once decode faster.
 
-    def _split(self, tokens: Sequence[int]) -> list[list[int]]:
-        slots: list[list[int]] = [[]]
-        for token in tokens:
-            if token == self.separator:
-                slots.append([])
-            else:
-                slots[-1].append(token)
-        return slots
+        With `count`, a MODABS model writes that many, instead of as many as it finds aspects.
+        """
+        system, most = self.settings.system, self.settings.max_aspects
+        if count is not None and system != "modabs":
+            raise CondsumError(f"Only MODABS takes a count. A {system} system finds its own.")
+        if count is not None and not 1 <= count <= most:
+            raise CondsumError(f"This model writes 1 to {most} summaries, so the count cannot be {count}.")
+        texts = [record["sentences"] for record in records]
+        if not all(any(map(str.strip, sentences)) for sentences in texts):
+            raise CondsumError("A text is empty, so there is nothing to summarize.")
+        return self._summarize(texts, count)
+
+    def aspects(self, sentences: Sequence[str], count: int | None = None) -> list[Aspect]:
+        """One text's summaries, each with the sentences that it rests on."""
+        (summaries,) = self.summarize([{"sentences": sentences}], count)
+        return list(map(Aspect, summaries, supporting_sentences(sentences, summaries)))
+
+    def _within_limits(self, summaries: Iterable[str]) -> list[str]:
+        """A baseline's summaries, held to MODABS's rules: its length and count, no blank and no repeat."""
+        distinct: dict[tuple[str, ...], str] = {}
+        for summary in summaries:
+            summary = cut(self.tokenizer, summary, self.settings.max_summary_tokens)
+            distinct.setdefault(wording(summary), summary)
+        return [summary for words, summary in distinct.items() if words][: self.settings.max_aspects]
+
+
+def wording(text: str) -> tuple[str, ...]:
+    """What makes two summaries the same. A blank one has none."""
+    return tuple(re.findall(r"\w+", text.casefold()))
+
+
+def cut(tokenizer: Any, text: str, tokens: int) -> str:
+    """The start of a text, as it was written: decoding its tokens would lose unknown characters."""
+    spans = tokenizer(
+        text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+    ).offset_mapping
+    return (text[: spans[tokens - 1][1]] if len(spans) > tokens else text).strip()

@@ -10,11 +10,12 @@ from transformers import NoRepeatNGramLogitsProcessor
 
 from condsum_lib.config import Decoding
 from condsum_lib.devices import long_tensor, padded
-from condsum_lib.fast.stepping import Stepper
-from condsum_lib.models.backbones import Backbone, Sequences
+from condsum_lib.errors import CondsumError
+from condsum_lib.models.backbones.base import Backbone, Sequences
+from condsum_lib.models.backbones.seq2seq import T5OrBart
 
-# (the unfinished rows, what each has written, their logits) -> the logits to choose by
-Constraint = Callable[[Sequence[int], Sequences, Tensor], Tensor]
+# (the unfinished rows, what each has written, their logits) -> each one's next token
+Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
 
 _CACHE_BYTES = 2**29  # of keys and values per batch
 _MAX_ROWS = 128
@@ -22,30 +23,31 @@ _MAX_ROWS = 128
 
 def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
     """The tokens written for each source, without the start and end tokens."""
-    backbone.require_positions(settings.max_new_tokens + len(backbone.opening), "max_new_tokens")
-    if settings.backend != "torch":
-        return backbone.converted(settings.backend).decode(sources, backbone.opening, settings)
+    longest, limit = max(map(len, sources), default=0), settings.max_new_tokens
+    backbone.require_positions(longest, limit + len(backbone.opening), "max_new_tokens")
+    if (settings.backend, settings.num_beams) == ("torch", 1):
+        return greedy(backbone, sources, limit, partial(_likeliest_allowed, backbone, settings))
+    if not isinstance(backbone, T5OrBart):
+        raise CondsumError(
+            "Beam search and CTranslate2 need T5 or BART. Decode this model greedily, with torch."
+        )
     if settings.num_beams > 1:
         return _beam_search(backbone, sources, settings)
-    return greedy(backbone, sources, settings.max_new_tokens, partial(_apply_settings, backbone, settings))
+    return backbone.converted(settings.backend).decode(sources, backbone.opening, settings)
 
 
 @torch.inference_mode()
-def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, constrain: Constraint) -> list[list[int]]:
+def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, choose: Choose) -> list[list[int]]:
     written: list[list[int]] = [[] for _ in sources]
     *forced, last_forced = backbone.start_token, *backbone.opening
-    for batch in length_sorted_batches(sources, _token_budget(backbone), extra_tokens=max_tokens):
-        stepper = Stepper(
-            backbone.model, *backbone.encode([sources[r] for r in batch]), len(forced) + max_tokens
-        )
+    for batch in length_sorted_batches(sources, token_budget(backbone), extra_tokens=max_tokens):
+        stepper = backbone.stepper([sources[row] for row in batch], len(forced) + max_tokens)
         for token in forced:
             stepper.step([token] * len(batch))
         for _ in range(max_tokens):
             rows = [batch[place] for place in stepper.rows]
             states = stepper.step([written[row][-1] if written[row] else last_forced for row in rows])
-            chosen = (
-                constrain(rows, [written[row] for row in rows], backbone.logits(states)).argmax(-1).tolist()
-            )
+            chosen = choose(rows, [written[row] for row in rows], backbone.logits(states))
             finished = set()
             for place, token in zip(stepper.rows, chosen, strict=True):
                 if token == backbone.end_token:
@@ -67,27 +69,28 @@ def length_sorted_batches(sources: Sequences, max_tokens: int, extra_tokens: int
         rows = rows[size:]
 
 
-def _token_budget(backbone: Backbone) -> int:
+def token_budget(backbone: Backbone) -> int:
+    """How many tokens' keys and values a batch may hold."""
     config = backbone.model.config
-    return _CACHE_BYTES // (2 * config.num_hidden_layers * config.d_model * backbone.dtype.itemsize)
+    return _CACHE_BYTES // (2 * config.num_hidden_layers * config.hidden_size * backbone.dtype.itemsize)
 
 
-def _apply_settings(
+def _likeliest_allowed(
     backbone: Backbone, settings: Decoding, rows: Sequence[int], written: Sequences, logits: Tensor
-) -> Tensor:
+) -> list[int]:
     if len(written[0]) < settings.min_new_tokens:
         logits[:, backbone.end_token] = -torch.inf
     if settings.no_repeat_ngram_size:
         so_far = long_tensor([[backbone.start_token, *backbone.opening, *w] for w in written], logits.device)
         logits = NoRepeatNGramLogitsProcessor(settings.no_repeat_ngram_size)(so_far, logits)
-    return logits
+    return logits.argmax(-1).tolist()
 
 
 @torch.inference_mode()
 def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
     written: dict[int, list[int]] = {}
     start, device = [backbone.start_token, *backbone.opening], backbone.device
-    budget = _token_budget(backbone) // settings.num_beams
+    budget = token_budget(backbone) // settings.num_beams
     for batch in length_sorted_batches(sources, budget, extra_tokens=settings.max_new_tokens):
         outputs = backbone.model.generate(
             input_ids=padded([sources[row] for row in batch], backbone.tokenizer.pad_token_id, device),

@@ -11,8 +11,11 @@ from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task, encode_source
 from condsum_lib.devices import long_tensor
+from condsum_lib.errors import CondsumError
 from condsum_lib.losses import token_cross_entropy
-from condsum_lib.models.backbones import Backbone
+from condsum_lib.models.backbones import inference_backbone, training_backbone
+from condsum_lib.models.backbones.base import Backbone
+from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.models.decoding import decode
 from condsum_lib.models.objective import Objective, Record
 
@@ -29,9 +32,10 @@ class MtftObjective(Objective[Pair]):
         super().__init__()
         self.params = params
         self.weights = {"summary": 1.0}
-        self.backbone = Backbone.for_training(params)
-        self.backbone.require_positions(params.max_source_tokens, "max_source_tokens")
-        self.backbone.require_positions(params.max_target_tokens, "max_target_tokens")
+        self.backbone = training_backbone(params)
+        if not isinstance(self.backbone, T5OrBart):
+            raise CondsumError(f"MTFT trains T5 or BART, and {params.model} is neither.")
+        self.backbone.require_positions(params.max_source_tokens, params.max_target_tokens)
 
     def encode(self, task: Task, record: Record) -> Pair:
         tokenizer, params = self.backbone.tokenizer, self.params
@@ -52,14 +56,14 @@ class MtftObjective(Objective[Pair]):
 
 
 class ConditionalSummarizer:
-    """Summarizes documents for a condition, with a trained or an untuned T5 or BART."""
+    """Summarizes documents for a condition, with a trained or an untuned model."""
 
     def __init__(self, backbone: Backbone) -> None:
         self.backbone, self.tokenizer = backbone, backbone.tokenizer
 
     @classmethod
     def load(cls, model: str | Path, precision: Precision = "auto") -> Self:
-        return cls(Backbone.for_inference(model, precision))
+        return cls(inference_backbone(model, precision))
 
     def summarize(
         self,
@@ -70,7 +74,7 @@ class ConditionalSummarizer:
         truncation: Truncation = "right",
     ) -> list[str]:
         """One summary per record, in the records' order. Many records at once decode faster."""
-        self.backbone.require_positions(max_source_tokens, "max_source_tokens")
+        self.backbone.require_positions(max_source_tokens)
         sources = [encode_source(self.tokenizer, prompt, r, max_source_tokens, truncation) for r in records]
         outputs = decode(self.backbone, sources, decoding)
         return [self.tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in outputs]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from torch import Tensor, nn
 
@@ -11,6 +11,12 @@ from condsum_lib.data import Task
 
 Record = Mapping[str, Any]
 Example = TypeVar("Example")
+
+
+class Ready(Protocol):
+    """A system with nothing to train."""
+
+    def save(self, folder: Path) -> None: ...
 
 
 class Objective(nn.Module, ABC, Generic[Example]):
@@ -21,6 +27,7 @@ class Objective(nn.Module, ABC, Generic[Example]):
     """
 
     weights: dict[str, float]
+    plugins: Mapping[str, Any] = {}  # the user's own terms, whose code is part of the run's name
     is_fresh = True  # until a step has changed the model
 
     @abstractmethod
@@ -41,3 +48,7 @@ class Objective(nn.Module, ABC, Generic[Example]):
     def total(self, means: Mapping[str, Any]) -> Any:
         """The loss, from each term's mean as a tensor or a number."""
         return sum(weight * means[term] for term, weight in self.weights.items())
+
+    def minimised(self, shares: Mapping[str, Tensor], part: float) -> Tensor:
+        """What gets the gradient, from the share of each term's mean that lies in `part` of a batch."""
+        return self.total(shares)

@@ -17,12 +17,14 @@ from condsum_lib.training.inputs import target_task
 
 
 def identify(
-    params: TrainingParameters, tasks: Mapping[str, Task], sampler: TaskSampler
+    params: TrainingParameters, tasks: Mapping[str, Task], sampler: TaskSampler, plugins: Mapping[str, object]
 ) -> tuple[Run, Manifest]:
-    data, inputs = {name: task.fingerprint for name, task in tasks.items()}, {}
+    data, chosen = {name: task.fingerprint for name, task in tasks.items()}, params.result_parameters()
+    inputs = {name: source_digest(plugin) for name, plugin in plugins.items()}
     _require_agreement(params, tasks, sampler)
-    if (folder := resolve(params.model)).is_dir():
-        inputs["model"] = folder_digest(folder)
+    for setting in chosen.keys() & {"model", "sentence_encoder"}:
+        if (folder := resolve(chosen[setting])).is_dir():
+            inputs[setting] = folder_digest(folder)
     if target := target_task(params):
         inputs["target"] = target.fingerprint
     elif "alignments" in sampler.mixer.needs:
@@ -31,7 +33,7 @@ def identify(
         inputs["mixer"] = source_digest(sampler.mixer)
     manifest = Manifest(
         kind=params.kind,
-        parameters=params.result_parameters(),
+        parameters=chosen,
         data=data,
         inputs=inputs,
         provenance=provenance(),

@@ -12,8 +12,8 @@ import torch
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.errors import CondsumError
-from condsum_lib.files import claimed
-from condsum_lib.models.objective import Objective
+from condsum_lib.files import claimed, replacing
+from condsum_lib.models.objective import Objective, Ready
 from condsum_lib.progress import Progress, say
 from condsum_lib.runs import Run
 from condsum_lib.samplers import TaskSampler
@@ -27,7 +27,7 @@ _GPU_STEPS_PER_SYNC = 20
 
 
 def fit(
-    objective: Objective[Any],
+    objective: Objective[Any] | Ready,
     tasks: Mapping[str, Task],
     sampler: TaskSampler,
     params: TrainingParameters,
@@ -36,17 +36,23 @@ def fit(
     """Train, resume or just return the run that these parameters and tasks name.
 
     The run's `model/` ends up with the weights that had the lowest validation loss, averaged over tasks.
-    `watch` is called whenever the run's history has grown.
+    A system with nothing to train is only saved there. `watch` is called whenever the history has grown.
     """
-    run, manifest = identify(params, tasks, sampler)
+    run, manifest = identify(
+        params, tasks, sampler, objective.plugins if isinstance(objective, Objective) else {}
+    )
     refusal = f"Another process is training {run.path}. Wait for it or stop it, then run this again."
     with claimed(run.path / ".lock", refusal):
         if run.finished:
             say(f"{run.path.name} is already finished.")
             return run
         with run.recording(manifest):
-            training = _Training(run, Learner(objective, params), tasks, sampler)
-            manifest.result = training.complete(lambda: watch and watch(run))
+            if isinstance(objective, Objective):
+                training = _Training(run, Learner(objective, params), tasks, sampler)
+                manifest.result = training.complete(lambda: watch and watch(run))
+            else:
+                with replacing(run.model_dir) as draft:
+                    objective.save(draft)
     return run
 
 
@@ -142,10 +148,8 @@ class _Training:
         return [self.learner.objective.encode(self.tasks[task], self.records[task][row]) for row in rows]
 
     def _validation_examples(self, task: Task) -> list[Any]:
-        """Rows spread evenly over the split, since files are often sorted. Every seed gets the same ones."""
-        records = task.split("validation")
-        count = min(len(records), self.params.validation_examples)
-        return [self.learner.objective.encode(task, records[i * len(records) // count]) for i in range(count)]
+        records = task.spread("validation", self.params.validation_examples)
+        return [self.learner.objective.encode(task, record) for record in records]
 
     def _require_finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):

@@ -75,9 +75,10 @@ class Learner:
         counts = self.objective.counts(examples)
         means: dict[str, Any] = Counter()
         for start in range(0, len(examples), self.part_size):
-            sums = self.objective(examples[start : start + self.part_size])
+            part = examples[start : start + self.part_size]
+            sums = self.objective(part)
             shares = {term: total / max(1, counts[term]) for term, total in sums.items()}
             if torch.is_grad_enabled():
-                self.accelerator.backward(self.objective.total(shares))
+                self.accelerator.backward(self.objective.minimised(shares, len(part) / len(examples)))
             means.update({term: share.detach() for term, share in shares.items()})
         return dict(means)

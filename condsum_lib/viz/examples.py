@@ -7,6 +7,7 @@ from itertools import zip_longest
 from IPython.display import HTML
 
 from condsum_lib.evaluation.examples import Column, Example, Marked
+from condsum_lib.viz.aspects import aspect_badge, coloured_sentences
 
 __all__ = ["example_browser"]
 
@@ -39,16 +40,18 @@ def _card(example: Example) -> str:
     """Aspects get a line each, so that a prediction stands beside the reference that it was paired with."""
     heading = f"<code>{escape(example.id)}</code> <strong>{escape(example.condition)}</strong>"
     references, columns = "", example.columns
-    if not example.aspects:
-        references = "".join(f"<div><strong>Reference</strong> {_marked(t)}</div>" for t in columns[0].texts)
+    cells = [list(map(_marked, column.texts)) for column in columns]
+    if example.sentences:
+        cells[0] = [f"{aspect_badge(aspect)} {cell}" for aspect, cell in enumerate(cells[0])]
+    else:
+        references = "".join(f"<div><strong>Reference</strong> {cell}</div>" for cell in cells.pop(0))
         columns = columns[1:]
     head = "".join(f'<th style="{_CELL}">{_title(column)}</th>' for column in columns)
     lines = (
-        "".join(f'<td style="{_CELL}">{_marked(text or []) or "–"}</td>' for text in texts)
-        for texts in zip_longest(*(column.texts for column in columns))
+        "".join(f'<td style="{_CELL}">{cell or "–"}</td>' for cell in line) for line in zip_longest(*cells)
     )
     grid = f'<table style="{_GRID}"><thead><tr>{head}</tr></thead><tr>{"</tr><tr>".join(lines)}</tr></table>'
-    source = _fold("Source", f"<div>{_marked(example.source)}</div>")
+    source = _fold("Source", f"<div>{coloured_sentences(example.sentences) or _marked(example.source)}</div>")
     return (
         f'<div style="{_CARD}">{heading}<div style="max-height:9em;overflow-y:auto">{references}</div>'
         f'<div style="max-height:26em;overflow-y:auto">{grid}</div>{source}</div>'

@@ -8,6 +8,8 @@ from functools import partial
 import pandas as pd
 import plotly.graph_objects as go
 from IPython.display import HTML
+from plotly.subplots import make_subplots
+from sklearn.metrics import confusion_matrix
 
 from condsum_lib.evaluation.comparison import Comparison
 from condsum_lib.evaluation.export import Table
@@ -15,7 +17,14 @@ from condsum_lib.evaluation.metrics import LABELS
 from condsum_lib.viz.tables import note
 from condsum_lib.viz.theme import MUTED, PALETTE, colours, plain, styled
 
-__all__ = ["count_error_figure", "gain_figure", "result_table", "score_figure", "verdict_card"]
+__all__ = [
+    "count_confusion_figure",
+    "count_error_figure",
+    "gain_figure",
+    "result_table",
+    "score_figure",
+    "verdict_card",
+]
 
 _ROLES = {
     "trained": ("trained", PALETTE[0]),
@@ -27,6 +36,8 @@ _ROLES = {
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
 _ASIDE = re.compile(r" (?=[±\[(])")  # where a spread, an interval or "(published)" starts
 _LONGEST_OPEN_TABLE = 12
+_PANELS_ACROSS = 3
+_DIAGONAL = {"color": MUTED, "width": 1, "dash": "dot"}
 
 
 def verdict_card(comparison: Comparison) -> HTML:
@@ -98,8 +109,35 @@ def count_error_figure(comparison: Comparison) -> go.Figure:
     return styled(figure, f"MODABS Figure 4, aspect counts: {comparison.dataset.label}")
 
 
-def _label(system: str) -> str:
-    return "<br>".join(map(plain, textwrap.wrap(system, 48, max_lines=2, placeholder=" …")))
+def count_confusion_figure(comparison: Comparison) -> go.Figure:
+    """A matrix per system. A count above every reference's is shown as the largest."""
+    counts = comparison.counts()
+    labels = list(range(max(frame.reference.max() for frame in counts.values()) + 1))
+    rows, columns = -(-len(counts) // _PANELS_ACROSS), min(len(counts), _PANELS_ACROSS)
+    titles, axes = [_label(system, 28) for system in counts], {"x_title": "predicted", "y_title": "reference"}
+    figure = make_subplots(rows, columns, subplot_titles=titles, vertical_spacing=0.28 / rows, **axes)
+    for place, frame in enumerate(counts.values()):
+        matrix = confusion_matrix(frame.reference, frame.predicted.clip(upper=labels[-1]), labels=labels)
+        row, column = divmod(place, columns)
+        figure.add_heatmap(
+            z=matrix.tolist(),
+            coloraxis="coloraxis",
+            hovertemplate="%{z} items: %{x} predicted, %{y} in the reference<extra></extra>",
+            row=row + 1,
+            col=column + 1,
+        )
+    figure.add_shape(
+        type="line", x0=0, y0=0, x1=labels[-1], y1=labels[-1], line=_DIAGONAL, row="all", col="all"
+    )
+    figure.update_layout(
+        coloraxis={"colorscale": ["white", PALETTE[0], "#0b2540"], "colorbar_title": "items"}
+    )
+    styled(figure, f"Predicted against reference counts: {comparison.dataset.label}", 130 + 250 * rows)
+    return figure.update_annotations(font_size=13).update_layout(margin={"t": 90, "b": 70, "l": 80})
+
+
+def _label(system: str, width: int = 48) -> str:
+    return "<br>".join(map(plain, textwrap.wrap(system, width, max_lines=2, placeholder=" …")))
 
 
 def _dots(estimates: pd.DataFrame, title: str, axis: str) -> go.Figure:

@@ -4,17 +4,21 @@ from collections.abc import Mapping
 
 import pandas as pd
 import plotly.graph_objects as go
+from IPython.display import HTML
 from plotly.subplots import make_subplots
 
 from condsum_lib.runs import Run
+from condsum_lib.viz.tables import note
 from condsum_lib.viz.theme import MUTED, PALETTE, styled
 
 __all__ = ["term_curves"]
 
 
-def term_curves(run: Run, terms: Mapping[str, str], title: str) -> go.Figure:
-    """A panel per logged term of a one-task run. `terms` maps each to its heading."""
+def term_curves(run: Run, terms: Mapping[str, str], title: str) -> go.Figure | HTML:
+    """A panel for each of `terms` that a one-task run logged. `terms` maps each to its heading."""
     training, validation = pd.DataFrame(run.history("step")), pd.DataFrame(run.history("validation"))
+    if not (terms := {term: heading for term, heading in terms.items() if term in training}):
+        return note(f"A {run.manifest.kind} run has no such terms.")
     figure = make_subplots(cols=len(terms), subplot_titles=list(terms.values()))
     lines = [("training", training, MUTED, "lines"), ("validation", validation, PALETTE[0], "lines+markers")]
     for column, term in enumerate(terms, start=1):

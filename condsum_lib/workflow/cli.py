@@ -70,10 +70,11 @@ def _report(arguments: Namespace) -> None:
 
 
 def _summarize(arguments: Namespace) -> None:
-    from condsum_lib.workflow.summarize import summarize_files
+    from condsum_lib.workflow.summarize import summary_lines
 
-    for summary in summarize_files(arguments.model, arguments.files, arguments.question):
-        print(" ".join(summary.split()))
+    asked = arguments.question, arguments.count, arguments.sources
+    for line in summary_lines(arguments.model, arguments.files, *asked):
+        print(line)
 
 
 def _score(arguments: Namespace) -> None:
@@ -170,6 +171,8 @@ def _parser() -> ArgumentParser:
         "--model", metavar="DIR", type=Path, required=True, help="a run, or a model folder"
     )
     summarize.add_argument("--question", metavar="Q", default="", help="what to answer; not for MODABS")
+    summarize.add_argument("--count", metavar="N", type=int, help="for MODABS: write this many summaries")
+    summarize.add_argument("--sources", action="store_true", help="list the sentences that each rests on")
 
     score = add(
         _score,

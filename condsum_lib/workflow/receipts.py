@@ -115,16 +115,18 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
     if isinstance(params, DataParameters):
         named = [params.data_dir, *(dataset.path for dataset in params.own.values())]
     elif isinstance(params, TrainingParameters):
-        named = [params.model, *_rule_files([getattr(params, "mixing", "")])]
+        chosen = params.result_parameters()
+        plugins = [chosen.get("mixing", ""), *chosen.get("extra_terms", ())]
+        named = [params.model, chosen.get("sentence_encoder"), *_plugin_files(plugins)]
     elif isinstance(params, ExploreParameters):
-        named = _rule_files(params.rules)
+        named = _plugin_files(params.rules)
     elif isinstance(params, EvaluateParameters):
         named = [params.predictions, params.vectors]
     return _stamps(map(resolve, _texts(named)), params.out_path)
 
 
-def _rule_files(rules: Iterable[str]) -> list[str]:
-    return [rule.rpartition(":")[0] for rule in rules if ":" in rule]
+def _plugin_files(specs: Iterable[str]) -> list[str]:
+    return [spec.rpartition(":")[0] for spec in specs if ":" in spec]
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -1,73 +1,29 @@
-"""`condsum summarize`: a trained model on the user's own text."""
+"""`condsum summarize`: a trained model on the user's own files."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from condsum_lib.config import Decoding
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run
 
-if TYPE_CHECKING:
-    from condsum_lib.data import Prompt
-    from condsum_lib.models import AspectSummarizer, ConditionalSummarizer
 
-ZERO_SHOT_TASK = "chiqa s2a extract"  # the MTFT paper's task name for its unseen summarization test
-
-
-def summarize_files(model: Path, files: Sequence[Path], question: str) -> list[str]:
-    """The files are one input. A conditional model gives one summary, a MODABS model one per aspect."""
+def summary_lines(
+    model: Path, files: Sequence[Path], question: str, count: int | None, with_sources: bool
+) -> Iterator[str]:
+    """A line per summary. Its source sentences follow it, indented."""
     documents = [_read_text(file) for file in files]
     run = _run_of(model)
 
-    from condsum_lib.models import (
-        AspectSummarizer,
-        load_summarizer,
-    )  # slow, so only once the input has passed
+    from condsum_lib.answering import Answerer  # slow, so only once the input has passed
 
-    summarizer = load_summarizer(run.model_dir if run else model.resolve())
-    if not isinstance(summarizer, AspectSummarizer):
-        return _conditional(summarizer, documents, question, run)
-    if question:
-        raise CondsumError(f"{model} is a MODABS model, which finds the aspects itself. Drop --question.")
-    return _aspects(summarizer, documents)
-
-
-def _conditional(
-    summarizer: "ConditionalSummarizer", documents: list[str], question: str, run: Run | None
-) -> list[str]:
-    trained_with = run.manifest.parameters if run else {}
-    limit, truncation = trained_with.get("max_source_tokens", 512), trained_with.get("truncation", "right")
-    record, prompt = {"condition": question, "documents": documents}, _prompt(run)
-    _mention_cut(summarizer.tokenizer, prompt.render(record), limit)
-    return summarizer.summarize([record], prompt, Decoding.check({}), limit, truncation)
-
-
-def _aspects(summarizer: "AspectSummarizer", documents: list[str]) -> list[str]:
-    from condsum_lib.data import split_sentences
-
-    model = summarizer.model
-    sentences = [sentence for document in documents for sentence in split_sentences(document)]
-    _mention_cut(model.backbone.tokenizer, " ".join(sentences), model.layout.max_source_tokens)
-    return summarizer.summarize([{"sentences": sentences}])[0]
-
-
-def _prompt(run: Run | None) -> "Prompt":
-    """The prompt of a run's only task, while its data lies beside it. Otherwise the zero-shot prompt."""
-    from condsum_lib.data import Prompt, open_tasks
-
-    if run and len(names := list(run.manifest.data)) == 1:
-        with suppress(CondsumError):
-            return open_tasks(run.path.parent.parent, names)[names[0]].prompt
-    return Prompt(name=ZERO_SHOT_TASK)
-
-
-def _mention_cut(tokenizer: Any, text: str, limit: int) -> None:
-    length = len(tokenizer(text, verbose=False).input_ids)
-    if length > limit:
-        print(f"The input has {length:,} tokens, of which the model reads {limit:,}.", file=sys.stderr)
+    answer = Answerer(run or model.resolve())(documents, question, count)
+    if answer.remark:
+        print(answer.remark, file=sys.stderr)
+    for aspect in answer.aspects:
+        yield " ".join(aspect.summary.split())
+        for row in aspect.sentences if with_sources else []:
+            yield "    " + " ".join(answer.sentences[row].split())
 
 
 def _read_text(file: Path) -> str:

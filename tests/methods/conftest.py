@@ -2,7 +2,7 @@ import pytest
 
 from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.mixers import mixer_for
-from condsum_lib.models import ModabsObjective, MtftObjective
+from condsum_lib.models import MtftObjective, aspect_system
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training import fit, modabs_task, mtft_tasks
 
@@ -18,9 +18,9 @@ class Training:
             self.tasks, self.objective = mtft_tasks(params), MtftObjective(params)
             mixing = {"mixer": mixer_for(params), "warmup_epochs": params.warmup_epochs}
         else:
-            params = ModabsParameters.check({**SHORT, **settings})
+            params = ModabsParameters.check({**SHORT, "system": kind, **settings})
             task, mixing = modabs_task(params), {}
-            self.tasks, self.objective = {task.name: task}, ModabsObjective(params, task)
+            self.tasks, self.objective = {task.name: task}, aspect_system(params, task)
         sizes = {name: task.sizes["train"] for name, task in self.tasks.items()}
         self.sampler = TaskSampler(sizes, batch_size=params.batch_size, seed=params.seed, **mixing)
         self.params = params

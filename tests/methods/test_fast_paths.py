@@ -11,7 +11,7 @@ from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.devices import padded
 from condsum_lib.fast.dropout import ReluFeedForward, WordDropout
 from condsum_lib.models import MtftObjective, decoding
-from condsum_lib.models.backbones import Backbone
+from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.mtft import Pair
 from condsum_lib.training.steps import Learner
 
@@ -61,8 +61,8 @@ def test_loss_and_gradients_equal_the_stock_models(tiny_model, packs, checkpoint
 
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"])
 def test_real_checkpoints_keep_their_logits_through_save_and_reload(name, tmp_path):
-    Backbone.for_training(MtftParameters(model=name)).save(tmp_path)
-    ours, stock = Backbone.for_inference(tmp_path, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(name)
+    training_backbone(MtftParameters(model=name)).save(tmp_path)
+    ours, stock = inference_backbone(tmp_path, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(name)
     sources = ours.tokenizer(["summarize: The ferry leaves at noon, unless it rains.", "Why?"]).input_ids
     targets = ours.tokenizer(["Noon.", "Because the river is high."]).input_ids
     labels = padded(targets, -100, CPU)
@@ -164,7 +164,7 @@ def half_trained(request, tiny_models, tmp_path_factory):
 
 @pytest.fixture
 def talkative(half_trained):
-    return Backbone.for_inference(half_trained, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(half_trained)
+    return inference_backbone(half_trained, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(half_trained)
 
 
 @pytest.mark.parametrize("packs", [True, False], ids=["packed", "padded"])

@@ -6,7 +6,7 @@ import torch
 from condsum_lib.benchmark import workload_for
 from condsum_lib.config import BenchmarkParameters, Decoding
 from condsum_lib.models import ModabsObjective, MtftObjective
-from condsum_lib.models.backbones import Backbone
+from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.decoding import decode
 from condsum_lib.training.steps import Learner
 
@@ -78,7 +78,7 @@ def test_a_full_gpu_halves_the_parts_and_keeps_the_loss(prepare):
 
 def test_greedy_decoding_equals_generate_in_fp32(workload, model):
     torch.set_float32_matmul_precision("highest")
-    backbone = Backbone.for_inference(model, "fp32")
+    backbone = inference_backbone(model, "fp32")
     texts = [record["documents"][0] for _, record in workload.questions(6)]
     inputs = backbone.tokenizer(texts, truncation=True, max_length=512, padding=True, return_tensors="pt")
     sources = [

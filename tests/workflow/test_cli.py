@@ -7,9 +7,10 @@ import pytest
 
 from condsum_lib.config import DataParameters, Decoding, MtftParameters
 from condsum_lib.data import Prompt, build_tasks
-from condsum_lib.models import AspectSummarizer, ConditionalSummarizer
-from condsum_lib.models.backbones import Backbone
-from condsum_lib.models.modabs import Layout, Modabs
+from condsum_lib.models import ConditionalSummarizer, load_summarizer
+from condsum_lib.models.aspects import AspectSettings
+from condsum_lib.models.backbones import inference_backbone
+from condsum_lib.models.modabs.counting import CountingModel
 from condsum_lib.runs import Manifest, run_for
 from condsum_lib.workflow.cli import main
 
@@ -120,15 +121,21 @@ def test_summarize_uses_the_prompt_of_a_runs_only_task(tiny_models, calls, tmp_p
 
 
 def test_summarize_prints_a_line_per_aspect(tiny_models, tmp_path, capsys):
-    layout = Layout(max_aspects=3, max_source_tokens=256, max_summary_tokens=5, counts_aspects=True)
-    Modabs(Backbone.for_inference(tiny_models["bart"], "fp32"), layout).save(tmp_path / "aspects")
+    settings = AspectSettings(max_aspects=3, max_source_tokens=256, max_summary_tokens=5)
+    CountingModel(inference_backbone(tiny_models["bart"], "fp32"), settings).save(tmp_path / "aspects")
     sentences = [*FIRST.split("\n"), *["Nobody came to the harbour."] * 20]
-    (expected,) = AspectSummarizer.load("aspects").summarize([{"sentences": sentences}])
+    (expected,) = load_summarizer("aspects").summarize([{"sentences": sentences}])
     assert len(expected) > 1
 
     assert main(["summarize", "--model", "aspects", "first.txt", "second.txt"]) == 0
     assert [line.split() for line in capsys.readouterr().out.splitlines()] == [s.split() for s in expected]
     assert main(["summarize", "--model", "aspects", "--question", "When?", "first.txt"]) == 2
+
+    assert main(["summarize", "--model", "aspects", "--count", "2", "--sources", "first.txt"]) == 0
+    expected = []
+    for aspect in load_summarizer("aspects").aspects(sentences[:2], count=2):
+        expected += [aspect.summary, *(f"    {sentences[row]}" for row in aspect.sentences)]
+    assert capsys.readouterr().out.splitlines() == expected
 
 
 def test_score_prints_one_json_object_or_a_line_per_metric(tmp_path, capsys):

@@ -1,0 +1,98 @@
+"""What the methods ask of a pretrained model: token ids in, decoder states and logits out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from condsum_lib.devices import long_tensor
+from condsum_lib.errors import CondsumError
+from condsum_lib.slices import Token, embedded
+
+Sequences = Sequence[Sequence[int]]
+Inputs = Sequence[Sequence[Token]]
+
+
+class Steps(Protocol):
+    """A decoder that is fed one position at a time."""
+
+    rows: list[int]  # which of the original rows stands in each place
+
+    def step(self, tokens: Sequence[Token]) -> Tensor:
+        """Feed each remaining row its next input, and return the states: [row, hidden]."""
+
+    def drop(self, finished: set[int]) -> None:
+        """Remove these original rows."""
+
+
+class Backbone(nn.Module, ABC):
+    """A pretrained model with its tokenizer."""
+
+    start_token: int  # the decoder's first input
+    opening: list[int]  # what every target starts with: <s> for BART, nothing for T5
+    separator: int  # between MODABS's summaries: a known token, so the vocabulary stays as it is
+
+    def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.model, self.tokenizer, self.dtype = model, tokenizer, dtype
+        self.end_token: int = tokenizer.eos_token_id
+
+    @abstractmethod
+    def require_positions(self, source: int = 0, target: int = 0, setting: str = "max_target_tokens") -> None:
+        """Refuse lengths that the model has no positions for. `setting` is what sets the target's."""
+
+    @abstractmethod
+    def decoder_states(self, sources: Sequences, inputs: Inputs) -> Tensor:
+        """The state after each input: [position, hidden], one example after another."""
+
+    @abstractmethod
+    def stepper(self, sources: Sequences, max_steps: int) -> Steps: ...
+
+    def compile_stacks(self) -> None:
+        self.model.get_decoder().compile(dynamic=True)
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    def teacher_forced(self, sources: Sequences, targets: Sequences) -> Tensor:
+        """The decoder state that predicts each target token: [token, hidden], one example after another."""
+        return self.decoder_states(sources, [[self.start_token, *target[:-1]] for target in targets])
+
+    def logits(self, states: Tensor) -> Tensor:
+        """Project states onto the vocabulary, as the model's own forward does. The result is fp32."""
+        if getattr(self.model.config, "scale_decoder_outputs", False):
+            states = states * self.model.config.d_model**-0.5
+        with self.autocast():
+            logits = self.model.get_output_embeddings()(states).float()
+        return logits + self.model.final_logits_bias if hasattr(self.model, "final_logits_bias") else logits
+
+    def embedded(self, inputs: Inputs) -> Sequence[Tensor]:
+        """Each sequence's input vectors, [position, hidden]."""
+        table = self.model.get_decoder().get_input_embeddings()
+        return embedded(table, long_tensor([*chain(*inputs)], self.device)).split([*map(len, inputs)])
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != self.model.dtype)
+
+
+def picked(states: Tensor, positions: Sequence[range]) -> Tensor:
+    """Some positions of each row of a padded batch, one row after another."""
+    flat = [row * states.shape[1] + place for row, places in enumerate(positions) for place in places]
+    return states.flatten(0, 1)[long_tensor(flat, states.device)]
+
+
+def require_room(tokens: int, limit: int | None, setting: str) -> None:
+    if limit is not None and tokens > limit:
+        raise CondsumError(
+            f"{setting} needs {tokens:,} positions, but this model has {limit:,}. Lower it, or choose a "
+            "model with more."
+        )

@@ -1,0 +1,128 @@
+"""BERTopic on the sentences of one text: its groups, their keywords, and the paper's grid search."""
+
+import warnings
+from collections.abc import Sequence
+from importlib.util import find_spec
+from itertools import product
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+from sklearn.feature_extraction.text import CountVectorizer
+
+from condsum_lib.config.aspects import ClusterGrid
+from condsum_lib.errors import CondsumError
+from condsum_lib.models.objective import Record
+from condsum_lib.pretrained import load_pretrained
+from condsum_lib.progress import Progress
+
+_FEWEST_SENTENCES = 4  # two topics of two; UMAP also needs two more points than dimensions
+_KEYWORDS = 10  # BERTopic's default
+_OUTLIER = -1
+
+
+class TopicSettings(BaseModel):
+    n_neighbors: int
+    n_components: int
+    min_dist: float
+    min_topic_size: int
+    seed: int
+
+
+class Trial(BaseModel):
+    """How one point of the grid did on validation texts."""
+
+    settings: TopicSettings
+    count_error: float
+    outlier_share: float
+
+
+class Topics(NamedTuple):
+    groups: list[list[str]]  # in the order of their first sentences
+    outlier_share: float
+
+
+def load_encoder(name: Any) -> Any:
+    if not find_spec("bertopic"):
+        raise CondsumError("The cluster and keywords systems need BERTopic: pip install bertopic")
+    from sentence_transformers import SentenceTransformer
+
+    return load_pretrained(lambda source: SentenceTransformer(str(source)), name)
+
+
+class EmbeddedText:
+    """A text's distinct sentences, embedded once for any number of clusterings."""
+
+    def __init__(self, sentences: Sequence[str], encoder: Any) -> None:
+        self.sentences = list(dict.fromkeys(sentences))
+        self.vectors = encoder.encode(self.sentences, normalize_embeddings=True, show_progress_bar=False)
+
+    def topics(self, settings: TopicSettings, most: int) -> Topics:
+        """At most `most` groups. An outlier joins the nearest; if all are outliers, they are one group."""
+        labels = self._labels(settings, most)
+        is_outlier = labels == _OUTLIER
+        if not is_outlier.all():
+            centres = np.stack([self.vectors[labels == topic].mean(0) for topic in range(labels.max() + 1)])
+            cosines = self.vectors @ centres.T / np.linalg.norm(centres, axis=1)
+            labels = np.where(is_outlier, cosines.argmax(1), labels)
+        return Topics(grouped(self.sentences, labels.tolist()), float(is_outlier.mean()))
+
+    def _labels(self, settings: TopicSettings, most: int) -> np.ndarray:
+        from bertopic import BERTopic
+        from umap import UMAP
+
+        size = len(self.sentences)
+        if size < max(_FEWEST_SENTENCES, 2 * settings.min_topic_size):
+            return np.full(size, _OUTLIER)
+        reducer = UMAP(
+            n_neighbors=min(settings.n_neighbors, size - 1),
+            n_components=min(settings.n_components, size - 2),
+            min_dist=settings.min_dist,
+            metric="cosine",
+            random_state=settings.seed,
+            n_jobs=1,
+        )
+        model = BERTopic(
+            language="multilingual",  # "english" would erase other scripts
+            umap_model=reducer,
+            min_topic_size=settings.min_topic_size,
+            vectorizer_model=CountVectorizer(token_pattern=r"\S+"),  # which never finds no word
+        )
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of small or parted graphs
+            labels = np.array(model.fit_transform(self.sentences, self.vectors)[0])
+        return np.where(labels < most, labels, _OUTLIER)  # topics are numbered from the largest
+
+
+def grouped(sentences: Sequence[str], labels: Sequence[int]) -> list[list[str]]:
+    groups: dict[int, list[str]] = {}
+    for sentence, label in zip(sentences, labels, strict=True):
+        groups.setdefault(label, []).append(sentence)
+    return list(groups.values())
+
+
+def keywords(groups: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Each group's most telling words, by BERTopic's class-based TF-IDF."""
+    from bertopic.vectorizers import ClassTfidfTransformer
+
+    vectorizer, texts = CountVectorizer(stop_words="english"), [" ".join(group) for group in groups]
+    if not any(map(vectorizer.build_analyzer(), texts)):
+        return [[] for _ in groups]
+    scores = ClassTfidfTransformer().fit_transform(vectorizer.fit_transform(texts)).toarray()
+    words = vectorizer.get_feature_names_out()
+    return [[words[i] for i in np.argsort(-row, kind="stable")[:_KEYWORDS] if row[i]] for row in scores]
+
+
+def search(records: Sequence[Record], encoder: Any, grid: ClusterGrid, most: int, seed: int) -> list[Trial]:
+    """Every point of the grid, the one with the lowest count error first (MODABS, appendix C.4)."""
+    texts, axes = [EmbeddedText(record["sentences"], encoder) for record in records], grid.model_dump()
+    points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    trials, progress = [], Progress("BERTopic's grid", len(points))
+    for done, point in enumerate(points, start=1):
+        settings = TopicSettings(**point, seed=seed)
+        found = [text.topics(settings, most) for text in texts]
+        error = fmean(abs(len(t.groups) - len(r["references"])) for t, r in zip(found, records, strict=True))
+        outliers = fmean(topics.outlier_share for topics in found)
+        trials.append(Trial(settings=settings, count_error=error, outlier_share=outliers))
+        progress.update(done)
+    return sorted(trials, key=lambda trial: trial.count_error)

@@ -1,0 +1,132 @@
+"""Cluster and Keywords: BERTopic finds the aspects, then a fine-tuned model summarizes one at a time."""
+
+from collections.abc import Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import torch
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from condsum_lib.attribution import sentence_aspects
+from condsum_lib.config import Decoding, ModabsParameters
+from condsum_lib.config.aspects import ClusterGrid
+from condsum_lib.config.training import Precision
+from condsum_lib.data import Task
+from condsum_lib.data.prompts import aspect_source
+from condsum_lib.devices import long_tensor
+from condsum_lib.files import write_json
+from condsum_lib.losses import token_cross_entropy
+from condsum_lib.models.aspects import AspectSettings, AspectSummarizer
+from condsum_lib.models.backbones import inference_backbone, training_backbone
+from condsum_lib.models.backbones.base import Backbone
+from condsum_lib.models.baselines import topics
+from condsum_lib.models.decoding import decode
+from condsum_lib.models.mtft import Pair
+from condsum_lib.models.objective import Objective, Record
+from condsum_lib.runs import Run
+
+_SEARCH_FILE, _ENCODER_FOLDER = "grid_search.json", "sentence_encoder"
+
+
+def grid_search(run: Run) -> pd.DataFrame:
+    """How each of BERTopic's settings did on validation texts, best first."""
+    return pd.DataFrame(
+        trial.settings.model_dump(exclude={"seed"}) | trial.model_dump(exclude={"settings"})
+        for trial in _trials(run.model_dir)
+    )
+
+
+def _trials(folder: Path) -> list[topics.Trial]:
+    return TypeAdapter(list[topics.Trial]).validate_json((folder / _SEARCH_FILE).read_bytes())
+
+
+def _sources(
+    tokenizer: Any, settings: AspectSettings, sentences: Sequence[str], groups: Sequence[Sequence[str]]
+) -> list[list[int]]:
+    """For each group, Cluster reads its sentences. Keywords reads its keywords, then the whole text."""
+    if settings.system == "cluster":
+        texts = list(map(aspect_source, groups))
+    else:
+        texts = [
+            f"keywords: {', '.join(words)} {aspect_source(sentences)}" for words in topics.keywords(groups)
+        ]
+    return tokenizer(texts, truncation=True, max_length=settings.max_source_tokens).input_ids
+
+
+class TwoStep(AspectSummarizer):
+    def __init__(
+        self, settings: AspectSettings, backbone: Backbone, encoder: Any, best: topics.Trial
+    ) -> None:
+        super().__init__(settings, backbone.tokenizer)
+        self.backbone, self.encoder, self.clustering = backbone, encoder, best.settings
+
+    @classmethod
+    def _load(cls, folder: Path, precision: Precision) -> Self:
+        encoder, best = topics.load_encoder(folder / _ENCODER_FOLDER), _trials(folder)[0]
+        return cls(AspectSettings.load(folder), inference_backbone(folder, precision), encoder, best)
+
+    def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
+        by_text = [_sources(self.tokenizer, self.settings, text, self._groups(text)) for text in texts]
+        decoding = Decoding.check({"max_new_tokens": self.settings.max_summary_tokens, "min_new_tokens": 1})
+        outputs = decode(self.backbone, [*chain(*by_text)], decoding)
+        summaries = (self.tokenizer.decode(tokens, skip_special_tokens=True) for tokens in outputs)
+        return [self._within_limits(islice(summaries, len(sources))) for sources in by_text]
+
+    def _groups(self, sentences: Sequence[str]) -> list[list[str]]:
+        text = topics.EmbeddedText(sentences, self.encoder)
+        return text.topics(self.clustering, self.settings.max_aspects).groups
+
+
+class TwoStepObjective(Objective[list[Pair]]):
+    """The single-aspect summarizer learns from the true aspects. Saving it runs BERTopic's grid search.
+
+    A step reads each of its texts once, as MODABS's does: Cluster learns all of a text's aspects, whose
+    sources add up to it, and Keywords one at random, whose source is all of it.
+    """
+
+    def __init__(self, params: ModabsParameters, task: Task) -> None:
+        super().__init__()
+        self.params, self.task, self.weights = params, task, {"summary": 1.0}
+        self.settings = settings = AspectSettings.of(params, task)
+        self._encoder = [topics.load_encoder(params.sentence_encoder)]  # in a list, so as not to be trained
+        self.backbone = training_backbone(params, params.as_led)
+        longest = len(self.backbone.opening) + settings.max_summary_tokens + 1
+        self.backbone.require_positions(settings.max_source_tokens, longest, "max_summary_tokens")
+
+    def encode(self, task: Task, record: Record) -> list[Pair]:
+        backbone, sentences, references = self.backbone, record["sentences"], record["references"]
+        labels = sentence_aspects(record)
+        groups = dict(zip(dict.fromkeys(labels), topics.grouped(sentences, labels), strict=True))
+        groups.pop(-1, None)  # sentences of no aspect
+        sources = _sources(backbone.tokenizer, self.settings, sentences, list(groups.values()))
+        bodies = backbone.tokenizer([references[aspect] for aspect in groups], add_special_tokens=False)
+        return [
+            Pair(source, [*backbone.opening, *body[: self.settings.max_summary_tokens], backbone.end_token])
+            for source, body in zip(sources, bodies.input_ids, strict=True)
+        ]
+
+    def counts(self, examples: Sequence[list[Pair]]) -> dict[str, int]:
+        return {"summary": len(examples)}
+
+    def forward(self, examples: Sequence[list[Pair]]) -> dict[str, Tensor]:
+        if self.settings.system == "keywords":
+            examples = [[pairs[torch.randint(len(pairs), ()) if self.training else 0]] for pairs in examples]
+        sources, targets = zip(*chain(*examples), strict=True)
+        log_probs = self.backbone.logits(self.backbone.teacher_forced(sources, targets)).log_softmax(-1)
+        labels = long_tensor([*chain(*targets)], log_probs.device)
+        lengths = [sum(len(pair.target) for pair in pairs) for pairs in examples]
+        by_text = map(token_cross_entropy, log_probs.split(lengths), labels.split(lengths))
+        return {"summary": torch.stack([total / n for total, n in zip(by_text, lengths, strict=True)]).sum()}
+
+    def save(self, folder: Path) -> None:
+        params, (encoder,) = self.params, self._encoder
+        records = self.task.spread("validation", params.validation_examples)
+        grid = params.cluster_grid or ClusterGrid.check({})
+        trials = topics.search(records, encoder, grid, self.settings.max_aspects, params.seed)
+        self.backbone.save(folder)
+        self.settings.save(folder)
+        encoder.save(str(folder / _ENCODER_FOLDER), create_model_card=False)
+        write_json(folder / _SEARCH_FILE, [trial.model_dump() for trial in trials])

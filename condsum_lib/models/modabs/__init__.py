@@ -1,0 +1,3 @@
+"""MODABS: one model counts a text's aspects and writes a summary for each."""
+
+__all__: list[str] = []

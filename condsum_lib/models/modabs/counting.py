@@ -1,0 +1,100 @@
+"""A backbone that reads a source, and a head that counts its aspects."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from condsum_lib.config.training import Precision
+from condsum_lib.data.prompts import aspect_source
+from condsum_lib.devices import long_tensor
+from condsum_lib.models.aspects import AspectSettings
+from condsum_lib.models.backbones import inference_backbone
+from condsum_lib.models.backbones.base import Backbone
+from condsum_lib.models.decoding import length_sorted_batches
+
+_HEAD_FILE = "count_head.safetensors"
+
+
+class Source(NamedTuple):
+    tokens: list[int]
+    sentences: int
+
+
+class CountHead(nn.Module):
+    """Logits for 1 to N aspects, from the decoder's first state and the source's length.
+
+    The paper reads the first state of every summary. Under teacher forcing, later ones have seen the
+    earlier summaries, which gives the count away; the very first has seen only the source.
+
+    N unrelated logits learn slowly, so they share one bell curve over log(count), whose centre is predicted.
+    It starts at the square root of the number of sentences.
+    """
+
+    def __init__(self, hidden: int, max_aspects: int) -> None:
+        super().__init__()
+        self.from_state = nn.Parameter(torch.zeros(hidden))
+        self.from_lengths = nn.Parameter(torch.tensor([0.0, 0.5]))  # log tokens, log sentences
+        self.offset = nn.Parameter(torch.zeros(()))
+        self.log_sharpness = nn.Parameter(torch.ones(()))
+        self.prior = nn.Parameter(torch.zeros(max_aspects))
+
+    def forward(self, first_states: Tensor, lengths: Tensor) -> Tensor:
+        states = nn.functional.normalize(first_states.float(), dim=-1)
+        centre = states @ self.from_state + lengths.log() @ self.from_lengths + self.offset
+        log_counts = torch.arange(1, len(self.prior) + 1, device=states.device).log()
+        return self.prior - self.log_sharpness.exp() * (log_counts - centre[:, None]) ** 2
+
+
+class CountingModel(nn.Module):
+    """All the weights of MODABS, and of the count classifier."""
+
+    def __init__(self, backbone: Backbone, settings: AspectSettings) -> None:
+        super().__init__()
+        self.backbone, self.settings = backbone, settings
+        hidden = backbone.model.config.hidden_size
+        self.count_head = CountHead(hidden, settings.max_aspects).to(backbone.device)
+        backbone.require_positions(settings.max_source_tokens)
+
+    @classmethod
+    def load(cls, folder: Path, precision: Precision) -> Self:
+        model = cls(inference_backbone(folder, precision), AspectSettings.load(folder))
+        model.count_head.load_state_dict(load_file(folder / _HEAD_FILE))
+        return model.eval()
+
+    def save(self, folder: Path) -> None:
+        self.backbone.save(folder)
+        save_file(self.count_head.state_dict(), folder / _HEAD_FILE)
+        self.settings.save(folder)
+
+    def parameter_groups(self, learning_rate: float, head_factor: float) -> list[dict[str, Any]]:
+        return [
+            {"params": list(self.backbone.parameters()), "lr": learning_rate},
+            {"params": list(self.count_head.parameters()), "lr": learning_rate * head_factor},
+        ]
+
+    def encode_source(self, sentences: Sequence[str]) -> Source:
+        text = aspect_source(sentences)
+        tokens = self.backbone.tokenizer(text, truncation=True, max_length=self.settings.max_source_tokens)
+        return Source(tokens.input_ids, len(sentences))
+
+    def first_states(self, sources: Sequence[Source]) -> Tensor:
+        starts = [[self.backbone.start_token]] * len(sources)
+        return self.backbone.decoder_states([source.tokens for source in sources], starts)
+
+    def count_logits(self, first_states: Tensor, sources: Sequence[Source]) -> Tensor:
+        lengths = long_tensor([[len(s.tokens), s.sentences] for s in sources], first_states.device)
+        return self.count_head(first_states, lengths.float())
+
+    @torch.inference_mode()
+    def counts(self, sources: Sequence[Source]) -> list[int]:
+        """The median of each predicted distribution, which minimises the absolute count error."""
+        counts: dict[int, int] = {}
+        for rows in length_sorted_batches([source.tokens for source in sources], max_tokens=2048):
+            batch = [sources[row] for row in rows]
+            below_half = self.count_logits(self.first_states(batch), batch).softmax(-1).cumsum(-1) < 0.5
+            counts.update(zip(rows, (below_half.sum(-1) + 1).tolist(), strict=True))
+        return [counts[row] for row in range(len(sources))]

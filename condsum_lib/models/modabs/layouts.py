@@ -1,0 +1,182 @@
+"""The two readings of how N summaries pass through one decoder, each for training and for decoding."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import chain, zip_longest
+
+import torch
+from torch import Tensor
+
+from condsum_lib.devices import long_tensor
+from condsum_lib.models.aspects import AspectSettings
+from condsum_lib.models.backbones.base import Backbone, Sequences
+from condsum_lib.models.decoding import greedy, length_sorted_batches, token_budget
+from condsum_lib.models.modabs.rules import Rules
+from condsum_lib.slices import slice_masks
+
+Summaries = list[list[int]]  # one text's, as tokens
+
+
+class Layout(ABC):
+    opening: list[int]  # target tokens before the first slot
+
+    def __init__(self, backbone: Backbone, settings: AspectSettings) -> None:
+        self.backbone, self.settings = backbone, settings
+        self.end = backbone.end_token
+        self.rules = Rules(backbone.tokenizer, settings.max_summary_tokens, [backbone.separator, self.end])
+
+    def slots(self, summaries: Sequence[str]) -> Summaries:
+        """Each summary's tokens, cut to the limit, and the token that closes it."""
+        lines = [" ".join(summary.split()) for summary in summaries]
+        encoded = self.backbone.tokenizer(lines, add_special_tokens=False, verbose=False).input_ids
+        bodies = [[token for token in tokens if token not in self.rules.closers] for tokens in encoded]
+        return [
+            [*body[: self.settings.max_summary_tokens], closer]
+            for body, closer in zip(bodies, self._closers(len(bodies)), strict=True)
+        ]
+
+    @abstractmethod
+    def _closers(self, count: int) -> list[int]: ...
+
+    @abstractmethod
+    def target(self, slots: Summaries) -> list[int]:
+        """Every token that the model must predict. There is no padding, and unused slots are absent."""
+
+    @abstractmethod
+    def teacher_forced(self, sources: Sequences, texts: Sequence[Summaries]) -> tuple[Tensor, Tensor]:
+        """The state that predicts each target token, text after text; and each text's first state."""
+
+    @abstractmethod
+    def decode(self, sources: Sequences, counts: Sequence[int] | None) -> list[Summaries]:
+        """With no counts, the model's end token decides how many summaries there are."""
+
+
+class Slots(Layout):
+    """The summaries follow each other in one sequence: `first <sep> second <sep> last </s>`."""
+
+    def __init__(self, backbone: Backbone, settings: AspectSettings) -> None:
+        super().__init__(backbone, settings)
+        self.opening, self.separator = backbone.opening, backbone.separator
+        self._max_tokens = settings.max_aspects * (settings.max_summary_tokens + 1)
+        setting = f"max_summary_tokens, for {settings.max_aspects} aspects,"
+        backbone.require_positions(settings.max_source_tokens, len(self.opening) + self._max_tokens, setting)
+
+    def _closers(self, count: int) -> list[int]:
+        return [self.separator] * (count - 1) + [self.end]
+
+    def target(self, slots: Summaries) -> list[int]:
+        return [*self.opening, *chain(*slots)]
+
+    def teacher_forced(self, sources: Sequences, texts: Sequence[Summaries]) -> tuple[Tensor, Tensor]:
+        targets = [self.target(slots) for slots in texts]
+        states = self.backbone.teacher_forced(sources, targets)
+        return states, torch.stack([own[0] for own in states.split([*map(len, targets)])])
+
+    def decode(self, sources: Sequences, counts: Sequence[int] | None) -> list[Summaries]:
+        def choose(rows: Sequence[int], written: Sequences, logits: Tensor) -> list[int]:
+            wanted = [counts[row] if counts else None for row in rows]
+            return list(map(self._next_token, logits.cpu(), written, wanted))  # many small edits follow
+
+        return [self._apart(tokens) for tokens in greedy(self.backbone, sources, self._max_tokens, choose)]
+
+    def _next_token(self, scores: Tensor, written: Sequence[int], count: int | None) -> int:
+        *earlier, current = self._apart(written)
+        if (token := self.rules.next_token(scores, current, earlier)) is not None:
+            return token
+        would_end = count is None and scores[self.end] > scores[self.separator]
+        is_last = would_end or len(earlier) + 1 == (count or self.settings.max_aspects)
+        return self.end if is_last else self.separator
+
+    def _apart(self, tokens: Sequence[int]) -> Summaries:
+        summaries: Summaries = [[]]
+        for token in tokens:
+            if token == self.separator:
+                summaries.append([])
+            else:
+                summaries[-1].append(token)
+        return summaries
+
+
+class Split(Layout):
+    """The paper's literal D = N × Dn: the summaries are written at once, each in a slice of the vector.
+
+    The paper gives this neither an input nor an output layer. Here a summary's token goes in, and comes
+    out, through its own slice of the pretrained embeddings, so there are no new weights.
+    """
+
+    def __init__(self, backbone: Backbone, settings: AspectSettings) -> None:
+        super().__init__(backbone, settings)
+        self.opening, self._slices = [], settings.max_aspects
+        masks = slice_masks(self._slices, backbone.model.config.hidden_size, backbone.device)
+        self._masks = masks * self._slices**0.5  # which gives a slice the norm of the whole state
+        self._start = (backbone.start_token,) * self._slices
+        backbone.require_positions(
+            settings.max_source_tokens, settings.max_summary_tokens + 1, "max_summary_tokens"
+        )
+
+    def _closers(self, count: int) -> list[int]:
+        return [self.end] * count
+
+    def target(self, slots: Summaries) -> list[int]:
+        return [*chain(*self._with_stop(slots))]
+
+    def teacher_forced(self, sources: Sequences, texts: Sequence[Summaries]) -> tuple[Tensor, Tensor]:
+        inputs = [[self._start, *self._columns(slots)[:-1]] for slots in texts]
+        by_text = self.backbone.decoder_states(sources, inputs).split([*map(len, inputs)])
+        sliced = [
+            states[: len(slot)] * mask
+            for states, slots in zip(by_text, texts, strict=True)
+            for slot, mask in zip(self._with_stop(slots), self._masks, strict=False)
+        ]
+        return torch.cat(sliced), torch.stack([states[0] for states in by_text])
+
+    @torch.inference_mode()
+    def decode(self, sources: Sequences, counts: Sequence[int] | None) -> list[Summaries]:
+        written: dict[int, Summaries] = {}
+        steps = self.settings.max_summary_tokens
+        for batch in length_sorted_batches(sources, token_budget(self.backbone), extra_tokens=steps):
+            wanted = [counts[row] for row in batch] if counts else None
+            written.update(zip(batch, self._decode_batch([sources[r] for r in batch], wanted), strict=True))
+        return [written[row] for row in range(len(sources))]
+
+    def _decode_batch(self, sources: Sequences, counts: Sequence[int] | None) -> list[Summaries]:
+        steps = self.settings.max_summary_tokens
+        stepper = self.backbone.stepper(sources, steps)
+        states = stepper.step([self._start] * len(sources))
+        written: list[Summaries] = [[[] for _ in range(n)] for n in counts or map(self._count, states)]
+        for position in range(steps):
+            for row, state in zip(stepper.rows, states, strict=True):
+                self._extend(written[row], state, position)
+            stepper.drop({row for row in stepper.rows if max(map(len, written[row])) <= position})
+            if not stepper.rows or position + 1 == steps:
+                break
+            states = stepper.step([self._columns(written[row])[position] for row in stepper.rows])
+        return written
+
+    def _extend(self, summaries: Summaries, state: Tensor, position: int) -> None:
+        unclosed = [i for i, summary in enumerate(summaries) if len(summary) == position]
+        logits = self._logits(state, unclosed).cpu()
+        for i, scores in zip(unclosed, logits, strict=True):
+            token = self.rules.next_token(scores, summaries[i], [*summaries[:i], *summaries[i + 1 :]])
+            if token is not None:
+                summaries[i].append(token)
+
+    def _count(self, first_state: Tensor) -> int:
+        is_blank = self._logits(first_state, range(self._slices)).softmax(-1)[1:, self.end] > 0.5
+        return 1 + [*is_blank.tolist(), True].index(True)
+
+    def _logits(self, state: Tensor, slices: Sequence[int]) -> Tensor:
+        return self.backbone.logits((state * self._masks[long_tensor(slices, state.device)]).to(state.dtype))
+
+    def _with_stop(self, slots: Summaries) -> Summaries:
+        """With no count head, the first unused slot learns to end at once."""
+        needs_stop = not self.settings.counts_aspects and len(slots) < self._slices
+        return [*slots, [self.end]] if needs_stop else slots
+
+    def _columns(self, slots: Summaries) -> list[tuple[int, ...]]:
+        """The slices' tokens at each position. One that is unused or has ended gets the end token."""
+        return list(zip_longest(*slots, *[[]] * (self._slices - len(slots)), fillvalue=self.end))
+
+
+def layout_for(backbone: Backbone, settings: AspectSettings) -> Layout:
+    return (Slots if settings.layout == "slots" else Split)(backbone, settings)

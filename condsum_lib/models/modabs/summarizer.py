@@ -1,0 +1,28 @@
+"""Using a trained MODABS model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from condsum_lib.config.training import Precision
+from condsum_lib.models.aspects import AspectSummarizer
+from condsum_lib.models.modabs.counting import CountingModel
+from condsum_lib.models.modabs.layouts import layout_for
+
+
+class ModabsSummarizer(AspectSummarizer):
+    def __init__(self, model: CountingModel) -> None:
+        super().__init__(model.settings, model.backbone.tokenizer)
+        self.model, self.layout = model, layout_for(model.backbone, model.settings)
+
+    @classmethod
+    def _load(cls, folder: Path, precision: Precision) -> Self:
+        return cls(CountingModel.load(folder, precision))
+
+    def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
+        sources = list(map(self.model.encode_source, texts))
+        counts = [count] * len(sources) if count else None
+        if not count and self.settings.counts_aspects:
+            counts = self.model.counts(sources)
+        written = self.layout.decode([source.tokens for source in sources], counts)
+        return [list(map(self.layout.rules.text, summaries)) for summaries in written]

@@ -1,0 +1,27 @@
+"""A text's sentences, coloured and numbered by aspect."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from condsum_lib.viz.theme import PALETTE
+
+
+def aspect_badge(aspect: int) -> str:
+    """The number tells aspects apart where colour cannot."""
+    style = f"background:{_colour(aspect)};color:white;border-radius:8px;padding:0 5px;font-size:11px"
+    return f'<b style="{style}">{aspect + 1}</b>'
+
+
+def coloured_sentences(sentences: Iterable[tuple[str, Sequence[int]]]) -> str:
+    """Each sentence comes with its aspects. One that has none stays plain."""
+    return " ".join(
+        f'<span style="background:{_colour(aspects[0])}33">'
+        f"{''.join(map(aspect_badge, aspects))}&nbsp;{escape(sentence)}</span>"
+        if aspects
+        else escape(sentence)
+        for sentence, aspects in sentences
+    )
+
+
+def _colour(aspect: int) -> str:
+    return PALETTE[aspect % len(PALETTE)]

@@ -10,6 +10,8 @@ settings.load_profile("seeded")
 
 # The tiny models gain nothing from more threads, and lose much when two tests run at once.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Compiling UMAP takes a minute, and the tests give it a few points.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 ROOT = Path(__file__).parent.parent
 

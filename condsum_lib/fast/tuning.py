@@ -20,6 +20,13 @@ def tune_for_cpu(model: Any) -> None:
             module.register_forward_hook(_cast_once)
 
 
+def keep_gradients_dense(model: Any) -> None:
+    """For a training that never uses the output layer, and so would be left with a sparse gradient."""
+    for module in model.modules():
+        if isinstance(module, nn.Embedding):
+            module.sparse = False
+
+
 def _cast_once(module: nn.Module, inputs: object, normed: Tensor) -> Tensor:
     """Only projections read T5's normed states, and autocast would make a copy for each of them."""
     return normed.to(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else normed

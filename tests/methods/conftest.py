@@ -1,18 +1,23 @@
 import pytest
+import torch
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.mixers import mixer_for
 from condsum_lib.models import MtftObjective, aspect_system
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training import fit, modabs_task, mtft_tasks
+from condsum_lib.training.steps import Learner
 
 SHORT = {"epochs": 2, "steps_per_epoch": 4, "batch_size": 4, "validation_examples": 4, "precision": "fp32"}
+MEMORIZE = {"epochs": 1, "steps_per_epoch": 120, "learning_rate": 5e-3, "dropout": 0}
 
 
 class Training:
     """What notebook 03 or 04 does, in a few steps of a tiny model."""
 
-    def __init__(self, kind, **settings):
+    def __init__(self, kind, memorize=False, **settings):
+        settings = {**MEMORIZE, **settings} if memorize else settings
         if kind == "mtft":
             params = MtftParameters.check({**SHORT, **settings})
             self.tasks, self.objective = mtft_tasks(params), MtftObjective(params)
@@ -32,6 +37,35 @@ class Training:
         task = self.tasks.get("demo_facets") or self.tasks["demo_aspects"]
         records = task.split("train").select(range(count)).to_list()
         return task, records, [self.objective.encode(task, record) for record in records]
+
+    def gradients(self):
+        Learner(self.objective, self.params).gradients(self.examples(8)[2])
+        return {name: weight.grad for name, weight in self.objective.named_parameters()}
+
+    def overfit(self, folder, count=4):
+        task, records, examples = self.examples(count)
+        learner = Learner(self.objective, self.params)
+        for _ in range(self.params.total_steps):
+            learner.step(examples)
+        self.objective.save(folder)
+        return task, records
+
+
+@pytest.fixture(scope="session")
+def narrow_bart(tiny_models, tmp_path_factory):
+    """A BART with 128 positions, so that its LED has windows that cost little."""
+    folder, bart = tmp_path_factory.mktemp("narrow"), tiny_models["bart"]
+    torch.manual_seed(0)
+    config = AutoConfig.from_pretrained(bart, max_position_embeddings=128)
+    AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(bart).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(params=["t5", "bart", "led", "llama"])
+def any_backbone(request, tiny_models, narrow_bart, tiny_llama):
+    models = {**tiny_models, "led": narrow_bart, "llama": tiny_llama}
+    return {"model": models[request.param], "as_led": request.param == "led"}
 
 
 @pytest.fixture

@@ -7,34 +7,15 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 from condsum_lib.config import Decoding
 from condsum_lib.errors import CondsumError
 from condsum_lib.models import load_summarizer
-from condsum_lib.training.steps import Learner
 
 KINDS = ["mtft", "modabs"]
-
-
-def gradients(setup):
-    learner = Learner(setup.objective, setup.params)
-    learner.gradients(setup.examples(8)[2])
-    return {name: weight.grad for name, weight in setup.objective.named_parameters()}
-
-
-def overfit(setup, folder, count=4):
-    task, records, examples = setup.examples(count)
-    learner = Learner(setup.objective, setup.params)
-    for _ in range(setup.params.total_steps):
-        learner.step(examples)
-    setup.objective.save(folder)
-    return task, records
-
-
-MEMORIZE = {"epochs": 1, "steps_per_epoch": 120, "learning_rate": 5e-3, "dropout": 0}
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_four_parts_of_two_give_the_gradient_of_one_batch_of_eight(training, tiny_model, kind):
     whole, parts = (training(kind, model=tiny_model, batch_size=8, accumulation=n, dropout=0) for n in (1, 4))
 
-    torch.testing.assert_close(gradients(parts), gradients(whole), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(parts.gradients(), whole.gradients(), atol=1e-5, rtol=1e-4)
 
 
 def test_running_out_of_memory_halves_the_parts_and_keeps_the_gradient(training):
@@ -50,17 +31,17 @@ def test_running_out_of_memory_halves_the_parts_and_keeps_the_gradient(training)
     cramped.objective.register_forward_pre_hook(fits(3))
     hopeless.objective.register_forward_pre_hook(fits(0))
 
-    torch.testing.assert_close(gradients(cramped), gradients(roomy), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(cramped.gradients(), roomy.gradients(), atol=1e-5, rtol=1e-4)
     with pytest.raises(CondsumError, match="gradient_checkpointing"):
-        gradients(hopeless)
+        hopeless.gradients()
 
 
 def test_a_compiled_model_gives_the_same_gradient(training):
     # Tracing is ours to get right. Generating C++ from the trace is torch's, and takes minutes.
     with torch.compiler.set_stance(force_backend="eager"):
-        compiled = gradients(training(batch_size=8, dropout=0, compile_model=True))
+        compiled = training(batch_size=8, dropout=0, compile_model=True).gradients()
 
-    torch.testing.assert_close(compiled, gradients(training(batch_size=8, dropout=0)), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(compiled, training(batch_size=8, dropout=0).gradients(), atol=1e-5, rtol=1e-4)
 
 
 def test_weights_are_fp32_whatever_the_checkpoint_stores_or_the_step_computes_in(training, tmp_path):
@@ -68,12 +49,12 @@ def test_weights_are_fp32_whatever_the_checkpoint_stores_or_the_step_computes_in
     halved.save(tmp_path / "halved")
     setup = training(model=str(tmp_path / "halved"), precision="bf16", batch_size=8)
 
-    assert {gradient.dtype for gradient in gradients(setup).values()} == {torch.float32}
+    assert {gradient.dtype for gradient in setup.gradients().values()} == {torch.float32}
 
 
 def test_plain_transformers_reproduces_what_mtft_memorized(training, tiny_model, tmp_path):
     folder = tmp_path / "model"
-    task, records = overfit(training(model=tiny_model, warmup_epochs=0, **MEMORIZE), folder)
+    task, records = training(model=tiny_model, warmup_epochs=0, memorize=True).overfit(folder)
     model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
     inputs = tokenizer([task.prompt.render(record) for record in records], padding=True, return_tensors="pt")
     expected = [record["references"][0] for record in records]
@@ -82,31 +63,6 @@ def test_plain_transformers_reproduces_what_mtft_memorized(training, tiny_model,
 
     assert [text.strip() for text in plain] == expected
     assert load_summarizer(folder, "fp32").summarize(records, task.prompt, Decoding()) == expected
-
-
-@pytest.mark.parametrize("count_weight", [0.5, 0], ids=["counted", "ended"])
-def test_modabs_reproduces_what_it_memorized(training, tiny_model, tmp_path, count_weight):
-    setup = training("modabs", model=tiny_model, count_weight=count_weight, max_summary_tokens=30, **MEMORIZE)
-    _, records = overfit(setup, tmp_path / "model", count=3)
-
-    summaries = load_summarizer(tmp_path / "model", "fp32").summarize(records)
-
-    assert len({len(record["references"]) for record in records}) > 1
-    assert summaries == [record["references"] for record in records]
-
-
-def test_modabs_writes_no_summary_twice_though_it_was_trained_to(training, tmp_path):
-    setup = training("modabs", **MEMORIZE)
-    task, records, _ = setup.examples(1)
-    stuck = {**records[0], "references": records[0]["references"][:1] * 3}
-    setup.examples = lambda count: (task, [stuck], [setup.objective.encode(task, stuck)])
-    overfit(setup, tmp_path / "model")
-
-    (summaries,) = load_summarizer(tmp_path / "model", "fp32").summarize([stuck])
-
-    assert summaries[0] == stuck["references"][0]
-    assert len(set(summaries)) == len(summaries) == 3
-    assert all(summaries)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.data.fitting import CountLine
 from condsum_lib.devices import long_tensor
+from condsum_lib.fast.tuning import keep_gradients_dense
 from condsum_lib.files import write_json
 from condsum_lib.losses import count_cross_entropy
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer
@@ -68,6 +69,7 @@ class ClassifierObjective(Objective[tuple[Source, int]]):
         super().__init__()
         self.params, self.weights = params, {"count": 1.0}
         self.model = CountingModel(training_backbone(params, params.as_led), AspectSettings.of(params, task))
+        keep_gradients_dense(self.model)
 
     def encode(self, task: Task, record: Record) -> tuple[Source, int]:
         return self.model.encode_source(record["sentences"]), len(record["references"])

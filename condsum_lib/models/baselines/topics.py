@@ -82,6 +82,7 @@ class EmbeddedText:
             metric="cosine",
             random_state=settings.seed,
             n_jobs=1,
+            compatibility_layout=True,  # UMAP as it was when the paper used it
         )
         model = BERTopic(
             language="multilingual",  # "english" would erase other scripts

@@ -1,0 +1,2 @@
+out_dir: reports/modabs-wikihow
+validation_items: 64

@@ -1,0 +1,109 @@
+"""The MODABS paper's baselines, on real BERTopic, and lead."""
+
+import numpy as np
+import pytest
+
+from condsum_lib.config import ModabsParameters
+from condsum_lib.config.aspects import ClusterGrid
+from condsum_lib.errors import CondsumError
+from condsum_lib.models import grid_search, load_summarizer
+from condsum_lib.models.baselines import topics
+
+GRID = {"n_neighbors": [3], "n_components": [2], "min_dist": [0], "min_topic_size": [50, 4]}
+SETTINGS = topics.TopicSettings(n_neighbors=3, n_components=2, min_dist=0, min_topic_size=4, seed=0)
+THEMES = ["soup", "snow", "tram"]
+MIXED = [f"The {theme} of day {day}." for day in range(6) for theme in THEMES]
+
+
+class ThemeEncoder:
+    """Places a sentence near its theme's axis."""
+
+    def encode(self, sentences, **options):
+        noise = np.random.default_rng(0).normal(scale=0.02, size=(len(sentences), 3))
+        return np.array([[theme in sentence for theme in THEMES] for sentence in sentences]) + noise
+
+
+@pytest.fixture(scope="module")
+def sentence_encoder(tiny_models, tmp_path_factory):
+    from transformers import AutoTokenizer, BertConfig, BertModel
+
+    folder, sizes = tmp_path_factory.mktemp("encoder"), {"num_hidden_layers": 1, "num_attention_heads": 2}
+    BertModel(BertConfig(vocab_size=300, hidden_size=16, intermediate_size=16, **sizes)).save_pretrained(
+        folder
+    )
+    AutoTokenizer.from_pretrained(tiny_models["bart"]).save_pretrained(folder)
+    return str(folder)
+
+
+def test_bertopic_sorts_shuffled_sentences_into_their_themes_and_names_them():
+    text = topics.EmbeddedText(MIXED, ThemeEncoder())
+    groups = text.topics(SETTINGS, most=5).groups
+
+    assert groups == [MIXED[start::3] for start in range(3)]
+    assert [words[0] for words in topics.keywords(groups)] == THEMES
+    capped = text.topics(SETTINGS, most=2).groups
+    assert (len(capped), sum(map(len, capped))) == (2, len(MIXED))
+
+
+def test_a_clustering_of_outliers_alone_is_one_group():
+    one_cloud = topics.EmbeddedText(MIXED[::3] + [f"More soup, {n}." for n in range(2)], ThemeEncoder())
+
+    assert one_cloud.topics(SETTINGS, most=5) == ([one_cloud.sentences], 1.0)
+
+
+def test_the_grid_search_puts_the_lowest_count_error_first():
+    records = [{"sentences": MIXED, "references": THEMES}]
+
+    trials = topics.search(records, ThemeEncoder(), ClusterGrid.check(GRID), most=5, seed=0)
+
+    assert [(trial.settings.min_topic_size, trial.count_error) for trial in trials] == [(4, 0), (50, 2)]
+
+
+@pytest.mark.parametrize("system", ["cluster", "keywords"])
+def test_a_two_step_system_learns_and_answers_any_text(training, sentence_encoder, system):
+    settings = {"sentence_encoder": sentence_encoder, "cluster_grid": GRID, "max_summary_tokens": 30}
+    run = training(system, memorize=True, steps_per_epoch=60, **settings).fit()
+    texts = [["Winters bring thick fog."], MIXED[:2], MIXED[:1] * 9, ["…", "?"] * 5, ["雨。", "雪。"], MIXED]
+
+    written = load_summarizer(run.model_dir).summarize({"sentences": text} for text in texts)
+
+    first, *_, last = run.history("step")
+    assert last["summary"] < 0.5 * first["summary"]
+    assert [len(summaries) for summaries in written[:-1]] == [1] * 5
+    assert 1 <= len(written[-1]) <= 4
+    assert sorted(grid_search(run)["min_topic_size"]) == [4, 50]
+
+
+def test_the_classifier_learns_to_count(training):
+    setup = training("classifier", memorize=True, steps_per_epoch=60, batch_size=8)
+    run, records = setup.fit(), setup.tasks["demo_aspects"].split("test").to_list()
+
+    written = load_summarizer(run.model_dir).summarize(records)
+
+    assert [len(summaries) for summaries in written] == [len(record["references"]) for record in records]
+
+
+def test_lead_regresses_the_count_and_keeps_to_the_limits(training):
+    lead = load_summarizer(training("lead", max_summary_tokens=4).fit().model_dir)
+    sentences = [
+        "Winters bring thick fog every year.",
+        "Cooks are proud of it.",
+        "Lunch is at twelve, sharp.",
+    ]
+
+    two, capped = lead.summarize([{"sentences": sentences[:2]}, {"sentences": [*sentences, *"abcdef"]}])
+
+    assert (len(two), len(capped)) == (2, 4)
+    for summary, sentence in zip(two, sentences, strict=False):
+        assert sentence.startswith(summary)
+        assert len(lead.tokenizer.tokenize(summary)) == 4
+    with pytest.raises(CondsumError, match="Only MODABS takes a count"):
+        lead.summarize([{"sentences": sentences}], count=2)
+
+
+def test_a_baseline_is_the_same_run_whatever_modabss_weights_are():
+    def named_by(system, weight):
+        return ModabsParameters(system=system, count_weight=weight).result_parameters()
+
+    assert named_by("cluster", 0) == named_by("cluster", 1)
+    assert named_by("modabs", 0) != named_by("modabs", 1)

@@ -1,10 +1,10 @@
-# t5-small on short inputs: 200 steps of 8, with the rates updated every 40.
+# t5-small on short inputs: 120 steps of 8, with the rates updated every 30.
 out_dir: reports/mixing-robustness
 tasks: [bad, cnn_dailymail, cosmos_qa, ebm_findings, mc_taco, pubmedqa, scitldr]
 warmup_epochs: 1
-epochs: 4
-steps_per_epoch: 40
+epochs: 3
+steps_per_epoch: 30
 learning_rate: 5.0e-4
 max_source_tokens: 128
 max_target_tokens: 48
-validation_examples: 48
+validation_examples: 32

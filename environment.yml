@@ -11,6 +11,7 @@ dependencies:
   - beautifulsoup4>=4.13,<5
   - datasets>=4.4,<6
   - filelock>=3.20,<5
+  - huggingface_hub>=1
   - ipykernel>=7,<8
   - ipywidgets>=8.1,<9
   - jinja2>=3.1,<4

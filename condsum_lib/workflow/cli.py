@@ -38,6 +38,7 @@ def _stop(message: str, status: int) -> int:
 
 
 def _run(arguments: Namespace) -> int:
+    from condsum_lib.workflow.resources import resources
     from condsum_lib.workflow.runner import preview, run_study
     from condsum_lib.workflow.study import load_study
 
@@ -46,6 +47,9 @@ def _run(arguments: Namespace) -> int:
     if arguments.dry_run:
         for stage, reason in preview(study, selected).items():
             print(f"run   {stage.label} ({reason})" if reason else f"skip  {stage.label} (up to date)")
+        for resource in resources(selected):
+            if not resource.is_here:
+                print(f"lacks {resource.name}" + " (`condsum fetch` gets it)" * bool(resource.fetch))
         print(f"Nothing was run. The output would go to {study.out_path}")
         return 0
     report, failures = run_study(study, selected)
@@ -56,6 +60,14 @@ def _run(arguments: Namespace) -> int:
         status = _stop(f"The report is partial. Failed: {labels}", MISTAKE if mistakes else FAILED)
     print(report)
     return status
+
+
+def _fetch(arguments: Namespace) -> None:
+    from condsum_lib.workflow.resources import fetch_all
+    from condsum_lib.workflow.study import load_study
+
+    fetch_all(load_study(arguments.study, dict(arguments.set)).stages)
+    print("Everything is here. Where there is no network, run the study with HF_HUB_OFFLINE=1.")
 
 
 def _report(arguments: Namespace) -> None:
@@ -117,6 +129,18 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
+def _add_study(parser: ArgumentParser) -> None:
+    parser.add_argument("study", metavar="STUDY", type=Path, help="a folder such as params/demo")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        type=_setting,
+        action="append",
+        default=[],
+        help="override a parameter in every notebook that has it; repeatable",
+    )
+
+
 def _parser() -> ArgumentParser:
     parser = _Parser(prog="condsum", description="Conditional summarization: MTFT and MODABS.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -135,20 +159,23 @@ def _parser() -> ArgumentParser:
         "Run one notebook per parameter file, skip finished stages, resume broken ones, and write "
         "DIR/report.html.",
     )
-    run.add_argument("study", metavar="STUDY", type=Path, help="a folder such as params/demo")
+    _add_study(run)
     run.add_argument("--out", metavar="DIR", type=Path, help="default: out_dir, else reports/<study>")
-    run.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        type=_setting,
-        action="append",
-        default=[],
-        help="override a parameter in every notebook that has it; repeatable",
-    )
     run.add_argument(
         "--only", metavar="NOTEBOOK", action="append", default=[], help="such as 05_evaluate; repeatable"
     )
-    run.add_argument("--dry-run", action="store_true", help="validate, and list what would run and why")
+    run.add_argument(
+        "--dry-run", action="store_true", help="validate, and list what would run and what is missing"
+    )
+
+    fetch = add(
+        _fetch,
+        "fetch",
+        "download what a study needs",
+        "Download a study's datasets into data_dir and its models into the Hugging Face cache, so that it "
+        "runs with no network.",
+    )
+    _add_study(fetch)
 
     report = add(
         _report,

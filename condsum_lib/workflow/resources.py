@@ -1,0 +1,122 @@
+"""What a study needs from outside: whether each thing is here, and fetching it for a run with no network."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
+
+from condsum_lib.config import DataParameters, EvaluateParameters, ModabsParameters, Parameters
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import resolve
+from condsum_lib.pretrained import load_tokenizer
+from condsum_lib.progress import say
+from condsum_lib.workflow.study import Stage
+
+_VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model", "tokenizer.model")
+_WEIGHTS = [
+    f"{file}{index}" for file in ("model.safetensors", "pytorch_model.bin") for index in ("", ".index.json")
+]
+
+
+class Resource(NamedTuple):
+    name: str
+    is_here: bool
+    fetch: Callable[[], object] | None = None  # None if the user has to supply it
+
+
+def resources(stages: Sequence[Stage]) -> list[Resource]:
+    return list({found.name: found for stage in stages for found in _needed_by(stage.params)}.values())
+
+
+def fetch_all(stages: Sequence[Stage]) -> None:
+    """Fetch whatever can be, then name all that could not. Each is loaded, which proves it whole."""
+    problems = []
+    for name, is_here, fetch in resources(stages):
+        try:
+            if fetch:
+                say(f"{'Checking' if is_here else 'Fetching'} {name}")
+                fetch()
+            elif not is_here:
+                problems.append(name)
+        except CondsumError as error:
+            problems.append(str(error))
+    if problems:
+        raise CondsumError("The study still lacks:\n" + "\n".join(problems))
+
+
+def _needed_by(params: Parameters) -> Iterator[Resource]:
+    if isinstance(params, DataParameters):
+        yield from _datasets(params)
+        yield _tokenizer(params.tokenizer)
+    elif isinstance(params, TrainingParameters):
+        yield _tokenizer(params.model)
+        if "epochs" in params.result_parameters():  # a system that is not trained only counts tokens
+            yield _model(params.model, _load_backbone)
+        if isinstance(params, ModabsParameters) and "sentence_encoder" in params.result_parameters():
+            yield _model(params.sentence_encoder, _load_encoder)
+    elif isinstance(params, EvaluateParameters):
+        yield from _for_scoring(params)
+
+
+def _datasets(params: DataParameters) -> Iterator[Resource]:
+    from condsum_lib.data.plan import plan_study
+
+    try:
+        planned, _ = plan_study(params)
+    except CondsumError as error:
+        yield Resource(str(error), is_here=False)
+        return
+    for name, dataset in planned.items():
+        is_here = all((params.data_path / path).exists() for path in dataset.source.paths)
+        yield Resource(f"the dataset {name}", is_here, partial(dataset.fetch, params.data_path))
+
+
+def _for_scoring(params: EvaluateParameters) -> Iterator[Resource]:
+    from condsum_lib.evaluation.bertscore import load_bertscorer
+    from condsum_lib.evaluation.meteor import require_meteor
+
+    if "bertscore" in params.extra_metrics:
+        yield _model(params.bertscore_model, load_bertscorer)
+    if "meteor" in params.extra_metrics:
+        try:
+            require_meteor()
+        except CondsumError as error:
+            yield Resource(str(error), is_here=False)
+    predictions = [file for files in params.predictions.values() for file in files.values()]
+    for file in filter(None, [params.vectors, *predictions]):
+        yield Resource(f"the file {resolve(file)}", resolve(file).is_file())
+
+
+def _tokenizer(name: str) -> Resource:
+    return Resource(
+        f"the tokenizer of {name}", _holds_one_of(name, _VOCABULARIES), partial(load_tokenizer, name)
+    )
+
+
+def _model(name: str, load: Callable[[str], object]) -> Resource:
+    return Resource(f"the model {name}", _holds_one_of(name, _WEIGHTS), partial(load, name))
+
+
+def _holds_one_of(model: str, files: Sequence[str]) -> bool:
+    if (folder := resolve(model)).is_dir():
+        return any(Path(folder, file).is_file() for file in files)
+    try:
+        return any(isinstance(try_to_load_from_cache(model, file), str) for file in files)
+    except HFValidationError:  # a folder that is not there
+        return False
+
+
+def _load_backbone(name: str) -> object:
+    from condsum_lib.models.backbones import inference_backbone
+
+    return inference_backbone(name, "fp32")
+
+
+def _load_encoder(name: str) -> object:
+    from condsum_lib.models.baselines.topics import load_encoder
+
+    return load_encoder(name)

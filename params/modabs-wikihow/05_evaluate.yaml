@@ -1,2 +1,2 @@
 out_dir: reports/modabs-wikihow
-validation_items: 64
+validation_items: 32

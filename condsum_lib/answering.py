@@ -36,7 +36,7 @@ class Answerer:
         if isinstance(summarizer, AspectSummarizer):
             if question:
                 raise CondsumError("This model finds the aspects itself, so it takes no question.")
-            remark = _remark(summarizer.tokenizer, " ".join(sentences), summarizer.settings.max_source_tokens)
+            remark = _remark(summarizer.tokenizer, " ".join(sentences), summarizer.reading_limit)
             return Answer(summarizer.aspects(sentences, count), sentences, remark)
         if count is not None:
             raise CondsumError("This model writes one summary. Only MODABS takes a count.")
@@ -71,6 +71,8 @@ def runs_to_try(params: PlaygroundParameters) -> list[Run]:
     return sorted(runs, key=lambda run: run.manifest.kind != ("mtft" if params.question else "modabs"))
 
 
-def _remark(tokenizer: Any, text: str, limit: int) -> str:
+def _remark(tokenizer: Any, text: str, limit: int | None) -> str:
     length = len(tokenizer(text, verbose=False).input_ids)
-    return f"The input has {length:,} tokens, of which the model reads {limit:,}." * (length > limit)
+    if limit is None or length <= limit:
+        return ""
+    return f"The input has {length:,} tokens, of which the model reads {limit:,}."

@@ -18,7 +18,7 @@ __all__ = ["LossTerm", "Slots"]
 class Slots:
     """One text's summaries under teacher forcing, a slot each. Padding holds zeros."""
 
-    states: Tensor  # [slot, token, hidden]: the decoder state that predicts each token
+    states: Tensor  # [slot, token, hidden]: the state that predicts each token; in `split`, its slice
     logits: Tensor  # [slot, token, vocabulary]
     labels: Tensor  # [slot, token]: the reference's tokens, then the one that closes it
     mask: Tensor  # [slot, token]: false on padding

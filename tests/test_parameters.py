@@ -25,6 +25,17 @@ def test_the_parameters_cell_shows_the_models_defaults_and_no_output_is_stored(r
     assert not any(cell.get("outputs") for cell in cells)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_no_later_cell_overwrites_a_parameter(root, name):
+    cells = nbformat.read(root / "notebooks" / f"{name}.ipynb", 4).cells
+    later = [c for c in cells if c.cell_type == "code" and "parameters" not in c.metadata.get("tags", [])]
+    names = [
+        node for cell in later for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Name)
+    ]
+
+    assert {n.id for n in names if isinstance(n.ctx, ast.Store)} & MODELS[name].model_fields.keys() == set()
+
+
 def test_values_that_papermill_passes_as_text_mean_what_they_say():
     params = MtftParameters.check({"compile_model": "false", "learning_rate": "1e-4", "tasks": "[a, b]"})
 

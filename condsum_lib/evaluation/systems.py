@@ -136,7 +136,7 @@ def _untuned(manifest: Manifest, items: Items, params: EvaluateParameters) -> Sy
     task, name = items.task, untuned_name(manifest)
     model, tokens, truncation = _backbone(manifest)
     if items.aspects:  # greedy, like the trained model beside it
-        prompt, tokens = Prompt(name=""), min(task.max_source_tokens or 512, _UNTUNED_MAX_TOKENS)
+        prompt, tokens = Prompt(name=""), min(tokens or task.max_source_tokens or 512, _UNTUNED_MAX_TOKENS)
         whole = min((task.max_summary_tokens or 1) * (task.max_aspects or 1), DEFAULT_MAX_NEW_TOKENS)
         decoding = Decoding.check({"max_new_tokens": whole})
     else:

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -80,9 +81,11 @@ class AspectSummarizer(ABC):
         system, most = self.settings.system, self.settings.max_aspects
         if count is not None and system != "modabs":
             raise CondsumError(f"Only MODABS takes a count. A {system} system finds its own.")
-        if count is not None and not 1 <= count <= most:
-            raise CondsumError(f"This model writes 1 to {most} summaries, so the count cannot be {count}.")
+        if count is not None and count not in range(1, most + 1):
+            raise CondsumError(f"This model writes 1 to {most} summaries, so the count cannot be {count!r}.")
         texts = [record["sentences"] for record in records]
+        if any(isinstance(sentences, str) for sentences in texts):
+            raise CondsumError("A text is a list of sentences. `condsum_lib.data.split_sentences` makes one.")
         if not all(any(map(str.strip, sentences)) for sentences in texts):
             raise CondsumError("A text is empty, so there is nothing to summarize.")
         return self._summarize(texts, count)
@@ -90,7 +93,20 @@ class AspectSummarizer(ABC):
     def aspects(self, sentences: Sequence[str], count: int | None = None) -> list[Aspect]:
         """One text's summaries, each with the sentences that it rests on."""
         (summaries,) = self.summarize([{"sentences": sentences}], count)
-        return list(map(Aspect, summaries, supporting_sentences(sentences, summaries)))
+        return list(map(Aspect, summaries, supporting_sentences(self._read(sentences), summaries)))
+
+    @property
+    def reading_limit(self) -> int | None:
+        """How many of a text's tokens can reach a summary. None is all."""
+        picks_sentences = self.settings.system in ("cluster", "classifier", "lead")
+        return None if picks_sentences else self.settings.max_source_tokens
+
+    def _read(self, sentences: Sequence[str]) -> Sequence[str]:
+        if not self.reading_limit:
+            return sentences
+        characters = len(cut(self.tokenizer, " ".join(sentences), self.reading_limit))
+        starts = accumulate((len(sentence) + 1 for sentence in sentences[:-1]), initial=0)
+        return sentences[: sum(start <= characters for start in starts)]
 
     def _within_limits(self, summaries: Iterable[str]) -> list[str]:
         """A baseline's summaries, held to MODABS's rules: its length and count, no blank and no repeat."""

@@ -42,7 +42,8 @@ class _Form(widgets.VBox):
         self._run.observe(self._offer_what_the_run_takes, "value")
         self._button.on_click(self._summarize)
         self._offer_what_the_run_takes()
-        self._summarize()
+        if runs[0].manifest.kind != "prompting":  # a request may cost money, so it waits for a click
+            self._summarize()
 
     def _offer_what_the_run_takes(self, change: object = None) -> None:
         kind = self._run.value.manifest.kind

@@ -116,6 +116,33 @@ def test_the_key_reaches_no_message_and_no_file(training, scripted, out_dir):
     assert KEY.encode() not in stored
 
 
+def test_a_short_key_is_hidden_in_errors_too(training, scripted, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-12")
+
+    with pytest.raises(CondsumError, match=r"Bearer \[key\]"):
+        training("prompting").objective.reply(["Winters bring fog."])
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("OPENAI_BASE_URL", "http://127.0.0.1:PORT/v1"), ("OPENAI_API_KEY", "’sk-1’")]
+)
+def test_a_mistyped_variable_is_named(training, scripted, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+
+    with pytest.raises(CondsumError, match=f"^(Check )?{variable}"):
+        training("prompting").objective.reply(["Winters bring fog."])
+
+
+def test_the_lists_that_chat_models_write_are_all_read(training):
+    replies = [
+        "1. **Weather**\n   - Fog.\n2. **Food**\n   - Stew.",
+        "**1. Fog.**\r\n**2. Stew.**",
+        "<think>\n- Is it fog?\n</think>\n- Fog.\n- Stew.",
+    ]
+
+    assert list(map(training("prompting").objective.parse, replies)) == [["Fog.", "Stew."]] * 3
+
+
 def test_the_export_holds_training_texts_with_answers_that_parse_back(training):
     setup = training("prompting", export_examples=5, max_summary_tokens=30, max_source_tokens=200)
     task = setup.tasks["demo_aspects"]

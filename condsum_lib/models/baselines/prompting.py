@@ -11,6 +11,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,7 +32,9 @@ _INSTRUCTION = (
     "{aspects}, and summarize each in at most {words} words. Reply with one line per aspect, each starting "
     'with "- ", and nothing else.'
 )
-_LISTED = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
+_LISTED = re.compile(r"^([ \t]*)(?:[-*•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
+_THOUGHTS_AND_BOLD = re.compile(r"<think>.*?(?:</think>|\Z)|\*\*", re.DOTALL)
+_PLACEHOLDER_LENGTH = 8  # a key as short as "none" may also be a word of a summary
 
 Message = dict[str, str]
 
@@ -78,7 +81,8 @@ class Prompting(AspectSummarizer):
                 max_tokens=settings.max_aspects
                 * (settings.max_summary_tokens + 2),  # a dash and a line break
             )
-            return _without_key(completion.choices[0].message.content or "")
+            text = (completion.choices[0].message.content or "").strip()
+            return _without_key(text) if len(_key()) > _PLACEHOLDER_LENGTH else text
         except OpenAIError as error:
             cause = _without_key(str(error))
         except (AttributeError, IndexError, TypeError, ValueError):
@@ -89,8 +93,10 @@ class Prompting(AspectSummarizer):
         )
 
     def parse(self, reply: str) -> list[str]:
-        """The items of a bulleted or numbered list. A reply that has none is malformed."""
-        return self._within_limits(_LISTED.findall(reply))
+        """The items of a list, but for those that head a deeper one. A reply that has none is malformed."""
+        items = [*_LISTED.findall(_THOUGHTS_AND_BOLD.sub("", reply)), ("", "")]
+        leaves = (text for (indent, text), (following, _) in pairwise(items) if len(following) <= len(indent))
+        return self._within_limits(leaves)
 
     def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
         return [self.parse(self.reply(sentences)) for sentences in texts]
@@ -101,9 +107,14 @@ class Prompting(AspectSummarizer):
             raise CondsumError("The prompting system needs the OpenAI client: pip install openai")
         if not (os.getenv("OPENAI_API_KEY") or os.getenv("OPENAI_BASE_URL")):
             raise CondsumError("Prompting needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own.")
+        if not _key().isascii():
+            raise CondsumError("OPENAI_API_KEY holds a character that no key has, such as a curly quote.")
         from openai import OpenAI
 
-        return OpenAI(api_key=_key() or "none")  # the client insists on one, though a local server does not
+        try:
+            return OpenAI(api_key=_key() or "none")  # the client insists on one; a local server does not
+        except Exception as error:  # its HTTP library's own class, for an address that does not parse
+            raise CondsumError(f"Check OPENAI_BASE_URL. {error}") from None
 
     def _question(self, sentences: Sequence[str]) -> Message:
         text = cut(self.tokenizer, " ".join(sentences), self.settings.max_source_tokens)
@@ -138,5 +149,5 @@ def _key() -> str:
 
 
 def _without_key(text: str) -> str:
-    """A server may quote the key that it refuses. One as short as "none" is a placeholder, and a word."""
-    return text.replace(_key(), "[key]") if len(_key()) > 8 else text
+    """A server may quote the key that it refuses."""
+    return text.replace(_key(), "[key]") if _key() else text

@@ -155,11 +155,12 @@ class Split(Layout):
 
     def _extend(self, summaries: Summaries, state: Tensor, position: int) -> None:
         unclosed = [i for i, summary in enumerate(summaries) if len(summary) == position]
-        logits = self._logits(state, unclosed).cpu()
-        for i, scores in zip(unclosed, logits, strict=True):
-            token = self.rules.next_token(scores, summaries[i], [*summaries[:i], *summaries[i + 1 :]])
-            if token is not None:
+        closed, ahead = [summary for summary in summaries if len(summary) < position], list[list[int]]()
+        for i, scores in zip(unclosed, self._logits(state, unclosed).cpu(), strict=True):
+            if (token := self.rules.next_token(scores, summaries[i], closed, ahead)) is not None:
                 summaries[i].append(token)
+            goes_on = token is not None and position + 1 < self.settings.max_summary_tokens
+            (ahead if goes_on else closed).append(summaries[i])
 
     def _count(self, first_state: Tensor) -> int:
         is_blank = self._logits(first_state, range(self._slices)).softmax(-1)[1:, self.end] > 0.5

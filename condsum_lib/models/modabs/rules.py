@@ -19,20 +19,22 @@ class Rules:
     max_tokens: int
     closers: list[int]
 
-    def next_token(self, logits: Tensor, current: list[int], others: Sequence[list[int]]) -> int | None:
-        """The token that goes on a summary, or None to close it."""
+    def next_token(
+        self, logits: Tensor, current: list[int], closed: Sequence[list[int]], ahead: Sequence[list[int]] = ()
+    ) -> int | None:
+        """The token that goes on a summary, or None to close it. Those `ahead` are still being written."""
         if len(current) == self.max_tokens:
             return None
         scores = logits.clone()
-        for other in others:
+        for other in (*closed, *ahead):
             if len(other) > len(current) and other[: len(current)] == current:
                 scores[other[len(current)]] -= _REPEAT_PENALTY
         closing = scores[self.closers].logsumexp(0)
         scores[self.closers] = -torch.inf
-        if closing > scores.max() and self._is_new(current, others):
+        if closing > scores.max() and self._is_new(current, closed):
             return None
         while len(current) + 1 == self.max_tokens and scores.max() > -torch.inf:  # its last chance to differ
-            if self._is_new([*current, int(scores.argmax())], others):
+            if self._is_new([*current, int(scores.argmax())], closed):
                 break
             scores[scores.argmax()] = -torch.inf
         return int(scores.argmax())

@@ -1,10 +1,13 @@
 """Every notebook through bare papermill, on a tiny model, with checks on what it computed."""
 
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -14,6 +17,7 @@ from condsum_lib.runs import find_runs
 from condsum_lib.workflow.cli import main
 
 PLOTLY = "application/vnd.plotly.v1+json"
+OWN_TERM = (Path(__file__).parent.parent / "docs/modabs.md").read_text().split("```python")[1].split("```")[0]
 
 
 class Project:
@@ -52,6 +56,16 @@ def study(tiny_models, tmp_path_factory):
     project.terminal = project.run("03_train_mtft", start="notebooks", gamma=4, **short)
     project.run("02_explore_mixing")
     project.run("04_train_modabs", **short)
+    (project.root / "terms.py").write_text(OWN_TERM)
+    own = {
+        "extra_terms": "{terms.py:Apart: 0.2}",
+        "learn_weights": True,
+        "layout": "split",
+        "run_name": "own",
+    }
+    project.run("04_train_modabs", **short, **own)
+    project.own_figures = [f["layout"]["title"]["text"] for f in project.outputs("04_train_modabs", PLOTLY)]
+    project.run("04_train_modabs", system="lead", model=tiny_models["t5"])
     project.run("05_evaluate", start="notebooks", test_items=12, validation_items=4, max_new_tokens=12)
     project.run("06_compare_runs", resamples=200)
     return project
@@ -90,11 +104,38 @@ def test_03_learns_and_moves_the_rates_by_the_given_gamma(study):
 
 
 def test_04_lowers_the_summary_loss_and_logs_each_term(study):
-    (run,) = find_runs(study.out, "modabs*")
+    (run,) = find_runs(study.out, "modabs-seed*")
     first, *_, last = run.history("step")
 
     assert last["summary"] < 0.6 * first["summary"]
     assert last["loss"] == pytest.approx(last["summary"] - 0.1 * last["divergence"] + 0.5 * last["count"])
+
+
+def test_04_weighs_logs_and_draws_the_manuals_own_term(study):
+    (run,) = find_runs(study.out, "modabs-own*")
+    last = run.history("step")[-1]
+    built_in = last["summary"] - 0.1 * last["divergence"] + 0.5 * last["count"]
+
+    assert last["loss"] == pytest.approx(built_in + 0.2 * last["Apart"])
+    assert {"Your own terms", "The learned weights"} < set(study.own_figures)
+
+
+def test_05_puts_each_item_in_each_systems_confusion_matrix(study):
+    figure = study.figure("05_evaluate", "Predicted against reference counts")
+    titles = [annotation["text"] for annotation in figure["layout"]["annotations"]]
+    matrices = dict(zip(titles, (np.array(trace["z"]) for trace in figure["data"]), strict=False))
+
+    assert {matrix.sum() for matrix in matrices.values()} == {12}
+    assert matrices["lead"].trace() == matrices["lead within the limit"].trace() == 12  # a sentence an aspect
+
+
+def test_the_playground_shows_as_many_aspects_as_asked_and_keeps_text_as_text(study):
+    study.run("playground", runs="modabs-seed*", count=3, text="Winters bring <b>fog</b>. Soup costs $5.")
+
+    (card,) = study.outputs("playground", "text/html")
+    summaries, source = card.split("<hr>")
+    assert re.findall(r">(\d)</b>", summaries) == ["1", "2", "3"]
+    assert "&lt;b&gt;fog&lt;/b&gt;" in source
 
 
 def test_05_and_06_put_each_trained_model_beside_the_untuned_one_and_lead(study):

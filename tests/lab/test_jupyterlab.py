@@ -1,4 +1,4 @@
-"""Notebooks 02 and 03 in real JupyterLab, as a person uses them."""
+"""Notebooks in real JupyterLab, as a person uses them."""
 
 import os
 import secrets
@@ -11,7 +11,11 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
+from condsum_lib.config import ModabsParameters
+from condsum_lib.models import aspect_system
 from condsum_lib.runs import find_runs
+from condsum_lib.samplers import TaskSampler
+from condsum_lib.training import fit, modabs_task
 from condsum_lib.workflow.cli import main
 
 PATIENCE = 120_000  # ms
@@ -73,6 +77,24 @@ def test_a_slider_changes_the_figure_with_no_data_or_model_at_hand(open_notebook
 
     expect(title).to_contain_text("Entropy 4.45 bits", timeout=PATIENCE)
     expect(page.locator(".jupyter-widgets .annotation-text", has_text="Wary")).to_have_count(1)
+
+
+def test_the_playground_summarizes_pasted_text(open_notebook, built_demo, tiny_models, tmp_path):
+    out = shutil.copytree(built_demo, tmp_path / "reports/demo/data").parent
+    params = ModabsParameters(out_dir=str(out), system="lead", model=tiny_models["t5"], max_summary_tokens=40)
+    task = modabs_task(params)
+    sampler = TaskSampler({task.name: task.sizes["train"]}, batch_size=params.batch_size, seed=params.seed)
+    fit(aspect_system(params, task), {task.name: task}, sampler, params)
+    page = open_notebook("playground")
+    text, result = page.locator(".widget-textarea textarea"), page.locator(".widget-html-content")
+
+    for pasted, shown in [
+        (" ", "The text is empty"),
+        ("It costs <i>$5</i> or $6.", "1 It costs <i>$5</i> or $6."),
+    ]:
+        text.fill(pasted)
+        page.get_by_role("button", name="Summarize").click()
+        expect(result).to_contain_text(shown, timeout=PATIENCE)
 
 
 RULE = """

@@ -15,7 +15,6 @@ from condsum_lib.fast.tuning import keep_gradients_dense
 from condsum_lib.files import write_json
 from condsum_lib.losses import count_cross_entropy
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer
-from condsum_lib.models.backbones import training_backbone
 from condsum_lib.models.modabs.counting import CountingModel, Source
 from condsum_lib.models.objective import Objective, Record
 from condsum_lib.pretrained import load_tokenizer
@@ -68,7 +67,7 @@ class ClassifierObjective(Objective[tuple[Source, int]]):
     def __init__(self, params: ModabsParameters, task: Task) -> None:
         super().__init__()
         self.params, self.weights = params, {"count": 1.0}
-        self.model = CountingModel(training_backbone(params, params.as_led), AspectSettings.of(params, task))
+        self.model = CountingModel.untrained(params, task)
         keep_gradients_dense(self.model)
 
     def encode(self, task: Task, record: Record) -> tuple[Source, int]:

@@ -8,15 +8,21 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from condsum_lib.config import ModabsParameters
 from condsum_lib.config.training import Precision
+from condsum_lib.data import Task
+from condsum_lib.data.fitting import fitting_records
 from condsum_lib.data.prompts import aspect_source
 from condsum_lib.devices import long_tensor
+from condsum_lib.losses import count_cross_entropy
 from condsum_lib.models.aspects import AspectSettings
-from condsum_lib.models.backbones import inference_backbone
+from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.decoding import length_sorted_batches
+from condsum_lib.models.objective import Record
 
 _HEAD_FILE = "count_head.safetensors"
+_SHARPEST_START = 2.0  # on a sharper curve, the first steps' noise would swamp the other terms' gradients
 
 
 class Source(NamedTuple):
@@ -31,7 +37,6 @@ class CountHead(nn.Module):
     earlier summaries, which gives the count away; the very first has seen only the source.
 
     N unrelated logits learn slowly, so they share one bell curve over log(count), whose centre is predicted.
-    It starts at the square root of the number of sentences.
     """
 
     def __init__(self, hidden: int, max_aspects: int) -> None:
@@ -48,6 +53,26 @@ class CountHead(nn.Module):
         log_counts = torch.arange(1, len(self.prior) + 1, device=states.device).log()
         return self.prior - self.log_sharpness.exp() * (log_counts - centre[:, None]) ** 2
 
+    @torch.enable_grad()
+    def start_from(self, records: Sequence[Record]) -> None:
+        """Fit the count to the number of sentences alone, which a short training has too few steps for."""
+        device, fitted = self.prior.device, [self.from_lengths, self.offset, self.log_sharpness, self.prior]
+        counts = long_tensor([len(record["references"]) for record in records], device)
+        lengths = long_tensor([[1, len(record["sentences"])] for record in records], device).float()
+        no_states = torch.zeros(len(records), len(self.from_state), device=device)
+        optimizer = torch.optim.LBFGS(fitted, max_iter=50, line_search_fn="strong_wolfe")
+
+        def loss() -> Tensor:
+            self.zero_grad()
+            restraint = self.prior.square().sum() + self.log_sharpness.square()  # for a small dataset
+            value = (count_cross_entropy(self(no_states, lengths), counts) + restraint) / len(records)
+            value.backward()
+            return value
+
+        optimizer.step(loss)
+        self.log_sharpness.data.clamp_(max=_SHARPEST_START)
+        self.zero_grad()
+
 
 class CountingModel(nn.Module):
     """All the weights of MODABS, and of the count classifier."""
@@ -58,6 +83,13 @@ class CountingModel(nn.Module):
         hidden = backbone.model.config.hidden_size
         self.count_head = CountHead(hidden, settings.max_aspects).to(backbone.device)
         backbone.require_positions(settings.max_source_tokens)
+
+    @classmethod
+    def untrained(cls, params: ModabsParameters, task: Task) -> Self:
+        model = cls(training_backbone(params, params.as_led), AspectSettings.of(params, task))
+        if model.settings.counts_aspects and (records := fitting_records(task)):
+            model.count_head.start_from(records)
+        return model
 
     @classmethod
     def load(cls, folder: Path, precision: Precision) -> Self:

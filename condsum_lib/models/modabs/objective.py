@@ -13,8 +13,6 @@ from condsum_lib import losses
 from condsum_lib.config import ModabsParameters
 from condsum_lib.data import Task
 from condsum_lib.devices import long_tensor
-from condsum_lib.models.aspects import AspectSettings
-from condsum_lib.models.backbones import training_backbone
 from condsum_lib.models.modabs.counting import CountingModel, Source
 from condsum_lib.models.modabs.layouts import Summaries, layout_for
 from condsum_lib.models.objective import Objective, Record
@@ -41,7 +39,7 @@ class ModabsObjective(Objective[Sample]):
             "count": params.count_weight,
             **dict(zip(self.plugins, params.extra_terms.values(), strict=True)),
         }
-        self.model = CountingModel(training_backbone(params, params.as_led), AspectSettings.of(params, task))
+        self.model = CountingModel.untrained(params, task)
         self.layout = layout_for(self.model.backbone, self.model.settings)
         zeros = torch.zeros(len(_TERMS), device=self.model.backbone.device)
         self.log_scales = nn.Parameter(zeros, requires_grad=params.learn_weights)

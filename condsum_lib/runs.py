@@ -57,6 +57,11 @@ class Run:
         return self.path / "manifest.json"
 
     @property
+    def save_request(self) -> Path:
+        """Create this file, and the training saves a checkpoint and removes it."""
+        return self.path / "save-now"
+
+    @property
     def manifest(self) -> Manifest:
         try:
             manifest = Manifest.model_validate_json(self.manifest_file.read_bytes())
@@ -74,7 +79,12 @@ class Run:
         """The lines of one kind ("step", "validation" or "rates"). The run may still be going."""
         text = self.history_file.read_text(encoding="utf-8") if self.history_file.exists() else ""
         whole_lines = text.split("\n")[:-1]
-        return [line for line in map(json.loads, whole_lines) if line["event"] == event]
+        try:
+            return [line for line in map(json.loads, whole_lines) if line["event"] == event]
+        except json.JSONDecodeError as error:
+            raise CondsumError(
+                f"{self.history_file} is damaged. Remove the line {error.doc[:60]!r}."
+            ) from None
 
     @contextmanager
     def recording(self, manifest: Manifest) -> Iterator[None]:

@@ -33,6 +33,7 @@ class EvaluateParameters(Parameters):
     no_repeat_ngram_size: int = Field(0, ge=0, description="0 allows any repeat")
     backend: Backend = Field("torch", description="for MTFT: torch, ctranslate2 or ctranslate2-int8")
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
+    num_processes: int = Field(1, ge=1, description="workers that share the decoding, one per GPU")
     lead_words: int | None = Field(None, ge=1, description="None is the median training reference, or 150")
     extra_metrics: Annotated[list[ExtraMetric], FromYaml] = Field(
         [], description="beside ROUGE and BLEU: meteor, bertscore, eacs, vecs, gms"

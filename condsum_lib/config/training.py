@@ -72,7 +72,8 @@ class TrainingParameters(Parameters):
 
     # These change where a run is stored or how it is computed, not what it computes.
     _BOOKKEEPING: ClassVar[set[str]] = {
-        "data_dir", "out_dir", "checkpoint_seconds", "gradient_checkpointing", "compile_model"
+        "data_dir", "out_dir", "checkpoint_seconds", "gradient_checkpointing", "compile_model",
+        "num_processes", "log_with",
     }  # fmt: skip
 
     run_name: Name | None = Field(None, description="a label for the run's folder and its rows in tables")
@@ -92,6 +93,10 @@ class TrainingParameters(Parameters):
     checkpoint_seconds: float = Field(120.0, ge=0, description="save this often, and after each epoch")
     gradient_checkpointing: bool = Field(False, description="recompute activations, to save memory")
     compile_model: bool = Field(False, description="use torch.compile")
+    num_processes: int = Field(1, ge=1, description="workers that share each batch, one per GPU")
+    log_with: Annotated[list[Literal["tensorboard", "wandb", "mlflow"]], FromYaml] = Field(
+        [], description="also log to tensorboard, wandb or mlflow"
+    )
 
     @property
     @abstractmethod
@@ -110,6 +115,8 @@ class TrainingParameters(Parameters):
     def _parts_fit_the_batch(self) -> Self:
         if self.accumulation > self.batch_size:
             raise ValueError("accumulation cuts a batch into parts, so it cannot exceed batch_size.")
+        if self.num_processes > self.batch_size:
+            raise ValueError("The workers share one batch, so num_processes cannot exceed batch_size.")
         return self
 
 

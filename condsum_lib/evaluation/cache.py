@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 Predict = Callable[[Sequence[Record]], Sequence[Summary]]
 
 
-def cached(predict: Predict, folder: Path, settings: object, label: str, save_every: int = 64) -> Predict:
+def cached(predict: Predict, folder: Path, settings: object, label: str, save_every: int) -> Predict:
     """`predict`, with its answers saved under `folder`. `settings` is all else that they depend on."""
     store = folder / "decoded" / digest([FORMAT_VERSION, settings])
 

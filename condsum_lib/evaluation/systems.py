@@ -17,6 +17,7 @@ from condsum_lib.evaluation.cache import Predict, cached
 from condsum_lib.evaluation.items import Items, source_text
 from condsum_lib.evaluation.metrics import Summary
 from condsum_lib.evaluation.results import Role, shared_folder
+from condsum_lib.evaluation.sharding import sharded, stop_workers
 from condsum_lib.evaluation.summary_files import read_summaries
 from condsum_lib.files import digest, resolve
 from condsum_lib.naming import system_names
@@ -24,6 +25,7 @@ from condsum_lib.progress import say
 from condsum_lib.runs import Manifest, Run, find_runs
 
 _UNTUNED_MAX_TOKENS = 1024  # BART's positions; no untuned model was trained on more
+_SAVE_EVERY = 64  # items, for each worker
 _ASPECT_SETTINGS = {
     "modabs": "greedy, as many summaries as it finds aspects",
     "cluster": "greedy, a summary of each BERTopic cluster",
@@ -110,7 +112,7 @@ def _trained(run: Run, name: str, items: Items, params: EvaluateParameters) -> S
         settings = [task.prompt, params.decoding(task.max_summary_tokens), tokens, truncation]
         predict = partial(_summarize, model, params.precision, *settings)
         setting = _describe(*settings[1:])
-    predict = cached(predict, folder, repr([params.precision, *settings]), f"{name} on {task.name}")
+    predict = _decoded(predict, folder, [params.precision, *settings], f"{name} on {task.name}", params)
     return System(name, "trained", predict, folder, setting)
 
 
@@ -147,16 +149,24 @@ def _untuned(manifest: Manifest, items: Items, params: EvaluateParameters) -> Sy
     files = sorted(
         (file.name, file.stat().st_size, file.stat().st_mtime) for file in resolve(model).glob("*")
     )
-    predict = cached(
+    predict = _decoded(
         partial(_summarize, model, params.precision, *settings),
         folder,
-        repr([params.precision, files, *settings]),
+        [params.precision, files, *settings],
         f"{name} on {task.name}",
+        params,
     )
     setting = _describe(*settings[1:])
     if items.aspects:
         predict, setting = partial(_sentences_as_aspects, predict), f"{setting}; each sentence is an aspect"
     return System(name, "untuned", predict, folder, setting)
+
+
+def _decoded(
+    predict: Predict, folder: Path, settings: object, label: str, params: EvaluateParameters
+) -> Predict:
+    workers = params.num_processes
+    return cached(sharded(predict, workers), folder, repr(settings), label, _SAVE_EVERY * workers)
 
 
 @lru_cache(maxsize=1)
@@ -168,6 +178,7 @@ def _load(model: str, precision: Precision) -> Any:
 
 def release_model() -> None:
     _load.cache_clear()
+    stop_workers()
 
 
 def _summarize(

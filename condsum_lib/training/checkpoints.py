@@ -8,6 +8,8 @@ import json
 import os
 import pickle
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,9 +18,13 @@ import torch
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import replacing
+from condsum_lib.models.objective import Objective
+from condsum_lib.progress import say
 from condsum_lib.runs import Run
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training.steps import Learner
+
+_STATE_FILE = "state.pt"
 
 
 @dataclass
@@ -31,16 +37,30 @@ class Position:
     seconds: float = 0.0
     history_bytes: int = 0
 
+    @property
+    def result(self) -> dict[str, float]:
+        return {
+            "steps": self.step,
+            "best_step": self.best_step,
+            "validation_loss": self.best_loss,
+            "seconds": self.seconds,
+        }
+
 
 class Checkpoints:
     def __init__(self, run: Run, learner: Learner, sampler: TaskSampler) -> None:
         self.run, self.learner, self.sampler = run, learner, sampler
-        self._state_file = run.checkpoint_dir / "state.pt"
+        self._state_file = run.checkpoint_dir / _STATE_FILE
         self._saved_at = time.monotonic()
 
     @property
     def seconds_unsaved(self) -> float:
         return time.monotonic() - self._saved_at
+
+    @property
+    def is_due(self) -> bool:
+        is_old = self.seconds_unsaved >= self.learner.params.checkpoint_seconds
+        return is_old or self.run.save_request.exists()
 
     def restore(self) -> Position:
         """Return to the last checkpoint, or to the start if there is none."""
@@ -54,12 +74,20 @@ class Checkpoints:
             self.sampler.restart()
         else:
             raise CondsumError("This objective has been trained already. Make a new one for a new run.")
-        with self.run.history_file.open("ab") as history:
-            history.truncate(min(position.history_bytes, history.tell()))
+        if self.learner.accelerator.is_main_process:
+            self._cut_history(position.history_bytes)
         return position
 
+    def _cut_history(self, length: int) -> None:
+        with self.run.history_file.open("a+b") as history:
+            history.seek(0)
+            whole_lines = history.read(length).rfind(b"\n") + 1
+            history.truncate(whole_lines)
+        if whole_lines < length:
+            say(f"{self.run.history_file} was cut short, so its curves have a gap. The weights are whole.")
+
     def log(self, event: str, **fields: Any) -> None:
-        with self.run.history_file.open("a", encoding="utf-8") as history:
+        with _writing(self.run.history_file), self.run.history_file.open("a", encoding="utf-8") as history:
             history.write(json.dumps({"event": event, **fields}) + "\n")
 
     def save(self, position: Position) -> None:
@@ -69,25 +97,35 @@ class Checkpoints:
         position.seconds += self.seconds_unsaved
         self._saved_at = time.monotonic()
         if position.best_step == position.step:
-            _save(self.learner.objective.state_dict(), self._best_file(position))
+            _save(self.learner.objective.state_dict(), _best_file(self.run, position))
         state = {"learner": self.learner.state_dict(), "sampler": self.sampler.state_dict()}
         _save({**state, "position": asdict(position)}, self._state_file)
-        for outdone in set(self.run.checkpoint_dir.glob("best-*.pt")) - {self._best_file(position)}:
+        for outdone in set(self.run.checkpoint_dir.glob("best-*.pt")) - {_best_file(self.run, position)}:
             outdone.unlink()
+        self.run.save_request.unlink(missing_ok=True)
 
-    def export_best(self, position: Position) -> None:
-        self.learner.objective.load_state_dict(_load(self._best_file(position)))
-        with replacing(self.run.model_dir) as draft:
-            self.learner.objective.save(draft)
 
-    def _best_file(self, position: Position) -> Path:
-        return self.run.checkpoint_dir / f"best-{position.best_step}.pt"
+def load_best(run: Run, objective: Objective[Any]) -> Position:
+    """Give the objective the run's best weights, and return how far the run has come."""
+    position = Position(**_load(run.checkpoint_dir / _STATE_FILE, mmap=True)["position"])
+    objective.load_state_dict(_load(_best_file(run, position)))
+    objective.is_fresh = False
+    return position
+
+
+def _best_file(run: Run, position: Position) -> Path:
+    return run.checkpoint_dir / f"best-{position.best_step}.pt"
 
 
 def _save(state: dict[str, Any], path: Path) -> None:
+    with _writing(path), replacing(path) as draft:
+        torch.save(state, draft)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        with replacing(path) as draft:
-            torch.save(state, draft)
+        yield
     except (OSError, RuntimeError) as error:  # torch reports a failed write as a RuntimeError
         raise CondsumError(
             f"Cannot write {path}. If the disk is full, free some space and run this again: it goes on from "
@@ -95,9 +133,9 @@ def _save(state: dict[str, Any], path: Path) -> None:
         ) from error
 
 
-def _load(path: Path) -> dict[str, Any]:
+def _load(path: Path, mmap: bool = False) -> dict[str, Any]:
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
         raise CondsumError(
             f"{path} is damaged. Restore it, or delete {path.parent} to start over."

@@ -26,7 +26,7 @@ class Learner:
         )
         ramp_steps = round(params.ramp_share * params.total_steps)
         self.schedule = get_linear_schedule_with_warmup(self.optimizer, ramp_steps, params.total_steps)
-        self.part_size = -(-params.batch_size // params.accumulation)
+        self.part_size = -(-params.batch_size // (params.accumulation * self.accelerator.num_processes))
         if self.accelerator.device.type == "cuda" and params.precision != "fp32":
             torch.set_float32_matmul_precision("high")  # TF32
 
@@ -46,7 +46,8 @@ class Learner:
         while True:
             self.optimizer.zero_grad()
             try:
-                return self._means(examples)
+                means = self._means(examples)
+                break
             except torch.OutOfMemoryError:
                 if self.part_size == 1:
                     raise CondsumError(
@@ -55,11 +56,14 @@ class Learner:
                     ) from None
             self.part_size = -(-self.part_size // 2)
             say(f"Out of memory: each batch of {len(examples)} now runs in parts of {self.part_size}.")
+        if self.accelerator.num_processes > 1:
+            self._add_up_gradients()
+        return self._added_up(means, examples)
 
     @torch.no_grad()
     def validate(self, examples: Sequence[Any]) -> dict[str, float]:
         self.objective.eval()
-        means = {term: mean.item() for term, mean in self._means(examples).items()}
+        means = {term: mean.item() for term, mean in self._added_up(self._means(examples), examples).items()}
         return {"loss": self.objective.total(means), **means}
 
     def state_dict(self) -> dict[str, Any]:
@@ -72,13 +76,32 @@ class Learner:
         self.part_size = state["part_size"]
 
     def _means(self, examples: Sequence[Any]) -> dict[str, Tensor]:
+        """This worker's share of each term's mean over the whole batch."""
         counts = self.objective.counts(examples)
+        own = examples[self.accelerator.process_index :: self.accelerator.num_processes]
         means: dict[str, Any] = Counter()
-        for start in range(0, len(examples), self.part_size):
-            part = examples[start : start + self.part_size]
+        for start in range(0, len(own), self.part_size):
+            part = own[start : start + self.part_size]
             sums = self.objective(part)
             shares = {term: total / max(1, counts[term]) for term, total in sums.items()}
             if torch.is_grad_enabled():
                 self.accelerator.backward(self.objective.minimised(shares, len(part) / len(examples)))
             means.update({term: share.detach() for term, share in shares.items()})
         return dict(means)
+
+    def _added_up(self, shares: dict[str, Tensor], examples: Sequence[Any]) -> dict[str, Tensor]:
+        if self.accelerator.num_processes == 1:
+            return shares
+        terms, zero = self.objective.counts(examples), torch.zeros((), device=self.accelerator.device)
+        totals = self.accelerator.reduce(torch.stack([shares.get(term, zero) for term in terms]), "sum")
+        return dict(zip(terms, totals, strict=True))
+
+    def _add_up_gradients(self) -> None:
+        """Once, after the last part. DDP would stall if one worker had no example, or ran out of memory."""
+        exchanges = []
+        for weight in self.objective.parameters():
+            if weight.requires_grad:
+                weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
+                exchanges.append(torch.distributed.all_reduce(weight.grad, async_op=True))
+        for exchange in exchanges:
+            exchange.wait()

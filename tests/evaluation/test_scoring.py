@@ -1,5 +1,4 @@
 import json
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks, open_tasks
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation import baselines, cache, systems
+from condsum_lib.evaluation import baselines, systems
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.reporting import Scoreboard
 from condsum_lib.evaluation.rouge import coco_rouge_l, rouge, tokenizer_for
@@ -49,7 +48,7 @@ def test_each_dataset_has_the_trained_model_beside_untuned_and_baselines(study):
 
 
 def test_an_interrupted_evaluation_decodes_no_item_twice(study, monkeypatch):
-    monkeypatch.setattr(systems, "cached", partial(cache.cached, save_every=16))
+    monkeypatch.setattr(systems, "_SAVE_EVERY", 16)
     study.add_run()
     study.interrupt_after = 40
     with pytest.raises(KeyboardInterrupt):

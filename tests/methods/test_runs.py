@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -241,3 +242,67 @@ def test_a_missing_rule_is_named(training, rule):
         training(mixing=rule.replace("rules.py", "other.py"))
     with pytest.raises(CondsumError, match=r"Define `class Mine\(Mixer\)` first"):
         training(mixing="Mine")
+
+
+@pytest.fixture
+def interrupted(training, out_dir):
+    """A run that was stopped at step 6, and what it would have come to."""
+    unbroken = training().fit()
+    expected = outcome(unbroken)
+    shutil.rmtree(unbroken.path)
+    with pytest.raises(KeyboardInterrupt):
+        training().fit(at_step(6, interrupt))
+    return unbroken, expected
+
+
+def test_a_run_goes_on_after_its_study_is_moved(training, interrupted, out_dir):
+    moved = out_dir.rename(out_dir.with_name("elsewhere"))
+    steps = []
+
+    run = training(out_dir=str(moved)).fit(lambda run: steps.append(len(run.history("step"))))
+
+    assert (steps[0], outcome(run)) == (5, interrupted[1])
+
+
+def test_a_history_cut_mid_line_costs_no_training(training, interrupted, capsys):
+    run, (history, weights) = interrupted
+    os.truncate(run.history_file, history.index('"step": 3'))
+
+    assert outcome(training().fit())[1] == weights
+    assert [line["step"] for line in run.history("step")] == [1, 2, *range(5, 13)]
+    assert "was cut short" in capsys.readouterr().err
+
+
+def test_a_full_disk_is_named_and_costs_no_checkpoint(training, interrupted, monkeypatch):
+    save = torch.save
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "save", lambda state, path: save(state, "/dev/full"))
+        with pytest.raises(CondsumError, match="If the disk is full"):
+            training().fit()
+
+    assert outcome(training().fit()) == interrupted[1]
+
+
+def test_a_checkpoint_is_saved_on_request(training, out_dir):
+    def ask_then_stop(run):
+        at_step(1, run.save_request.touch)(run)
+        at_step(3, interrupt)(run)
+
+    with pytest.raises(KeyboardInterrupt):
+        training().fit(ask_then_stop)
+    (run,) = find_runs(out_dir)
+
+    assert torch.load(run.checkpoint_dir / "state.pt")["position"]["step"] == 2
+    assert not run.save_request.exists()
+
+
+def test_a_tracker_gets_the_losses_and_rates_and_a_missing_one_is_named(training):
+    run = training(log_with="[tensorboard]").fit()
+
+    logged = b"".join(file.read_bytes() for file in run.path.glob("trackers/condsum/events.*"))
+    assert logged.count(b"training/loss") == 12
+    assert logged.count(b"validation/demo_facets/loss") == 3
+    assert logged.count(b"rates/demo_facets") == 4
+    if not find_spec("wandb"):
+        with pytest.raises(CondsumError, match="pip install wandb"):
+            training(log_with=["wandb"], seed=1).fit()

@@ -1,0 +1,90 @@
+"""One training on several devices: a worker for each, which runs the same loop on its part of every batch."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import wait
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+
+from condsum_lib.config import ModabsParameters, MtftParameters
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.data import Task
+from condsum_lib.devices import default_device
+from condsum_lib.errors import CondsumError
+from condsum_lib.mixers import mixer_for
+from condsum_lib.models import MtftObjective, aspect_system
+from condsum_lib.models.objective import Objective
+from condsum_lib.runs import Run
+from condsum_lib.samplers import TaskSampler
+from condsum_lib.training.identity import identify
+from condsum_lib.training.loop import Training
+from condsum_lib.training.steps import Learner
+from condsum_lib.workers import Workers, gpus_for, results, thread_share
+
+
+def train_in_workers(
+    run: Run,
+    objective: Objective[Any],
+    tasks: Mapping[str, Task],
+    sampler: TaskSampler,
+    params: TrainingParameters,
+    watch: Callable[[], object],
+) -> None:
+    """Each worker makes the objective and the sampler anew, from the parameters."""
+    count = params.num_processes
+    for used in (objective, sampler.mixer, *objective.plugins.values()):
+        if type(used).__module__ == "__main__":
+            raise CondsumError(
+                f"{type(used).__name__} is defined in a cell, which workers cannot see. Set num_processes to "
+                f"1, or save a rule or a loss term in a file and name it as file.py:{type(used).__name__}."
+            )
+    shared = {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count), **thread_share(count)}
+    if gpus_for(count):
+        objective.cpu()  # the first worker needs the room
+        torch.cuda.empty_cache()
+    with TemporaryDirectory() as meeting, Workers() as workers:
+        jobs = [
+            workers.start({**shared, "RANK": str(rank), "LOCAL_RANK": str(rank)}).submit(
+                _work, rank, Path(meeting, "ranks"), run, dict(tasks), params
+            )
+            for rank in range(count)
+        ]
+        while not wait(jobs, timeout=2, return_when="FIRST_COMPLETED").done:
+            if run.history_file.exists() and run.history_file.stat().st_size:
+                watch()
+        results(jobs)
+    objective.to(default_device())
+    watch()
+
+
+def _work(rank: int, meeting: Path, run: Run, tasks: dict[str, Task], params: TrainingParameters) -> None:
+    on_cpu = not torch.cuda.is_available()
+    # Meeting at a file needs no free port, so that runs can share a machine.
+    torch.distributed.init_process_group(
+        "gloo" if on_cpu else "nccl", meeting.as_uri(), world_size=params.num_processes, rank=rank
+    )
+    accelerator = Accelerator(cpu=on_cpu)  # which picks this worker's GPU, before any model loads
+    objective, sampler = _made_anew(tasks, params)
+    if identify(params, tasks, sampler, objective.plugins)[0] != run:
+        raise CondsumError("The workers' rule or loss terms differ from the notebook's. Run it from the top.")
+    Training(run, Learner(objective, params), tasks, sampler).complete(lambda: None)
+    accelerator.wait_for_everyone()
+    accelerator.end_training()
+
+
+def _made_anew(tasks: Mapping[str, Task], params: TrainingParameters) -> tuple[Any, TaskSampler]:
+    sizes = {name: task.sizes["train"] for name, task in tasks.items()}
+    if isinstance(params, ModabsParameters):
+        (task,) = tasks.values()
+        return aspect_system(params, task), TaskSampler(sizes, batch_size=params.batch_size, seed=params.seed)
+    assert isinstance(params, MtftParameters)
+    return MtftObjective(params), TaskSampler(
+        sizes,
+        mixer_for(params),
+        batch_size=params.batch_size,
+        seed=params.seed,
+        warmup_epochs=params.warmup_epochs,
+    )

@@ -1,0 +1,50 @@
+"""From an objective to a finished run folder."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.data import Task
+from condsum_lib.files import claimed, replacing
+from condsum_lib.models.objective import Objective, Ready
+from condsum_lib.progress import say
+from condsum_lib.runs import Run
+from condsum_lib.samplers import TaskSampler
+from condsum_lib.training.checkpoints import load_best
+from condsum_lib.training.distributed import train_in_workers
+from condsum_lib.training.identity import identify
+from condsum_lib.training.loop import Training
+from condsum_lib.training.steps import Learner
+
+
+def fit(
+    objective: Objective[Any] | Ready,
+    tasks: Mapping[str, Task],
+    sampler: TaskSampler,
+    params: TrainingParameters,
+    watch: Callable[[Run], object] | None = None,
+) -> Run:
+    """Train, resume or just return the run that these parameters and tasks name.
+
+    The run's `model/` ends up with the weights that had the lowest validation loss, averaged over tasks.
+    A system with nothing to train is only saved there. `watch` is called as the history grows.
+    """
+    run, manifest = identify(
+        params, tasks, sampler, objective.plugins if isinstance(objective, Objective) else {}
+    )
+    refusal = f"Another process is training {run.path}. Wait for it or stop it, then run this again."
+    with claimed(run.path / ".lock", refusal):
+        if run.finished:
+            say(f"{run.path.name} is already finished.")
+            return run
+        with run.recording(manifest):
+            if isinstance(objective, Objective):
+                if params.num_processes > 1:
+                    train_in_workers(run, objective, tasks, sampler, params, lambda: watch and watch(run))
+                else:
+                    training = Training(run, Learner(objective, params), tasks, sampler)
+                    training.complete(lambda: watch and watch(run))
+                manifest.result = load_best(run, objective).result
+            with replacing(run.model_dir) as draft:
+                objective.save(draft)
+    return run

@@ -38,6 +38,8 @@ def _stop(message: str, status: int) -> int:
 
 
 def _run(arguments: Namespace) -> int:
+    from condsum_lib.workflow import slurm
+    from condsum_lib.workflow.plan import write_study_report
     from condsum_lib.workflow.resources import resources
     from condsum_lib.workflow.runner import preview, run_study
     from condsum_lib.workflow.study import load_study
@@ -52,7 +54,14 @@ def _run(arguments: Namespace) -> int:
                 print(f"lacks {resource.name}" + " (`condsum fetch` gets it)" * bool(resource.fetch))
         print(f"Nothing was run. The output would go to {study.out_path}")
         return 0
-    report, failures = run_study(study, selected)
+    if (queued := slurm.queued_jobs(study)) or arguments.slurm:
+        if queued:
+            print("This study still has jobs in Slurm's queue, so nothing was started.", file=sys.stderr)
+        elif count := slurm.submit(study, selected, arguments.slurm):
+            print(f"Submitted {count} jobs. Repeat the command to see how far they are.", file=sys.stderr)
+        print(*slurm.status_lines(study), write_study_report(study), sep="\n")
+        return 0
+    report, failures = run_study(study, selected, arguments.gpus)
     status = 0
     if failures:
         mistakes = all(failure.users_mistake for failure in failures.values())
@@ -129,6 +138,13 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
+def _gpus(text: str) -> list[str]:
+    names = _names(text)
+    if len({name for name in names if name.isdecimal() or name.startswith(("GPU-", "MIG-"))}) < len(names):
+        raise ArgumentTypeError("name each GPU once, as CUDA_VISIBLE_DEVICES does: 0,1,2")
+    return names
+
+
 def _add_study(parser: ArgumentParser) -> None:
     parser.add_argument("study", metavar="STUDY", type=Path, help="a folder such as params/demo")
     parser.add_argument(
@@ -166,6 +182,14 @@ def _parser() -> ArgumentParser:
     )
     run.add_argument(
         "--dry-run", action="store_true", help="validate, and list what would run and what is missing"
+    )
+
+    place = run.add_mutually_exclusive_group()
+    place.add_argument(
+        "--gpus", metavar="0,1", type=_gpus, default=[], help="run stages side by side on these GPUs"
+    )
+    place.add_argument(
+        "--slurm", metavar="FILE", type=Path, help="submit to Slurm, with this file's settings"
     )
 
     fetch = add(

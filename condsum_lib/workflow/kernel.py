@@ -1,6 +1,7 @@
 """Executing one stage through papermill, and saying why it failed."""
 
 import logging
+import os
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -90,7 +91,7 @@ def execute(stage: Stage) -> Failure | None:
             language="python",
             kernel_manager_class=OwnKernel,
             # Progress lines go straight to the terminal, rather than into the cell a second time.
-            extra_arguments=["--IPKernelApp.capture_fd_output=False"],
+            extra_arguments=["--IPKernelApp.capture_fd_output=False", *_slurm_arguments()],
             start_timeout=300,
             progress_bar=False,
         )
@@ -103,6 +104,12 @@ def execute(stage: Stage) -> Failure | None:
     except RuntimeError as error:  # how jupyter_client reports a kernel that never answered
         return Failure(f"The kernel did not start: {error}. Check that `python -m ipykernel` runs.")
     return None
+
+
+def _slurm_arguments() -> list[str]:
+    """Slurm warns every process of a job that its time is nearly up. A kernel would die of that, unsaved."""
+    ignore = "import signal; signal.signal(signal.SIGUSR2, signal.SIG_IGN)"
+    return [f"--IPKernelApp.exec_lines={ignore}"] if "SLURM_JOB_ID" in os.environ else []
 
 
 def _record_death(stage: Stage) -> Failure:

@@ -13,7 +13,7 @@ from condsum_lib.config import DataParameters, EvaluateParameters, ExploreParame
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import digest, resolve, write_json
-from condsum_lib.runs import find_runs
+from condsum_lib.runs import Run, find_runs
 from condsum_lib.workflow.notebooks import read_notebook, source_digest
 from condsum_lib.workflow.project import PACKAGE
 from condsum_lib.workflow.study import Stage
@@ -55,6 +55,14 @@ class Receipt(BaseModel):
 
 def upstream(stage: Stage, stages: Sequence[Stage]) -> list[Stage]:
     return [other for other in stages if other.notebook in _LINKS[stage.notebook].after]
+
+
+def runs_of(stage: Stage) -> Iterator[Run]:
+    if isinstance(stage.params, TrainingParameters):
+        for run in find_runs(stage.params.out_path):
+            with suppress(CondsumError):  # a damaged run is not the one that this stage trains
+                if run.manifest.parameters == stage.params.result_parameters():
+                    yield run
 
 
 def why_run(stage: Stage, stages: Sequence[Stage]) -> str | None:
@@ -147,14 +155,7 @@ def _matches(stage: Stage, globs: Sequence[str]) -> list[Path]:
 
 def _run_files(stage: Stage) -> list[Path]:
     """What later stages need of a training's run. Its checkpoint is the user's to delete."""
-    if not isinstance(stage.params, TrainingParameters):
-        return []
-    files = []
-    for run in find_runs(stage.params.out_path):
-        with suppress(CondsumError):  # a damaged run is not the one that this stage has just finished
-            if run.manifest.parameters == stage.params.result_parameters():
-                files += [run.manifest_file, run.history_file, run.model_dir]
-    return files
+    return [file for run in runs_of(stage) for file in (run.manifest_file, run.history_file, run.model_dir)]
 
 
 def _stamps(paths: Iterable[Path], out: Path) -> dict[str, str]:

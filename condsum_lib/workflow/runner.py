@@ -1,22 +1,23 @@
-"""Running a study: each stage that is due, in order, and then the report."""
+"""Running a study on this machine: each stage that is due, and then the report."""
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 from condsum_lib.config.training import TrainingParameters
-from condsum_lib.files import claimed, write_json
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import claimed
+from condsum_lib.workers import Workers
 from condsum_lib.workflow import receipts
 from condsum_lib.workflow.kernel import Failure, execute
-from condsum_lib.workflow.report import write_report
-from condsum_lib.workflow.report.chapters import Chapter
+from condsum_lib.workflow.plan import write_plan, write_study_report
 from condsum_lib.workflow.study import Stage, Study
-
-FORMAT_VERSION = 1
-Status = Literal["pending", "running", "finished", "failed"]
 
 
 def preview(study: Study, selected: Sequence[Stage]) -> dict[Stage, str | None]:
@@ -28,83 +29,113 @@ def preview(study: Study, selected: Sequence[Stage]) -> dict[Stage, str | None]:
     return reasons
 
 
-def run_study(study: Study, selected: Sequence[Stage]) -> tuple[Path, dict[Stage, Failure]]:
+def run_study(
+    study: Study, selected: Sequence[Stage], gpus: Sequence[str] = ()
+) -> tuple[Path, dict[Stage, Failure]]:
     """Run the selected stages that are due. Returns the report, which is written after failures too."""
-    failures: dict[Stage, Failure] = {}
+    for stage in selected:
+        if gpus and _gpus_needed(stage) > len(gpus):
+            raise CondsumError(
+                f"{stage.label} needs {_gpus_needed(stage)} GPUs, but --gpus names {len(gpus)}."
+            )
+    with sole_use(study):
+        failures = run_stages(study, selected, gpus)
+        return write_study_report(study), failures
+
+
+def sole_use(study: Study) -> AbstractContextManager[None]:
     refusal = f"Another `condsum run` is using {study.out_path}. Wait for it, or choose another with --out."
-    with claimed(study.out_path / ".study.lock", refusal):
+    return claimed(study.out_path / ".study.lock", refusal)
+
+
+def run_stages(
+    study: Study, stages: Sequence[Stage], gpus: Sequence[str] = (), failed: Mapping[Stage, Failure] = {}
+) -> dict[Stage, Failure]:
+    """One at a time; or, given GPUs, as many at once as they and the data flow allow."""
+    try:
+        with Workers() as workers:
+            return _Runner(study, stages, gpus, workers, dict(failed)).complete()
+    finally:
+        write_plan(study)
+
+
+class _Started(NamedTuple):
+    outcome: Future[Failure | None]
+    gpus: list[str]
+    write_receipt: Callable[[str | None], None]
+    time: float
+
+
+class _Runner:
+    def __init__(
+        self,
+        study: Study,
+        stages: Sequence[Stage],
+        gpus: Sequence[str],
+        workers: Workers,
+        failures: dict[Stage, Failure],
+    ) -> None:
+        self.study, self.stages, self.gpus, self.workers = study, stages, gpus, workers
+        self.failures, self.waiting, self.running = failures, list(stages), dict[Stage, _Started]()
+
+    def complete(self) -> dict[Stage, Failure]:
+        while self.waiting or self.running:
+            if stage := next(filter(self._can_start, self.waiting), None):
+                self.waiting.remove(stage)
+                self._start_if_due(stage)
+            else:
+                done, _ = wait([s.outcome for s in self.running.values()], return_when="FIRST_COMPLETED")
+                self._finish(next(stage for stage, s in self.running.items() if s.outcome in done))
+        return self.failures
+
+    @property
+    def _free_gpus(self) -> list[str]:
+        return [gpu for gpu in self.gpus if not any(gpu in s.gpus for s in self.running.values())]
+
+    def _can_start(self, stage: Stage) -> bool:
+        has_room = len(self._free_gpus) >= _gpus_needed(stage) if self.gpus else not self.running
+        earlier = receipts.upstream(stage, self.study.stages)
+        return has_room and {*self.waiting, *self.running}.isdisjoint(earlier)
+
+    def _start_if_due(self, stage: Stage) -> None:
+        if blocker := self._blocker(stage):
+            return self._say(stage, f"not run, because {blocker.label} failed")
+        if not (reason := receipts.why_run(stage, self.study.stages)):
+            return self._say(stage, "skipped, up to date")
+        gpus = self._free_gpus[: _gpus_needed(stage)]
+        self._say(stage, f"running ({reason})" + f" on GPU {','.join(gpus)}" * bool(gpus))
+        write_receipt, started = receipts.begin(stage, self.study.stages), time.monotonic()
+        write_plan(self.study, running={stage, *self.running})
+        if gpus:
+            worker = self.workers.start({"CUDA_VISIBLE_DEVICES": ",".join(gpus)})
+            outcome = worker.submit(execute, stage)
+            worker.shutdown(wait=False)
+        else:
+            outcome = Future()
+            outcome.set_result(execute(stage))
+        self.running[stage] = _Started(outcome, gpus, write_receipt, started)
+
+    def _finish(self, stage: Stage) -> None:
+        started = self.running.pop(stage)
         try:
-            for number, stage in enumerate(selected, 1):
-                heading = f"[{number}/{len(selected)}] {stage.label}"
-                if blocker := _blocker(stage, study, failures):
-                    _say(f"{heading}: not run, because {blocker.label} failed")
-                elif failure := _run_if_due(stage, study, heading):
-                    failures[stage] = failure
-        finally:
-            _write_plan(study)
-        report = study.out_path / "report.html"
-        write_report(_chapters(study), report, title=f"Study: {study.name}")
-    return report, failures
+            failure = started.outcome.result()
+        except BrokenProcessPool:
+            failure = Failure("Its process was killed. Repeat the command.")
+        started.write_receipt(failure.message if failure else None)
+        if failure:
+            self.failures[stage] = failure
+        took = timedelta(seconds=round(time.monotonic() - started.time))
+        self._say(stage, f"failed. {failure.message}" if failure else f"finished in {took}")
+
+    def _blocker(self, stage: Stage) -> Stage | None:
+        """A failed stage that this one cannot do without. A failed training only goes unscored."""
+        failed = (other for other in receipts.upstream(stage, self.study.stages) if other in self.failures)
+        return next((other for other in failed if not isinstance(other.params, TrainingParameters)), None)
+
+    def _say(self, stage: Stage, message: str) -> None:
+        heading = f"[{self.stages.index(stage) + 1}/{len(self.stages)}] {stage.label}"
+        print(f"{heading}: {message}", file=sys.stderr, flush=True)  # stdout is kept for the report's path
 
 
-def _blocker(stage: Stage, study: Study, failures: dict[Stage, Failure]) -> Stage | None:
-    """A failed stage that this one cannot do without. The other runs are scored without a failed training."""
-    failed = (other for other in receipts.upstream(stage, study.stages) if other in failures)
-    return next((other for other in failed if not isinstance(other.params, TrainingParameters)), None)
-
-
-def _run_if_due(stage: Stage, study: Study, heading: str) -> Failure | None:
-    reason = receipts.why_run(stage, study.stages)
-    if reason is None:
-        _say(f"{heading}: skipped, up to date")
-        return None
-    _say(f"{heading}: running ({reason})")
-    write_receipt = receipts.begin(stage, study.stages)
-    _write_plan(study, running=stage)
-    started = time.monotonic()
-    failure = execute(stage)
-    write_receipt(failure.message if failure else None)
-    took = timedelta(seconds=round(time.monotonic() - started))
-    _say(f"{heading}: failed. {failure.message}" if failure else f"{heading}: finished in {took}")
-    return failure
-
-
-def _states(study: Study) -> dict[Stage, tuple[Status, str | None]]:
-    """Each stage's status and error, as the receipts have them."""
-    states: dict[Stage, tuple[Status, str | None]] = {}
-    for stage in study.stages:
-        receipt = receipts.read_receipt(stage)
-        if receipt and receipt.error:
-            states[stage] = ("failed", receipt.error)
-        else:
-            states[stage] = ("pending" if receipts.why_run(stage, study.stages) else "finished", None)
-    return states
-
-
-def _write_plan(study: Study, running: Stage | None = None) -> None:
-    stages = [
-        {
-            "notebook": stage.notebook,
-            "label": stage.label,
-            "parameters": stage.parameters,
-            "status": "running" if stage is running else status,
-            "error": error,
-        }
-        for stage, (status, error) in _states(study).items()
-    ]
-    plan = {"format_version": FORMAT_VERSION, "study": study.name, "stages": stages}
-    write_json(study.out_path / "plan.json", plan)
-
-
-def _chapters(study: Study) -> list[Chapter]:
-    chapters = []
-    for stage, (status, error) in _states(study).items():
-        if receipts.read_receipt(stage) and stage.executed.exists():
-            chapters.append(Chapter.read(stage.executed, error=error, outdated=status == "pending"))
-        else:
-            chapters.append(Chapter(stage.notebook, stage.label))
-    return sorted(chapters, key=lambda chapter: chapter.name)
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)  # stdout is kept for the report's path
+def _gpus_needed(stage: Stage) -> int:
+    return getattr(stage.params, "num_processes", 1)

@@ -127,11 +127,11 @@ def _read_parameter_files(folder: Path, notebooks: Path) -> dict[str, dict[str, 
         raise CondsumError(
             f"{folder} holds no parameter files. A study has at least one, such as {expected[0]}."
         )
-    return {file.stem: _read_mapping(file) for file in present}
+    return {file.stem: read_mapping(file) for file in present}
 
 
 def _read_grid(file: Path, notebooks: Sequence[str]) -> dict[str, Any]:
-    grid = _read_mapping(file) if file.exists() else {}
+    grid = read_mapping(file) if file.exists() else {}
     for key, entries in grid.items():
         if key not in ("seeds", *notebooks):
             advice = (
@@ -149,7 +149,7 @@ def _read_grid(file: Path, notebooks: Sequence[str]) -> dict[str, Any]:
     return grid
 
 
-def _read_mapping(file: Path) -> dict[str, Any]:
+def read_mapping(file: Path) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
             content = yaml.load(stream, NoDatesSafeLoader)  # as bare papermill reads it

@@ -194,3 +194,30 @@ def test_a_running_study_refuses_a_second_and_a_stopped_one_resumes(project, cap
     (project.root / "go").touch()
     assert project.run() == 0
     assert project.executions() == [MTFT, MTFT]
+
+
+def test_a_grid_is_spread_over_gpus_and_later_stages_wait_for_it(project, capsys):
+    meet = """
+        import os, time
+
+        write(f"gpus/{seed}", os.environ["CUDA_VISIBLE_DEVICES"])
+        for _ in range(1200):  # the first two can end only if they run side by side
+            if len(list(Path(out_dir, "gpus").iterdir())) > 1:
+                break
+            time.sleep(0.1)
+        else:
+            raise TimeoutError
+        if seed == 1:
+            os.kill(os.getppid(), 9)
+    """
+    project.stage(MTFT, body=meet)
+    project.stage(
+        COMPARE, body="write('seen', ' '.join(f.read_text() for f in sorted(Path(out_dir).glob('gpus/*'))))"
+    )
+    project.grid("03_train_mtft: [{seed: [0, 1]}, {seed: 2, num_processes: 2}]")
+
+    assert project.run("--gpus", "4") == project.run("--gpus", "4,4") == 2
+    assert "needs 2 GPUs, but --gpus names 1" in capsys.readouterr().err
+    assert project.run("--gpus", "4,7") == 1
+    assert (project.out / "seen").read_text() == "4 7 4,7"
+    assert project.statuses() == ["finished", "failed", "finished", "finished"]

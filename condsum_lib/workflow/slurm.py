@@ -1,0 +1,138 @@
+"""Running a study on Slurm: a job for each stage that is due, which waits for the jobs that it depends on."""
+
+import json
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from condsum_lib.config import NOTEBOOKS
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import write_json
+from condsum_lib.workflow import receipts
+from condsum_lib.workflow.kernel import Failure
+from condsum_lib.workflow.plan import states, write_plan, write_study_report
+from condsum_lib.workflow.resources import resources
+from condsum_lib.workflow.runner import preview, run_stages, sole_use
+from condsum_lib.workflow.study import Stage, Study, read_mapping
+
+FORMAT_VERSION = 1
+_MOST_TIMEOUTS = 100
+_DEFAULTS = {"time": 240, "signal_delay_s": 120, "stderr_to_stdout": True}
+
+
+def queued_jobs(study: Study) -> dict[str, str]:
+    """The state of each of the study's jobs that is waiting or running, by job id."""
+    if not (ours := set(_job_ids(study).values())) or not shutil.which("squeue"):
+        return {}
+    listing = subprocess.run(
+        ["squeue", "--noheader", "--all", "--format=%i %T"], capture_output=True, text=True
+    )
+    if listing.returncode:
+        raise CondsumError(f"Cannot tell whether this study's jobs have ended. {listing.stderr.strip()}")
+    return {job: state.lower() for job, state in map(str.split, listing.stdout.splitlines()) if job in ours}
+
+
+def status_lines(study: Study) -> Iterator[str]:
+    ids, queued = _job_ids(study), queued_jobs(study)
+    for stage, (status, error) in states(study).items():
+        job = ids.get(stage.label, "")
+        state = queued.get(job) or ("not run" if status == "pending" else status)
+        cause = f": {error}" if state == "failed" and error else ""
+        yield f"{state:9} {stage.label}" + f" (job {job})" * bool(job) + cause
+
+
+def submit(study: Study, selected: Sequence[Stage], settings_file: Path) -> int:
+    """Submit the stages that are due, and return how many. Whatever can be checked is checked first."""
+    settings = read_mapping(settings_file)
+    if not (find_spec("submitit") and shutil.which("sbatch")):
+        raise CondsumError("--slurm needs Slurm's commands on the PATH, and `pip install submitit`.")
+    with sole_use(study):
+        due = [stage for stage, reason in preview(study, selected).items() if reason]
+        if missing := [resource.name for resource in resources(due) if not resource.is_here]:
+            raise CondsumError(
+                "Nothing was submitted. Try `condsum fetch`. The study lacks:\n" + "\n".join(missing)
+            )
+        executors = {stage: _executor(study, stage, settings, settings_file) for stage in due}
+        ids = _job_ids(study)
+        for number, stage in enumerate(due):
+            is_last = stage is due[-1]  # it writes the report, so it waits for all the others
+            earlier = [s for s in due[:number] if is_last or s in receipts.upstream(stage, study.stages)]
+            if earlier:
+                executors[stage].update_parameters(
+                    dependency=":".join(["afterany", *(ids[s.label] for s in earlier)])
+                )
+            grace = executors[stage].parameters["signal_delay_s"] / 2
+            ids[stage.label] = _submitted(executors[stage], _Job(study, stage, is_last, grace))
+            write_json(_jobs_file(study), {"format_version": FORMAT_VERSION, "jobs": ids})
+        write_plan(study)
+    return len(due)
+
+
+@dataclass
+class _Job:
+    study: Study
+    stage: Stage
+    writes_report: bool
+    seconds_to_save: float
+
+    def __call__(self) -> None:
+        earlier = {
+            s: Failure(error) for s, (_, error) in states(self.study).items() if error and s is not self.stage
+        }
+        failures = run_stages(self.study, [self.stage], failed=earlier)
+        if self.writes_report:
+            write_study_report(self.study)
+        if self.stage in failures:
+            raise CondsumError(failures[self.stage].message)  # so that Slurm too calls the job failed
+
+    def checkpoint(self) -> Any:
+        """Submitit calls this shortly before the time limit, and requeues what it returns."""
+        from submitit.helpers import DelayedSubmission
+
+        requests = [run.save_request for run in receipts.runs_of(self.stage) if not run.finished]
+        for request in requests:
+            request.touch()
+        deadline = time.monotonic() + self.seconds_to_save
+        while any(map(Path.exists, requests)) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        return DelayedSubmission(self)
+
+
+def _executor(study: Study, stage: Stage, settings: dict[str, Any], file: Path) -> Any:
+    from submitit import SlurmExecutor
+
+    shared = {name: value for name, value in settings.items() if name not in NOTEBOOKS}
+    executor = SlurmExecutor(_jobs_file(study).parent, max_num_timeout=_MOST_TIMEOUTS)
+    try:
+        chosen = {**_DEFAULTS, "job_name": stage.executed.stem, **shared, **settings.get(stage.notebook, {})}
+        if not isinstance(chosen["time"], int):
+            raise ValueError("time is a whole number of minutes.")
+        if chosen.get("nodes", 1) != 1 or chosen.get("ntasks_per_node", 1) != 1:
+            raise ValueError("A job is one task on one node. It starts num_processes workers itself.")
+        executor.update_parameters(**chosen)
+    except (NameError, TypeError, ValueError) as error:
+        raise CondsumError(f"{file}: {error}") from None
+    return executor
+
+
+def _submitted(executor: Any, job: _Job) -> str:
+    from submitit.core.utils import FailedJobError
+
+    try:
+        return executor.submit(job).job_id
+    except FailedJobError as error:
+        raise CondsumError(f"Slurm refused {job.stage.label}. {error}") from None
+
+
+def _jobs_file(study: Study) -> Path:
+    return study.out_path / "slurm" / "jobs.json"
+
+
+def _job_ids(study: Study) -> dict[str, str]:
+    """The latest job of each stage, by the stage's label."""
+    return json.loads(_jobs_file(study).read_bytes())["jobs"] if _jobs_file(study).exists() else {}

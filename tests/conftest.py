@@ -10,6 +10,7 @@ settings.load_profile("seeded")
 
 # The tiny models gain nothing from more threads, and lose much when two tests run at once.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("NUMBA_NUM_THREADS", "1")  # or UMAP would raise torch's count again
 # Compiling UMAP takes a minute, and the tests give it a few points.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 

@@ -103,12 +103,12 @@ def test_no_summary_rests_on_a_sentence_that_was_cut_off(training, tmp_path):
 
 
 def test_the_count_head_starts_from_what_the_number_of_sentences_tells():
-    head = CountHead(hidden=4, max_aspects=6)
-    head.start_from([{"sentences": "s" * 10 * n, "references": "r" * n} for n in (1, 2, 3, 5, 6)] * 20)
+    head = CountHead(hidden=4, max_aspects=8)
+    head.start_from([{"sentences": "s" * 10 * n, "references": "r" * n} for n in (1, 2, 4, 8)] * 20)
 
-    logits = head(torch.ones(3, 4), torch.tensor([[500.0, 10], [500, 30], [500, 60]]))
+    logits = head(torch.ones(3, 4), torch.tensor([[500.0, 10], [500, 20], [500, 40]]))
 
-    assert (logits.argmax(-1) + 1).tolist() == [1, 3, 6]
+    assert (logits.argmax(-1) + 1).tolist() == [1, 2, 4]
 
 
 def test_led_from_bart_gives_barts_logits_up_to_half_a_window(narrow_bart):

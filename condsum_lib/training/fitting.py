@@ -1,6 +1,7 @@
 """From an objective to a finished run folder."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from condsum_lib.config.training import TrainingParameters
@@ -39,11 +40,11 @@ def fit(
             return run
         with run.recording(manifest):
             if isinstance(objective, Objective):
+                on_growth = partial(watch, run) if watch else lambda: None
                 if params.num_processes > 1:
-                    train_in_workers(run, objective, tasks, sampler, params, lambda: watch and watch(run))
+                    train_in_workers(run, objective, tasks, sampler, params, on_growth)
                 else:
-                    training = Training(run, Learner(objective, params), tasks, sampler)
-                    training.complete(lambda: watch and watch(run))
+                    Training(run, Learner(objective, params), tasks, sampler).complete(on_growth)
                 manifest.result = load_best(run, objective).result
             with replacing(run.model_dir) as draft:
                 objective.save(draft)

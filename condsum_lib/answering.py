@@ -10,6 +10,7 @@ from condsum_lib.config import Decoding, PlaygroundParameters
 from condsum_lib.data import Prompt, open_tasks, split_sentences
 from condsum_lib.errors import CondsumError
 from condsum_lib.models import Aspect, AspectSummarizer, ConditionalSummarizer, load_summarizer
+from condsum_lib.models.extractive import ExtractiveSummarizer
 from condsum_lib.runs import Run, find_runs
 
 __all__ = ["runs_to_try"]
@@ -50,7 +51,8 @@ class Answerer:
             trained_with.get("truncation", "right"),
         )
         (summary,) = summarizer.summarize([record], prompt, Decoding.check({}), limit, truncation)
-        return summary, _remark(summarizer.tokenizer, prompt.render(record), limit)
+        read = None if isinstance(summarizer, ExtractiveSummarizer) else limit
+        return summary, _remark(summarizer.tokenizer, prompt.render(record), read)
 
     def _prompt(self) -> Prompt:
         """The prompt of a run's only task, while its data lies beside it. Otherwise the zero-shot prompt."""

@@ -33,6 +33,6 @@ def long_tensor(values: Sequence[int | Sequence[int]], device: torch.device) -> 
     )
 
 
-def padded(rows: Sequence[Sequence[int]], value: int, device: torch.device) -> Tensor:
-    width = max(map(len, rows))
+def padded(rows: Sequence[Sequence[int]], value: int, device: torch.device, width: int = 0) -> Tensor:
+    width = max(width, *map(len, rows))
     return long_tensor([[*row, *[value] * (width - len(row))] for row in rows], device)

@@ -31,6 +31,7 @@ class EvaluateParameters(Parameters):
     num_beams: int = Field(1, ge=1, description="1 is greedy")
     length_penalty: float = Field(1.0, description="for beam search; higher favours longer output")
     no_repeat_ngram_size: int = Field(0, ge=0, description="0 allows any repeat")
+    recall_weight: float = Field(1.0, gt=0, description="for extractive runs; higher keeps more sentences")
     backend: Backend = Field("torch", description="for MTFT: torch, ctranslate2 or ctranslate2-int8")
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
     num_processes: int = Field(1, ge=1, description="workers that share the decoding, one per GPU")

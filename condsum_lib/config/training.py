@@ -43,6 +43,8 @@ class Decoding(Checked):
     length_penalty: float = 1.0
     no_repeat_ngram_size: int = Field(0, ge=0)
     backend: Backend = "torch"
+    # Only an extractive model reads this, so it stays out of the repr that names a cache of written summaries.
+    recall_weight: PositiveFloat = Field(1.0, repr=False)
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
@@ -73,7 +75,7 @@ class TrainingParameters(Parameters):
     # These change where a run is stored or how it is computed, not what it computes.
     _BOOKKEEPING: ClassVar[set[str]] = {
         "data_dir", "out_dir", "checkpoint_seconds", "gradient_checkpointing", "compile_model",
-        "num_processes", "log_with",
+        "cuda_graphs", "num_processes", "log_with",
     }  # fmt: skip
 
     run_name: Name | None = Field(None, description="a label for the run's folder and its rows in tables")
@@ -93,6 +95,7 @@ class TrainingParameters(Parameters):
     checkpoint_seconds: float = Field(120.0, ge=0, description="save this often, and after each epoch")
     gradient_checkpointing: bool = Field(False, description="recompute activations, to save memory")
     compile_model: bool = Field(False, description="use torch.compile")
+    cuda_graphs: bool = Field(True, description="on a GPU with room, replay T5 or BART as CUDA graphs")
     num_processes: int = Field(1, ge=1, description="workers that share each batch, one per GPU")
     log_with: Annotated[list[Literal["tensorboard", "wandb", "mlflow"]], FromYaml] = Field(
         [], description="also log to tensorboard, wandb or mlflow"
@@ -139,6 +142,7 @@ class MtftParameters(TrainingParameters):
     max_source_tokens: int = Field(512, ge=16, description="longer inputs are shortened")
     max_target_tokens: int = Field(512, ge=4, description="longer targets are cut")
     truncation: Truncation = Field("right", description="how to shorten documents: right, fair or nearest")
+    extractive: bool = Field(False, description="learn to pick source sentences, rather than to write")
 
     @property
     def kind(self) -> str:

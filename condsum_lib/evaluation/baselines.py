@@ -1,7 +1,6 @@
 """Summaries that need no model. A score means little until it stands beside theirs."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from statistics import median_high
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from condsum_lib.data import Task, split_sentences
 from condsum_lib.data.fitting import CountLine, fitting_records
+from condsum_lib.data.oracle import oracle_rows
 from condsum_lib.data.records import Record
 from condsum_lib.evaluation.items import Items, source_text
 from condsum_lib.evaluation.rouge import rouge, tokenizer_for
@@ -42,47 +42,10 @@ def question_matched(record: Record, words: int) -> str:
 
 
 def oracle(record: Record) -> str:
-    """Add source sentences greedily while ROUGE-1 + ROUGE-2 rises. It reads the references.
-
-    Each sentence's n-grams are counted once, since rescoring every candidate takes seconds per long story.
-    So a bigram that spans two sentences does not count here.
-    """
+    """The source sentences that best match the references."""
     sentences, tokenize = split_sentences(source_text(record)), tokenizer_for(record["references"]).tokenize
-    tokens, targets = list(map(tokenize, sentences)), list(map(tokenize, record["references"]))
-    orders = [[_f_with_one_more(tokens, target, n) for target in targets] for n in (1, 2)]
-    chosen: list[int] = []
-    reached = 0.0
-    while len(chosen) < len(sentences):
-        scores = np.sum([np.max([f(chosen) for f in order], axis=0) for order in orders], axis=0)
-        scores[chosen] = 0
-        if scores.max() <= reached:
-            break
-        chosen.append(int(scores.argmax()))
-        reached = scores.max()
-    return " ".join(sentences[row] for row in sorted(chosen))
-
-
-def _f_with_one_more(
-    sentences: Sequence[list[str]], reference: list[str], n: int
-) -> Callable[[list[int]], np.ndarray]:
-    """A function from the chosen sentences to their ROUGE-n F together with each further one."""
-
-    def ngrams(tokens: list[str]) -> Counter[tuple[str, ...]]:
-        return Counter(zip(*(tokens[start:] for start in range(n)), strict=False))
-
-    wanted = ngrams(reference)
-    columns, limits = {gram: column for column, gram in enumerate(wanted)}, np.array(list(wanted.values()))
-    counts, lengths = np.zeros((len(sentences), len(wanted))), np.zeros(len(sentences))
-    for row, found in enumerate(map(ngrams, sentences)):
-        lengths[row] = found.total()
-        for gram in found.keys() & wanted.keys():
-            counts[row, columns[gram]] = found[gram]
-
-    def f_scores(chosen: list[int]) -> np.ndarray:
-        matches = np.minimum(counts + counts[chosen].sum(axis=0), limits).sum(axis=1)
-        return 2 * matches / np.maximum(lengths + lengths[chosen].sum() + wanted.total(), 1)
-
-    return f_scores
+    rows = oracle_rows([*map(tokenize, sentences)], [*map(tokenize, record["references"])])
+    return " ".join(sentences[row] for row in rows)
 
 
 def aspect_oracle(record: Record) -> list[str]:

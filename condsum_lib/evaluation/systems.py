@@ -25,7 +25,7 @@ from condsum_lib.progress import say
 from condsum_lib.runs import Manifest, Run, find_runs
 
 _UNTUNED_MAX_TOKENS = 1024  # BART's positions; no untuned model was trained on more
-_SAVE_EVERY = 64  # items, for each worker
+_SAVE_EVERY = {"cpu": 64, "cuda": 1024}  # items, for each worker
 _ASPECT_SETTINGS = {
     "modabs": "greedy, as many summaries as it finds aspects",
     "cluster": "greedy, a summary of each BERTopic cluster",
@@ -112,6 +112,9 @@ def _trained(run: Run, name: str, items: Items, params: EvaluateParameters) -> S
         settings = [task.prompt, params.decoding(task.max_summary_tokens), tokens, truncation]
         predict = partial(_summarize, model, params.precision, *settings)
         setting = _describe(*settings[1:])
+        if run.manifest.parameters.get("extractive"):
+            settings.append(params.recall_weight)
+            setting = f"source sentences, for the best expected F with β = {params.recall_weight:g}"
     predict = _decoded(predict, folder, [params.precision, *settings], f"{name} on {task.name}", params)
     return System(name, "trained", predict, folder, setting)
 
@@ -165,8 +168,10 @@ def _untuned(manifest: Manifest, items: Items, params: EvaluateParameters) -> Sy
 def _decoded(
     predict: Predict, folder: Path, settings: object, label: str, params: EvaluateParameters
 ) -> Predict:
-    workers = params.num_processes
-    return cached(sharded(predict, workers), folder, repr(settings), label, _SAVE_EVERY * workers)
+    from condsum_lib.devices import default_device  # imports torch, which scoring files does not need
+
+    workers, items = params.num_processes, _SAVE_EVERY[default_device().type]
+    return cached(sharded(predict, workers), folder, repr(settings), label, items * workers)
 
 
 @lru_cache(maxsize=1)

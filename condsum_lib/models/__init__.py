@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from condsum_lib.config import ModabsParameters
+from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.files import resolve
@@ -12,6 +12,7 @@ from condsum_lib.models.aspects import SETTINGS_FILE, Aspect, AspectSettings, As
 from condsum_lib.models.baselines.lead import Classifier, ClassifierObjective, Lead
 from condsum_lib.models.baselines.prompting import Prompting, export_fine_tuning
 from condsum_lib.models.baselines.two_step import TwoStep, TwoStepObjective, grid_search
+from condsum_lib.models.extractive import HEAD_FILE, ExtractiveObjective, ExtractiveSummarizer
 from condsum_lib.models.modabs.objective import ModabsObjective
 from condsum_lib.models.modabs.summarizer import ModabsSummarizer
 from condsum_lib.models.mtft import ConditionalSummarizer, MtftObjective
@@ -27,6 +28,7 @@ __all__ = [
     "export_fine_tuning",
     "grid_search",
     "load_summarizer",
+    "mtft_objective",
 ]
 
 _Make = Callable[[ModabsParameters, Task], Objective[Any] | Ready]
@@ -40,6 +42,11 @@ _SYSTEMS: dict[str, tuple[_Make, type[AspectSummarizer]]] = {
 }
 
 
+def mtft_objective(params: MtftParameters) -> Objective[Any]:
+    """The paper's text-to-text objective, or the extractive one."""
+    return ExtractiveObjective(params) if params.extractive else MtftObjective(params)
+
+
 def aspect_system(params: ModabsParameters, task: Task) -> Objective[Any] | Ready:
     """What `params.system` names, for `fit` to make a run of."""
     return _SYSTEMS[params.system][0](params, task)
@@ -50,6 +57,8 @@ def load_summarizer(
 ) -> AspectSummarizer | ConditionalSummarizer:
     """The summarizer for a run's `model/` folder, or for a plain checkpoint."""
     folder = resolve(model)
+    if (folder / HEAD_FILE).is_file():
+        return ExtractiveSummarizer.load(folder, precision)
     if not (folder / SETTINGS_FILE).is_file():
         return ConditionalSummarizer.load(model, precision)
     return _SYSTEMS[AspectSettings.load(folder).system][1]._load(folder, precision)

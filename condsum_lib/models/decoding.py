@@ -17,8 +17,9 @@ from condsum_lib.models.backbones.seq2seq import T5OrBart
 # (the unfinished rows, what each has written, their logits) -> each one's next token
 Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
 
-_CACHE_BYTES = 2**29  # of keys and values per batch
-_MAX_ROWS = 128
+_CPU_CACHE_BYTES = 2**29  # of keys and values per batch
+_GPU_CACHE_SHARE = 1 / 16  # of its memory; the encoder's pass takes several times more
+_MAX_ROWS = 512 if torch.cuda.is_available() else 128
 
 
 def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
@@ -71,8 +72,10 @@ def length_sorted_batches(sources: Sequences, max_tokens: int, extra_tokens: int
 
 def token_budget(backbone: Backbone) -> int:
     """How many tokens' keys and values a batch may hold."""
-    config = backbone.model.config
-    return _CACHE_BYTES // (2 * config.num_hidden_layers * config.hidden_size * backbone.dtype.itemsize)
+    config, room = backbone.model.config, _CPU_CACHE_BYTES
+    if backbone.device.type == "cuda":
+        room = int(_GPU_CACHE_SHARE * torch.cuda.mem_get_info(backbone.device)[1])
+    return room // (2 * config.num_hidden_layers * config.hidden_size * backbone.dtype.itemsize)
 
 
 def _likeliest_allowed(
@@ -98,7 +101,7 @@ def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> 
             decoder_input_ids=long_tensor([start] * len(batch), device),
             do_sample=False,
             early_stopping=True,
-            **settings.model_dump(exclude={"backend"}),
+            **settings.model_dump(exclude={"backend", "recall_weight"}),
         )
         for row, tokens in zip(batch, outputs[:, len(start) :].tolist(), strict=True):
             written[row] = list(takewhile(lambda token: token != backbone.end_token, tokens))

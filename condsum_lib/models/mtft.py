@@ -25,6 +25,14 @@ class Pair(NamedTuple):
     target: list[int]
 
 
+def mtft_backbone(params: MtftParameters) -> T5OrBart:
+    backbone = training_backbone(params)
+    if not isinstance(backbone, T5OrBart):
+        raise CondsumError(f"MTFT trains T5 or BART, and {params.model} is neither.")
+    backbone.require_positions(params.max_source_tokens, params.max_target_tokens)
+    return backbone
+
+
 class MtftObjective(Objective[Pair]):
     """Cross-entropy per target token. Padding is outside the loss, unlike in the authors' code."""
 
@@ -32,10 +40,9 @@ class MtftObjective(Objective[Pair]):
         super().__init__()
         self.params = params
         self.weights = {"summary": 1.0}
-        self.backbone = training_backbone(params)
-        if not isinstance(self.backbone, T5OrBart):
-            raise CondsumError(f"MTFT trains T5 or BART, and {params.model} is neither.")
-        self.backbone.require_positions(params.max_source_tokens, params.max_target_tokens)
+        if params.extractive:
+            raise CondsumError("An extractive run needs another objective. Use `mtft_objective(params)`.")
+        self.backbone = mtft_backbone(params)
 
     def encode(self, task: Task, record: Record) -> Pair:
         tokenizer, params = self.backbone.tokenizer, self.params

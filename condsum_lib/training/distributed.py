@@ -15,7 +15,7 @@ from condsum_lib.data import Task
 from condsum_lib.devices import default_device
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixers import mixer_for
-from condsum_lib.models import MtftObjective, aspect_system
+from condsum_lib.models import aspect_system, mtft_objective
 from condsum_lib.models.objective import Objective
 from condsum_lib.runs import Run
 from condsum_lib.samplers import TaskSampler
@@ -81,7 +81,7 @@ def _made_anew(tasks: Mapping[str, Task], params: TrainingParameters) -> tuple[A
         (task,) = tasks.values()
         return aspect_system(params, task), TaskSampler(sizes, batch_size=params.batch_size, seed=params.seed)
     assert isinstance(params, MtftParameters)
-    return MtftObjective(params), TaskSampler(
+    return mtft_objective(params), TaskSampler(
         sizes,
         mixer_for(params),
         batch_size=params.batch_size,

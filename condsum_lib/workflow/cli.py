@@ -44,6 +44,8 @@ def _run(arguments: Namespace) -> int:
     from condsum_lib.workflow.runner import preview, run_study
     from condsum_lib.workflow.study import load_study
 
+    if arguments.runs_per_gpu < 1 or (arguments.runs_per_gpu > 1 and not arguments.gpus):
+        raise CondsumError("--runs-per-gpu is 1 or more, and needs --gpus.")
     study = load_study(arguments.study, dict(arguments.set), arguments.out)
     selected = study.select(arguments.only)
     if arguments.dry_run:
@@ -61,7 +63,7 @@ def _run(arguments: Namespace) -> int:
             print(f"Submitted {count} jobs. Repeat the command to see how far they are.", file=sys.stderr)
         print(*slurm.status_lines(study), write_study_report(study), sep="\n")
         return 0
-    report, failures = run_study(study, selected, arguments.gpus)
+    report, failures = run_study(study, selected, arguments.gpus, arguments.runs_per_gpu)
     status = 0
     if failures:
         mistakes = all(failure.users_mistake for failure in failures.values())
@@ -190,6 +192,9 @@ def _parser() -> ArgumentParser:
     )
     place.add_argument(
         "--slurm", metavar="FILE", type=Path, help="submit to Slurm, with this file's settings"
+    )
+    run.add_argument(
+        "--runs-per-gpu", metavar="N", type=int, default=1, help="with --gpus: let small runs share a GPU"
     )
 
     fetch = add(

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -30,7 +31,7 @@ def preview(study: Study, selected: Sequence[Stage]) -> dict[Stage, str | None]:
 
 
 def run_study(
-    study: Study, selected: Sequence[Stage], gpus: Sequence[str] = ()
+    study: Study, selected: Sequence[Stage], gpus: Sequence[str] = (), runs_per_gpu: int = 1
 ) -> tuple[Path, dict[Stage, Failure]]:
     """Run the selected stages that are due. Returns the report, which is written after failures too."""
     for stage in selected:
@@ -39,7 +40,7 @@ def run_study(
                 f"{stage.label} needs {_gpus_needed(stage)} GPUs, but --gpus names {len(gpus)}."
             )
     with sole_use(study):
-        failures = run_stages(study, selected, gpus)
+        failures = run_stages(study, selected, [*gpus] * runs_per_gpu)
         return write_study_report(study), failures
 
 
@@ -51,7 +52,10 @@ def sole_use(study: Study) -> AbstractContextManager[None]:
 def run_stages(
     study: Study, stages: Sequence[Stage], gpus: Sequence[str] = (), failed: Mapping[Stage, Failure] = {}
 ) -> dict[Stage, Failure]:
-    """One at a time; or, given GPUs, as many at once as they and the data flow allow."""
+    """One at a time; or, given GPUs, as many at once as they and the data flow allow.
+
+    A GPU that is named n times takes n stages.
+    """
     try:
         with Workers() as workers:
             return _Runner(study, stages, gpus, workers, dict(failed)).complete()
@@ -90,7 +94,9 @@ class _Runner:
 
     @property
     def _free_gpus(self) -> list[str]:
-        return [gpu for gpu in self.gpus if not any(gpu in s.gpus for s in self.running.values())]
+        """Those with room for another stage, the least busy first."""
+        room = Counter(self.gpus) - Counter(gpu for s in self.running.values() for gpu in s.gpus)
+        return [gpu for gpu, _ in room.most_common()]
 
     def _can_start(self, stage: Stage) -> bool:
         has_room = len(self._free_gpus) >= _gpus_needed(stage) if self.gpus else not self.running

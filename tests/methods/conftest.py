@@ -4,7 +4,7 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.mixers import mixer_for
-from condsum_lib.models import MtftObjective, aspect_system
+from condsum_lib.models import aspect_system, mtft_objective
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training import fit, modabs_task, mtft_tasks
 from condsum_lib.training.steps import Learner
@@ -20,7 +20,7 @@ class Training:
         settings = {**MEMORIZE, **settings} if memorize else settings
         if kind == "mtft":
             params = MtftParameters.check({**SHORT, **settings})
-            self.tasks, self.objective = mtft_tasks(params), MtftObjective(params)
+            self.tasks, self.objective = mtft_tasks(params), mtft_objective(params)
             mixing = {"mixer": mixer_for(params), "warmup_epochs": params.warmup_epochs}
         else:
             params = ModabsParameters.check({**SHORT, "system": kind, **settings})

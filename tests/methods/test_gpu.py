@@ -5,6 +5,7 @@ import torch
 
 from condsum_lib.benchmark import workload_for
 from condsum_lib.config import BenchmarkParameters, Decoding
+from condsum_lib.errors import CondsumError
 from condsum_lib.models import ModabsObjective, MtftObjective
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.decoding import decode
@@ -36,6 +37,10 @@ def prepare(request, workload, model):
     return learner_and_batch
 
 
+def gradient(learner):
+    return torch.cat([w.grad.flatten() for w in learner.objective.parameters() if w.grad is not None])
+
+
 @pytest.mark.parametrize("option", [None, "gradient_checkpointing", "compile_model"])
 def test_bf16_steps_lower_the_loss_and_keep_fp32_weights(prepare, option):
     learner, batch = prepare(precision="bf16", learning_rate=1e-4, **({option: True} if option else {}))
@@ -44,6 +49,41 @@ def test_bf16_steps_lower_the_loss_and_keep_fp32_weights(prepare, option):
 
     assert losses[-1] < losses[0]
     assert {(w.dtype, w.device.type) for w in learner.objective.parameters()} == {(torch.float32, "cuda")}
+
+
+def test_graphs_give_the_plain_gradients_whatever_the_order_of_shapes(prepare):
+    torch.set_float32_matmul_precision("highest")
+    (graphed, batch), (plain, _) = (prepare(precision="fp32", cuda_graphs=on) for on in (True, False))
+    plain.objective.load_state_dict(graphed.objective.state_dict())
+    graphed.part_size = 3
+
+    for examples in (batch[:2], batch, batch[1:3], batch[:2]):
+        assert graphed.gradients(examples)["summary"].item() == pytest.approx(
+            plain.gradients(examples)["summary"].item(), rel=1e-5
+        )
+        assert (gradient(graphed) - gradient(plain)).norm() < 1e-3 * gradient(plain).norm()
+    assert any(
+        getattr(module, "_graphed", None) and module._graphed.calls for module in graphed.objective.modules()
+    )
+
+
+def test_a_replay_draws_its_dropout_from_the_seed(prepare):
+    learner, batch = prepare(dropout=0.1)
+
+    def loss(seed):
+        torch.manual_seed(seed)
+        return learner.gradients(batch)["summary"].item()
+
+    assert loss(1) == loss(1) != loss(2)  # the first call also records
+
+
+def test_a_second_pass_before_the_backward_one_is_refused(prepare):
+    learner, batch = prepare()
+    learner.objective.train()
+    first, _ = learner.objective(batch), learner.objective(batch)
+
+    with pytest.raises(CondsumError, match="cuda_graphs"):
+        first["summary"].backward()
 
 
 def test_a_step_never_makes_the_host_wait(prepare):
@@ -59,7 +99,7 @@ def test_a_step_never_makes_the_host_wait(prepare):
 
 
 def test_a_full_gpu_halves_the_parts_and_keeps_the_loss(prepare):
-    learner, batch = prepare(precision="fp32")
+    learner, batch = prepare(precision="fp32", cuda_graphs=False)
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     expected = learner.gradients(batch)["summary"].item()

@@ -29,6 +29,8 @@ def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backb
     backbone = _family(model.config)(model, load_tokenizer(params.model), compute_dtype(params.precision))
     if params.compile_model:
         backbone.compile_stacks()
+    elif params.cuda_graphs and not params.gradient_checkpointing and isinstance(backbone, T5OrBart):
+        backbone.replay_as_graphs()
     return backbone
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
@@ -12,6 +13,7 @@ from condsum_lib.config.training import Backend
 from condsum_lib.devices import padded
 from condsum_lib.fast import packing
 from condsum_lib.fast.converted import ConvertedModel
+from condsum_lib.fast.graphs import Graphed, graph_width
 from condsum_lib.fast.stepping import Stepper
 from condsum_lib.fast.tuning import tune_for_cpu
 from condsum_lib.models.backbones.base import Backbone, Inputs, Sequences, Steps, picked, require_room
@@ -37,21 +39,24 @@ class EncoderDecoder(Backbone):
 
     def decoder_states(self, sources: Sequences, inputs: Inputs) -> Tensor:
         vectors = pad_sequence(list(self.embedded(inputs)), batch_first=True)
-        rows, width, _ = vectors.shape
-        causal = self._additive(vectors.new_ones(width, width).tril().bool())
         with self.autocast():
-            states = self.model.get_decoder()(
-                inputs_embeds=vectors,
-                attention_mask=causal.expand(rows, 1, -1, -1),
-                encoder_hidden_states=self.encode(sources),
-                encoder_attention_mask=self.source_mask(sources).expand(-1, -1, width, -1),
-                use_cache=False,
-            ).last_hidden_state
+            states = self._decode(vectors, self.encode(sources), self.source_mask(sources))
         return picked(states, [range(len(tokens)) for tokens in inputs])
 
-    def source_mask(self, sources: Sequences) -> Tensor:
+    def _decode(self, vectors: Tensor, encoded: Tensor, source_mask: Tensor) -> Tensor:
+        rows, width, _ = vectors.shape
+        causal = self._additive(vectors.new_ones(width, width).tril().bool())
+        return self.model.get_decoder()(
+            inputs_embeds=vectors,
+            attention_mask=causal.expand(rows, 1, -1, -1),
+            encoder_hidden_states=encoded,
+            encoder_attention_mask=source_mask.expand(-1, -1, width, -1),
+            use_cache=False,
+        ).last_hidden_state
+
+    def source_mask(self, sources: Sequences, width: int = 0) -> Tensor:
         """What hides the sources' padding from attention: [row, 1, 1, token]."""
-        is_real = padded([[1] * len(source) for source in sources], 0, self.device).bool()
+        is_real = padded([[1] * len(source) for source in sources], 0, self.device, width).bool()
         return self._additive(is_real[:, None, None])
 
     def _additive(self, visible: Tensor) -> Tensor:
@@ -63,16 +68,19 @@ class T5OrBart(EncoderDecoder):
     def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__(model, tokenizer, dtype)
         self._converted: dict[Backend, ConvertedModel] = {}
+        self._positions: int | None = getattr(model.config, "max_position_embeddings", None)  # T5 has none
+        self._graphed: Graphed | None = None
         self.packs = model.device.type == "cpu"
         if self.packs:
             tune_for_cpu(model)
 
     def require_positions(self, source: int = 0, target: int = 0, setting: str = "max_target_tokens") -> None:
-        limit = getattr(self.model.config, "max_position_embeddings", None)  # T5 has none
-        require_room(source, limit, "max_source_tokens")
-        require_room(target, limit, setting)
+        require_room(source, self._positions, "max_source_tokens")
+        require_room(target, self._positions, setting)
 
     def decoder_states(self, sources: Sequences, inputs: Inputs) -> Tensor:
+        if self._graphed and self.training and torch.is_grad_enabled():
+            return self._replayed(self._graphed, sources, inputs)
         if not self.packs:
             return super().decoder_states(sources, inputs)
         with self.autocast():
@@ -91,6 +99,36 @@ class T5OrBart(EncoderDecoder):
         self.packs = False  # its Python loop over sequences would recompile for every batch
         self.model.get_encoder().compile(dynamic=True)
         super().compile_stacks()
+
+    def replay_as_graphs(self) -> None:
+        config = self.model.config.to_dict()
+        # A recording would always skip the same layers.
+        if self.device.type != "cuda" or config.get("encoder_layerdrop") or config.get("decoder_layerdrop"):
+            return
+        stacks = {*self.model.get_encoder().parameters(), *self.model.get_decoder().parameters()}
+        stacks -= {
+            stack.embed_tokens.weight for stack in (self.model.get_encoder(), self.model.get_decoder())
+        }
+        weights = {name: weight for name, weight in self.model.named_parameters() if weight in stacks}
+        self._graphed = Graphed(self._both_stacks, self.model, weights)
+
+    def _replayed(self, graphed: Graphed, sources: Sequences, inputs: Inputs) -> Tensor:
+        source_width, width = (
+            graph_width(max(map(len, part)), self._positions) for part in (sources, inputs)
+        )
+        ids = padded(sources, self.tokenizer.pad_token_id, self.device, source_width)
+        vectors = pad_sequence(list(self.embedded(inputs)), batch_first=True)
+        states = graphed(
+            self.model.get_encoder().embed_tokens(ids),
+            self.source_mask(sources, source_width),
+            pad(vectors, (0, 0, 0, width - vectors.shape[1])),
+        )
+        return picked(states, [range(len(tokens)) for tokens in inputs])
+
+    def _both_stacks(self, source_vectors: Tensor, source_mask: Tensor, vectors: Tensor) -> Tensor:
+        with self.autocast():
+            encoded = self.model.get_encoder()(inputs_embeds=source_vectors, attention_mask=source_mask)
+            return self._decode(vectors, encoded.last_hidden_state, source_mask)
 
     def converted(self, backend: Backend) -> ConvertedModel:
         """The checkpoint that this was loaded from, in CTranslate2's form. It is converted once."""

@@ -1,0 +1,186 @@
+"""MTFT held to the source: the encoder marks sentences, and the summary is the best set of them.
+
+This is not in the paper. Each training task's targets are the sentences that best match its references.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, layer_norm
+
+from condsum_lib.config import Decoding, MtftParameters
+from condsum_lib.config.training import Precision, Truncation
+from condsum_lib.data import Prompt, Task, split_sentences
+from condsum_lib.data.oracle import oracle_rows
+from condsum_lib.data.records import words
+from condsum_lib.devices import long_tensor, padded
+from condsum_lib.fast.tuning import keep_gradients_dense
+from condsum_lib.models.backbones import inference_backbone
+from condsum_lib.models.backbones.seq2seq import T5OrBart
+from condsum_lib.models.decoding import length_sorted_batches
+from condsum_lib.models.mtft import ConditionalSummarizer, mtft_backbone
+from condsum_lib.models.objective import Objective, Record
+
+HEAD_FILE = "sentence_head.safetensors"
+_TRAINING_WINDOWS = 3  # of one text, so that a long one cannot fill the memory
+_HEAD_RATE_FACTOR = 10
+_BATCH_TOKENS = 8192
+
+
+class Window(NamedTuple):
+    """The condition, and as many of a text's sentences as fit after it."""
+
+    tokens: list[int]
+    owners: list[int]  # per token: 0 outside the sentences, else its sentence's place here, from 1
+    rows: list[int]  # the sentences' numbers in the text
+    total: int  # the text's number of sentences
+
+
+class Marker(nn.Module):
+    """A logit per sentence, from its mean state, that state's product with the condition's, and its place."""
+
+    def __init__(self, backbone: T5OrBart) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.head = nn.Linear(2 * backbone.model.config.hidden_size + 2, 1, device=backbone.device)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def windows(self, condition: str, sentences: Sequence[str], limit: int) -> list[Window]:
+        """The condition takes half of `limit` at most, and a sentence is cut to the rest."""
+        tokenizer = self.backbone.tokenizer
+        asked = f"question: {condition} summarize:" if condition else "summarize:"
+        *head, end = tokenizer(asked, truncation=True, max_length=limit // 2).input_ids
+        texts = [f" {sentence}" for sentence in sentences]
+        encoded = tokenizer(texts, add_special_tokens=False, verbose=False).input_ids if texts else []
+        windows = [Window([*head], [0] * len(head), [], len(sentences))]
+        for row, whole in enumerate(encoded):
+            tokens = whole[: limit - len(head) - 1]
+            if len(windows[-1].tokens) + len(tokens) >= limit:
+                windows.append(Window([*head], [0] * len(head), [], len(sentences)))
+            windows[-1].rows.append(row)
+            windows[-1].tokens.extend(tokens)
+            windows[-1].owners.extend([len(windows[-1].rows)] * len(tokens))
+        return [window._replace(tokens=[*window.tokens, end]) for window in windows]
+
+    def forward(self, windows: Sequence[Window]) -> Tensor:
+        """The logits of each window's sentences, one window after another."""
+        device, most = self.backbone.device, max(len(window.rows) for window in windows)
+        with self.backbone.autocast():
+            states = self.backbone.encode([window.tokens for window in windows]).float()
+        owners = padded([[*window.owners, -1] for window in windows], -1, device)
+        member = (owners[:, None] == torch.arange(most + 1, device=device)[:, None]).float()
+        means = layer_norm(member @ states / member.sum(-1, keepdim=True).clamp(min=1), states.shape[-1:])
+        condition, sentences = means[:, :1], means[:, 1:]
+        real = [i * most + place for i, window in enumerate(windows) for place in range(len(window.rows))]
+        meaning = torch.cat([sentences, sentences * condition], -1).flatten(0, 1)[long_tensor(real, device)]
+        places = long_tensor([[row + 1, w.total] for w in windows for row in w.rows], device).view(-1, 2)
+        # Scaled so that the head's many weights together move no faster than its two for the place.
+        return self.head(torch.cat([meaning * states.shape[-1] ** -0.5, places.log()], -1)).squeeze(-1)
+
+
+class Marked(NamedTuple):
+    windows: list[Window]
+    labels: list[int]  # 1 for each of their sentences that the oracle takes
+
+
+class ExtractiveObjective(Objective[Marked]):
+    """Binary cross-entropy per sentence, averaged within each text, so that long texts count no more."""
+
+    def __init__(self, params: MtftParameters) -> None:
+        super().__init__()
+        self.params, self.weights = params, {"summary": 1.0}
+        self.marker = Marker(mtft_backbone(params))
+        keep_gradients_dense(self.marker)
+
+    def encode(self, task: Task, record: Record) -> Marked:
+        sentences = sentences_of(record)
+        taken = oracle_rows([*map(words, sentences)], [*map(words, record["references"])])
+        windows = self.marker.windows(record["condition"], sentences, self.params.max_source_tokens)
+        read = windows[:_TRAINING_WINDOWS]
+        return Marked(read, [int(row in taken) for window in read for row in window.rows])
+
+    def counts(self, examples: Sequence[Marked]) -> dict[str, int]:
+        return {"summary": len(examples)}
+
+    def forward(self, examples: Sequence[Marked]) -> dict[str, Tensor]:
+        logits = self.marker([window for example in examples for window in example.windows])
+        labels = long_tensor([label for example in examples for label in example.labels], logits.device)
+        sizes = long_tensor([len(e.labels) for e in examples for _ in e.labels], logits.device)
+        losses = binary_cross_entropy_with_logits(logits, labels.float(), reduction="none")
+        return {"summary": (losses / sizes).sum()}
+
+    def parameter_groups(self, learning_rate: float) -> list[dict[str, object]]:
+        return [
+            {"params": list(self.marker.backbone.parameters()), "lr": learning_rate},
+            {"params": list(self.marker.head.parameters()), "lr": learning_rate * _HEAD_RATE_FACTOR},
+        ]
+
+    def save(self, folder: Path) -> None:
+        self.marker.backbone.save(folder)
+        save_file(self.marker.head.state_dict(), folder / HEAD_FILE)
+
+
+class ExtractiveSummarizer(ConditionalSummarizer):
+    """Reads the whole source, a window at a time. Of the decoding settings, it uses only `recall_weight`."""
+
+    def __init__(self, marker: Marker) -> None:
+        super().__init__(marker.backbone)
+        self.marker = marker
+
+    @classmethod
+    def load(cls, model: str | Path, precision: Precision = "auto") -> Self:
+        marker = Marker(inference_backbone(model, precision))  # type: ignore[arg-type]
+        marker.head.load_state_dict(load_file(Path(model, HEAD_FILE)))
+        return cls(marker.eval())
+
+    def summarize(
+        self,
+        records: Iterable[Record],
+        prompt: Prompt,
+        decoding: Decoding,
+        max_source_tokens: int = 512,
+        truncation: Truncation = "right",
+    ) -> list[str]:
+        texts = [(record["condition"], sentences_of(record)) for record in records]
+        return [
+            " ".join(best_extract(sentences, chances, decoding.recall_weight))
+            for (_, sentences), chances in zip(texts, self.chances(texts, max_source_tokens), strict=True)
+        ]
+
+    @torch.inference_mode()
+    def chances(self, texts: Sequence[tuple[str, Sequence[str]]], limit: int) -> list[list[float]]:
+        """For each (condition, sentences), the chance that each sentence belongs in the summary."""
+        self.backbone.require_positions(limit)
+        windows = [window for text in texts for window in self.marker.windows(*text, limit)]
+        found: dict[int, list[float]] = {}
+        for batch in length_sorted_batches([window.tokens for window in windows], _BATCH_TOKENS):
+            values = iter(self.marker([windows[i] for i in batch]).sigmoid().tolist())
+            found |= {i: [*islice(values, len(windows[i].rows))] for i in batch}
+        in_order = chain.from_iterable(found[i] for i in range(len(windows)))
+        return [[*islice(in_order, len(sentences))] for _, sentences in texts]
+
+
+def sentences_of(record: Record) -> list[str]:
+    return [sentence for document in record["documents"] for sentence in split_sentences(document)]
+
+
+def best_extract(sentences: Sequence[str], chances: Sequence[float], recall_weight: float) -> list[str]:
+    """The likeliest sentences, in source order, as many as give the best expected F over words.
+
+    >>> [best_extract(["A b.", "C d.", "E f."], [0.3, 0.1, 0.9], weight) for weight in (1, 2)]
+    [['E f.'], ['A b.', 'E f.']]
+    """
+    if not sentences:
+        return []
+    order = np.argsort(-np.array(chances), kind="stable")
+    lengths = np.array([len(sentence.split()) for sentence in sentences])[order]
+    matches = np.cumsum(lengths * np.array(chances)[order])
+    count = 1 + np.argmax(matches / (np.cumsum(lengths) + recall_weight**2 * matches[-1]))
+    return [sentences[row] for row in sorted(order[:count])]

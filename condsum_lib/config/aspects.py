@@ -11,7 +11,10 @@ from condsum_lib.config.training import PLUGIN, TrainingParameters
 AspectSystem = Literal["modabs", "cluster", "keywords", "classifier", "prompting", "lead"]
 LayoutName = Literal["slots", "split"]
 
-_READ_BY_ALL = {"seed", "run_name", "model", "dataset", "system", "max_source_tokens", "max_summary_tokens"}
+_READ_BY_ALL = {
+    "seed", "run_name", "model", "dataset", "system", "max_source_tokens", "max_summary_tokens",
+    "train_share", "search",
+}  # fmt: skip
 _TRAINING = {*TrainingParameters.model_fields, "as_led"}
 _CLUSTERING = {"sentence_encoder", "cluster_grid"}
 _LOSS = {

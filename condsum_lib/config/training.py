@@ -75,11 +75,15 @@ class TrainingParameters(Parameters):
     # These change where a run is stored or how it is computed, not what it computes.
     _BOOKKEEPING: ClassVar[set[str]] = {
         "data_dir", "out_dir", "checkpoint_seconds", "gradient_checkpointing", "compile_model",
-        "cuda_graphs", "num_processes", "log_with",
+        "cuda_graphs", "num_processes", "num_nodes", "accelerate_config", "log_with",
     }  # fmt: skip
 
     run_name: Name | None = Field(None, description="a label for the run's folder and its rows in tables")
     model: str = Field("google-t5/t5-small", min_length=1, description="T5 or BART: a Hub id or a folder")
+    train_share: float = Field(1.0, gt=0, le=1, description="train on this share of each task's examples")
+    search: Name | None = Field(
+        None, description="a candidate in this search; only validation data scores it"
+    )
     epochs: int = Field(4, ge=1, description="validation follows each epoch")
     steps_per_epoch: int = Field(25, ge=1, description="optimizer steps")
     batch_size: int = Field(8, ge=1, description="examples per optimizer step")
@@ -97,6 +101,10 @@ class TrainingParameters(Parameters):
     compile_model: bool = Field(False, description="use torch.compile")
     cuda_graphs: bool = Field(True, description="on a GPU with room, replay T5 or BART as CUDA graphs")
     num_processes: int = Field(1, ge=1, description="workers that share each batch, one per GPU")
+    num_nodes: int = Field(1, ge=1, description="machines that those workers are spread over")
+    accelerate_config: str | None = Field(
+        None, description="a file from `accelerate config`: FSDP or DeepSpeed"
+    )
     log_with: Annotated[list[Literal["tensorboard", "wandb", "mlflow"]], FromYaml] = Field(
         [], description="also log to tensorboard, wandb or mlflow"
     )
@@ -120,6 +128,8 @@ class TrainingParameters(Parameters):
             raise ValueError("accumulation cuts a batch into parts, so it cannot exceed batch_size.")
         if self.num_processes > self.batch_size:
             raise ValueError("The workers share one batch, so num_processes cannot exceed batch_size.")
+        if self.num_processes % self.num_nodes:
+            raise ValueError("num_processes counts the workers of all nodes, so num_nodes must divide it.")
         return self
 
 

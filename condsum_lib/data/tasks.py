@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -50,10 +51,14 @@ class Task(BaseModel):
     dropped: dict[str, list[int]] = {}  # by split: stored rows that are hidden because they overlap
     built_from: str = ""  # hashes of everything that the files and the overlaps depend on
     checked_against: str = ""
+    train_share: float = Field(1.0, exclude=True)  # a training's view of the task; it is never stored
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {name: rows - len(self.dropped.get(name, ())) for name, (rows, _) in self.stored.items()}
+        sizes = {name: rows - len(self.dropped.get(name, ())) for name, (rows, _) in self.stored.items()}
+        return {
+            name: ceil(size * self.train_share) if name == "train" else size for name, size in sizes.items()
+        }
 
     @property
     def fingerprint(self) -> str:
@@ -70,7 +75,9 @@ class Task(BaseModel):
         except (OSError, ValueError) as error:
             raise _damaged(self.path) from error
         if hidden := set(self.dropped.get(name, ())):
-            return records.select([row for row in range(len(records)) if row not in hidden])
+            records = records.select([row for row in range(len(records)) if row not in hidden])
+        if self.sizes[name] < len(records):  # the same sample for every seed, within any larger share's
+            records = records.shuffle(seed=0, keep_in_memory=True).select(range(self.sizes[name]))
         return records
 
     def spread(self, split: str, most: int) -> list[Record]:

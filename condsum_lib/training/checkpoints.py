@@ -1,7 +1,8 @@
 """What a run needs in order to go on after being killed at any moment.
 
 `checkpoint/state.pt` is replaced in one rename, and says which history lines and which best weights belong
-to it. Whatever was written after it is discarded on resume, and then computed again.
+to it. Whatever was written after it is discarded on resume, and then computed again. The state before
+it stays as a spare, in case something else damages the latest.
 """
 
 import json
@@ -24,7 +25,7 @@ from condsum_lib.runs import Run
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training.steps import Learner
 
-_STATE_FILE = "state.pt"
+_STATE_FILE, _SPARE_FILE = "state.pt", "spare.pt"
 
 
 @dataclass
@@ -51,7 +52,12 @@ class Checkpoints:
     def __init__(self, run: Run, learner: Learner, sampler: TaskSampler) -> None:
         self.run, self.learner, self.sampler = run, learner, sampler
         self._state_file = run.checkpoint_dir / _STATE_FILE
+        self._spare_file = run.checkpoint_dir / _SPARE_FILE
         self._saved_at = time.monotonic()
+        self._last_best: Path | None = (
+            None  # the best weights of the checkpoint that was last saved or restored
+        )
+        self._holds_latest = False  # whether state.pt is that checkpoint
 
     @property
     def seconds_unsaved(self) -> float:
@@ -65,8 +71,7 @@ class Checkpoints:
     def restore(self) -> Position:
         """Return to the last checkpoint, or to the start if there is none."""
         position = Position()
-        if self._state_file.exists():
-            state = _load(self._state_file)
+        if state := self._latest_whole_state():
             self.learner.load_state_dict(state["learner"])
             self.sampler.load_state_dict(state["sampler"])
             position = Position(**state["position"])
@@ -77,6 +82,28 @@ class Checkpoints:
         if self.learner.accelerator.is_main_process:
             self._cut_history(position.history_bytes)
         return position
+
+    def _latest_whole_state(self) -> dict[str, Any] | None:
+        damage = None
+        for file in filter(Path.exists, (self._state_file, self._spare_file)):
+            try:
+                state = _load(file)
+                position = Position(**state["position"])
+                if position.best_step:
+                    _load(_best_file(self.run, position), mmap=True)
+            except CondsumError as error:
+                damage = damage or error
+                continue
+            if damage and self.learner.accelerator.is_main_process:
+                say(
+                    f"The latest checkpoint is damaged, so the steps after {position.step:,} are taken again."
+                )
+            self._last_best = _best_file(self.run, position)
+            self._holds_latest = file == self._state_file
+            return state
+        if damage:
+            raise damage
+        return None
 
     def _cut_history(self, length: int) -> None:
         with self.run.history_file.open("a+b") as history:
@@ -90,18 +117,22 @@ class Checkpoints:
         with _writing(self.run.history_file), self.run.history_file.open("a", encoding="utf-8") as history:
             history.write(json.dumps({"event": event, **fields}) + "\n")
 
-    def save(self, position: Position) -> None:
+    def save(self, position: Position, learner_state: dict[str, Any]) -> None:
         with self.run.history_file.open("ab") as history:
             os.fsync(history.fileno())
             position.history_bytes = history.tell()
         position.seconds += self.seconds_unsaved
         self._saved_at = time.monotonic()
+        best = _best_file(self.run, position)
         if position.best_step == position.step:
-            _save(self.learner.objective.state_dict(), _best_file(self.run, position))
-        state = {"learner": self.learner.state_dict(), "sampler": self.sampler.state_dict()}
-        _save({**state, "position": asdict(position)}, self._state_file)
-        for outdone in set(self.run.checkpoint_dir.glob("best-*.pt")) - {_best_file(self.run, position)}:
+            _save(learner_state["objective"], best)
+        if self._holds_latest:
+            self._state_file.replace(self._spare_file)
+        state = {"learner": learner_state, "sampler": self.sampler.state_dict(), "position": asdict(position)}
+        _save(state, self._state_file)
+        for outdone in set(self.run.checkpoint_dir.glob("best-*.pt")) - {best, self._last_best}:
             outdone.unlink()
+        self._last_best, self._holds_latest = best, True
         self.run.save_request.unlink(missing_ok=True)
 
 
@@ -111,6 +142,14 @@ def load_best(run: Run, objective: Objective[Any]) -> Position:
     objective.load_state_dict(_load(_best_file(run, position)))
     objective.is_fresh = False
     return position
+
+
+def drop_spare_checkpoint(run: Run) -> None:
+    """Once a run is finished, it keeps one state and its best weights."""
+    (run.checkpoint_dir / _SPARE_FILE).unlink(missing_ok=True)
+    for file in run.checkpoint_dir.glob("best-*.pt"):
+        if file.stem != f"best-{run.manifest.result['best_step']:.0f}":
+            file.unlink()
 
 
 def _best_file(run: Run, position: Position) -> Path:

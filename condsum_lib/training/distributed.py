@@ -1,5 +1,6 @@
 """One training on several devices: a worker for each, which runs the same loop on its part of every batch."""
 
+import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from pathlib import Path
@@ -21,8 +22,21 @@ from condsum_lib.runs import Run
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training.identity import identify
 from condsum_lib.training.loop import Training
-from condsum_lib.training.steps import Learner
+from condsum_lib.training.sharded import learner_for, read_sharding
 from condsum_lib.workers import Workers, gpus_for, results, thread_share
+
+
+def node_rank(params: TrainingParameters) -> int:
+    """Which node this is. Node 0 owns the run's folder."""
+    if params.num_nodes == 1:
+        return 0
+    given = os.getenv("NODE_RANK", "")
+    if given not in map(str, range(params.num_nodes)) or not {"MASTER_ADDR", "MASTER_PORT"} <= {*os.environ}:
+        raise CondsumError(
+            f"Use `condsum run --slurm`, or run this on each node with NODE_RANK (0 to {params.num_nodes - 1}), "
+            "and with MASTER_ADDR and MASTER_PORT naming a free port of node 0."
+        )
+    return int(given)
 
 
 def train_in_workers(
@@ -33,24 +47,28 @@ def train_in_workers(
     params: TrainingParameters,
     watch: Callable[[], object],
 ) -> None:
-    """Each worker makes the objective and the sampler anew, from the parameters."""
-    count = params.num_processes
+    """Start this node's workers. Each makes the objective and the sampler anew, from the parameters."""
+    count = params.num_processes // params.num_nodes
+    first = node_rank(params) * count
     for used in (objective, sampler.mixer, *objective.plugins.values()):
         if type(used).__module__ == "__main__":
             raise CondsumError(
                 f"{type(used).__name__} is defined in a cell, which workers cannot see. Set num_processes to "
                 f"1, or save a rule or a loss term in a file and name it as file.py:{type(used).__name__}."
             )
-    shared = {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count), **thread_share(count)}
+    read_sharding(params)  # a bad config should fail before any worker starts
+    shared = {"WORLD_SIZE": str(params.num_processes), "LOCAL_WORLD_SIZE": str(count), **thread_share(count)}
     if gpus_for(count):
         objective.cpu()  # the first worker needs the room
         torch.cuda.empty_cache()
-    with TemporaryDirectory() as meeting, Workers() as workers:
+    with TemporaryDirectory() as folder, Workers() as workers:
+        # Meeting at a file needs no free port, so that runs can share a machine.
+        meeting = Path(folder, "ranks").as_uri() if params.num_nodes == 1 else "env://"
         jobs = [
-            workers.start({**shared, "RANK": str(rank), "LOCAL_RANK": str(rank)}).submit(
-                _work, rank, Path(meeting, "ranks"), run, dict(tasks), params
+            workers.start({**shared, "RANK": str(first + local), "LOCAL_RANK": str(local)}).submit(
+                _work, first + local, meeting, run, dict(tasks), params
             )
-            for rank in range(count)
+            for local in range(count)
         ]
         while not wait(jobs, timeout=2, return_when="FIRST_COMPLETED").done:
             if run.history_file.exists() and run.history_file.stat().st_size:
@@ -60,17 +78,16 @@ def train_in_workers(
     watch()
 
 
-def _work(rank: int, meeting: Path, run: Run, tasks: dict[str, Task], params: TrainingParameters) -> None:
+def _work(rank: int, meeting: str, run: Run, tasks: dict[str, Task], params: TrainingParameters) -> None:
     on_cpu = not torch.cuda.is_available()
-    # Meeting at a file needs no free port, so that runs can share a machine.
     torch.distributed.init_process_group(
-        "gloo" if on_cpu else "nccl", meeting.as_uri(), world_size=params.num_processes, rank=rank
+        "gloo" if on_cpu else "nccl", meeting, world_size=params.num_processes, rank=rank
     )
     accelerator = Accelerator(cpu=on_cpu)  # which picks this worker's GPU, before any model loads
     objective, sampler = _made_anew(tasks, params)
     if identify(params, tasks, sampler, objective.plugins)[0] != run:
         raise CondsumError("The workers' rule or loss terms differ from the notebook's. Run it from the top.")
-    Training(run, Learner(objective, params), tasks, sampler).complete(lambda: None)
+    Training(run, learner_for(objective, params), tasks, sampler).complete(lambda: None)
     accelerator.wait_for_everyone()
     accelerator.end_training()
 

@@ -4,15 +4,18 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from filelock import FileLock
+
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
+from condsum_lib.errors import CondsumError
 from condsum_lib.files import claimed, replacing
 from condsum_lib.models.objective import Objective, Ready
 from condsum_lib.progress import say
 from condsum_lib.runs import Run
 from condsum_lib.samplers import TaskSampler
-from condsum_lib.training.checkpoints import load_best
-from condsum_lib.training.distributed import train_in_workers
+from condsum_lib.training.checkpoints import drop_spare_checkpoint, load_best
+from condsum_lib.training.distributed import node_rank, train_in_workers
 from condsum_lib.training.identity import identify
 from condsum_lib.training.loop import Training
 from condsum_lib.training.steps import Learner
@@ -33,6 +36,8 @@ def fit(
     run, manifest = identify(
         params, tasks, sampler, objective.plugins if isinstance(objective, Objective) else {}
     )
+    if node_rank(params) > 0:
+        return _assist(run, objective, tasks, sampler, params)
     refusal = f"Another process is training {run.path}. Wait for it or stop it, then run this again."
     with claimed(run.path / ".lock", refusal):
         if run.finished:
@@ -41,11 +46,30 @@ def fit(
         with run.recording(manifest):
             if isinstance(objective, Objective):
                 on_growth = partial(watch, run) if watch else lambda: None
-                if params.num_processes > 1:
+                if params.num_processes > 1 or params.accelerate_config:
                     train_in_workers(run, objective, tasks, sampler, params, on_growth)
                 else:
                     Training(run, Learner(objective, params), tasks, sampler).complete(on_growth)
                 manifest.result = load_best(run, objective).result
             with replacing(run.model_dir) as draft:
                 objective.save(draft)
+        drop_spare_checkpoint(run)
+    return run
+
+
+def _assist(
+    run: Run,
+    objective: Objective[Any] | Ready,
+    tasks: Mapping[str, Task],
+    sampler: TaskSampler,
+    params: TrainingParameters,
+) -> Run:
+    """Lend this node's workers to a run that node 0 owns, and wait until it has stored the model."""
+    if not isinstance(objective, Objective):
+        raise CondsumError(f"A {params.kind} run trains nothing. Set num_nodes to 1.")
+    if not run.finished:
+        train_in_workers(run, objective, tasks, sampler, params, lambda: None)
+        with FileLock(run.path / ".lock"):
+            if not run.finished:
+                raise CondsumError(f"Node 0 did not finish {run.path.name}. See its output.")
     return run

@@ -48,6 +48,7 @@ def _require_agreement(params: TrainingParameters, tasks: Mapping[str, Task], sa
         "tasks": (sampler.sizes, {name: task.sizes["train"] for name, task in tasks.items()}),
         "batch_size": (sampler.batch_size, params.batch_size),
         "seed": (sampler.seed, params.seed),
+        "train_share": ({task.train_share for task in tasks.values()}, {params.train_share}),
     }
     if isinstance(params, MtftParameters):
         pairs["warmup_epochs"] = sampler.warmup_epochs, params.warmup_epochs

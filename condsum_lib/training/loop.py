@@ -56,15 +56,17 @@ class Training:
             ends_epoch = at.step % params.steps_per_epoch == 0
             if ends_epoch:
                 self._end_epoch()
-            if not self.is_first:
-                continue
-            if ends_epoch or self.checkpoints.is_due:
-                self._require_finite(
-                    "a weight", float(sum(w.data.sum() for w in self.learner.objective.parameters()))
-                )
-                self.checkpoints.save(at)
-            progress.update(at.step, f"loss {loss:.3f}")
-            watch()
+            if broadcast_object_list([ends_epoch or self.checkpoints.is_due])[0]:
+                self._save()
+            if self.is_first:
+                progress.update(at.step, f"loss {loss:.3f}")
+                watch()
+
+    def _save(self) -> None:
+        state = self.learner.state_dict()  # every worker takes part, since each may hold a shard
+        if self.is_first:
+            self._require_finite("a weight", float(sum(w.sum() for w in state["objective"].values())))
+            self.checkpoints.save(self.at, state)
 
     def _train_a_stretch(self) -> float:
         """Take some steps without reading anything back, so that a GPU never idles. Then log them."""

@@ -1,7 +1,7 @@
 """One optimizer step, and one pass over validation examples."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -33,10 +33,9 @@ class Learner:
     def step(self, examples: Sequence[Any]) -> dict[str, Tensor]:
         """Learn from one batch. The measures stay on the device, since reading them makes the host wait."""
         means = self.gradients(examples)
-        norm = self.accelerator.clip_grad_norm_(self.objective.parameters(), self.params.max_grad_norm)
         rate = torch.tensor(self.schedule.get_last_lr()[0], dtype=torch.float64)
         self.objective.is_fresh = False
-        self.optimizer.step()
+        norm = self._update()
         self.schedule.step()
         return {"loss": self.objective.total(means), **means, "gradient_norm": norm, "learning_rate": rate}
 
@@ -49,15 +48,10 @@ class Learner:
                 means = self._means(examples)
                 break
             except torch.OutOfMemoryError:
-                if self.part_size == 1:
-                    raise CondsumError(
-                        "One example does not fit in memory. Set gradient_checkpointing, lower "
-                        "max_source_tokens, or choose a smaller model."
-                    ) from None
-            self.part_size = -(-self.part_size // 2)
-            say(f"Out of memory: each batch of {len(examples)} now runs in parts of {self.part_size}.")
+                pass  # leaving the handler frees the failed pass's tensors
+            self._make_room()
         if self.accelerator.num_processes > 1:
-            self._add_up_gradients()
+            self._exchange_gradients()
         return self._added_up(means, examples)
 
     @torch.no_grad()
@@ -71,21 +65,22 @@ class Learner:
         return {**parts, "part_size": self.part_size}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if isinstance(state["optimizer"], list):
+            raise CondsumError("This run began under DeepSpeed. Give it the same accelerate_config again.")
         for name in ("objective", "optimizer", "schedule"):
             getattr(self, name).load_state_dict(state[name])
         self.part_size = state["part_size"]
 
     def _means(self, examples: Sequence[Any]) -> dict[str, Tensor]:
         """This worker's share of each term's mean over the whole batch."""
-        counts = self.objective.counts(examples)
-        own = examples[self.accelerator.process_index :: self.accelerator.num_processes]
+        counts, parts = self.objective.counts(examples), list(self._parts(examples))
         means: dict[str, Any] = Counter()
-        for start in range(0, len(own), self.part_size):
-            part = own[start : start + self.part_size]
-            sums = self.objective(part)
-            shares = {term: total / max(1, counts[term]) for term, total in sums.items()}
+        for number, (part, is_counted) in enumerate(parts, start=1):
+            sums = self._forward(part)
+            shares = {term: total * (is_counted / max(1, counts[term])) for term, total in sums.items()}
             if torch.is_grad_enabled():
-                self.accelerator.backward(self.objective.minimised(shares, len(part) / len(examples)))
+                loss = self.objective.minimised(shares, is_counted * len(part) / len(examples))
+                self._backward(loss, is_last=number == len(parts))
             means.update({term: share.detach() for term, share in shares.items()})
         return dict(means)
 
@@ -96,12 +91,47 @@ class Learner:
         totals = self.accelerator.reduce(torch.stack([shares.get(term, zero) for term in terms]), "sum")
         return dict(zip(terms, totals, strict=True))
 
-    def _add_up_gradients(self) -> None:
+    # Sharded training replaces the steps below.
+
+    def _parts(self, examples: Sequence[Any]) -> Iterator[tuple[Sequence[Any], bool]]:
+        """This worker's examples, a pass at a time, and whether that pass counts."""
+        own = examples[self.accelerator.process_index :: self.accelerator.num_processes]
+        for start in range(0, len(own), self.part_size):
+            yield own[start : start + self.part_size], True
+
+    def _forward(self, part: Sequence[Any]) -> dict[str, Tensor]:
+        return self.objective(part)
+
+    def _backward(self, loss: Tensor, is_last: bool) -> None:
+        self.accelerator.backward(loss)
+
+    def _exchange_gradients(self) -> None:
         """Once, after the last part. DDP would stall if one worker had no example, or ran out of memory."""
-        exchanges = []
-        for weight in self.objective.parameters():
-            if weight.requires_grad:
-                weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
-                exchanges.append(torch.distributed.all_reduce(weight.grad, async_op=True))
-        for exchange in exchanges:
-            exchange.wait()
+        add_up_gradients(self.objective.parameters())
+
+    def _update(self) -> Tensor:
+        """Clip and apply the gradient, and return the norm that it had."""
+        norm = self.accelerator.clip_grad_norm_(self.objective.parameters(), self.params.max_grad_norm)
+        self.optimizer.step()
+        return norm
+
+    def _make_room(self) -> None:
+        if self.part_size == 1:
+            raise CondsumError(
+                "One example does not fit in memory. Set gradient_checkpointing, lower max_source_tokens, or "
+                "choose a smaller model."
+            )
+        self.part_size = -(-self.part_size // 2)
+        say(f"Out of memory: each batch now runs in parts of {self.part_size}.")
+
+
+def add_up_gradients(weights: Iterable[Tensor]) -> list[Tensor]:
+    """Sum each weight's gradient over the workers, in place."""
+    gradients = []
+    for weight in weights:
+        if weight.requires_grad:
+            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
+            gradients.append(weight.grad)
+    for exchange in [torch.distributed.all_reduce(gradient, async_op=True) for gradient in gradients]:
+        exchange.wait()
+    return gradients

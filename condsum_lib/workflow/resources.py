@@ -54,6 +54,8 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
         yield _tokenizer(params.tokenizer)
     elif isinstance(params, TrainingParameters):
         yield _tokenizer(params.model)
+        if params.accelerate_config:
+            yield _file(params.accelerate_config)
         if "epochs" in params.result_parameters():  # a system that is not trained only counts tokens
             yield _model(params.model, _load_backbone)
         if isinstance(params, ModabsParameters) and "sentence_encoder" in params.result_parameters():
@@ -88,7 +90,11 @@ def _for_scoring(params: EvaluateParameters) -> Iterator[Resource]:
             yield Resource(str(error), is_here=False)
     predictions = [file for files in params.predictions.values() for file in files.values()]
     for file in filter(None, [params.vectors, *predictions]):
-        yield Resource(f"the file {resolve(file)}", resolve(file).is_file())
+        yield _file(file)
+
+
+def _file(name: str) -> Resource:
+    return Resource(f"the file {resolve(name)}", resolve(name).is_file())
 
 
 def _tokenizer(name: str) -> Resource:

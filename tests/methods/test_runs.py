@@ -264,6 +264,30 @@ def test_a_run_goes_on_after_its_study_is_moved(training, interrupted, out_dir):
     assert (steps[0], outcome(run)) == (5, interrupted[1])
 
 
+@pytest.mark.parametrize("damaged", ["state.pt", "best-8.pt"])
+def test_a_truncated_checkpoint_falls_back_on_the_one_before(training, interrupted, capsys, damaged):
+    run, expected = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        training().fit(at_step(9, interrupt))
+    os.truncate(run.checkpoint_dir / damaged, 1000)
+
+    assert outcome(training().fit()) == expected
+    assert "the steps after 4 are taken again" in capsys.readouterr().err
+    assert sorted(file.name for file in run.checkpoint_dir.iterdir()) == ["best-12.pt", "state.pt"]
+
+
+def test_a_share_of_the_data_is_the_same_sample_for_every_seed_and_leaves_validation_whole(training):
+    whole, fifth, other = (
+        training(**settings).tasks["demo_facets"]
+        for settings in ({}, {"train_share": 0.2}, {"train_share": 0.2, "seed": 1})
+    )
+
+    assert fifth.sizes == {**whole.sizes, "train": math.ceil(whole.sizes["train"] / 5)}
+    assert list(fifth.split("train")["id"]) == list(other.split("train")["id"])
+    assert len(set(fifth.split("train")["id"]) & set(whole.split("train")["id"])) == fifth.sizes["train"]
+    assert fifth.fingerprint == whole.fingerprint
+
+
 def test_a_history_cut_mid_line_costs_no_training(training, interrupted, capsys):
     run, (history, weights) = interrupted
     os.truncate(run.history_file, history.index('"step": 3'))

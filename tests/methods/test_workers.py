@@ -2,8 +2,10 @@
 
 import multiprocessing
 import shutil
+import socket
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -13,6 +15,8 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.sharding import sharded, stop_workers
 from condsum_lib.mixers import Mixer
 from condsum_lib.runs import find_runs
+from condsum_lib.training import fit
+from condsum_lib.workers import Workers
 
 pytestmark = pytest.mark.skipif(torch.cuda.device_count() == 1, reason="two workers cannot share one GPU")
 
@@ -31,6 +35,22 @@ class ByLoss(Mixer):
             os.kill(os.getpid(), 9)
         losses = feedback.validation_losses
         return {task: loss * feedback.training_losses.get(task, 1) for task, loss in losses.items()}
+"""
+TERM = """
+import os
+from pathlib import Path
+from condsum_lib.terms import LossTerm
+
+class Fused(LossTerm):
+    calls = 0
+
+    def __call__(self, slots):
+        self.calls += 1
+        fuse = Path(__file__).with_name("fuse")
+        if self.calls == 14 and os.getenv("RANK") == "1" and fuse.exists():  # in the second epoch
+            fuse.unlink()
+            os.kill(os.getpid(), 9)
+        return slots.states.square().mean()
 """
 
 
@@ -74,6 +94,71 @@ def test_two_workers_train_modabs_as_one_does_with_empty_slots_and_a_zero_weight
     assert min(len(example.slots) for example in setup.examples(8)[2]) < 4
 
     torch.testing.assert_close(outcome(setup.fit()), expected, atol=1e-4, rtol=1e-4)
+
+
+FSDP = "distributed_type: FSDP\nfsdp_config: {fsdp_version: 2, fsdp_reshard_after_forward: true}"
+DEEPSPEED = "distributed_type: DEEPSPEED\ndeepspeed_config: {zero_stage: %d, offload_optimizer_device: none}"
+needs_deepspeed = pytest.mark.skipif(not find_spec("deepspeed"), reason="deepspeed is not installed")
+
+
+@pytest.mark.parametrize(
+    ("config", "kind"),
+    [
+        (FSDP, "modabs"),
+        pytest.param(DEEPSPEED % 1, "modabs", marks=needs_deepspeed),
+        pytest.param(DEEPSPEED % 2, "mtft", marks=needs_deepspeed),
+    ],
+    ids=["fsdp", "zero-1", "zero-2"],
+)
+def test_sharded_workers_train_and_resume_as_one_process_does(training, tmp_path, config, kind):
+    (tmp_path / "accelerate.yaml").write_text(config)
+    (tmp_path / "rules.py").write_text(RULE)
+    (tmp_path / "terms.py").write_text(TERM)
+    own = {
+        "mtft": {"mixing": f"{tmp_path}/rules.py:ByLoss"},
+        "modabs": {"extra_terms": {f"{tmp_path}/terms.py:Fused": 1}},
+    }
+    settings = {**UNEVEN, **own[kind], "max_grad_norm": 0.5}
+    expected = alone(training, kind, **settings)
+    settings |= {"num_processes": 2, "accelerate_config": str(tmp_path / "accelerate.yaml")}
+    (tmp_path / "fuse").touch()
+
+    with pytest.raises(CondsumError, match="A worker process died"):
+        training(kind, **settings).fit()
+    run = training(kind, **settings).fit()
+
+    torch.testing.assert_close(outcome(run), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("config", "advice"),
+    [("[", "Cannot read"), ("distributed_type: XLA", "has no XLA"), (DEEPSPEED % 3, "stage 1 or 2")],
+)
+def test_a_config_that_cannot_be_followed_is_refused(training, tmp_path, config, advice):
+    (tmp_path / "accelerate.yaml").write_text(config)
+
+    with pytest.raises(CondsumError, match=advice):
+        training(accelerate_config=str(tmp_path / "accelerate.yaml")).fit()
+
+
+def test_two_nodes_train_as_one_process_does(training, monkeypatch):
+    expected = alone(training, **UNEVEN)
+    setup = training(**UNEVEN, num_processes=2, num_nodes=2)
+    with pytest.raises(CondsumError, match="NODE_RANK"):
+        setup.fit()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        monkeypatch.setenv("MASTER_PORT", str(free.getsockname()[1]))
+    monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
+    monkeypatch.setenv("NODE_RANK", "0")
+
+    with Workers() as nodes:
+        second = nodes.start({"NODE_RANK": "1"}).submit(
+            fit, setup.objective, setup.tasks, setup.sampler, setup.params
+        )
+        run = setup.fit()
+        assert second.result(timeout=120) == run
+
+    torch.testing.assert_close(outcome(run), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_rule_from_a_cell_is_refused(training, monkeypatch):

@@ -55,6 +55,9 @@ class Backbone(nn.Module, ABC):
     def compile_stacks(self) -> None:
         self.model.get_decoder().compile(dynamic=True)
 
+    def drop_fast_paths(self) -> None:
+        """From here on, run each layer once a pass, through its own `forward`, as sharding needs."""
+
     @property
     def device(self) -> torch.device:
         return self.model.device

@@ -15,7 +15,7 @@ from condsum_lib.fast import packing
 from condsum_lib.fast.converted import ConvertedModel
 from condsum_lib.fast.graphs import Graphed, graph_width
 from condsum_lib.fast.stepping import Stepper
-from condsum_lib.fast.tuning import tune_for_cpu
+from condsum_lib.fast.tuning import keep_gradients_dense, tune_for_cpu
 from condsum_lib.models.backbones.base import Backbone, Inputs, Sequences, Steps, picked, require_room
 
 
@@ -129,6 +129,10 @@ class T5OrBart(EncoderDecoder):
         with self.autocast():
             encoded = self.model.get_encoder()(inputs_embeds=source_vectors, attention_mask=source_mask)
             return self._decode(vectors, encoded.last_hidden_state, source_mask)
+
+    def drop_fast_paths(self) -> None:
+        self.packs, self._graphed = False, None
+        keep_gradients_dense(self.model)
 
     def converted(self, backend: Backend) -> ConvertedModel:
         """The checkpoint that this was loaded from, in CTranslate2's form. It is converted once."""

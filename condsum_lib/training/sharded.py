@@ -1,0 +1,202 @@
+"""Learners that divide the model's memory among the workers, as an Accelerate config asks.
+
+Accelerate applies such a config only on GPUs. Calling FSDP and DeepSpeed ourselves runs the same code on a
+CPU, where it can be tested.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+import yaml
+from torch import Tensor
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, distribute_tensor
+
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.devices import default_device
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import resolve
+from condsum_lib.models.backbones.base import Backbone
+from condsum_lib.models.objective import Objective
+from condsum_lib.training.steps import Learner, add_up_gradients
+
+
+def learner_for(objective: Objective[Any], params: TrainingParameters) -> Learner:
+    kind, settings = read_sharding(params)
+    if kind == "FSDP":
+        return FsdpLearner(objective, params, settings)
+    return (
+        DeepSpeedLearner(objective, params, settings) if kind == "DEEPSPEED" else Learner(objective, params)
+    )
+
+
+def read_sharding(params: TrainingParameters) -> tuple[str | None, dict[str, Any]]:
+    """The config's `distributed_type`, and FSDP's settings or DeepSpeed's `zero_optimization`."""
+    if not params.accelerate_config:
+        return None, {}
+    file = resolve(params.accelerate_config)
+    try:
+        config = yaml.safe_load(file.read_bytes())
+        kind = config["distributed_type"]
+        settings = (
+            _zero(config["deepspeed_config"]) if kind == "DEEPSPEED" else config.get("fsdp_config") or {}
+        )
+    except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError) as error:
+        raise CondsumError(f"Cannot read {file} as a file from `accelerate config`: {error!r}") from None
+    problems = {
+        f"condsum has no {kind}. Use FSDP or DEEPSPEED": kind
+        not in ("FSDP", "DEEPSPEED", "MULTI_GPU", "MULTI_CPU", "NO", False),  # YAML reads a bare NO as false
+        "use ZeRO stage 1 or 2, or FSDP to shard the weights too": kind == "DEEPSPEED"
+        and settings.get("stage") not in (1, 2),
+        "pip install deepspeed": kind == "DEEPSPEED" and not find_spec("deepspeed"),
+        "set fsdp_offload_params to false": settings.get("fsdp_offload_params"),
+        "target_task needs whole gradients, so it cannot be sharded": kind in ("FSDP", "DEEPSPEED")
+        and getattr(params, "target_task", None),
+    }
+    for advice in filter(problems.get, problems):
+        raise CondsumError(f"{file}: {advice}.")
+    return kind, settings
+
+
+def _zero(settings: Mapping[str, Any]) -> dict[str, Any]:
+    if file := settings.get("deepspeed_config_file"):
+        given = json.loads(resolve(file).read_bytes())["zero_optimization"]
+        return {name: value for name, value in given.items() if value != "auto"}
+    offload = {"device": settings.get("offload_optimizer_device", "none")}
+    return {"stage": settings.get("zero_stage", 2), "offload_optimizer": offload}
+
+
+class _InLockstep(Learner):
+    """The workers exchange data within every pass, so all must make the same passes."""
+
+    def _parts(self, examples: Sequence[Any]) -> Iterator[tuple[Sequence[Any], bool]]:
+        rank, workers = self.accelerator.process_index, self.accelerator.num_processes
+        even = len(examples) // workers * workers
+        yield from super()._parts(examples[:even])
+        if rest := examples[even:]:
+            yield [rest[rank % len(rest)]], rank < len(rest)
+
+    def _make_room(self) -> None:
+        raise CondsumError("A worker is out of memory. Raise accumulation, or set gradient_checkpointing.")
+
+
+class FsdpLearner(_InLockstep):
+    """Shards the backbone's weights, gradients and moments. The small heads stay whole.
+
+    Its checkpoints are whole too, so a run can go on with other workers, or without FSDP.
+    """
+
+    def __init__(
+        self, objective: Objective[Any], params: TrainingParameters, settings: Mapping[str, Any]
+    ) -> None:
+        model = _plain_backbone(objective).model
+        self.whole = [w for w in objective.parameters() if w not in set(model.parameters())]
+        mesh = init_device_mesh(default_device().type, (torch.distributed.get_world_size(),))
+        named = str(settings.get("fsdp_transformer_layer_cls_to_wrap") or "").replace(",", " ").split()
+        layers = [
+            module
+            for module in model.modules()
+            if type(module).__name__ in (named or model._no_split_modules)
+        ]
+        if not layers:
+            raise CondsumError(f"fsdp_transformer_layer_cls_to_wrap names no layer of {params.model}.")
+        keeps = str(settings.get("fsdp_reshard_after_forward")).upper() in ("FALSE", "SHARD_GRAD_OP")
+        for layer in layers:
+            fully_shard(layer, mesh=mesh, reshard_after_forward=not keeps)
+        fully_shard(objective, mesh=mesh, reshard_after_forward=True, ignored_params=set(self.whole))
+        super().__init__(objective, params)
+
+    def _backward(self, loss: Tensor, is_last: bool) -> None:
+        (loss * self.accelerator.num_processes).backward()  # FSDP averages over the workers
+
+    def _exchange_gradients(self) -> None:
+        for gradient in add_up_gradients(self.whole):
+            gradient /= self.accelerator.num_processes
+
+    def _update(self) -> Tensor:
+        shards = [weight for weight in self.objective.parameters() if isinstance(weight, DTensor)]
+        groups = [[weight for weight in group if weight.grad is not None] for group in (shards, self.whole)]
+        norms = [
+            _gathered(torch.nn.utils.get_total_norm([w.grad for w in group])) for group in groups if group
+        ]
+        norm = torch.stack(norms).norm().to(self.accelerator.device)
+        for weight in (*groups[0], *groups[1]):
+            weight.grad *= (self.params.max_grad_norm / (norm + 1e-6)).clamp(max=1)
+        self.optimizer.step()
+        return norm
+
+    def state_dict(self) -> dict[str, Any]:
+        return _gathered(super().state_dict())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        own = self.objective.state_dict()
+        weights = {name: _shard_like(own[name], whole) for name, whole in state["objective"].items()}
+        super().load_state_dict({**state, "objective": weights})
+        for weight, moments in self.optimizer.state.items():
+            moments.update({name: _shard_like(weight, moments[name]) for name in moments if name != "step"})
+
+
+class DeepSpeedLearner(_InLockstep):
+    """ZeRO shards the moments, and at stage 2 the gradients. A checkpoint holds each worker's shard."""
+
+    def __init__(
+        self, objective: Objective[Any], params: TrainingParameters, zero: Mapping[str, Any]
+    ) -> None:
+        import deepspeed
+
+        _plain_backbone(objective)
+        super().__init__(objective, params)
+        config = {
+            "zero_optimization": zero,
+            "train_micro_batch_size_per_gpu": 1,  # it only counts with this
+            "gradient_clipping": params.max_grad_norm,
+            "zero_force_ds_cpu_optimizer": False,
+        }
+        self.engine, *_ = deepspeed.initialize(model=objective, optimizer=self.optimizer, config=config)
+
+    def _forward(self, part: Sequence[Any]) -> dict[str, Tensor]:
+        return self.engine(part)
+
+    def _backward(self, loss: Tensor, is_last: bool) -> None:
+        self.engine.set_gradient_accumulation_boundary(is_last)
+        self.engine.backward(loss * self.accelerator.num_processes)  # it averages over the workers
+
+    def _exchange_gradients(self) -> None:
+        """The last backward pass has done it."""
+
+    def _update(self) -> Tensor:
+        self.engine.step()
+        return torch.as_tensor(self.engine.get_global_grad_norm())
+
+    def state_dict(self) -> dict[str, Any]:
+        state, shards = super().state_dict(), [None] * self.accelerator.num_processes
+        torch.distributed.all_gather_object(shards, _gathered(state["optimizer"]))
+        return {**state, "optimizer": shards}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        shards = state["optimizer"]
+        if not isinstance(shards, list) or len(shards) != self.accelerator.num_processes:
+            raise CondsumError("This run began with other num_processes or accelerate_config. Use those.")
+        super().load_state_dict({**state, "optimizer": shards[self.accelerator.process_index]})
+        self.engine.optimizer.refresh_fp32_params()
+
+
+def _plain_backbone(objective: Objective[Any]) -> Backbone:
+    (backbone,) = [module for module in objective.modules() if isinstance(module, Backbone)]
+    backbone.drop_fast_paths()
+    return backbone
+
+
+def _gathered(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {name: _gathered(value) for name, value in state.items()}
+    whole = state.full_tensor() if isinstance(state, DTensor) else state
+    return whole.cpu() if isinstance(whole, Tensor) else whole
+
+
+def _shard_like(own: Tensor, whole: Tensor) -> Tensor:
+    return distribute_tensor(whole, own.device_mesh, own.placements) if isinstance(own, DTensor) else whole

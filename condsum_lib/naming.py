@@ -15,6 +15,8 @@ _READ_BY = {
     "gamma": {"adaptive", "self-adaptive"},
     "weights": {"fixed"},
 }
+# Runs of earlier releases lack these, so their defaults must not set a run apart.
+_ADDED_LATER = {"train_share": 1.0, "search": None, "extractive": False}
 
 
 def system_names(manifests: Sequence[Manifest]) -> list[str]:
@@ -36,7 +38,7 @@ def _brief_name(manifest: Manifest, manifests: Sequence[Manifest]) -> str:
     differing = [
         f"{key}={_brief(value)}"
         for key, value in own.items()
-        if value is not None and any(peer.get(key, value) != value for peer in peers)
+        if value is not None and any(peer.get(key, _ADDED_LATER.get(key, value)) != value for peer in peers)
     ]
     kind = "lead within the limit" if manifest.kind == "lead" else manifest.kind  # every table has a "lead"
     return " ".join(filter(None, [kind, label, *differing, own.get("target_task") and "few-shot"]))
@@ -45,7 +47,15 @@ def _brief_name(manifest: Manifest, manifests: Sequence[Manifest]) -> str:
 def _settings(manifest: Manifest) -> dict[str, Any]:
     rule = manifest.parameters.get("mixing")
     unread = {key for key, rules in _READ_BY.items() if rule not in rules}
-    return {key: value for key, value in manifest.parameters.items() if key not in {"seed", *unread}}
+    return {
+        key: value for key, value in _without_later_defaults(manifest).items() if key not in {"seed", *unread}
+    }
+
+
+def _without_later_defaults(manifest: Manifest) -> dict[str, Any]:
+    return {
+        key: value for key, value in manifest.parameters.items() if (key, value) not in _ADDED_LATER.items()
+    }
 
 
 def _brief(value: Any) -> str:
@@ -59,4 +69,4 @@ def _version(manifest: Manifest, manifests: Sequence[Manifest]) -> str:
     """A hash of everything but the seed. A run that never began has no inputs, and borrows another seed's."""
     seeds = [m for m in manifests if _settings(m) == _settings(manifest)]
     inputs = manifest.inputs or next((m.inputs for m in seeds if m.inputs), {})
-    return digest([{**manifest.parameters, "seed": None}, manifest.data, inputs])[:6]
+    return digest([{**_without_later_defaults(manifest), "seed": None}, manifest.data, inputs])[:6]

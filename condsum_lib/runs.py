@@ -1,7 +1,7 @@
 """Run folders: `manifest.json`, `history.jsonl`, `checkpoint/`, `model/` and `eval/`."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from glob import glob
@@ -32,6 +32,15 @@ class Manifest(BaseModel):
     precision: str | None = None  # what "auto" came to
     result: dict[str, float] = {}  # steps, best_step, validation_loss, seconds
     error: str | None = None
+
+    def has_parameters(self, params: TrainingParameters, ignored: Container[str] = ()) -> bool:
+        """A parameter that an earlier release lacked counts as its default."""
+        defaults = type(params)().model_dump(mode="json")
+        return self.kind == params.kind and all(
+            self.parameters.get(name, defaults[name]) == value
+            for name, value in params.result_parameters().items()
+            if name not in ignored
+        )
 
 
 @dataclass(frozen=True)

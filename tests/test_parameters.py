@@ -3,10 +3,21 @@ import ast
 import nbformat
 import pytest
 
-from condsum_lib.config import NOTEBOOKS, BenchmarkParameters, MtftParameters, PlaygroundParameters
+from condsum_lib.config import (
+    NOTEBOOKS,
+    BenchmarkParameters,
+    MtftParameters,
+    PlaygroundParameters,
+    SearchParameters,
+)
 from condsum_lib.errors import CondsumError
 
-MODELS = {**NOTEBOOKS, "benchmark": BenchmarkParameters, "playground": PlaygroundParameters}
+MODELS = {
+    **NOTEBOOKS,
+    "benchmark": BenchmarkParameters,
+    "playground": PlaygroundParameters,
+    "choose_winner": SearchParameters,
+}
 
 
 def test_every_notebook_has_a_model(root):

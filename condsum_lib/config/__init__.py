@@ -4,7 +4,7 @@ from condsum_lib.config.aspects import ModabsParameters
 from condsum_lib.config.base import Parameters
 from condsum_lib.config.benchmark import BenchmarkParameters
 from condsum_lib.config.data import DataParameters
-from condsum_lib.config.evaluation import CompareParameters, EvaluateParameters
+from condsum_lib.config.evaluation import CompareParameters, EvaluateParameters, SearchParameters
 from condsum_lib.config.playground import PlaygroundParameters
 from condsum_lib.config.training import Decoding, ExploreParameters, MtftParameters
 
@@ -18,6 +18,7 @@ __all__ = [
     "ModabsParameters",
     "MtftParameters",
     "PlaygroundParameters",
+    "SearchParameters",
 ]
 
 # A study's stages, in the order they run. 02 replays what 03 trained.

@@ -1,5 +1,6 @@
-"""Parameters of notebooks 05 and 06."""
+"""Parameters of notebooks 05 and 06, and of the one that chooses a search's winner."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,6 +12,10 @@ BERTSCORE_MODEL = "FacebookAI/roberta-large"
 DEFAULT_MAX_NEW_TOKENS: int = Decoding.model_fields["max_new_tokens"].default
 
 ExtraMetric = Literal["meteor", "bertscore", "eacs", "vecs", "gms"]
+SearchMetric = Literal[
+    "rouge1", "rouge2", "rougeL", "rougeLsum", "coco_rougeL", "bleu1", "bleu2", "bleu3", "bleu4",
+    "abs_aspect_diff",
+]  # fmt: skip
 
 
 class EvaluateParameters(Parameters):
@@ -58,6 +63,22 @@ class EvaluateParameters(Parameters):
         if {"eacs", "vecs", "gms"} & set(self.extra_metrics) and not self.vectors:
             raise ValueError("eacs, vecs and gms need `vectors`: a file such as GloVe's glove.6B.300d.txt.")
         return self
+
+
+class SearchParameters(Parameters):
+    """The notebook choose_winner."""
+
+    search: Name = Field("search", description="the runs with this `search` are the candidates")
+    metric: SearchMetric = Field("rouge1", description="a ROUGE, a BLEU, or abs_aspect_diff")
+    validation_sets: Annotated[list[Name] | None, FromYaml] = Field(
+        None, min_length=1, description="None is the tasks that the candidates trained on"
+    )
+    validation_items: int = Field(200, ge=1, description="at most this many per dataset")
+    precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
+
+    @property
+    def winner_file(self) -> Path:
+        return self.out_path / "searches" / f"{self.search}.json"
 
 
 class CompareParameters(Parameters):

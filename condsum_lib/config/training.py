@@ -43,7 +43,7 @@ class Decoding(Checked):
     length_penalty: float = 1.0
     no_repeat_ngram_size: int = Field(0, ge=0)
     backend: Backend = "torch"
-    # Only an extractive model reads this, so it stays out of the repr that names a cache of written summaries.
+    # Only an extractive model reads this, so it stays out of the repr that names a cache of summaries.
     recall_weight: PositiveFloat = Field(1.0, repr=False)
 
     @model_validator(mode="after")

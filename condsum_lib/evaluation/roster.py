@@ -1,13 +1,13 @@
 """The runs that a comparison should show: those on disk, and those that the study planned but never began."""
 
 import json
-from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.config.training import TrainingParameters
+from condsum_lib.data import open_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.naming import system_names
 from condsum_lib.runs import Manifest, Run, find_runs
@@ -31,19 +31,34 @@ def roster(out_dir: Path, pattern: str) -> list[Entry]:
     entries = [Entry(run.manifest, run.manifest.status, run) for run in find_runs(out_dir, pattern)]
     on_disk = [run.manifest for run in find_runs(out_dir)]
     for stage, planned in _planned(out_dir):
-        if pattern == "*" and not any(_follows(manifest, planned) for manifest in on_disk):
+        if pattern == "*" and not any(manifest.has_parameters(planned) for manifest in on_disk):
             entries.append(Entry(_likely_manifest(planned, on_disk), "missing"))
         if stage["status"] == "failed":  # a run whose process died still says that it is running
-            entries = [_failed(e, stage["error"]) if _follows(e.manifest, planned) else e for e in entries]
+            entries = [
+                _failed(e, stage["error"]) if e.manifest.has_parameters(planned) else e for e in entries
+            ]
+    entries = [entry for entry in entries if not entry.manifest.parameters.get("search")]
     names = system_names([entry.manifest for entry in entries])
     return [replace(entry, system=name) for entry, name in zip(entries, names, strict=True)]
 
 
-def _follows(manifest: Manifest, planned: TrainingParameters, ignored: Container[str] = ()) -> bool:
-    """Whether a run has the planned parameters. An older release may have recorded fewer."""
-    wanted = planned.model_dump(mode="json")
-    shared = (key for key in wanted if key in manifest.parameters and key not in ignored)
-    return manifest.kind == planned.kind and all(manifest.parameters[key] == wanted[key] for key in shared)
+def candidates(out_dir: Path, search: str) -> list[tuple[dict[str, Any], Run | None]]:
+    """The parameters of each run that the study planned for a search, and that run if it has finished."""
+    built = {name: task.fingerprint for name, task in open_tasks(out_dir).items()}
+    usable = [
+        run for run in find_runs(out_dir) if run.finished and run.manifest.data.items() <= built.items()
+    ]
+    usable.sort(
+        key=lambda run: -run.manifest_file.stat().st_mtime
+    )  # an edited rule leaves an older run behind
+    return [
+        (
+            planned.model_dump(mode="json", exclude={"out_dir"}),
+            next((run for run in usable if run.manifest.has_parameters(planned)), None),
+        )
+        for _, planned in _planned(out_dir)
+        if planned.search == search
+    ]
 
 
 def _failed(entry: Entry, error: str | None) -> Entry:
@@ -71,7 +86,7 @@ def _planned(out_dir: Path) -> list[tuple[dict[str, Any], TrainingParameters]]:
 def _likely_manifest(planned: TrainingParameters, manifests: list[Manifest]) -> Manifest:
     """What a missing run would have recorded, so that it gets the name of its other seeds."""
     for manifest in manifests:
-        if _follows(manifest, planned, ignored=["seed"]):
+        if manifest.has_parameters(planned, ignored=["seed"]):
             parameters = manifest.parameters | {"seed": planned.seed}
             return manifest.model_copy(update={"parameters": parameters, "result": {}, "error": None})
     parameters = planned.result_parameters()

@@ -47,13 +47,14 @@ class System:
 
 
 def runs_to_score(params: EvaluateParameters) -> dict[Run, str]:
-    """The runs that the glob matches, finished or not, and their systems' names."""
+    """The runs that the glob matches, finished or not, and their systems' names. A search's are left out."""
     runs = find_runs(params.out_path, params.runs) if params.runs else []
     if params.runs and not runs and not params.predictions:
         raise CondsumError(
             f"No run matches {params.runs!r} in {params.out_path / 'runs'}. Run notebook 03_train_mtft or "
             "04_train_modabs first, or set runs to None to score only the baselines."
         )
+    runs = [run for run in runs if not run.manifest.parameters.get("search")]
     return dict(zip(runs, system_names([run.manifest for run in runs]), strict=True))
 
 

@@ -33,7 +33,7 @@ def node_rank(params: TrainingParameters) -> int:
     given = os.getenv("NODE_RANK", "")
     if given not in map(str, range(params.num_nodes)) or not {"MASTER_ADDR", "MASTER_PORT"} <= {*os.environ}:
         raise CondsumError(
-            f"Use `condsum run --slurm`, or run this on each node with NODE_RANK (0 to {params.num_nodes - 1}), "
+            "Use `condsum run --slurm`, or run this on each node with NODE_RANK (from 0), "
             "and with MASTER_ADDR and MASTER_PORT naming a free port of node 0."
         )
     return int(given)

@@ -4,6 +4,7 @@ import logging
 import os
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import nbformat
@@ -18,7 +19,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.files import replacing
 from condsum_lib.provenance import provenance
 from condsum_lib.workflow.notebooks import read_notebook
-from condsum_lib.workflow.study import Stage
+from condsum_lib.workflow.stage import Stage
 
 FORMAT_VERSION = 1
 _CLEANUP_SECONDS = 30
@@ -68,8 +69,9 @@ class OwnKernel(AsyncKernelManager):
         return True
 
 
-def execute(stage: Stage) -> Failure | None:
-    """Run the stage's notebook into `stage.executed`, which keeps whatever ran before a failure."""
+def execute(stage: Stage, target: Path | None = None) -> Failure | None:
+    """Run the stage's notebook into `target`, or `stage.executed`. It keeps what ran before a failure."""
+    target = target or stage.executed
     notebook = read_notebook(stage.source)
     notebook.metadata.pop("papermill", None)
     notebook.metadata["condsum"] = {
@@ -78,14 +80,14 @@ def execute(stage: Stage) -> Failure | None:
         "label": stage.label,
         "provenance": _provenance(),
     }
-    stage.executed.parent.mkdir(parents=True, exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
     # Papermill would log each failure that we word ourselves, and asyncio each task that Ctrl-C cuts short.
     for noisy in ("papermill", "asyncio"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
     try:
         papermill.execute_notebook(
             notebook,
-            str(stage.executed).replace("{", "{{").replace("}", "}}"),  # papermill formats the path
+            str(target).replace("{", "{{").replace("}", "}}"),  # papermill formats the path
             stage.parameters,
             kernel_name="python3",
             language="python",
@@ -98,9 +100,9 @@ def execute(stage: Stage) -> Failure | None:
     except papermill.PapermillExecutionError as error:
         if error.ename == CondsumError.__name__:
             return Failure(error.evalue, users_mistake=True)
-        return Failure(f"Cell {error.exec_count} raised {error.ename}: {error.evalue}\nSee {stage.executed}")
+        return Failure(f"Cell {error.exec_count} raised {error.ename}: {error.evalue}\nSee {target}")
     except DeadKernelError:
-        return _record_death(stage)
+        return _record_death(target)
     except RuntimeError as error:  # how jupyter_client reports a kernel that never answered
         return Failure(f"The kernel did not start: {error}. Check that `python -m ipykernel` runs.")
     return None
@@ -112,16 +114,16 @@ def _slurm_arguments() -> list[str]:
     return [f"--IPKernelApp.exec_lines={ignore}"] if "SLURM_JOB_ID" in os.environ else []
 
 
-def _record_death(stage: Stage) -> Failure:
+def _record_death(target: Path) -> Failure:
     """Papermill leaves no trace of a dead kernel in the notebook, so put an error under its cell."""
-    notebook = read_notebook(stage.executed)
+    notebook = read_notebook(target)
     started = [
         cell for cell in notebook.cells if cell.cell_type == "code" and cell.metadata.papermill.start_time
     ]
     cell = started[-1]
     message = f"The kernel died in cell {len(started)} (`{_first_line(cell)}`). {_MEMORY_HINT}"
     cell.outputs.append(nbformat.v4.new_output("error", ename="DeadKernelError", evalue=message))
-    with replacing(stage.executed) as draft:
+    with replacing(target) as draft:
         nbformat.write(notebook, draft)
     return Failure(message)
 

@@ -10,7 +10,8 @@ from condsum_lib.files import write_json
 from condsum_lib.workflow import receipts
 from condsum_lib.workflow.report import write_report
 from condsum_lib.workflow.report.chapters import Chapter
-from condsum_lib.workflow.study import Stage, Study
+from condsum_lib.workflow.stage import Stage
+from condsum_lib.workflow.study import SEARCH, Study
 
 FORMAT_VERSION = 1
 Status = Literal["pending", "running", "finished", "failed"]
@@ -52,8 +53,13 @@ def write_study_report(study: Study) -> Path:
         else:
             chapters.append(Chapter(stage.notebook, stage.label))
     with _turn_to_write(study):
-        write_report(sorted(chapters, key=lambda chapter: chapter.name), report, title=f"Study: {study.name}")
+        write_report(sorted(chapters, key=_place), report, title=f"Study: {study.name}")
     return report
+
+
+def _place(chapter: Chapter) -> str:
+    """A search's table follows the trainings."""
+    return "04_z" if chapter.name == SEARCH else chapter.name
 
 
 def _turn_to_write(study: Study) -> FileLock:

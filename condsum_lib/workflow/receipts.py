@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from condsum_lib.config import DataParameters, EvaluateParameters, ExploreParameters
+from condsum_lib.config import DataParameters, EvaluateParameters, ExploreParameters, SearchParameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import digest, resolve, write_json
 from condsum_lib.runs import Run, find_runs
 from condsum_lib.workflow.notebooks import read_notebook, source_digest
 from condsum_lib.workflow.project import PACKAGE
-from condsum_lib.workflow.study import Stage
+from condsum_lib.workflow.stage import Stage
 
 FORMAT_VERSION = 1
 
@@ -37,6 +37,7 @@ _LINKS = {
     "02_explore_mixing": _Links([*_BUILT, "03_train_mtft"], ["runs/mtft-*/manifest.json"]),
     "03_train_mtft": _Links(_BUILT),
     "04_train_modabs": _Links(_BUILT),
+    "choose_winner": _Links(_TRAINED),
     "05_evaluate": _Links(_TRAINED, _MANIFESTS, _SCORES),
     "06_compare_runs": _Links(
         [*_TRAINED, "05_evaluate"], [*_MANIFESTS, *_SCORES, "ratings"], ["scores.csv", "tables"]
@@ -54,14 +55,17 @@ class Receipt(BaseModel):
 
 
 def upstream(stage: Stage, stages: Sequence[Stage]) -> list[Stage]:
-    return [other for other in stages if other.notebook in _LINKS[stage.notebook].after]
+    linked = [other for other in stages if other.notebook in _LINKS[stage.notebook].after]
+    if isinstance(stage.given, SearchParameters):  # of the trainings, only its candidates
+        return [s for s in linked if getattr(s.given, "search", stage.given.search) == stage.given.search]
+    return [*linked, *(other for other in stages if other.given == stage.winner_of)]
 
 
 def runs_of(stage: Stage) -> Iterator[Run]:
-    if isinstance(stage.params, TrainingParameters):
-        for run in find_runs(stage.params.out_path):
+    if isinstance(params := stage.params, TrainingParameters):
+        for run in find_runs(params.out_path):
             with suppress(CondsumError):  # a damaged run is not the one that this stage trains
-                if run.manifest.parameters == stage.params.result_parameters():
+                if run.manifest.has_parameters(params):
                     yield run
 
 
@@ -99,6 +103,8 @@ def begin(stage: Stage, stages: Sequence[Stage]) -> Callable[[str | None], None]
         # A file that the stage downloaded is no change. One that was edited meanwhile is.
         inputs["input files"] = digest(_input_stamps(stage) | files_before)
         written = [stage.executed, *_matches(stage, _LINKS[stage.notebook].writes), *_run_files(stage)]
+        if isinstance(stage.params, SearchParameters):
+            written.append(stage.params.winner_file)
         receipt = Receipt(inputs=inputs, outputs=_stamps(written, stage.params.out_path), error=error)
         write_json(_receipt_file(stage), receipt.model_dump())
 

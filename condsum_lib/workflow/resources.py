@@ -14,7 +14,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.files import resolve
 from condsum_lib.pretrained import load_tokenizer
 from condsum_lib.progress import say
-from condsum_lib.workflow.study import Stage
+from condsum_lib.workflow.stage import Stage
 
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model", "tokenizer.model")
 _WEIGHTS = [

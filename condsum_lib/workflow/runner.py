@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager
@@ -18,7 +18,8 @@ from condsum_lib.workers import Workers
 from condsum_lib.workflow import receipts
 from condsum_lib.workflow.kernel import Failure, execute
 from condsum_lib.workflow.plan import write_plan, write_study_report
-from condsum_lib.workflow.study import Stage, Study
+from condsum_lib.workflow.stage import Stage
+from condsum_lib.workflow.study import Study
 
 
 def preview(study: Study, selected: Sequence[Stage]) -> dict[Stage, str | None]:
@@ -104,8 +105,8 @@ class _Runner:
         return has_room and {*self.waiting, *self.running}.isdisjoint(earlier)
 
     def _start_if_due(self, stage: Stage) -> None:
-        if blocker := self._blocker(stage):
-            return self._say(stage, f"not run, because {blocker.label} failed")
+        if failed := blocker(stage, self.study, self.failures):
+            return self._say(stage, f"not run, because {failed.label} failed")
         if not (reason := receipts.why_run(stage, self.study.stages)):
             return self._say(stage, "skipped, up to date")
         gpus = self._free_gpus[: _gpus_needed(stage)]
@@ -133,15 +134,16 @@ class _Runner:
         took = timedelta(seconds=round(time.monotonic() - started.time))
         self._say(stage, f"failed. {failure.message}" if failure else f"finished in {took}")
 
-    def _blocker(self, stage: Stage) -> Stage | None:
-        """A failed stage that this one cannot do without. A failed training only goes unscored."""
-        failed = (other for other in receipts.upstream(stage, self.study.stages) if other in self.failures)
-        return next((other for other in failed if not isinstance(other.params, TrainingParameters)), None)
-
     def _say(self, stage: Stage, message: str) -> None:
         heading = f"[{self.stages.index(stage) + 1}/{len(self.stages)}] {stage.label}"
         print(f"{heading}: {message}", file=sys.stderr, flush=True)  # stdout is kept for the report's path
 
 
+def blocker(stage: Stage, study: Study, failures: Container[Stage]) -> Stage | None:
+    """A failed stage that this one cannot do without. A failed training only goes unscored."""
+    failed = (other for other in receipts.upstream(stage, study.stages) if other in failures)
+    return next((other for other in failed if not isinstance(other.params, TrainingParameters)), None)
+
+
 def _gpus_needed(stage: Stage) -> int:
-    return getattr(stage.params, "num_processes", 1)
+    return getattr(stage.params, "num_processes", 1) // getattr(stage.params, "num_nodes", 1)

@@ -1,10 +1,11 @@
 """Running a study on Slurm: a job for each stage that is due, which waits for the jobs that it depends on."""
 
 import json
+import os
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,11 +15,12 @@ from condsum_lib.config import NOTEBOOKS
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import write_json
 from condsum_lib.workflow import receipts
-from condsum_lib.workflow.kernel import Failure
+from condsum_lib.workflow.kernel import Failure, execute
 from condsum_lib.workflow.plan import states, write_plan, write_study_report
 from condsum_lib.workflow.resources import resources
-from condsum_lib.workflow.runner import preview, run_stages, sole_use
-from condsum_lib.workflow.study import Stage, Study, read_mapping
+from condsum_lib.workflow.runner import blocker, preview, run_stages, sole_use
+from condsum_lib.workflow.stage import Stage
+from condsum_lib.workflow.study import SEARCH, Study, read_mapping
 
 FORMAT_VERSION = 1
 _MOST_TIMEOUTS = 100
@@ -81,14 +83,25 @@ class _Job:
     seconds_to_save: float
 
     def __call__(self) -> None:
-        earlier = {
-            s: Failure(error) for s, (_, error) in states(self.study).items() if error and s is not self.stage
-        }
+        ended = {s: receipts.read_receipt(s) for s in receipts.upstream(self.stage, self.study.stages)}
+        earlier = {s: Failure(receipt.error) for s, receipt in ended.items() if receipt and receipt.error}
+        if _nodes(self.stage) > 1 and _join_nodes() > 0:
+            return self._assist(earlier)
         failures = run_stages(self.study, [self.stage], failed=earlier)
         if self.writes_report:
             write_study_report(self.study)
         if self.stage in failures:
             raise CondsumError(failures[self.stage].message)  # so that Slurm too calls the job failed
+
+    def _assist(self, failed: Mapping[Stage, Failure]) -> None:
+        """A further node runs the same notebook, which lends its workers to node 0."""
+        if blocker(self.stage, self.study, failed) or not receipts.why_run(self.stage, self.study.stages):
+            return
+        copy = _jobs_file(self.study).with_name(
+            f"{os.environ['SLURM_JOB_ID']}_{os.environ['NODE_RANK']}.ipynb"
+        )
+        if failure := execute(self.stage, copy):
+            raise CondsumError(failure.message)
 
     def checkpoint(self) -> Any:
         """Submitit calls this shortly before the time limit, and requeues what it returns."""
@@ -103,17 +116,32 @@ class _Job:
         return DelayedSubmission(self)
 
 
+def _nodes(stage: Stage) -> int:
+    return getattr(stage.params, "num_nodes", 1)
+
+
+def _join_nodes() -> int:
+    """Tell this node's workers where to meet the others, and return its rank."""
+    port = 20_000 + int(os.environ["SLURM_JOB_ID"]) % 10_000
+    os.environ["MASTER_ADDR"], os.environ["MASTER_PORT"] = os.environ["SLURM_LAUNCH_NODE_IPADDR"], str(port)
+    os.environ["NODE_RANK"] = os.environ["SLURM_NODEID"]
+    return int(os.environ["NODE_RANK"])
+
+
 def _executor(study: Study, stage: Stage, settings: dict[str, Any], file: Path) -> Any:
     from submitit import SlurmExecutor
 
-    shared = {name: value for name, value in settings.items() if name not in NOTEBOOKS}
+    shared = {name: value for name, value in settings.items() if name not in (*NOTEBOOKS, SEARCH)}
     executor = SlurmExecutor(_jobs_file(study).parent, max_num_timeout=_MOST_TIMEOUTS)
     try:
         chosen = {**_DEFAULTS, "job_name": stage.executed.stem, **shared, **settings.get(stage.notebook, {})}
         if not isinstance(chosen["time"], int):
             raise ValueError("time is a whole number of minutes.")
         if chosen.get("nodes", 1) != 1 or chosen.get("ntasks_per_node", 1) != 1:
-            raise ValueError("A job is one task on one node. It starts num_processes workers itself.")
+            raise ValueError("Set the study's num_nodes and num_processes, not nodes or ntasks_per_node.")
+        if _nodes(stage) > 1:
+            one_fails_all = [*chosen.get("srun_args", ()), "--kill-on-bad-exit"]
+            chosen |= {"nodes": _nodes(stage), "ntasks_per_node": 1, "srun_args": one_fails_all}
         executor.update_parameters(**chosen)
     except (NameError, TypeError, ValueError) as error:
         raise CondsumError(f"{file}: {error}") from None

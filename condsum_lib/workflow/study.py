@@ -1,6 +1,5 @@
 """A study: a folder of parameter files, read into validated stages."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,46 +8,15 @@ from typing import Any
 import yaml
 from papermill.iorw import NoDatesSafeLoader
 
-from condsum_lib.config import NOTEBOOKS, Parameters
+from condsum_lib.config import NOTEBOOKS, Parameters, SearchParameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.files import digest, project_root, resolve
+from condsum_lib.files import project_root, resolve
 from condsum_lib.workflow.project import notebooks_for
+from condsum_lib.workflow.stage import Stage
 from condsum_lib.workflow.values import expand, parse_setting
 
-GRID = "grid.yaml"
-
-
-@dataclass(frozen=True, eq=False)
-class Stage:
-    """One execution of one notebook."""
-
-    source: Path
-    params: Parameters
-    varied: tuple[str, ...] = ()  # the names that the grid set
-
-    @property
-    def notebook(self) -> str:
-        return self.source.stem
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """What papermill injects: the values that were given, each as its proper type."""
-        return self.params.model_dump(mode="json", exclude_unset=True)
-
-    @property
-    def label(self) -> str:
-        values = self.params.model_dump(mode="json")
-        settings = (f"{name}={_brief(values[name])}" for name in self.varied)
-        return " ".join([self.notebook, *settings])
-
-    @property
-    def executed(self) -> Path:
-        """Where the executed notebook goes."""
-        name = self.notebook
-        if self.varied:  # the hash tells apart labels that clean up to the same text
-            name = re.sub(r"[^\w.=+]+", "-", self.label, flags=re.ASCII)[:100] + f"-{digest(self.label)[:6]}"
-        return self.params.out_path / "executed" / f"{name}.ipynb"
+GRID, SEARCH = "grid.yaml", "choose_winner"
 
 
 @dataclass(frozen=True)
@@ -63,7 +31,9 @@ class Study:
         wanted = {Path(name).stem for name in names}
         for name in sorted(wanted - known):
             raise CondsumError(f"Study {self.name} has no notebook {name!r}. {suggest(name, known)}")
-        return [stage for stage in self.stages if not names or stage.notebook in wanted]
+        chosen = [stage for stage in self.stages if not names or stage.notebook in wanted]
+        searches = [stage.winner_of for stage in chosen]
+        return [stage for stage in self.stages if stage in chosen or stage.given in searches]
 
 
 def load_study(path: Path, settings: Mapping[str, str], out: Path | None = None) -> Study:
@@ -80,21 +50,53 @@ def load_study(path: Path, settings: Mapping[str, str], out: Path | None = None)
             stages += _stages(notebooks / f"{notebook}.ipynb", values, grid, {**settings, "out_dir": out_dir})
         except CondsumError as error:
             raise CondsumError(f"{notebook}: {error}") from None
+    choosers = [stage.label for stage in stages if stage.notebook == SEARCH]
+    if len(set(choosers)) < len(choosers):
+        raise CondsumError("Notebooks 03 and 04 have a search of the same name. Give each its own.")
     return Study(folder.name, resolve(out_dir), stages)
 
 
 def _stages(
     source: Path, values: Mapping[str, Any], grid: Mapping[str, Any], settings: Mapping[str, str]
 ) -> list[Stage]:
+    """A notebook's stages. Those that take a search's winner come last, after the stage that chooses it."""
+    model = NOTEBOOKS[_existing(source).stem]
+    forced = _forced(model, settings)
+    distinct: dict[tuple[str, object], Stage] = {}  # a setting can make two points of the grid the same
+    for overrides in _grid_points(source.stem, grid):
+        name = overrides.pop("winner_of", None)
+        params = model.check({**values, **overrides, **forced})
+        search = None if name is None else _search(name, grid, settings)
+        stage = Stage(source, params, tuple(overrides), search, frozenset({*overrides, *forced}))
+        distinct.setdefault((params.model_dump_json(), name), stage)
+    first, later = ([s for s in distinct.values() if bool(s.winner_of) == late] for late in (False, True))
+    searches = dict.fromkeys(getattr(stage.given, "search", None) for stage in first)
+    for stage in later:
+        if (name := stage.winner_of and stage.winner_of.search) not in searches:
+            raise CondsumError(f"winner_of names {name!r}, but none of its other runs has `search: {name}`.")
+        if getattr(stage.given, "search", None):
+            raise CondsumError("A run with winner_of cannot be in a search too.")
+    choosers = [
+        Stage(_existing(source.with_stem(SEARCH)), _search(name, grid, settings), ("search",))
+        for name in filter(None, searches)
+    ]
+    return [*first, *choosers, *later]
+
+
+def _existing(source: Path) -> Path:
     if not source.is_file():
         raise CondsumError(f"{source} is missing. `condsum init` restores it.")
-    model = NOTEBOOKS[source.stem]
-    forced = {key: parse_setting(model, key, settings[key]) for key in settings if key in model.model_fields}
-    distinct: dict[str, Stage] = {}  # a setting can make two points of the grid the same
-    for overrides in _grid_points(source.stem, grid):
-        params = model.check({**values, **overrides, **forced})
-        distinct.setdefault(params.model_dump_json(), Stage(source, params, tuple(overrides)))
-    return list(distinct.values())
+    return source
+
+
+def _forced(model: type[Parameters], settings: Mapping[str, str]) -> dict[str, Any]:
+    return {key: parse_setting(model, key, settings[key]) for key in settings if key in model.model_fields}
+
+
+def _search(name: object, grid: Mapping[str, Any], settings: Mapping[str, str]) -> SearchParameters:
+    return SearchParameters.check(
+        {**grid.get(SEARCH, {}), **_forced(SearchParameters, settings), "search": name}
+    )
 
 
 def _grid_points(notebook: str, grid: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -133,12 +135,14 @@ def _read_parameter_files(folder: Path, notebooks: Path) -> dict[str, dict[str, 
 def _read_grid(file: Path, notebooks: Sequence[str]) -> dict[str, Any]:
     grid = read_mapping(file) if file.exists() else {}
     for key, entries in grid.items():
-        if key not in ("seeds", *notebooks):
+        if key not in ("seeds", SEARCH, *notebooks):
             advice = (
                 f"Add {key}.yaml to the study." if key in NOTEBOOKS else suggest(key, ["seeds", *notebooks])
             )
             raise CondsumError(f"{file} names {key!r}, which is not a stage of this study. {advice}")
-        if key == "seeds":
+        if key == SEARCH and not isinstance(entries, dict):
+            raise CondsumError(f"In {file}, {key} must be a mapping, such as `{{metric: rouge2}}`.")
+        if key in ("seeds", SEARCH):
             continue
         if not (isinstance(entries, list) and entries and all(isinstance(entry, dict) for entry in entries)):
             raise CondsumError(
@@ -180,14 +184,3 @@ def _portable(path: Path) -> str:
     """Relative to the project where possible, so that a report does not show its author's home folder."""
     root = project_root()
     return str(path.relative_to(root) if path.is_relative_to(root) else path)
-
-
-def _brief(value: Any) -> str:
-    """A value as a label shows it.
-
-    >>> _brief(4.0), _brief(["a", "b"])
-    ('4', '[a,b]')
-    """
-    if isinstance(value, list):
-        return f"[{','.join(map(_brief, value))}]"
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

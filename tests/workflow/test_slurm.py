@@ -1,4 +1,4 @@
-"""A study on a real one-node Slurm, which the test starts and stops.
+"""A study on a real Slurm, which the test starts and stops. Its two nodes are both this machine.
 
 Opt in, as root: `apt-get install slurmctld slurmd slurm-client munge; CONDSUM_TEST_SLURM=1 pytest -k slurm`.
 """
@@ -8,21 +8,24 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
+
+from condsum_lib.runs import find_runs
+from condsum_lib.workflow.cli import main
 
 MTFT, COMPARE = "03_train_mtft", "06_compare_runs"
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={ports[0]}
-SlurmdPort={ports[1]}
 SlurmUser=root
 AuthInfo=socket={folder}/munge.socket,cred_expire=10
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
@@ -30,9 +33,11 @@ SlurmdParameters=config_overrides
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 KillWait=3
-NodeName={host} NodeAddr=127.0.0.1 CPUs=3
-PartitionName=usual Nodes=ALL Default=YES PriorityTier=1
-PartitionName=urgent Nodes=ALL PriorityTier=2
+NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=3
+NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=3
+PartitionName=usual Nodes=one Default=YES PriorityTier=1
+PartitionName=urgent Nodes=one PriorityTier=2
+PartitionName=both Nodes=ALL
 """
 # Seed 1 fails. Seed 0 runs into the time limit, then is pre-empted, and ends at its third start.
 TRAIN = """
@@ -71,8 +76,10 @@ def output(*command):
 def slurm(tmp_path, monkeypatch):
     if not os.getenv("CONDSUM_TEST_SLURM"):
         pytest.skip("set CONDSUM_TEST_SLURM=1 to start a real Slurm")
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        ports = one.getsockname()[1], other.getsockname()[1]
+    with ExitStack() as held:
+        ports = [
+            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)
+        ]
     host = socket.gethostname().partition(".")[0]
     (tmp_path / "slurm.conf").write_text(CONFIGURATION.format(host=host, ports=ports, folder=tmp_path))
     monkeypatch.setenv("SLURM_CONF", str(tmp_path / "slurm.conf"))
@@ -80,7 +87,12 @@ def slurm(tmp_path, monkeypatch):
     files = [f"--{name}-file={tmp_path}/munge.{name}" for name in ("key", "pid", "seed")]
     munge = ["munged", "--foreground", "--force", f"--socket={tmp_path}/munge.socket", *files]
     with ExitStack() as running:
-        for command in (munge, ["slurmctld", "-D"], ["slurmd", "-D"]):
+        for command in (
+            munge,
+            ["slurmctld", "-D"],
+            ["slurmd", "-D", "-N", "one"],
+            ["slurmd", "-D", "-N", "two"],
+        ):
             running.callback(running.enter_context(subprocess.Popen(command)).terminate)
             wait_until((tmp_path / "munge.socket").exists, 30)
         running.callback(wait_until, lambda: not output("squeue", "--noheader"), 60)
@@ -119,3 +131,30 @@ def test_a_study_outlasts_a_time_limit_a_failure_and_a_preemption(slurm, project
     assert project.executions() == [MTFT] * 4 + [COMPARE]
     assert project.statuses() == ["finished", "failed", "finished"]
     assert "no luck" in (project.out / "report.html").read_text(encoding="utf-8")
+
+
+def test_one_run_trains_on_two_nodes(slurm, tiny_models, tmp_path, monkeypatch):
+    main(["init", str(tmp_path / "project")])
+    monkeypatch.chdir(tmp_path / "project")
+    Path("slurm.yaml").write_text("partition: both")
+    model = tiny_models["t5"]
+    settings = {
+        "model": model,
+        "tokenizer": model,
+        "epochs": 1,
+        "steps_per_epoch": 4,
+        "num_processes": 2,
+        "num_nodes": 2,
+    }
+    options = [f"--set={name}={value}" for name, value in settings.items()]
+
+    assert (
+        main(["run", "params/demo", "--slurm=slurm.yaml", "--only=01_build_data", f"--only={MTFT}", *options])
+        == 0
+    )
+    wait_until(lambda: not output("squeue", "--noheader"), 300)
+
+    (run,) = find_runs(Path("reports/demo"))
+    (second_node,) = Path("reports/demo/slurm").glob("*_1.ipynb")
+    assert run.finished
+    assert f"{run.path.name} keeps step" in second_node.read_text()

@@ -1,0 +1,69 @@
+"""Choosing among a search's candidates on validation data. They are never scored on a test set."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from condsum_lib.config import EvaluateParameters, SearchParameters
+from condsum_lib.data import open_tasks
+from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.evaluator import Evaluator
+from condsum_lib.evaluation.items import Items
+from condsum_lib.evaluation.results import read_results
+from condsum_lib.evaluation.roster import candidates
+from condsum_lib.evaluation.systems import systems_for
+from condsum_lib.files import write_json
+from condsum_lib.runs import Run
+
+__all__ = ["hand_over", "rank_candidates"]
+
+FORMAT_VERSION = 1
+
+
+def rank_candidates(params: SearchParameters) -> pd.DataFrame:
+    """A row per setting, best first: what was varied, the finished seeds, and their mean `metric`."""
+    planned = candidates(params.out_path, params.search)
+    runs = [run for _, run in planned if run]
+    if not runs:
+        raise CondsumError(f"The search {params.search!r} has no finished run. Start it with `condsum run`.")
+    scores = _scores(runs, params)
+    settings = pd.DataFrame([setting for setting, _ in planned], dtype=object).drop(columns="seed")
+    varied = [name for name in settings if settings[name].map(repr).nunique() > 1]
+    settings[params.metric] = [scores.get(run) if run else None for _, run in planned]
+    rows = [
+        seeds.iloc[0][varied].to_dict()
+        | {"seeds": seeds[params.metric].count(), params.metric: seeds[params.metric].mean()}
+        for _, seeds in settings.groupby(
+            [repr(row) for row in settings[varied].to_numpy().tolist()], sort=False
+        )
+    ]
+    ranking = pd.DataFrame(rows, dtype=object).astype({"seeds": int, params.metric: float})
+    return ranking.sort_values(params.metric, ascending=params.metric == "abs_aspect_diff", kind="stable")
+
+
+def hand_over(ranking: pd.DataFrame, params: SearchParameters) -> dict[str, Any]:
+    """Store the first row's settings, where the stages with `winner_of` find them."""
+    winner = ranking.iloc[0].drop(["seeds", params.metric, "run_name"], errors="ignore").to_dict()
+    write_json(params.winner_file, {"format_version": FORMAT_VERSION, "parameters": winner})
+    return winner
+
+
+def _scores(runs: list[Run], params: SearchParameters) -> dict[Run | None, float]:
+    """Each run's mean over the validation sets."""
+    shared = params.model_dump(include=params.model_fields_set & EvaluateParameters.model_fields.keys())
+    evaluation = EvaluateParameters.check(shared)
+    trained_on = sorted({name for run in runs for name in run.manifest.data})
+    scores: dict[Path, list[float]] = {run.path: [] for run in runs}
+    for task in open_tasks(params.out_path, params.validation_sets or trained_on).values():
+        items = Items.sample(task, "validation", params.validation_items, params.seed)
+        systems = systems_for(items, {run: run.path.name for run in runs}, evaluation)
+        if len(systems) < len(runs):
+            raise CondsumError(f"Not every candidate can be scored on {task.name}. Change validation_sets.")
+        Evaluator(evaluation).score(items, systems)
+        for system in systems:
+            (result,) = [r for r in read_results(system.folder) if r.dataset.name == task.name]
+            if params.metric not in result.signatures:
+                raise CondsumError(f"{task.name} has no {params.metric}. Choose from {[*result.signatures]}.")
+            scores[system.folder.parent].append(result.value(params.metric))
+    return {run: sum(scores[run.path]) / len(scores[run.path]) for run in runs}

@@ -1,0 +1,68 @@
+"""One execution of one notebook."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from condsum_lib.config import Parameters, SearchParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.files import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    source: Path
+    given: Parameters
+    varied: tuple[str, ...] = ()  # the names that the grid set
+    winner_of: SearchParameters | None = None
+    pinned: frozenset[str] = frozenset()  # the names that a winner cannot change
+
+    @property
+    def notebook(self) -> str:
+        return self.source.stem
+
+    @property
+    def params(self) -> Parameters:
+        """As given; and once its search has a winner, with that one's settings."""
+        if not (self.winner_of and (file := self.winner_of.winner_file).exists()):
+            return self.given
+        try:
+            winner = json.loads(file.read_bytes())["parameters"]
+        except (ValueError, KeyError, TypeError):
+            raise CondsumError(f"{file} is damaged. Remove it, and run the study again.") from None
+        handed = {name: value for name, value in winner.items() if name not in self.pinned}
+        return self.given.check(self.given.model_dump(exclude_unset=True) | handed)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """What papermill injects: the values that were given, each as its proper type."""
+        return self.params.model_dump(mode="json", exclude_unset=True)
+
+    @property
+    def label(self) -> str:
+        values = self.given.model_dump(mode="json")
+        settings = [f"{name}={_brief(values[name])}" for name in self.varied]
+        return " ".join(
+            [self.notebook, *settings, *([f"winner_of={self.winner_of.search}"] if self.winner_of else [])]
+        )
+
+    @property
+    def executed(self) -> Path:
+        """Where the executed notebook goes."""
+        name = self.notebook
+        if self.label != name:  # the hash tells apart labels that clean up to the same text
+            name = re.sub(r"[^\w.=+]+", "-", self.label, flags=re.ASCII)[:100] + f"-{digest(self.label)[:6]}"
+        return self.given.out_path / "executed" / f"{name}.ipynb"
+
+
+def _brief(value: Any) -> str:
+    """A value as a label shows it.
+
+    >>> _brief(4.0), _brief(["a", "b"])
+    ('4', '[a,b]')
+    """
+    if isinstance(value, list):
+        return f"[{','.join(map(_brief, value))}]"
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -1,0 +1,92 @@
+"""A grid's search, and the stage that takes its winner."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from condsum_lib.config import EvaluateParameters, ModabsParameters, SearchParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.roster import roster
+from condsum_lib.evaluation.scoring import runs_to_score
+from condsum_lib.evaluation.search import hand_over, rank_candidates
+from condsum_lib.models import aspect_system
+from condsum_lib.runs import find_runs
+from condsum_lib.samplers import TaskSampler
+from condsum_lib.training import fit, modabs_task
+from condsum_lib.workflow.plan import write_plan
+from condsum_lib.workflow.study import load_study
+
+MODABS, CHOOSE = "04_train_modabs", "choose_winner"
+GRID = """
+    choose_winner: {metric: rouge2}
+    04_train_modabs:
+      - {winner_of: lambda, count_weight: 1}
+      - {search: lambda, train_share: 0.2, divergence_weight: [0, 0.5]}
+"""
+WINNER = json.dumps({"parameters": {"divergence_weight": 0.5, "count_weight": 0}})
+
+
+@pytest.fixture
+def searching(project):
+    project.stage(MODABS, body="assert globals().get('divergence_weight') != 0, 'no luck'")
+    project.stage(CHOOSE, body=f"assert metric == 'rouge2'\nwrite('searches/lambda.json', {WINNER!r})")
+    (project.study / f"{CHOOSE}.yaml").unlink()
+    project.grid(GRID)
+    return project
+
+
+def test_the_winner_reaches_the_later_stage_though_a_candidate_fails(searching):
+    assert searching.run("--only", MODABS) == 1
+    assert searching.executions() == [MODABS, MODABS, CHOOSE, MODABS]
+    assert searching.plan()["stages"][-1]["parameters"].items() >= {
+        ("divergence_weight", 0.5),
+        ("count_weight", 1),
+    }
+    assert "train_share" not in searching.plan()["stages"][-1]["parameters"]
+    assert searching.statuses() == ["failed", "finished", "finished", "finished"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "advice"),
+    [
+        ("winner_of: lambda", "winner_of: lamda", "none of its other runs has `search: lamda`"),
+        ("count_weight: 1", "search: again", "cannot be in a search too"),
+        ("rouge2", "rogue2", "Did you mean 'rouge2'"),
+        ("{metric: rouge2}", "rouge2", "must be a mapping"),
+    ],
+)
+def test_a_broken_search_is_refused_before_anything_runs(searching, old, new, advice):
+    searching.grid(GRID.replace(old, new))
+
+    with pytest.raises(CondsumError, match=advice):
+        load_study(searching.study, {})
+
+
+def test_the_candidate_that_scores_best_on_validation_wins_and_none_meets_the_test_set(
+    searching, out_dir, tiny_models
+):
+    searching.grid(
+        f"seeds: [0, 1]\n{MODABS}: [{{system: lead, search: cut, max_summary_tokens: [2, 40, 3]}}]"
+    )
+    study = load_study(searching.study, {"model": tiny_models["t5"]}, Path(out_dir))
+    write_plan(study)
+    for params in [stage.params for stage in study.stages[:3]]:  # one seed of 40, and both of 3, never ran
+        assert isinstance(params, ModabsParameters)
+        task = modabs_task(params)
+        sampler = TaskSampler({task.name: task.sizes["train"]}, batch_size=8, seed=params.seed)
+        fit(aspect_system(params, task), {task.name: task}, sampler, params)
+    search = SearchParameters(out_dir=str(out_dir), search="cut", validation_items=8)
+
+    ranking = rank_candidates(search)
+
+    assert ranking[["max_summary_tokens", "seeds"]].to_numpy().tolist() == [[40, 1], [2, 2], [3, 0]]
+    assert pd.isna(ranking["rouge1"].iloc[-1])
+    assert (
+        hand_over(ranking, search)
+        == json.loads(search.winner_file.read_text())["parameters"]
+        == {"max_summary_tokens": 40}
+    )
+    assert len(find_runs(out_dir)) == 3
+    assert (runs_to_score(EvaluateParameters(out_dir=str(out_dir))), roster(out_dir, "*")) == ({}, [])

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
-from condsum_lib.errors import suggest
+from condsum_lib.errors import CondsumError, suggest
 
 Precision = Literal["auto", "bf16", "fp32"]
 Backend = Literal["torch", "ctranslate2", "ctranslate2-int8"]
@@ -85,7 +85,9 @@ class TrainingParameters(Parameters):
         None, description="a candidate in this search; only validation data scores it"
     )
     epochs: int = Field(4, ge=1, description="validation follows each epoch")
-    steps_per_epoch: int = Field(25, ge=1, description="optimizer steps")
+    steps_per_epoch: int | None = Field(
+        25, ge=1, description="optimizer steps; None is one pass over the data"
+    )
     batch_size: int = Field(8, ge=1, description="examples per optimizer step")
     accumulation: int = Field(1, ge=1, description="cut each batch into this many parts, to save memory")
     learning_rate: PositiveFloat = Field(1e-3, description="AdamW's peak; it rises, then falls linearly to 0")
@@ -115,8 +117,20 @@ class TrainingParameters(Parameters):
         """The first word of the run's folder, and of its name in tables."""
 
     @property
+    def epoch_steps(self) -> int:
+        if self.steps_per_epoch is None:
+            raise CondsumError("With steps_per_epoch at None, the data decides. Call `for_examples` first.")
+        return self.steps_per_epoch
+
+    @property
     def total_steps(self) -> int:
-        return self.epochs * self.steps_per_epoch
+        return self.epochs * self.epoch_steps
+
+    def for_examples(self, count: int) -> Self:
+        """These parameters with a definite number of steps, for so many training examples."""
+        return self.model_copy(
+            update={"steps_per_epoch": self.steps_per_epoch or -(-count // self.batch_size)}
+        )
 
     def result_parameters(self) -> dict[str, Any]:
         """The parameters that affect the result, and so name the run."""
@@ -160,7 +174,7 @@ class MtftParameters(TrainingParameters):
 
     @property
     def total_steps(self) -> int:
-        return (self.warmup_epochs + self.epochs) * self.steps_per_epoch
+        return (self.warmup_epochs + self.epochs) * self.epoch_steps
 
     @model_validator(mode="after")
     def _the_rule_has_what_it_needs(self) -> Self:

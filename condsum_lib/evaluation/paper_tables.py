@@ -137,9 +137,13 @@ def _untuned(comparison: Comparison, trained: Standing) -> Standing | None:
 
 
 def _with_exposure(comparison: Comparison, label: Callable[[Standing], str], standing: Standing) -> str:
-    """The paper's rows are zero-shot. Any other system gets a row of its own, with no published figure."""
-    exposure = standing.exposure(comparison.dataset)
-    return label(standing) + f" ({exposure})" * bool(exposure)
+    """The paper's rows are zero-shot and written. Any other system gets a row with no published figure."""
+    marks = [standing.exposure(comparison.dataset), "extractive" * _parameters(standing).get("extractive", 0)]
+    return label(standing) + "".join(f" ({mark})" for mark in marks if mark)
+
+
+def _tuning(standing: Standing) -> str:
+    return f"{_family(standing)} +{'one task' if len(_tasks(standing)) == 1 else 'MTFT'}"
 
 
 def _fine_tuning(comparison: Comparison) -> Table:
@@ -147,7 +151,7 @@ def _fine_tuning(comparison: Comparison) -> Table:
     runs = _runs(comparison, "mtft")
     for model, best in sorted(_best_by(lambda s: _parameters(s)["model"], runs).items()):
         tuned = [standing for standing in runs if _parameters(standing)["model"] == model]
-        label = partial(_with_exposure, comparison, lambda standing: f"{_family(standing)} +MTFT")
+        label = partial(_with_exposure, comparison, _tuning)
         rows += [(_family(best), _untuned(comparison, best)), *sorted(_best_by(label, tuned).items())]
     figures = published.MTFT_1.get(comparison.dataset.name, {})
     title, rows = "MTFT Table 1, multi-task fine-tuning", rows + _context_rows(comparison)

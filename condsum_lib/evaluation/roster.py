@@ -48,9 +48,8 @@ def candidates(out_dir: Path, search: str) -> list[tuple[dict[str, Any], Run | N
     usable = [
         run for run in find_runs(out_dir) if run.finished and run.manifest.data.items() <= built.items()
     ]
-    usable.sort(
-        key=lambda run: -run.manifest_file.stat().st_mtime
-    )  # an edited rule leaves an older run behind
+    # The latest first, since an edited rule leaves an older run with the same parameters.
+    usable.sort(key=lambda run: -run.manifest_file.stat().st_mtime)
     return [
         (
             planned.model_dump(mode="json", exclude={"out_dir"}),

@@ -150,7 +150,7 @@ class ExtractiveSummarizer(ConditionalSummarizer):
     ) -> list[str]:
         texts = [(record["condition"], sentences_of(record)) for record in records]
         return [
-            " ".join(best_extract(sentences, chances, decoding.recall_weight))
+            " ".join(best_extract(sentences, _smoothed(chances), decoding.recall_weight))
             for (_, sentences), chances in zip(texts, self.chances(texts, max_source_tokens), strict=True)
         ]
 
@@ -169,6 +169,12 @@ class ExtractiveSummarizer(ConditionalSummarizer):
 
 def sentences_of(record: Record) -> list[str]:
     return [sentence for document in record["documents"] for sentence in split_sentences(document)]
+
+
+def _smoothed(chances: Sequence[float]) -> list[float]:
+    """People extract runs of sentences, so each shares its chance with its neighbours."""
+    edged = [*chances[:1], *chances, *chances[-1:]]
+    return [0.6 * own + 0.2 * (edged[row] + edged[row + 2]) for row, own in enumerate(chances)]
 
 
 def best_extract(sentences: Sequence[str], chances: Sequence[float], recall_weight: float) -> list[str]:

@@ -87,7 +87,8 @@ def _work(rank: int, meeting: str, run: Run, tasks: dict[str, Task], params: Tra
     objective, sampler = _made_anew(tasks, params)
     if identify(params, tasks, sampler, objective.plugins)[0] != run:
         raise CondsumError("The workers' rule or loss terms differ from the notebook's. Run it from the top.")
-    Training(run, learner_for(objective, params), tasks, sampler).complete(lambda: None)
+    learner = learner_for(objective, params.for_examples(sum(sampler.sizes.values())))
+    Training(run, learner, tasks, sampler).complete(lambda: None)
     accelerator.wait_for_everyone()
     accelerator.end_training()
 

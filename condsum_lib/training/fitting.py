@@ -49,7 +49,8 @@ def fit(
                 if params.num_processes > 1 or params.accelerate_config:
                     train_in_workers(run, objective, tasks, sampler, params, on_growth)
                 else:
-                    Training(run, Learner(objective, params), tasks, sampler).complete(on_growth)
+                    learner = Learner(objective, params.for_examples(sum(sampler.sizes.values())))
+                    Training(run, learner, tasks, sampler).complete(on_growth)
                 manifest.result = load_best(run, objective).result
             with replacing(run.model_dir) as draft:
                 objective.save(draft)

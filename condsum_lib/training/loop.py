@@ -53,7 +53,7 @@ class Training:
             self._log("rates", step=0, rates=self.sampler.rates, sizes=self.sampler.sizes)
         while at.step < params.total_steps and not self._out_of_patience():
             loss = self._train_a_stretch()
-            ends_epoch = at.step % params.steps_per_epoch == 0
+            ends_epoch = at.step % params.epoch_steps == 0
             if ends_epoch:
                 self._end_epoch()
             if broadcast_object_list([ends_epoch or self.checkpoints.is_due])[0]:
@@ -70,7 +70,7 @@ class Training:
 
     def _train_a_stretch(self) -> float:
         """Take some steps without reading anything back, so that a GPU never idles. Then log them."""
-        first, per_epoch = self.at.step + 1, self.params.steps_per_epoch
+        first, per_epoch = self.at.step + 1, self.params.epoch_steps
         length = _GPU_STEPS_PER_SYNC if self.learner.accelerator.device.type == "cuda" else 1
         steps = range(first, first + min(length, per_epoch - self.at.step % per_epoch))
         # The first worker's draws count, in case a user's rule draws unseeded random numbers.
@@ -94,7 +94,7 @@ class Training:
         return values["loss"]
 
     def _end_epoch(self) -> None:
-        at, epoch = self.at, self.at.step // self.params.steps_per_epoch
+        at, epoch = self.at, self.at.step // self.params.epoch_steps
         losses = {}
         for task, examples in self.validation.items():
             values = self.learner.validate(examples)
@@ -116,7 +116,7 @@ class Training:
         return probes
 
     def _out_of_patience(self) -> bool:
-        epochs_since_best = (self.at.step - self.at.best_step) // self.params.steps_per_epoch
+        epochs_since_best = (self.at.step - self.at.best_step) // self.params.epoch_steps
         return (
             self.params.patience is not None
             and self.at.best_step > 0

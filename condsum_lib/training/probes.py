@@ -25,7 +25,7 @@ def source_gains(learner: Learner, tasks: Mapping[str, Task], epoch: int) -> dic
     It is zero, but for noise, if the targets have nothing to do with the sources.
     """
     params, gains = learner.params, {}
-    count = max(1, int(_PROBED_SHARE * params.steps_per_epoch * params.batch_size / len(tasks)))
+    count = max(1, int(_PROBED_SHARE * params.epoch_steps * params.batch_size / len(tasks)))
     for name, task in tasks.items():
         batches = _right_and_wrong(learner, task, "validation", count, [params.seed, epoch])
         right, wrong = (learner.validate(batch)["loss"] for batch in batches)

@@ -119,13 +119,11 @@ class FsdpLearner(_InLockstep):
 
     def _update(self) -> Tensor:
         shards = [weight for weight in self.objective.parameters() if isinstance(weight, DTensor)]
-        groups = [[weight for weight in group if weight.grad is not None] for group in (shards, self.whole)]
-        norms = [
-            _gathered(torch.nn.utils.get_total_norm([w.grad for w in group])) for group in groups if group
-        ]
+        groups = [[w.grad for w in group if w.grad is not None] for group in (shards, self.whole)]
+        norms = [_gathered(torch.nn.utils.get_total_norm(group)) for group in groups if group]
         norm = torch.stack(norms).norm().to(self.accelerator.device)
-        for weight in (*groups[0], *groups[1]):
-            weight.grad *= (self.params.max_grad_norm / (norm + 1e-6)).clamp(max=1)
+        for gradient in (*groups[0], *groups[1]):
+            gradient *= (self.params.max_grad_norm / (norm + 1e-6)).clamp(max=1)
         self.optimizer.step()
         return norm
 

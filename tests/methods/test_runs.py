@@ -288,6 +288,13 @@ def test_a_share_of_the_data_is_the_same_sample_for_every_seed_and_leaves_valida
     assert fifth.fingerprint == whole.fingerprint
 
 
+def test_an_epoch_with_no_set_length_is_one_pass(training):
+    setup = training("modabs", steps_per_epoch=None, train_share=0.01, batch_size=2)
+    (size,) = setup.sampler.sizes.values()
+
+    assert setup.fit().manifest.result["steps"] == 2 * math.ceil(size / 2) > 2
+
+
 def test_a_history_cut_mid_line_costs_no_training(training, interrupted, capsys):
     run, (history, weights) = interrupted
     os.truncate(run.history_file, history.index('"step": 3'))

@@ -1,0 +1,2 @@
+out_dir: reports/modabs-ablation
+validation_items: 96

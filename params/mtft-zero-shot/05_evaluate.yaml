@@ -1,0 +1,4 @@
+out_dir: reports/mtft-zero-shot
+test_sets: [mediqa_ans, newts]
+validation_items: 192
+recall_weight: 1.5 # chosen on MEDIQA 2021's validation set

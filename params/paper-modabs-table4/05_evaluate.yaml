@@ -1,0 +1,2 @@
+out_dir: reports/paper-modabs-table4
+extra_metrics: [bertscore]

@@ -1,0 +1,4 @@
+# Our builds of the paper's three datasets: see docs/datasets.md.
+out_dir: reports/paper-modabs-tables1-2
+datasets: [d_cnndm, d_wikihow, oasum]
+tokenizer: allenai/led-base-16384

@@ -1,0 +1,1 @@
+out_dir: reports/paper-modabs-tables1-2

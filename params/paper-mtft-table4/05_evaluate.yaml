@@ -1,0 +1,3 @@
+# Greedy, as the paper's text says. Its other columns need Java and GloVe:
+# --set 'extra_metrics=[meteor, eacs, vecs, gms]' --set vectors=glove.6B.300d.txt
+out_dir: reports/paper-mtft-table4

@@ -1,4 +1,5 @@
 import ast
+import runpy
 
 import nbformat
 import pytest
@@ -84,3 +85,9 @@ def test_an_injected_name_passes_only_if_the_notebook_declares_it():
     namespace["In"][1] = "gamma = 2"
     with pytest.raises(CondsumError, match="Unknown parameter 'mine'"):
         MtftParameters.from_notebook(namespace)
+
+
+def test_the_manuals_list_of_parameters_is_current(root):
+    lines = runpy.run_path(str(root / "docs/parameters.py"))["lines"]()
+
+    assert (root / "docs/parameters.md").read_text(encoding="utf-8") == "\n".join(lines) + "\n"

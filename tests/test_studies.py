@@ -1,0 +1,89 @@
+"""The studies that ship in params/.
+
+`CONDSUM_TEST_PAPERS=1 pytest tests/test_studies.py` also runs every paper study for a step on a tiny model.
+That takes some minutes, and downloads a sentence encoder.
+"""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from condsum_lib.data.catalog import catalog, expand
+from condsum_lib.evaluation.published import MTFT_4
+from condsum_lib.workflow.notebooks import read_notebook, tags
+from condsum_lib.workflow.runner import run_stages
+from condsum_lib.workflow.study import load_study
+
+PARAMS = Path(__file__).parent.parent / "params"
+# Trainings, and the table that they fill.
+PAPER = {
+    "paper-mtft-table1": (2, "mtft_table1_mediqa_ans"),
+    "paper-mtft-table2": (9, "mtft_table2_mediqa_ans"),
+    "paper-mtft-table3": (20, "mtft_table3"),
+    "paper-mtft-table4": (22, "mtft_table4_mediqa_ans"),
+    "paper-modabs-tables1-2": (3 * (4 * 3 + 16), "modabs_table2"),
+    "paper-modabs-table4": (3 * 16, "modabs_table4_oasum"),
+}
+TINY = {"overlap": "keep", "max_train_examples": "20", "extra_metrics": "[]", "resamples": "100"}
+TINY |= dict.fromkeys(["epochs", "steps_per_epoch", "validation_examples"], "1")
+TINY |= dict.fromkeys(["test_items", "validation_items", "max_new_tokens"], "2")
+
+
+def trainings(study):
+    return [stage.params for stage in study.stages if "train" in stage.notebook]
+
+
+@pytest.mark.parametrize("name", sorted(folder.name for folder in PARAMS.iterdir()))
+def test_a_study_is_valid_and_trains_only_on_what_it_builds(name):
+    study = load_study(PARAMS / name, {})
+    data = study.stages[0].params
+    built = {*expand(data.datasets), *data.own, *data.shuffled_targets}
+
+    assert study.out_path.name == name
+    for params in trainings(study):
+        assert (
+            set(getattr(params, "tasks", None) or filter(None, [getattr(params, "dataset", None)])) <= built
+        )
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_a_paper_study_has_the_papers_runs(name):
+    assert len(trainings(load_study(PARAMS / name, {}))) == PAPER[name][0]
+
+
+def test_table_4_removes_the_tasks_in_the_papers_order():
+    order = [task for task in MTFT_4 if task]
+
+    runs = trainings(load_study(PARAMS / "paper-mtft-table4", {}))
+
+    assert [run.tasks for run in runs] == [order[start:] for start in range(22)]
+
+
+def execute_here(stage):
+    """A notebook's own cells, without the seconds that a kernel takes to start."""
+    namespace = {}
+    for cell in read_notebook(stage.source).cells:
+        if cell.cell_type == "code":
+            exec(cell.source, namespace)
+            namespace |= stage.parameters if "parameters" in tags(cell) else {}
+
+
+@pytest.mark.skipif(not os.getenv("CONDSUM_TEST_PAPERS"), reason="set CONDSUM_TEST_PAPERS=1 to run them")
+@pytest.mark.parametrize("name", PAPER)
+def test_a_paper_study_runs_to_its_table(name, tiny_models, tmp_path, monkeypatch):
+    monkeypatch.setattr("condsum_lib.workflow.runner.execute", execute_here)
+    stand_ins = {"demo_answers": ["mtft_training"], "demo_questions": ["mtft_evaluation"]}
+    for synthetic, names in (stand_ins | {"demo_aspects": ["d_cnndm", "d_wikihow", "oasum"]}).items():
+        for dataset in expand(names):
+            monkeypatch.setitem(catalog(), dataset, catalog()[synthetic])
+    grid = "{n_neighbors: [2], n_components: [2], min_dist: [0], min_topic_size: [2]}"
+    settings = {"warmup_epochs": "0"} if "mtft" in name else {"seed": "42", "cluster_grid": grid}
+    settings |= dict.fromkeys(["model", "tokenizer"], tiny_models["t5"]) | TINY
+    study = load_study(PARAMS / name, settings, tmp_path)
+
+    assert run_stages(study, study.stages) == {}
+
+    assert "not run" not in set(pd.read_csv(tmp_path / "tables" / f"{PAPER[name][1]}.csv").iloc[:, 1])
+    assert len([*tmp_path.glob("runs/*/model")]) == len(trainings(study))

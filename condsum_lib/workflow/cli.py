@@ -61,7 +61,8 @@ def _run(arguments: Namespace) -> int:
             print("This study still has jobs in Slurm's queue, so nothing was started.", file=sys.stderr)
         elif count := slurm.submit(study, selected, arguments.slurm):
             print(f"Submitted {count} jobs. Repeat the command to see how far they are.", file=sys.stderr)
-        print(*slurm.status_lines(study), write_study_report(study), sep="\n")
+            queued = slurm.queued_jobs(study)
+        print(*slurm.status_lines(study, queued), write_study_report(study), sep="\n")
         return 0
     report, failures = run_study(study, selected, arguments.gpus, arguments.runs_per_gpu)
     status = 0

@@ -39,8 +39,8 @@ def queued_jobs(study: Study) -> dict[str, str]:
     return {job: state.lower() for job, state in map(str.split, listing.stdout.splitlines()) if job in ours}
 
 
-def status_lines(study: Study) -> Iterator[str]:
-    ids, queued = _job_ids(study), queued_jobs(study)
+def status_lines(study: Study, queued: Mapping[str, str]) -> Iterator[str]:
+    ids = _job_ids(study)
     for stage, (status, error) in states(study).items():
         job = ids.get(stage.label, "")
         state = queued.get(job) or ("not run" if status == "pending" else status)

@@ -196,6 +196,27 @@ def test_a_running_study_refuses_a_second_and_a_stopped_one_resumes(project, cap
     assert project.executions() == [MTFT, MTFT]
 
 
+def test_small_runs_share_a_gpu_and_go_to_the_least_busy(project, capsys):
+    meet = """
+        import os, time
+
+        write(f"gpus/{seed}", os.environ["CUDA_VISIBLE_DEVICES"])
+        for _ in range(1200):  # none can end unless all three run side by side
+            if len(list(Path(out_dir, "gpus").iterdir())) == 3:
+                break
+            time.sleep(0.1)
+        else:
+            raise TimeoutError
+    """
+    project.stage(MTFT, body=meet)
+    project.grid("seeds: [0, 1, 2]")
+
+    assert project.run("--runs-per-gpu", "2") == 2
+    assert "needs --gpus" in capsys.readouterr().err
+    assert project.run("--gpus", "4,7", "--runs-per-gpu", "2") == 0
+    assert [file.read_text() for file in sorted(project.out.glob("gpus/*"))] == ["4", "7", "4"]
+
+
 def test_a_grid_is_spread_over_gpus_and_later_stages_wait_for_it(project, capsys):
     meet = """
         import os, time

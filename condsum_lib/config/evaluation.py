@@ -69,6 +69,9 @@ class SearchParameters(Parameters):
     """The notebook choose_winner."""
 
     search: Name = Field("search", description="the runs with this `search` are the candidates")
+    axes: Annotated[list[str], FromYaml] = Field(
+        [], description="hand these over, even if no candidate differs"
+    )
     metric: SearchMetric = Field("rouge1", description="a ROUGE, a BLEU, or abs_aspect_diff")
     validation_sets: Annotated[list[Name] | None, FromYaml] = Field(
         None, min_length=1, description="None is the tasks that the candidates trained on"

@@ -53,9 +53,12 @@ def candidates(out_dir: Path, search: str) -> list[tuple[dict[str, Any], Run | N
     return [
         (
             planned.model_dump(mode="json", exclude={"out_dir"}),
-            next((run for run in usable if run.manifest.has_parameters(planned)), None),
+            next(
+                (r for r in usable if stage["status"] != "failed" and r.manifest.has_parameters(planned)),
+                None,
+            ),
         )
-        for _, planned in _planned(out_dir)
+        for stage, planned in _planned(out_dir)
         if planned.search == search
     ]
 

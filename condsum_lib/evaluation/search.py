@@ -24,12 +24,12 @@ FORMAT_VERSION = 1
 def rank_candidates(params: SearchParameters) -> pd.DataFrame:
     """A row per setting, best first: what was varied, the finished seeds, and their mean `metric`."""
     planned = candidates(params.out_path, params.search)
-    runs = [run for _, run in planned if run]
+    runs = list(dict.fromkeys(run for _, run in planned if run))  # a baseline is one run, whatever λ
     if not runs:
         raise CondsumError(f"The search {params.search!r} has no finished run. Start it with `condsum run`.")
     scores = _scores(runs, params)
     settings = pd.DataFrame([setting for setting, _ in planned], dtype=object).drop(columns="seed")
-    varied = [name for name in settings if settings[name].map(repr).nunique() > 1]
+    varied = [name for name in settings if name in params.axes or settings[name].map(repr).nunique() > 1]
     settings[params.metric] = [scores.get(run) if run else None for _, run in planned]
     rows = [
         seeds.iloc[0][varied].to_dict()

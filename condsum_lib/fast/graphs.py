@@ -6,7 +6,8 @@ A graph is recorded for each padded shape. All share one pool of activations and
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
+from weakref import WeakMethod
 
 import torch
 from torch import Tensor, nn
@@ -38,10 +39,10 @@ class _Recording:
 
 
 class Graphed:
-    """`function(*inputs)` for training. Its gradient reaches the inputs and these `weights` of `model`."""
+    """`method(*inputs)` for training. Its gradient reaches the inputs and these `weights` of `model`."""
 
-    def __init__(self, function: Callable[..., Tensor], model: nn.Module, weights: dict[str, Tensor]) -> None:
-        self._caller, self._weights = _Caller(function, model), weights
+    def __init__(self, method: Callable[..., Tensor], model: nn.Module, weights: dict[str, Tensor]) -> None:
+        self._caller, self._weights = _Caller(method, model), weights
         self._recordings: dict[object, _Recording] = {}
         self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
         self._addresses: list[int] = []
@@ -102,11 +103,15 @@ class Graphed:
 
 
 class _Caller(nn.Module):
-    """What `functional_call` needs: a module that holds the weights, and whose `forward` is the function."""
+    """What `functional_call` needs: a module that holds the weights, and whose `forward` is the method."""
 
-    def __init__(self, function: Callable[..., Tensor], model: nn.Module) -> None:
+    def __init__(self, method: Callable[..., Tensor], model: nn.Module) -> None:
         super().__init__()
-        self.forward, self.model = function, model
+        self.model = model
+        self._method = WeakMethod(method)  # a cycle would keep a discarded model on the GPU
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return cast(Callable[..., Tensor], self._method())(*inputs)
 
 
 class _Replay(torch.autograd.Function):

@@ -9,8 +9,9 @@ import json
 import os
 import pickle
 import time
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -87,10 +88,10 @@ class Checkpoints:
         damage = None
         for file in filter(Path.exists, (self._state_file, self._spare_file)):
             try:
-                state = _load(file)
+                state = _load(_verified(file))
                 position = Position(**state["position"])
                 if position.best_step:
-                    _load(_best_file(self.run, position), mmap=True)
+                    _verified(_best_file(self.run, position))
             except CondsumError as error:
                 damage = damage or error
                 continue
@@ -176,6 +177,16 @@ def _load(path: Path, mmap: bool = False) -> dict[str, Any]:
     try:
         return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        raise CondsumError(
-            f"{path} is damaged. Restore it, or delete {path.parent} to start over."
-        ) from error
+        raise _damaged(path) from error
+
+
+def _verified(path: Path) -> Path:
+    """`torch.load` does not compare the checksums that `torch.save` writes."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if archive.testzip() is None:
+            return path
+    raise _damaged(path)
+
+
+def _damaged(path: Path) -> CondsumError:
+    return CondsumError(f"{path} is damaged. Restore it, or delete {path.parent} to start over.")

@@ -11,6 +11,7 @@ from transformers import get_linear_schedule_with_warmup
 
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
+from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.objective import Objective
 from condsum_lib.progress import say
 
@@ -116,6 +117,8 @@ class Learner:
         return norm
 
     def _make_room(self) -> None:
+        if any(module.drop_graphs() for module in self.objective.modules() if isinstance(module, Backbone)):
+            return say("Out of memory: going on without CUDA graphs.")
         if self.part_size == 1:
             raise CondsumError(
                 "One example does not fit in memory. Set gradient_checkpointing, lower max_source_tokens, or "

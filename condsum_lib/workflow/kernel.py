@@ -72,6 +72,10 @@ class OwnKernel(AsyncKernelManager):
 def execute(stage: Stage, target: Path | None = None) -> Failure | None:
     """Run the stage's notebook into `target`, or `stage.executed`. It keeps what ran before a failure."""
     target = target or stage.executed
+    try:
+        stage.final_params()
+    except CondsumError as error:
+        return Failure(str(error), users_mistake=True)
     notebook = read_notebook(stage.source)
     notebook.metadata.pop("papermill", None)
     notebook.metadata["condsum"] = {

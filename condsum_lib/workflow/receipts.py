@@ -38,9 +38,11 @@ _LINKS = {
     "03_train_mtft": _Links(_BUILT),
     "04_train_modabs": _Links(_BUILT),
     "choose_winner": _Links(_TRAINED),
-    "05_evaluate": _Links(_TRAINED, _MANIFESTS, _SCORES),
+    "05_evaluate": _Links([*_TRAINED, "choose_winner"], _MANIFESTS, _SCORES),
     "06_compare_runs": _Links(
-        [*_TRAINED, "05_evaluate"], [*_MANIFESTS, *_SCORES, "ratings"], ["scores.csv", "tables"]
+        [*_TRAINED, "choose_winner", "05_evaluate"],
+        [*_MANIFESTS, *_SCORES, "ratings"],
+        ["scores.csv", "tables"],
     ),
 }
 

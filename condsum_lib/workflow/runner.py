@@ -11,6 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from condsum_lib.config import SearchParameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.files import claimed
@@ -141,8 +142,12 @@ class _Runner:
 
 def blocker(stage: Stage, study: Study, failures: Container[Stage]) -> Stage | None:
     """A failed stage that this one cannot do without. A failed training only goes unscored."""
-    failed = (other for other in receipts.upstream(stage, study.stages) if other in failures)
-    return next((other for other in failed if not isinstance(other.params, TrainingParameters)), None)
+    for other in receipts.upstream(stage, study.stages):
+        if other.given == stage.winner_of and receipts.why_run(other, study.stages):
+            return other  # a job that Slurm killed has recorded no failure
+        if other in failures and not isinstance(other.given, TrainingParameters | SearchParameters):
+            return other
+    return None
 
 
 def _gpus_needed(stage: Stage) -> int:

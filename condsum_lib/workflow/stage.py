@@ -26,14 +26,20 @@ class Stage:
     @property
     def params(self) -> Parameters:
         """As given; and once its search has a winner, with that one's settings."""
-        if not (self.winner_of and (file := self.winner_of.winner_file).exists()):
+        try:
+            return self.final_params()
+        except CondsumError:  # the search has yet to choose, perhaps anew
+            return self.given
+
+    def final_params(self) -> Parameters:
+        if not self.winner_of:
             return self.given
         try:
-            winner = json.loads(file.read_bytes())["parameters"]
-        except (ValueError, KeyError, TypeError):
-            raise CondsumError(f"{file} is damaged. Remove it, and run the study again.") from None
-        handed = {name: value for name, value in winner.items() if name not in self.pinned}
-        return self.given.check(self.given.model_dump(exclude_unset=True) | handed)
+            winner = json.loads(self.winner_of.winner_file.read_bytes())["parameters"]
+            handed = {name: value for name, value in winner.items() if name not in self.pinned}
+            return self.given.check(self.given.model_dump(exclude_unset=True) | handed)
+        except (OSError, ValueError, KeyError, TypeError, CondsumError) as error:
+            raise CondsumError(f"The winner of {self.winner_of.search} cannot be used. {error}") from None
 
     @property
     def parameters(self) -> dict[str, Any]:

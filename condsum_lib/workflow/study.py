@@ -42,7 +42,8 @@ def load_study(path: Path, settings: Mapping[str, str], out: Path | None = None)
     notebooks = notebooks_for(folder)
     files = _read_parameter_files(folder, notebooks)
     grid = _read_grid(folder / GRID, list(files))
-    _check_settings(settings, list(files))
+    searches = any("search" in entry for key in grid.keys() & files for entry in grid[key])
+    _check_settings(settings, [*(NOTEBOOKS[name] for name in files), *[SearchParameters] * searches])
     out_dir = _portable(out.expanduser().resolve()) if out else _out_dir(folder, files, settings)
     stages: list[Stage] = []
     for notebook, values in files.items():
@@ -94,9 +95,10 @@ def _forced(model: type[Parameters], settings: Mapping[str, str]) -> dict[str, A
 
 
 def _search(name: object, grid: Mapping[str, Any], settings: Mapping[str, str]) -> SearchParameters:
-    return SearchParameters.check(
-        {**grid.get(SEARCH, {}), **_forced(SearchParameters, settings), "search": name}
-    )
+    entries = [entry for key in grid.keys() & NOTEBOOKS for entry in grid[key] if entry.get("search") == name]
+    lists = {key for entry in entries for key, value in entry.items() if isinstance(value, list)}
+    given = {**grid.get(SEARCH, {}), **_forced(SearchParameters, settings)}
+    return SearchParameters.check({**given, "search": name, "axes": sorted(lists - {"seed"})})
 
 
 def _grid_points(notebook: str, grid: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -164,8 +166,8 @@ def read_mapping(file: Path) -> dict[str, Any]:
     return {str(key): value for key, value in (content or {}).items()}
 
 
-def _check_settings(settings: Mapping[str, str], notebooks: Sequence[str]) -> None:
-    declared = {name for notebook in notebooks for name in NOTEBOOKS[notebook].model_fields}
+def _check_settings(settings: Mapping[str, str], models: Sequence[type[Parameters]]) -> None:
+    declared = {name for model in models for name in model.model_fields}
     for name in sorted(settings.keys() - declared):
         raise CondsumError(f"No notebook of this study has a parameter {name!r}. {suggest(name, declared)}")
 

@@ -264,12 +264,16 @@ def test_a_run_goes_on_after_its_study_is_moved(training, interrupted, out_dir):
     assert (steps[0], outcome(run)) == (5, interrupted[1])
 
 
-@pytest.mark.parametrize("damaged", ["state.pt", "best-8.pt"])
-def test_a_truncated_checkpoint_falls_back_on_the_one_before(training, interrupted, capsys, damaged):
+@pytest.mark.parametrize(("damaged", "rest"), [("state.pt", None), ("best-8.pt", None), ("state.pt", 4096)])
+def test_a_damaged_checkpoint_falls_back_on_the_one_before(training, interrupted, capsys, damaged, rest):
     run, expected = interrupted
     with pytest.raises(KeyboardInterrupt):
         training().fit(at_step(9, interrupt))
-    os.truncate(run.checkpoint_dir / damaged, 1000)
+    whole = (run.checkpoint_dir / damaged).read_bytes()
+    half = len(whole) // 2
+    (run.checkpoint_dir / damaged).write_bytes(
+        whole[:half] + (bytes(rest) + whole[half + rest :] if rest else b"")
+    )
 
     assert outcome(training().fit()) == expected
     assert "the steps after 4 are taken again" in capsys.readouterr().err

@@ -15,7 +15,9 @@ from condsum_lib.models import aspect_system
 from condsum_lib.runs import find_runs
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training import fit, modabs_task
+from condsum_lib.workflow.kernel import execute
 from condsum_lib.workflow.plan import write_plan
+from condsum_lib.workflow.runner import run_stages
 from condsum_lib.workflow.study import load_study
 
 MODABS, CHOOSE = "04_train_modabs", "choose_winner"
@@ -48,6 +50,19 @@ def test_the_winner_reaches_the_later_stage_though_a_candidate_fails(searching):
     assert searching.statuses() == ["failed", "finished", "finished", "finished"]
 
 
+def test_no_stage_trains_on_a_winner_that_was_not_chosen_for_this_grid(searching):
+    stale = searching.out / "searches/lambda.json"
+    stale.parent.mkdir(parents=True)
+    stale.write_text(json.dumps({"parameters": {"accumulation": 99}}))
+    study = load_study(searching.study, {"metric": "rougeL"})
+
+    run_stages(study, study.stages[-1:])  # as a job does whose chooser was cancelled
+
+    assert searching.executions() == []
+    assert (study.stages[2].params.metric, study.stages[2].params.axes) == ("rougeL", ["divergence_weight"])
+    assert "winner of lambda cannot be used" in execute(study.stages[-1]).message
+
+
 @pytest.mark.parametrize(
     ("old", "new", "advice"),
     [
@@ -77,7 +92,7 @@ def test_the_candidate_that_scores_best_on_validation_wins_and_none_meets_the_te
         task = modabs_task(params)
         sampler = TaskSampler({task.name: task.sizes["train"]}, batch_size=8, seed=params.seed)
         fit(aspect_system(params, task), {task.name: task}, sampler, params)
-    search = SearchParameters(out_dir=str(out_dir), search="cut", validation_items=8)
+    search = SearchParameters(out_dir=str(out_dir), search="cut", axes=["system"], validation_items=8)
 
     ranking = rank_candidates(search)
 
@@ -86,7 +101,7 @@ def test_the_candidate_that_scores_best_on_validation_wins_and_none_meets_the_te
     assert (
         hand_over(ranking, search)
         == json.loads(search.winner_file.read_text())["parameters"]
-        == {"max_summary_tokens": 40}
+        == {"system": "lead", "max_summary_tokens": 40}
     )
     assert len(find_runs(out_dir)) == 3
     assert (runs_to_score(EvaluateParameters(out_dir=str(out_dir))), roster(out_dir, "*")) == ({}, [])

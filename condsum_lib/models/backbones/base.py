@@ -55,6 +55,10 @@ class Backbone(nn.Module, ABC):
     def compile_stacks(self) -> None:
         self.model.get_decoder().compile(dynamic=True)
 
+    def drop_graphs(self) -> bool:
+        """Free the memory of any CUDA graphs, and say whether there were some."""
+        return False
+
     def drop_fast_paths(self) -> None:
         """From here on, run each layer once a pass, through its own `forward`, as sharding needs."""
 

@@ -130,6 +130,10 @@ class T5OrBart(EncoderDecoder):
             encoded = self.model.get_encoder()(inputs_embeds=source_vectors, attention_mask=source_mask)
             return self._decode(vectors, encoded.last_hidden_state, source_mask)
 
+    def drop_graphs(self) -> bool:
+        had_some, self._graphed = self._graphed is not None, None
+        return had_some
+
     def drop_fast_paths(self) -> None:
         self.packs, self._graphed = False, None
         keep_gradients_dense(self.model)

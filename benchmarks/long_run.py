@@ -42,9 +42,8 @@ def main(model: str) -> None:
         for notebook in ("03_train_mtft", "04_train_modabs"):
             for steps in (25, 250):
                 peak = peak_megabytes(notebook, executed, out_dir=out, model=model, steps_per_epoch=steps)
-                print(
-                    f"{notebook}, {steps} steps an epoch: {peak:,.0f} MB, {executed.stat().st_size / 1e3:,.0f} kB"
-                )
+                size = executed.stat().st_size / 1e3
+                print(f"{notebook}, {steps} steps an epoch: {peak:,.0f} MB, notebook {size:,.0f} kB")
 
 
 if __name__ == "__main__":

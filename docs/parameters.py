@@ -10,7 +10,7 @@ from condsum_lib.config.training import TrainingParameters
 
 HEAD = """# Parameters
 
-`python docs/parameters.py` generates this page from the models in `condsum_lib/config`. Values are written as YAML.
+`docs/parameters.py` generates this page from the models in `condsum_lib/config`. Values are YAML.
 [Studies](studies.md#parameters-under-papermill) says how to pass them."""
 OTHERS: dict[str, type[config.Parameters]] = {
     "choose_winner": config.SearchParameters,

@@ -42,16 +42,18 @@ def stock_inputs(sources, pad=0):
     return {"input_ids": padded(sources, pad, CPU), "attention_mask": mask}
 
 
-@pytest.mark.parametrize("packs", [True, False], ids=["packed", "padded"])
+@pytest.mark.parametrize("path", ["packed", "padded", "padded as for a graph"])
 @pytest.mark.parametrize("checkpointing", [False, True])
-def test_loss_and_gradients_equal_the_stock_models(tiny_model, packs, checkpointing):
+def test_loss_and_gradients_equal_the_stock_models(tiny_model, path, checkpointing):
     stock = AutoModelForSeq2SeqLM.from_pretrained(tiny_model)
     sources, targets = zip(*PAIRS, strict=True)
     expected = stock(**stock_inputs(sources), labels=padded(targets, -100, CPU)).loss
     expected.backward()
 
     learner = learner_for(tiny_model, gradient_checkpointing=checkpointing)
-    learner.objective.backbone.packs &= packs
+    backbone = learner.objective.backbone
+    backbone.packs &= path == "packed"
+    backbone._graphed = backbone._both_stacks if "graph" in path else None
 
     assert learner.gradients(PAIRS)["summary"].item() == pytest.approx(expected.item(), abs=1e-5)
     torch.testing.assert_close(

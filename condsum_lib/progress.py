@@ -11,7 +11,7 @@ __all__: list[str] = []
 
 def say(message: str) -> None:
     """Write one line to the terminal's stderr and, in a kernel, to the cell as well."""
-    if "ipykernel" not in sys.modules:
+    if not type(sys.stdout).__module__.startswith("ipykernel"):
         print(message, file=sys.stderr, flush=True)
         return
     print(message, flush=True)

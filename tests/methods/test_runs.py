@@ -276,7 +276,7 @@ def test_a_damaged_checkpoint_falls_back_on_the_one_before(training, interrupted
     )
 
     assert outcome(training().fit()) == expected
-    assert "the steps after 4 are taken again" in "".join(capsys.readouterr())
+    assert "the steps after 4 are taken again" in capsys.readouterr().err
     assert sorted(file.name for file in run.checkpoint_dir.iterdir()) == ["best-12.pt", "state.pt"]
 
 
@@ -305,7 +305,7 @@ def test_a_history_cut_mid_line_costs_no_training(training, interrupted, capsys)
 
     assert outcome(training().fit())[1] == weights
     assert [line["step"] for line in run.history("step")] == [1, 2, *range(5, 13)]
-    assert "was cut short" in "".join(capsys.readouterr())
+    assert "was cut short" in capsys.readouterr().err
 
 
 def test_a_full_disk_is_named_and_costs_no_checkpoint(training, interrupted, monkeypatch):

@@ -33,7 +33,10 @@ def race_mtft(workload: Workload, model: str) -> dict[str, Any]:
     params = workload.mtft.model_copy(update={"model": workload.model(model)})
     objective = MtftObjective(params)
     pairs = [objective.encode(*item) for item in workload.conditional(_batches(workload))]
-    warm_up, timed_pairs = pairs[: params.batch_size], pairs[params.batch_size :]
+    warm_up, timed_pairs = (
+        pairs[: params.batch_size * _warm_batches(workload)],
+        pairs[params.batch_size * _warm_batches(workload) :],
+    )
     lengths = [(len(source), len(target)) for source, target in timed_pairs]
 
     def race(at_its_best: bool) -> dict[str, Any]:  # two at a time, since three BARTs can fill the memory
@@ -55,7 +58,10 @@ def race_modabs(workload: Workload) -> dict[str, Any]:
     task = items[0][0]
     objective = ModabsObjective(params, task)
     samples = [objective.encode(*item) for item in items]
-    warm_up, timed_samples = samples[: params.batch_size], samples[params.batch_size :]
+    warm_up, timed_samples = (
+        samples[: params.batch_size * _warm_batches(workload)],
+        samples[params.batch_size * _warm_batches(workload) :],
+    )
     makers = {
         "ours": partial(_trainer, partial(ModabsObjective, params, task), params),
         "peer": partial(_trainer, partial(PaddedModabs, params, task), params),
@@ -114,7 +120,12 @@ def _decoder(name: str, precision: Precision, backend: Backend = "torch") -> Con
 
 
 def _batches(workload: Workload) -> int:
-    return 1 + workload.params.rounds * workload.params.steps  # the first warms up
+    return _warm_batches(workload) + workload.params.rounds * workload.params.steps
+
+
+def _warm_batches(workload: Workload) -> int:
+    """A longer race warms up for longer, which on a GPU meets most shapes."""
+    return max(1, workload.params.steps // 3)
 
 
 def _dealt(examples: Sequence[Any], rounds: int) -> list[Sequence[Any]]:

@@ -19,7 +19,7 @@ Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
 
 _CPU_CACHE_BYTES = 2**29  # of keys and values per batch
 _GPU_CACHE_SHARE = 1 / 16  # of its memory; the encoder's pass takes several times more
-_MAX_ROWS = 512 if torch.cuda.is_available() else 128
+_MAX_ROWS = 128
 
 
 def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:

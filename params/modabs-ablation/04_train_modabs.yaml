@@ -1,7 +1,7 @@
-# t5-small: 1,200 steps of 8, on 512 source tokens where the paper has 2,040.
+# t5-small: 500 steps of 8, on 512 source tokens where the paper has 2,040.
 out_dir: reports/modabs-ablation
-epochs: 3
-steps_per_epoch: 400
+epochs: 2
+steps_per_epoch: 250
 learning_rate: 5.0e-4
 max_source_tokens: 512
-validation_examples: 96
+validation_examples: 48

@@ -1,3 +1,0 @@
-# D-WikiHow, built from data_dir/wikihow/wikihowSep.csv. docs/datasets.md says where to get it.
-out_dir: reports/modabs-ablation
-datasets: [d_wikihow]

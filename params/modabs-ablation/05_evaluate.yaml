@@ -1,2 +1,0 @@
-out_dir: reports/modabs-ablation
-validation_items: 96

@@ -33,10 +33,8 @@ def race_mtft(workload: Workload, model: str) -> dict[str, Any]:
     params = workload.mtft.model_copy(update={"model": workload.model(model)})
     objective = MtftObjective(params)
     pairs = [objective.encode(*item) for item in workload.conditional(_batches(workload))]
-    warm_up, timed_pairs = (
-        pairs[: params.batch_size * _warm_batches(workload)],
-        pairs[params.batch_size * _warm_batches(workload) :],
-    )
+    untimed = params.batch_size * _warm_batches(workload)
+    warm_up, timed_pairs = pairs[:untimed], pairs[untimed:]
     lengths = [(len(source), len(target)) for source, target in timed_pairs]
 
     def race(at_its_best: bool) -> dict[str, Any]:  # two at a time, since three BARTs can fill the memory
@@ -58,10 +56,8 @@ def race_modabs(workload: Workload) -> dict[str, Any]:
     task = items[0][0]
     objective = ModabsObjective(params, task)
     samples = [objective.encode(*item) for item in items]
-    warm_up, timed_samples = (
-        samples[: params.batch_size * _warm_batches(workload)],
-        samples[params.batch_size * _warm_batches(workload) :],
-    )
+    untimed = params.batch_size * _warm_batches(workload)
+    warm_up, timed_samples = samples[:untimed], samples[untimed:]
     makers = {
         "ours": partial(_trainer, partial(ModabsObjective, params, task), params),
         "peer": partial(_trainer, partial(PaddedModabs, params, task), params),

@@ -43,8 +43,8 @@ class Decoding(Checked):
     length_penalty: float = 1.0
     no_repeat_ngram_size: int = Field(0, ge=0)
     backend: Backend = "torch"
-    # Only an extractive model reads this, so it stays out of the repr that names a cache of summaries.
-    recall_weight: PositiveFloat = Field(1.0, repr=False)
+    # Only an extractive model reads this. It is no argument of `generate`, nor part of its cache's name.
+    recall_weight: PositiveFloat = Field(1.0, repr=False, exclude=True)
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:

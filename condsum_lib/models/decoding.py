@@ -101,7 +101,7 @@ def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> 
             decoder_input_ids=long_tensor([start] * len(batch), device),
             do_sample=False,
             early_stopping=True,
-            **settings.model_dump(exclude={"backend", "recall_weight"}),
+            **settings.model_dump(exclude={"backend"}),
         )
         for row, tokens in zip(batch, outputs[:, len(start) :].tolist(), strict=True):
             written[row] = list(takewhile(lambda token: token != backbone.end_token, tokens))

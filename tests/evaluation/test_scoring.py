@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks, open_tasks
+from condsum_lib.data.oracle import _f_with_one_more
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation import baselines, systems
 from condsum_lib.evaluation.items import Items
@@ -48,7 +49,7 @@ def test_each_dataset_has_the_trained_model_beside_untuned_and_baselines(study):
 
 
 def test_an_interrupted_evaluation_decodes_no_item_twice(study, monkeypatch):
-    monkeypatch.setattr(systems, "_SAVE_EVERY", 16)
+    monkeypatch.setattr(systems, "_SAVE_EVERY", {"cpu": 16, "cuda": 16})
     study.add_run()
     study.interrupt_after = 40
     with pytest.raises(KeyboardInterrupt):
@@ -120,7 +121,7 @@ def test_baselines_pick_the_sentences_that_they_should():
 def test_the_oracles_counts_give_rouge(source, reference):
     tokenize = tokenizer_for([reference]).tokenize
     unigrams, bigrams = (
-        baselines._f_with_one_more(list(map(tokenize, source)), tokenize(reference), n) for n in (1, 2)
+        _f_with_one_more(list(map(tokenize, source)), tokenize(reference), n) for n in (1, 2)
     )
     pairs = [f"{source[0]} {sentence}" for sentence in source]
 

@@ -30,7 +30,7 @@ _FP32_ITEMS = 32
 
 def race_mtft(workload: Workload, model: str) -> dict[str, Any]:
     """MTFT steps, against `Seq2SeqTrainer` as it comes and at its best."""
-    params = workload.mtft.model_copy(update={"model": workload.model(model)})
+    params = workload.mtft.model_copy(update={"model": workload.model(model), "cuda_graphs": True})
     objective = MtftObjective(params)
     pairs = [objective.encode(*item) for item in workload.conditional(_batches(workload))]
     untimed = params.batch_size * _warm_batches(workload)

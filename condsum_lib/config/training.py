@@ -101,7 +101,7 @@ class TrainingParameters(Parameters):
     checkpoint_seconds: float = Field(120.0, ge=0, description="save this often, and after each epoch")
     gradient_checkpointing: bool = Field(False, description="recompute activations, to save memory")
     compile_model: bool = Field(False, description="use torch.compile")
-    cuda_graphs: bool = Field(True, description="on a GPU with room, replay T5 or BART as CUDA graphs")
+    cuda_graphs: bool = Field(False, description="on a GPU with room, replay T5 or BART as CUDA graphs")
     num_processes: int = Field(1, ge=1, description="workers that share each batch, one per GPU")
     num_nodes: int = Field(1, ge=1, description="machines that those workers are spread over")
     accelerate_config: str | None = Field(

@@ -6,4 +6,5 @@ steps_per_epoch: 250
 learning_rate: 3.0e-4
 max_target_tokens: 256
 validation_examples: 32
+cuda_graphs: true
 gamma: 4 # the paper's best

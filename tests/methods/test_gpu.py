@@ -1,4 +1,7 @@
-"""`pytest -m gpu`. These need no network: the models are random weights in the real shapes."""
+"""`pytest -m gpu`. These need no network: the models are random weights in the real shapes.
+
+They need a GPU with nothing else on it.
+"""
 
 import pytest
 import torch
@@ -28,7 +31,7 @@ def model(request, workload):
 def prepare(request, workload, model):
     def learner_and_batch(**settings):
         params = getattr(workload, request.param).model_copy(
-            update={"model": model, "dropout": 0, **settings}
+            update={"model": model, "dropout": 0, "cuda_graphs": True, **settings}
         )
         items = workload.conditional(1) if request.param == "mtft" else workload.aspects(1)
         objective = MtftObjective(params) if request.param == "mtft" else ModabsObjective(params, items[0][0])
@@ -41,9 +44,11 @@ def gradient(learner):
     return torch.cat([w.grad.flatten() for w in learner.objective.parameters() if w.grad is not None])
 
 
-@pytest.mark.parametrize("option", [None, "gradient_checkpointing", "compile_model"])
+@pytest.mark.parametrize("option", [None, "cuda_graphs", "gradient_checkpointing", "compile_model"])
 def test_bf16_steps_lower_the_loss_and_keep_fp32_weights(prepare, option):
-    learner, batch = prepare(precision="bf16", learning_rate=1e-4, **({option: True} if option else {}))
+    learner, batch = prepare(
+        precision="bf16", learning_rate=1e-4, **{"cuda_graphs": False, **({option: True} if option else {})}
+    )
 
     losses = [learner.step(batch)["loss"] for _ in range(15)]
 

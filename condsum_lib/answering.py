@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from condsum_lib.attribution import supporting_sentences
 from condsum_lib.config import Decoding, PlaygroundParameters
-from condsum_lib.data import Prompt, open_tasks, split_sentences
+from condsum_lib.data import Prompt, open_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.models import Aspect, AspectSummarizer, ConditionalSummarizer, load_summarizer
-from condsum_lib.models.extractive import ExtractiveSummarizer
+from condsum_lib.models.extractive import ExtractiveSummarizer, sentences_of
 from condsum_lib.runs import Run, find_runs
 
 __all__ = ["runs_to_try"]
@@ -31,7 +31,8 @@ class Answerer:
 
     def __call__(self, documents: Sequence[str], question: str = "", count: int | None = None) -> Answer:
         """The documents are one input."""
-        summarizer, sentences = self.summarizer, [s for text in documents for s in split_sentences(text)]
+        record = {"condition": question, "documents": documents}
+        summarizer, sentences = self.summarizer, sentences_of(record)
         if not sentences:
             raise CondsumError("The text is empty, so there is nothing to summarize.")
         if isinstance(summarizer, AspectSummarizer):
@@ -41,7 +42,7 @@ class Answerer:
             return Answer(summarizer.aspects(sentences, count), sentences, remark)
         if count is not None:
             raise CondsumError("This model writes one summary. Only MODABS takes a count.")
-        summary, remark = self._conditional(summarizer, {"condition": question, "documents": documents})
+        summary, remark = self._conditional(summarizer, record)
         return Answer([Aspect(summary, *supporting_sentences(sentences, [summary]))], sentences, remark)
 
     def _conditional(self, summarizer: ConditionalSummarizer, record: dict[str, Any]) -> tuple[str, str]:

@@ -35,9 +35,9 @@ class Manifest(BaseModel):
 
     def has_parameters(self, params: TrainingParameters, ignored: Container[str] = ()) -> bool:
         """A parameter that an earlier release lacked counts as its default."""
-        defaults = type(params)().model_dump(mode="json")
+        fields = type(params).model_fields
         return self.kind == params.kind and all(
-            self.parameters.get(name, defaults[name]) == value
+            self.parameters.get(name, fields[name].default) == value
             for name, value in params.result_parameters().items()
             if name not in ignored
         )

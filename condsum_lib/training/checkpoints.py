@@ -55,9 +55,7 @@ class Checkpoints:
         self._state_file = run.checkpoint_dir / _STATE_FILE
         self._spare_file = run.checkpoint_dir / _SPARE_FILE
         self._saved_at = time.monotonic()
-        self._last_best: Path | None = (
-            None  # the best weights of the checkpoint that was last saved or restored
-        )
+        self._last_best: Path | None = None  # of the checkpoint that was last saved or restored
         self._holds_latest = False  # whether state.pt is that checkpoint
 
     @property

@@ -94,7 +94,8 @@ class FsdpLearner(_InLockstep):
         self, objective: Objective[Any], params: TrainingParameters, settings: Mapping[str, Any]
     ) -> None:
         model = _plain_backbone(objective).model
-        self.whole = [w for w in objective.parameters() if w not in set(model.parameters())]
+        sharded = set(model.parameters())
+        self.whole = [weight for weight in objective.parameters() if weight not in sharded]
         mesh = init_device_mesh(default_device().type, (torch.distributed.get_world_size(),))
         named = str(settings.get("fsdp_transformer_layer_cls_to_wrap") or "").replace(",", " ").split()
         layers = [

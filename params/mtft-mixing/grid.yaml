@@ -1,0 +1,3 @@
+03_train_mtft:
+  - {mixing: [proportional, temperature, adaptive, progress]}
+  - {mixing: self-adaptive, seed: [2, 1, 0]}

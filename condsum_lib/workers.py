@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import Any, Self
@@ -15,6 +16,7 @@ from condsum_lib.errors import CondsumError
 __all__: list[str] = []
 
 _SECONDS_FOR_THE_CAUSE = 3
+_SECONDS_TO_TIDY_UP = 0.5  # an idle worker ends by itself meanwhile, and frees its semaphores
 
 
 class Workers:
@@ -32,8 +34,9 @@ class Workers:
 
     def close(self) -> None:
         self._held.close()
-        for worker in self._started:
-            worker.shutdown()
+        with ThreadPoolExecutor(max(1, len(self._started))) as all_at_once:
+            for worker in self._started:
+                all_at_once.submit(worker.shutdown)
         self._watched.close()
 
     def __enter__(self) -> Self:
@@ -77,6 +80,7 @@ def gpus_for(count: int) -> list[str]:
 def _begin(watched: Connection, environment: Mapping[str, str]) -> None:
     def leave_once_closed() -> None:
         watched.poll(None)
+        time.sleep(_SECONDS_TO_TIDY_UP)
         os._exit(1)
 
     os.environ.update(environment)

@@ -181,6 +181,18 @@ def test_workers_end_with_a_parent_that_is_killed():
     )
 
 
+def test_idle_workers_leave_no_semaphore_behind():
+    script = (
+        "from tqdm import tqdm; from condsum_lib.workers import Workers\n"
+        "with Workers() as workers:\n"  # a progress bar, as loading a model shows, takes a semaphore
+        "    [workers.start({}).submit(tqdm.write, 'loaded').result() for _ in range(2)]"
+    )
+
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+
+    assert (ended.stdout.split(), ended.stderr) == (["loaded"] * 2, "")
+
+
 def test_each_decoding_worker_takes_a_shard_and_the_order_is_kept():
     sort_a_shard = sharded(sorted, 2)
     try:

@@ -41,7 +41,10 @@ def _brief_name(manifest: Manifest, manifests: Sequence[Manifest]) -> str:
         if value is not None and any(peer.get(key, _ADDED_LATER.get(key, value)) != value for peer in peers)
     ]
     kind = "lead within the limit" if manifest.kind == "lead" else manifest.kind  # every table has a "lead"
-    return " ".join(filter(None, [kind, label, *differing, own.get("target_task") and "few-shot"]))
+    name = " ".join(filter(None, [kind, label, *differing]))
+    # These are not the paper's method, so a name says so even where no peer differs.
+    extractive = own.get("extractive") and "extractive" not in name
+    return name + " extractive" * bool(extractive) + " few-shot" * bool(own.get("target_task"))
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:

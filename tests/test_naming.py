@@ -26,3 +26,12 @@ def test_runs_whose_short_names_collide_stay_apart():
     assert everything == "mtft"
     assert first != second
     assert first.startswith("mtft tasks=(4) #")
+
+
+def test_an_extractive_run_says_so_once():
+    assert names({"extractive": True}) == ["mtft extractive"]
+    assert names({}, {"extractive": True}, {"extractive": True, "run_name": "extractive"}) == [
+        "mtft",
+        "mtft extractive=True",
+        "mtft extractive",
+    ]

@@ -75,13 +75,14 @@ def write_json(target: Path, value: object) -> None:
         draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def folder_digest(folder: Path) -> str:
     """A hash of the names and contents of the files directly in a folder."""
-    hashes = {}
-    for file in filter(Path.is_file, folder.glob("[!.]*")):
-        with file.open("rb") as content:
-            hashes[file.name] = hashlib.file_digest(content, "sha256").hexdigest()
-    return digest(hashes)
+    return digest({file.name: file_hash(file) for file in folder.glob("[!.]*") if file.is_file()})
 
 
 def digest(value: object) -> str:

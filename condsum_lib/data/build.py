@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from condsum_lib.config.data import DataParameters
 from condsum_lib.data.controls import write_shuffled_targets
-from condsum_lib.data.downloads import file_hash
 from condsum_lib.data.lengths import tokenizer_hash
 from condsum_lib.data.overlap import TextIndex, find_overlaps
 from condsum_lib.data.plan import Planned, plan_study
@@ -17,7 +16,7 @@ from condsum_lib.data.records import each
 from condsum_lib.data.tasks import FORMAT_VERSION, INDEX, Task
 from condsum_lib.data.writing import measures_limits, write_task
 from condsum_lib.errors import CondsumError
-from condsum_lib.files import claimed, digest, replacing, write_json
+from condsum_lib.files import claimed, digest, file_hash, replacing, write_json
 from condsum_lib.pretrained import load_tokenizer
 from condsum_lib.progress import say
 

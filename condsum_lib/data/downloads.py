@@ -1,6 +1,5 @@
 """Fetching open datasets. A file appears under its own name only when it is whole."""
 
-import hashlib
 import shutil
 from http.client import HTTPException
 from pathlib import Path
@@ -10,7 +9,7 @@ from filelock import FileLock
 
 from condsum_lib.data.catalog.entries import HubSplit, Url
 from condsum_lib.errors import CondsumError
-from condsum_lib.files import replacing
+from condsum_lib.files import file_hash, replacing
 from condsum_lib.progress import say
 
 
@@ -33,11 +32,6 @@ def download(origin: Url | HubSplit, target: Path) -> None:
             f"Could not download {name}: {str(error).rstrip('.')}. Run this again, or put the file at "
             f"{target}. To go on without it, set download: false and missing: skip."
         ) from error
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _from_url(origin: Url, draft: Path) -> None:

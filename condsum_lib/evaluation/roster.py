@@ -45,18 +45,18 @@ def roster(out_dir: Path, pattern: str) -> list[Entry]:
 def candidates(out_dir: Path, search: str) -> list[tuple[dict[str, Any], Run | None]]:
     """The parameters of each run that the study planned for a search, and that run if it has finished."""
     built = {name: task.fingerprint for name, task in open_tasks(out_dir).items()}
-    usable = [
-        run for run in find_runs(out_dir) if run.finished and run.manifest.data.items() <= built.items()
-    ]
     # The latest first, since an edited rule leaves an older run with the same parameters.
-    usable.sort(key=lambda run: -run.manifest_file.stat().st_mtime)
+    runs = sorted(find_runs(out_dir), key=lambda run: -run.manifest_file.stat().st_mtime)
+    finished = {run: run.manifest for run in runs if run.finished}
+    usable = {run: manifest for run, manifest in finished.items() if manifest.data.items() <= built.items()}
+
+    def run_of(planned: TrainingParameters) -> Run | None:
+        return next((run for run, manifest in usable.items() if manifest.has_parameters(planned)), None)
+
     return [
         (
             planned.model_dump(mode="json", exclude={"out_dir"}),
-            next(
-                (r for r in usable if stage["status"] != "failed" and r.manifest.has_parameters(planned)),
-                None,
-            ),
+            None if stage["status"] == "failed" else run_of(planned),
         )
         for stage, planned in _planned(out_dir)
         if planned.search == search

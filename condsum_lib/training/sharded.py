@@ -24,6 +24,9 @@ from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.objective import Objective
 from condsum_lib.training.steps import Learner, add_up_gradients
 
+_SHARDED = ("FSDP", "DEEPSPEED")
+_UNSHARDED = ("MULTI_GPU", "MULTI_CPU", "NO", False)  # YAML reads a bare NO as false
+
 
 def learner_for(objective: Objective[Any], params: TrainingParameters) -> Learner:
     kind, settings = read_sharding(params)
@@ -47,19 +50,23 @@ def read_sharding(params: TrainingParameters) -> tuple[str | None, dict[str, Any
         )
     except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError) as error:
         raise CondsumError(f"Cannot read {file} as a file from `accelerate config`: {error!r}") from None
-    problems = {
-        f"condsum has no {kind}. Use FSDP or DEEPSPEED": kind
-        not in ("FSDP", "DEEPSPEED", "MULTI_GPU", "MULTI_CPU", "NO", False),  # YAML reads a bare NO as false
-        "use ZeRO stage 1 or 2, or FSDP to shard the weights too": kind == "DEEPSPEED"
-        and settings.get("stage") not in (1, 2),
-        "pip install deepspeed": kind == "DEEPSPEED" and not find_spec("deepspeed"),
-        "set fsdp_offload_params to false": settings.get("fsdp_offload_params"),
-        "target_task needs whole gradients, so it cannot be sharded": kind in ("FSDP", "DEEPSPEED")
-        and getattr(params, "target_task", None),
-    }
-    for advice in filter(problems.get, problems):
+    if advice := _refusal(kind, settings, params):
         raise CondsumError(f"{file}: {advice}.")
     return kind, settings
+
+
+def _refusal(kind: str, settings: Mapping[str, Any], params: TrainingParameters) -> str | None:
+    if kind not in (*_SHARDED, *_UNSHARDED):
+        return f"condsum has no {kind}. Use FSDP or DEEPSPEED"
+    if kind == "DEEPSPEED" and settings.get("stage") not in (1, 2):
+        return "use ZeRO stage 1 or 2, or FSDP to shard the weights too"
+    if kind == "DEEPSPEED" and not find_spec("deepspeed"):
+        return "pip install deepspeed"
+    if settings.get("fsdp_offload_params"):
+        return "set fsdp_offload_params to false"
+    if kind in _SHARDED and getattr(params, "target_task", None):
+        return "target_task needs whole gradients, so it cannot be sharded"
+    return None
 
 
 def _zero(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from condsum_lib.models.backbones.seq2seq import T5OrBart
 # (the unfinished rows, what each has written, their logits) -> each one's next token
 Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
 
-_CPU_CACHE_BYTES = 2**29  # of keys and values per batch
+_CPU_CACHE_BYTES = 2**30  # of keys and values per batch; greedy T5 and BART store none for the source
 _GPU_CACHE_SHARE = 1 / 16  # of its memory; the encoder's pass takes several times more
 _MAX_ROWS = 128
 

@@ -145,6 +145,28 @@ def test_a_step_on_the_padded_path_never_reads_a_value_back(tiny_model):
     assert (during_step, len(reads)) == (0, 1)
 
 
+@torch.no_grad()
+def test_stepping_gives_the_stock_decoders_states_as_rows_leave(tiny_model):
+    backbone, stock = (
+        inference_backbone(tiny_model, "fp32"),
+        AutoModelForSeq2SeqLM.from_pretrained(tiny_model),
+    )
+    for name, weight in stock.named_parameters():
+        if name.endswith("_proj.bias"):  # BART's start at zero, which would hide their loss
+            weight.copy_(torch.linspace(-1, 1, len(weight)))
+    backbone.model.load_state_dict(stock.state_dict())
+    sources, inputs = random_rows([40, 3, 17]), random_rows([3, 3, 3], 1)
+    expected = stock(
+        **stock_inputs(sources), decoder_input_ids=torch.tensor(inputs), output_hidden_states=True
+    ).decoder_hidden_states[-1]
+
+    stepper = backbone.stepper(sources, 3)
+    for position in range(3):
+        states = stepper.step([inputs[row][position] for row in stepper.rows])
+        torch.testing.assert_close(states.cpu(), expected[stepper.rows, position], atol=1e-5, rtol=1e-4)
+        stepper.drop({position})
+
+
 SOURCES = random_rows(range(2, 50, 2))
 
 

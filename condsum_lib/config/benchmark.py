@@ -13,5 +13,5 @@ class BenchmarkParameters(Parameters):
     offline: bool = Field(False, description="random weights of the real shapes, on random tokens")
     precision: Precision = Field("auto", description="for every contender: auto, bf16 or fp32")
     rounds: int = Field(3, ge=1, description="contenders take turns this many times, on new examples")
-    steps: int = Field(4, ge=1, description="training steps per round")
+    steps: int = Field(8, ge=1, description="training steps per round")
     decode_items: int = Field(64, ge=1, description="items decoded per round")

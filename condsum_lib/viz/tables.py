@@ -1,6 +1,7 @@
 """Tables and notes in which text stays text."""
 
 import html
+import re
 
 import pandas as pd
 from IPython.display import HTML
@@ -14,6 +15,8 @@ def table(frame: pd.DataFrame, caption: str = "", digits: int = 2) -> HTML:
     body = frame.to_html(
         index=any(frame.index.names), float_format=f"{{:,.{digits}f}}".format, na_rep="–", border=0
     )
+    if frame.select_dtypes("number").columns.empty:  # JupyterLab would set prose flush right, like numbers
+        body = re.sub("<(t[dh])>", r'<\1 style="text-align:left">', body)
     heading = f"<p><strong>{html.escape(caption)}</strong></p>" if caption else ""
     return HTML(f'<div class="condsum-table {_NO_MATH}">{heading}{body}</div>')
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
-from itertools import zip_longest
 
 from IPython.display import HTML
 
@@ -16,8 +15,10 @@ _CARD = (
     "border:1px solid #d0d7de;border-radius:6px;padding:8px 12px;margin:8px 0;font-size:13px;"
     "overflow-wrap:anywhere"
 )
-_GRID = "width:100%;table-layout:fixed;margin-top:6px;font-size:inherit"
-_CELL = "text-align:left;vertical-align:top;white-space:normal;padding:4px 12px 4px 0"
+# Columns wrap on a narrow screen. While they stand side by side, the subgrid keeps their lines level.
+_GRID = "display:grid;grid-template-columns:repeat(auto-fit,minmax(168px,1fr));gap:4px 12px;margin:6px 0"
+_COLUMN = "display:grid;grid-template-rows:subgrid"
+_TITLE = "align-self:end;padding-top:4px;border-bottom:1px solid #d0d7de"
 _MARK = "background:#fff0b3;color:#24292f"
 
 
@@ -37,26 +38,30 @@ def _fold(heading: str, body: str, is_open: bool = False) -> str:
 
 
 def _card(example: ShownItem) -> str:
-    """Aspects get a line each, so that a prediction stands beside the reference that it was paired with."""
     heading = f"<code>{escape(example.id)}</code> <strong>{escape(example.condition)}</strong>"
-    references, columns = "", example.columns
-    cells = [list(map(_marked, column.texts)) for column in columns]
-    if example.sentences:
-        cells[0] = [f"{aspect_badge(aspect)} {cell}" for aspect, cell in enumerate(cells[0])]
+    references, *systems = example.columns
+    if example.sentences:  # aspects get a line each, beside the reference that they were paired with
+        above, columns, numbered = "", example.columns, len(references.texts)
     else:
-        references = "".join(f"<div><strong>Reference</strong> {cell}</div>" for cell in cells.pop(0))
-        columns = columns[1:]
-    head = "".join(f'<th style="{_CELL}">{_title(column)}</th>' for column in columns)
-    body = ""
-    for line in zip_longest(*cells):
-        texts = "".join(f'<td style="{_CELL}">{cell or "–"}</td>' for cell in line)
-        body += f"<tr>{texts}</tr>"
-    grid = f'<table style="{_GRID}"><thead><tr>{head}</tr></thead>{body}</table>'
+        above = "".join(f"<div><strong>Reference</strong> {_marked(text)}</div>" for text in references.texts)
+        columns, numbered = systems, 0
+    lines = max(len(column.texts) for column in columns)
+    grid = "".join(_column(column, lines, numbered) for column in columns)
     source = _fold("Source", f"<div>{coloured_sentences(example.sentences) or _marked(example.source)}</div>")
     return (
-        f'<div style="{_CARD}">{heading}<div style="max-height:9em;overflow-y:auto">{references}</div>'
-        f'<div style="max-height:26em;overflow-y:auto">{grid}</div>{source}</div>'
+        f'<div style="{_CARD}">{heading}<div style="max-height:9em;overflow-y:auto">{above}</div>'
+        f'<div style="{_GRID};max-height:60em;overflow-y:auto">{grid}</div>{source}</div>'
     )
+
+
+def _column(column: Column, lines: int, numbered: int) -> str:
+    """A title over `lines` lines, of which the first `numbered` carry their aspect's number."""
+    cells = ""
+    for line, text in enumerate(column.texts):
+        badge = aspect_badge(line) if line < numbered else ""
+        cells += f'<div style="max-height:24em;overflow-y:auto">{badge} {_marked(text) or "–"}</div>'
+    title = f'<strong style="{_TITLE}">{_title(column)}</strong>'
+    return f'<div style="{_COLUMN};grid-row:span {lines + 1}">{title}{cells}</div>'
 
 
 def _title(column: Column) -> str:

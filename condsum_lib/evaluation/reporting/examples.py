@@ -51,12 +51,13 @@ def side_by_side(board: Scoreboard, items: Items) -> dict[str, Result]:
 
 
 def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[str, list[ShownItem]]:
-    """`count` items under each heading. The first system's headline score ranks them."""
+    """Up to `count` items under each heading. The first system's headline score ranks them."""
     scores = {name: np.array(result.rows[result.dataset.headline])[:, 0] for name, result in results.items()}
     first, *others = results
-    sort_keys = {f"Worst for {first}": scores[first], f"Best for {first}": -scores[first]}
+    rows = _worst_and_best(first, scores[first], count)
     if others:
-        sort_keys[f"Most different from {others[0]}"] = -np.abs(scores[first] - scores[others[0]])
+        gaps = np.abs(scores[first] - scores[others[0]])
+        rows[f"Most different from {others[0]}"] = [row for row in _first(-gaps, count) if gaps[row] > 0]
 
     def example(row: int) -> ShownItem:
         record = items.records[row]
@@ -71,10 +72,26 @@ def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[
         sentences = _sentences_with_aspects(record) if items.aspects else []
         return ShownItem(record["id"], record.get("condition", ""), marked_source, columns, sentences)
 
-    return {
-        title: [example(row) for row in np.argsort(key, kind="stable")[:count]]
-        for title, key in sort_keys.items()
-    }
+    return {heading: list(map(example, chosen)) for heading, chosen in rows.items() if chosen}
+
+
+def _worst_and_best(system: str, scores: np.ndarray, count: int) -> dict[str, list[int]]:
+    """Rows by heading. Each of the best scores higher than each of the worst.
+
+    >>> _worst_and_best("a", np.array([0, 5, 0, 0]), 2)
+    {'Worst for a': [0, 2], 'Best for a': [1]}
+    >>> _worst_and_best("a", np.array([5, 5, 5]), 2)
+    {'Every item scores the same for a': [0, 1]}
+    """
+    if scores.min() == scores.max():
+        return {f"Every item scores the same for {system}": _first(scores, count)}
+    worst = [row for row in _first(scores, count) if scores[row] < scores.max()]
+    best = [row for row in _first(-scores, count) if scores[row] > scores[worst].max()]
+    return {f"Worst for {system}": worst, f"Best for {system}": best}
+
+
+def _first(sort_keys: np.ndarray, count: int) -> list[int]:
+    return np.argsort(sort_keys, kind="stable")[:count].tolist()
 
 
 def _sentences_with_aspects(record: Record) -> list[tuple[str, list[int]]]:

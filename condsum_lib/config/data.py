@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
+from condsum_lib.config.languages import language_code
 from condsum_lib.config.training import Truncation
 from condsum_lib.errors import suggest
 
@@ -51,6 +52,7 @@ class FileOptions(Nested):
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     quoted: bool = True
     sheet: str | None = None
+    language: Annotated[str, AfterValidator(language_code)] = Field("en", validate_default=False)
 
     @field_validator("encoding")
     @classmethod

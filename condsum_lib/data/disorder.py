@@ -11,13 +11,15 @@ from condsum_lib.data.sentences import split_sentences
 _has_words = re.compile(r"\w").search
 
 
-def segmented(aspects: Iterable[tuple[str, str]]) -> Record:
+def segmented(aspects: Iterable[tuple[str, str]], language: str = "en") -> Record:
     """A sample from (text, summary) pairs, one per aspect. A pair that lacks either is no aspect.
 
     >>> segmented([("Boil. Wait.", "Heat"), ("", "Enjoy"), ("Pour.", "Serve")])
     {'sentences': ['Boil.', 'Wait.', 'Pour.'], 'references': ['Heat', 'Serve'], 'sentence_aspects': [0, 0, 1]}
     """
-    pairs = ((list(filter(_has_words, split_sentences(text))), summary) for text, summary in aspects)
+    pairs = (
+        (list(filter(_has_words, split_sentences(text, language))), summary) for text, summary in aspects
+    )
     kept = [(sentences, summary) for sentences, summary in pairs if sentences and _has_words(summary)]
     return {
         "sentences": [sentence for sentences, _ in kept for sentence in sentences],
@@ -35,13 +37,13 @@ def merge_sizes(articles: int, most: int, rng: random.Random) -> list[int]:
     return sizes
 
 
-def merged(articles: Iterable[Record], sizes: Iterable[int]) -> Iterator[Record]:
+def merged(articles: Iterable[Record], sizes: Iterable[int], language: str = "en") -> Iterator[Record]:
     """Samples in which each article is an aspect. An article is used once."""
     remaining = iter(articles)
     for size in sizes:
         group = list(islice(remaining, size))
-        sample = segmented(("\n".join(article["documents"]), article["references"][0]) for article in group)
-        yield {"id": group[0]["id"], **sample}
+        pairs = [("\n".join(article["documents"]), article["references"][0]) for article in group]
+        yield {"id": group[0]["id"], **segmented(pairs, language)}
 
 
 def shuffled(sample: Record, seed: int) -> Record:

@@ -1,36 +1,40 @@
-"""Sentence splitting by rule, so that it needs no download and is the same on every machine."""
+"""Sentence splitting, by sentencex. It needs no download, and knows each language's abbreviations."""
 
 import re
+from importlib.metadata import version
 
-_BOUNDARY = re.compile(
-    r"""
-    (?=[.!?。！？\n])  # rules out most positions at once
-    (?: (?<![.!?])[.!?]++["'”’)\]]*\s++(?=["'“‘(\[]*[^\W_a-z])  # an end mark, then a capital or a digit
-      | (?<=\s)[.!?]\s+                  # tokenized text: "it ends . here"
-      | (?<=[a-z]{2})[.!?](?=[A-Z][a-z]) # scraped text: "it ends.Here"
-      | [。！？]+
-      | \n\s*+(?![a-z])                  # a line break, unless the line was only wrapped
-    )
-    """,
-    re.VERBOSE,
-)
-_ABBREVIATION = re.compile(
-    r"\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|Sen|Rep|Gov|Gen|Col|Lt|Sgt|Capt|Rev|Figs?|Eq|vs|cf|e\.g|i\.e|al|approx"
-    r"|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\. $"
-)
-_LIST_NUMBER = re.compile(r"\s*\d{1,2}\. ")
+from sentencex import segment
+
+from condsum_lib.data.languages import language_of
+from condsum_lib.data.records import Record, check_record, one_line
+
+SPLITTER = f"sentencex {version('sentencex')}"  # for signatures, and for the origins of summaries
+
+# sentencex reads a single line break as a hard wrap, but one before "Speaker: " starts a turn of a dialogue.
+_NEW_TURN = re.compile(r"\n(?=[^\sa-z:：]\S{0,30}(?: \S{1,30}){0,3}(?:: |：))")
 
 
-def split_sentences(text: str) -> list[str]:
+def split_sentences(text: str, language: str = "en") -> list[str]:
     """The sentences of a text, in order. Only white space is lost.
 
     >>> split_sentences("Dr. Lee paid $3.50. Was it enough? Yes.")
     ['Dr. Lee paid $3.50.', 'Was it enough?', 'Yes.']
     """
-    sentences, start = [], 0
-    for boundary in _BOUNDARY.finditer(text):
-        end = boundary.end()
-        if not (_ABBREVIATION.search(text, max(0, end - 9), end) or _LIST_NUMBER.fullmatch(text, start, end)):
-            sentences.append(text[start:end])
-            start = end
-    return [" ".join(words) for sentence in [*sentences, text[start:]] if (words := sentence.split())]
+    text = text.encode(errors="replace").decode()  # JSON can hold half a surrogate pair, and Rust cannot
+    sentences = []
+    for turn in _NEW_TURN.split(text):
+        pending = ""
+        for piece in segment(language, turn):
+            pending += piece
+            if any(map(str.isalpha, piece)):  # a list's number belongs to the sentence after it
+                sentences.append(pending)
+                pending = ""
+        sentences.append(pending)
+    return list(filter(None, map(one_line, sentences)))
+
+
+def document_sentences(record: Record) -> list[str]:
+    """The sentences of a record's documents, split by its language. None spans two documents."""
+    check_record(record, "conditional")
+    documents, language = record.get("documents") or (), language_of(record)
+    return [sentence for document in documents for sentence in split_sentences(document, language)]

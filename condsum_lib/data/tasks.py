@@ -48,6 +48,7 @@ class Task(BaseModel):
     kind: Kind
     role: TaskRole
     prompt: Prompt
+    language: str = "en"
     synthetic: bool = False
     shuffled_from: str = ""  # of a deliberately bad task: the task that it copies
     note: str = ""  # a footnote for tables
@@ -73,9 +74,10 @@ class Task(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the records, prompt and limits. It is the same on any machine."""
+        """A hash of the records, prompt, limits and language. It is the same on any machine."""
         limits = [self.max_source_tokens, self.max_summary_tokens, self.max_aspects]
-        return digest([self.stored, self.dropped, self.prompt.model_dump(), limits])
+        language = [] if self.language == "en" else [self.language]  # the first release recorded none
+        return digest([self.stored, self.dropped, self.prompt.model_dump(), limits, *language])
 
     def split(self, name: str) -> "Dataset":
         """The records of "train", "validation" or "test", memory-mapped."""
@@ -85,6 +87,8 @@ class Task(BaseModel):
             records = open_records(self.path / f"{name}.arrow")
         except (OSError, ValueError) as error:
             raise CondsumError(f"{self.path} is missing or damaged. {_REBUILD}") from error
+        if self.language != "en":
+            records = records.add_column("language", [self.language] * len(records))
         if hidden := set(self.dropped.get(name, ())):
             records = records.select([row for row in range(len(records)) if row not in hidden])
         if self.sizes[name] < len(records):  # the same sample for every seed, within any larger share's

@@ -9,8 +9,10 @@ from statistics import median_high
 from typing import ClassVar
 
 from condsum_lib.config import EvaluateParameters
-from condsum_lib.data import Task, split_sentences
+from condsum_lib.data import Task
+from condsum_lib.data.languages import first_words, language_of, split_words
 from condsum_lib.data.records import Record, Summary, source_text
+from condsum_lib.data.sentences import document_sentences
 from condsum_lib.runs.origins import Origin
 from condsum_lib.systems.base import Role, System, shared_folder
 
@@ -46,7 +48,7 @@ class Lead(Rule):
         self.setting = f"the first {self.words} words"
 
     def summarize_one(self, record: Record) -> str:
-        return first_words(record, self.words)
+        return _lead(record, self.words)
 
 
 class AspectLead(Rule):
@@ -94,14 +96,14 @@ class QuestionMatched(Rule):
         import numpy as np
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        sentences = split_sentences(source_text(record))
+        sentences = document_sentences(record)
         try:
             vectors = TfidfVectorizer(stop_words="english").fit_transform([record["condition"], *sentences])
         except ValueError:  # nothing but stop words
-            return first_words(record, self.words)
+            return _lead(record, self.words)
         similarities = (vectors[1:] @ vectors[0].T).toarray().ravel()
         ranked = np.argsort(-similarities, kind="stable")
-        lengths = [len(sentences[row].split()) for row in ranked]
+        lengths = [len(split_words(sentences[row], language_of(record))) for row in ranked]
         enough = np.searchsorted(np.cumsum(lengths), self.words) + 1
         return " ".join(sentences[row] for row in sorted(ranked[:enough]))
 
@@ -129,7 +131,7 @@ class Oracle(Rule):
         from condsum_lib.data.oracle import oracle_rows
         from condsum_lib.evaluation.metrics.rouge import tokenizer_for
 
-        sentences, references = split_sentences(source_text(record)), record["references"]
+        sentences, references = document_sentences(record), record["references"]
         tokenize = tokenizer_for(references).tokenize
         rows = oracle_rows([*map(tokenize, sentences)], [*map(tokenize, references)])
         return " ".join(sentences[row] for row in rows)
@@ -176,10 +178,13 @@ class MatchedLead(System):
 
     def __init__(self, other: System, summaries: Sequence[Summary]) -> None:
         self.name, self.folder, self.origin = matched_name(other.name), other.folder, other.origin
-        self.lengths = [len(str(summary).split()) for summary in summaries]
+        self.summaries = summaries
 
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
-        return [first_words(record, words) for record, words in zip(records, self.lengths, strict=True)]
+        return [
+            _lead(record, len(split_words(str(summary), language_of(record))))
+            for record, summary in zip(records, self.summaries, strict=True)
+        ]
 
 
 # Every test set gets those of these that suit it.
@@ -190,16 +195,12 @@ def matched_name(system: str) -> str:
     return f"lead at the length of {system}"
 
 
-def first_words(record: Record, words: int) -> str:
-    """
-    >>> first_words({"documents": ["One two.", "Three four."]}, 3)
-    'One two. Three'
-    """
-    return " ".join(source_text(record).split()[:words])
+def _lead(record: Record, words: int) -> str:
+    return first_words(source_text(record), words, language_of(record))
 
 
 def _typical_words(task: Task) -> int:
     from condsum_lib.data.aspect_counts import fitting_records
 
-    lengths = [len(record["references"][0].split()) for record in fitting_records(task)]
+    lengths = [len(split_words(record["references"][0], task.language)) for record in fitting_records(task)]
     return median_high(lengths) if lengths else _DEFAULT_LEAD_WORDS

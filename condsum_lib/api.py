@@ -42,8 +42,6 @@ def train(method: str, **parameters: Any) -> Run:
 
     The same call again resumes an interrupted run, and returns a finished one at once.
     """
-    if parent := _run_named(parameters.get("model")):
-        parameters["model"] = parent  # one spelling, since the model's name is part of the new run's
     with _as_notebook_values(parameters) as values:
         params = trainable(method).check_parameters(values)
         return system_of(params).train(params)
@@ -60,7 +58,8 @@ def evaluate(**parameters: Any) -> "pd.DataFrame":
         systems_for,
     )
 
-    if run := _run_named(parameters.get("runs")):
+    runs = parameters.get("runs")
+    if isinstance(runs, str | os.PathLike) and (run := run_of(resolve(os.fspath(runs)))):
         parameters["runs"] = glob.escape(str(run.path))
     params = EvaluateParameters.check(parameters)
     evaluator = Evaluator(params)
@@ -71,10 +70,6 @@ def evaluate(**parameters: Any) -> "pd.DataFrame":
     for items, systems in work:
         evaluator.score(items, systems)
     return Scoreboard(params.out_path, params.runs).scores()
-
-
-def _run_named(value: Any) -> Run | None:
-    return run_of(resolve(os.fspath(value))) if isinstance(value, str | os.PathLike) else None
 
 
 @contextmanager

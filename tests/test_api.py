@@ -190,13 +190,6 @@ def test_a_mistake_names_its_cause(train, tiny_models):
             call()
 
 
-def test_every_spelling_of_a_parent_continues_to_the_same_run(train):
-    parent = train()
-    spellings = [parent, parent.path, str(parent.path), parent.model_dir]
-
-    assert len({train(model=spelling).path for spelling in spellings}) == 1
-
-
 def test_rows_may_come_by_split_and_a_mistake_with_them_is_told_briefly():
     rows = [{"documents": [f"Text {n}."], "references": [f"Summary {n}."]} for n in range(2000)]
 

@@ -4,12 +4,15 @@ import math
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, field_validator, model_validator
 
 from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
 from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.support.files import resolve
+from condsum_lib.support.plugins import from_root
 from condsum_lib.support.pretrained import model_folder
 
 Precision = Literal["auto", "bf16", "fp32"]
@@ -166,7 +169,10 @@ class TrainingParameters(Parameters):
     @field_validator("model")
     @classmethod
     def _a_run_means_its_model(cls, model: str) -> str:
-        return model_folder(model)
+        """A run has one spelling, since that is part of the name of any run that continues it."""
+        folder = Path(model_folder(model))
+        is_in_a_run = folder.name == "model" and model_folder(str(folder.parent)) == folder.as_posix()
+        return from_root(resolve(folder)) if is_in_a_run else model
 
     @model_validator(mode="after")
     def _batch_can_be_divided(self) -> Self:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.files import digest, folder_digest, resolve, write_json
+from condsum_lib.support.files import digest, file_stamps, folder_digest, resolve, write_json
 from condsum_lib.support.formats import FORMAT_VERSION, read_json
 from condsum_lib.support.pretrained import missing_model
 
@@ -96,6 +96,13 @@ class Manifest(BaseModel):
         for name, former in _FIRST_DEFAULTS.items():  # a stored run keeps the default that it was made with
             if not self.tasks and self.parameters.get(name) == former and getattr(params, name, "") is None:
                 chosen[name] = former
+        for name in MODEL_FOLDERS:  # and the path by which it named a folder
+            if (
+                name in chosen
+                and name in self.inputs
+                and resolve(chosen[name]) == resolve(self.parameters[name])
+            ):
+                chosen[name] = self.parameters[name]
         return self.kind == params.kind and all(
             self.parameters.get(name, fields[name].default) == value
             for name, value in chosen.items()
@@ -237,12 +244,7 @@ def plugin_file_digest(file: Path) -> str:
 
 def model_digest(folder: Path) -> str:
     """`folder_digest`, which reads gigabytes, and so is remembered while the files stay untouched."""
-    stamps = [
-        (file.name, file.stat().st_size, file.stat().st_ctime_ns)
-        for file in folder.iterdir()
-        if file.is_file()
-    ]
-    return _remembered_digest(folder, tuple(sorted(stamps)))
+    return _remembered_digest(folder, file_stamps(folder.iterdir()))
 
 
 @cache

@@ -7,6 +7,7 @@ plan. A record that a run lacks, because an earlier release made it, counts noth
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.runs.contamination import contaminating_tasks, unrecorded_tasks
 from condsum_lib.runs.folder import Manifest, Run, find_runs
 from condsum_lib.runs.plans import training_plan
-from condsum_lib.support.files import resolve
+from condsum_lib.support.files import file_stamps, resolve
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,17 @@ def successor_of(run: Run) -> Run | None:
     return None
 
 
-def built_tasks(out_dir: Path) -> dict[str, Task]:
+def built_tasks(out_dir: Path) -> Mapping[str, Task]:
     """The tasks of the latest build. A folder that holds only runs or scores has none."""
-    return open_tasks(out_dir) if (out_dir / "data" / INDEX).exists() else {}
+    index = out_dir / "data" / INDEX
+    if not index.exists():
+        return {}
+    return _remembered_tasks(out_dir, file_stamps([index, *out_dir.glob("data/[!.]*/task.json")]))
+
+
+@lru_cache(maxsize=4)  # a table asks about every run on every test set
+def _remembered_tasks(out_dir: Path, stamps: object) -> dict[str, Task]:
+    return open_tasks(out_dir)
 
 
 def _leaks(run: Run, test: Task) -> Iterator[Freshness]:

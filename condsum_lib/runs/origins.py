@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from condsum_lib.runs.folder import Run, model_digest
-from condsum_lib.support.files import digest, file_hash, project_holding, resolve
+from condsum_lib.support.files import digest, file_hash, file_stamps, project_holding, resolve
 
 # Raise this whenever a change to the code can change what a stored model writes. Summaries are then decoded
 # again, and until they are, their scores are out of date.
@@ -66,12 +66,9 @@ def changed_files(recorded: Mapping[str, str], out_dir: Path) -> list[str]:
 
 
 def _content_hash(path: Path) -> str:
-    if path.is_dir():
-        return model_digest(path)
-    status = path.stat()
-    return _remembered_hash(path, status.st_size, status.st_ctime_ns)
+    return model_digest(path) if path.is_dir() else _remembered_hash(path, file_stamps([path]))
 
 
 @cache  # GloVe is a gigabyte, and every result asks
-def _remembered_hash(file: Path, *stamp: int) -> str:
+def _remembered_hash(file: Path, stamps: object) -> str:
     return file_hash(file)[:16]

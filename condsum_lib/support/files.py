@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -126,6 +126,12 @@ def write_json(target: Path, value: object) -> None:
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_stamps(paths: Iterable[Path]) -> frozenset[tuple[Path, int, int, int]]:
+    """A cache key that changes when any of these files is written, replaced or removed."""
+    statuses = {path: path.stat() for path in paths if path.is_file()}
+    return frozenset((path, s.st_ino, s.st_size, s.st_ctime_ns) for path, s in statuses.items())
 
 
 def folder_digest(folder: Path) -> str:

@@ -2,11 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from condsum_lib.config import DataParameters, PlaygroundParameters
-from condsum_lib.data import Prompt, build_tasks
+from condsum_lib.data import Prompt, Task, build_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.loading import load
@@ -132,6 +133,42 @@ def test_a_copied_model_and_a_version_1_child_keep_their_lineage(run, training, 
     as_version_1(old_child)
 
     assert from_copy.manifest.parent.name == old_child.manifest.parent.name == run.path.name
+
+
+def test_every_spelling_of_a_parent_names_one_run_and_finds_a_version_1_child(run, training, monkeypatch):
+    monkeypatch.chdir(run.path.parents[2])
+    relative = f"out/runs/{run.path.name}"
+    spellings = [str(run.path), str(run.model_dir), relative, f"./{relative}/model/"]
+    setups = [training(model=spelling, **BRIEF) for spelling in spellings]
+    assert {setup.params.model for setup in setups} == {f"{relative}/model"}
+
+    child = setups[0].fit()
+    as_version_1(child)
+    stored = child.manifest_file.read_text().replace(f"{relative}/model", str(run.model_dir))
+    child.manifest_file.write_text(stored)
+    old_folder = child.path.rename(child.path.with_name("mtft-seed0-00000000"))
+
+    assert setups[-1].fit().path == old_folder
+
+
+def test_a_model_folder_is_one_model_by_an_absolute_or_a_relative_path(
+    run, training, tiny_models, monkeypatch
+):
+    folder = Path(tiny_models["t5"])
+    monkeypatch.chdir(folder.parent)
+
+    assert training(model=folder.name, **BRIEF).fit() == run
+
+
+def test_the_build_is_read_once_until_it_changes(run, build, monkeypatch):
+    build(notes=NOTES, first=exam(rows([50])), second=exam(rows([60])))
+    opened, load_task = [], Task.load
+    monkeypatch.setattr(Task, "load", lambda path: opened.append(path.name) or load_task(path))
+
+    assert [freshness(run).state for _ in range(3)] == ["current"] * 3
+    assert sorted(opened) == ["first", "notes", "second"]
+    build(notes=(rows(range(40)), NOTES[1]))
+    assert freshness(run).state == "out of date"
 
 
 @pytest.mark.parametrize(("left_behind", "state"), [([], "contaminated"), (["rows"], "unchecked")])

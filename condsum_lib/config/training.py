@@ -17,7 +17,7 @@ from condsum_lib.support.pretrained import model_folder
 
 Precision = Literal["auto", "bf16", "fp32"]
 Backend = Literal["torch", "ctranslate2", "ctranslate2-int8"]
-Truncation = Literal["right", "fair", "nearest"]
+Truncation = Literal["right", "fair", "nearest", "semantic"]
 PLUGIN = r".+\.py:\w+|[A-Z]\w*"
 # The built-in mixing rules, and the settings that each reads.
 _RULES: dict[str, set[str]] = {

@@ -1,15 +1,13 @@
 """Fitting a prompt into a token limit. Only documents are ever shortened."""
 
-import math
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from condsum_lib.config.training import Truncation
 from condsum_lib.data.prompts import Prompt
-from condsum_lib.data.records import words
+from condsum_lib.data.retrieval import Scorer, bm25_scores, ranked, semantic_scores
 from condsum_lib.data.sentences import split_sentences
 from condsum_lib.errors import CondsumError
 
@@ -18,6 +16,7 @@ if TYPE_CHECKING:
 
 _Encode = Callable[[Sequence[str]], list[list[int]]]
 _BART_POSITIONS = 1024
+_SCORERS: dict[str, Scorer] = {"nearest": bm25_scores, "semantic": semantic_scores}
 
 
 def encode_source(
@@ -29,9 +28,9 @@ def encode_source(
 ) -> list[int]:
     """The token ids of a record's prompt, special tokens included, with its documents cut to fit.
 
-    `right` keeps the start, as the paper does; `fair` gives each document an equal share; `nearest` keeps
-    the sentences most like the condition. The condition and choices stay whole: if they alone exceed
-    `max_tokens`, so does the result, and it holds no document.
+    `right` keeps the start, as the paper does; `fair` gives each document an equal share; `nearest` and
+    `semantic` keep the sentences most like the condition, in words and in meaning. The condition and choices
+    stay whole: if they alone exceed `max_tokens`, so does the result, and it holds no document.
     """
 
     def encode(texts: Sequence[str]) -> list[list[int]]:
@@ -54,9 +53,10 @@ def encode_source(
         )
     if budget <= 0 or not documents:
         return [*head, *tail]
-    if truncation == "nearest":
+    if truncation in _SCORERS:
         query = " ".join([record.get("condition") or "", *(record.get("choices") or ())])
-        kept = _nearest_sentences(documents, query, budget, encode)
+        sentences = [split_sentences(document) for document in documents]
+        kept = _nearest_sentences(sentences, query, _SCORERS[truncation], budget, encode)
     else:
         kept = _equal_shares(documents if truncation == "fair" else [" ".join(documents)], budget, encode)
     return [*head, *chain.from_iterable(kept), *tail]
@@ -87,25 +87,13 @@ def _equal_shares(documents: Sequence[str], budget: int, encode: _Encode) -> lis
     return [ids[:share] for ids, share in zip(encoded, shares, strict=True)]
 
 
-def _nearest_sentences(documents: Sequence[str], query: str, budget: int, encode: _Encode) -> list[list[int]]:
-    sentences = [sentence for document in documents for sentence in split_sentences(document)]
-    scores, kept = _bm25_scores(sentences, query), {}
-    for index in sorted(range(len(sentences)), key=lambda index: -scores[index]):  # ties: the earlier one
+def _nearest_sentences(
+    documents: Sequence[Sequence[str]], query: str, scorer: Scorer, budget: int, encode: _Encode
+) -> list[list[int]]:
+    sentences, kept = list(chain.from_iterable(documents)), {}
+    for index in ranked(scorer(documents, query)):
         kept[index] = encode([_first_words(sentences[index], budget)])[0][:budget]
         budget -= len(kept[index])
         if not budget:
             break
     return [kept[index] for index in sorted(kept)]
-
-
-def _bm25_scores(sentences: Sequence[str], query: str) -> list[float]:
-    """BM25 on word presence: a query word counts for more the fewer sentences hold it."""
-    asked, bags = set(words(query)), [words(sentence) for sentence in sentences]
-    shared = [asked.intersection(bag) for bag in bags]
-    holders = Counter(chain.from_iterable(shared))
-    weight = {word: math.log(1 + (len(bags) - n + 0.5) / (n + 0.5)) for word, n in holders.items()}
-    mean_length = max(1, sum(map(len, bags))) / max(1, len(bags))
-    return [
-        math.fsum(weight[word] for word in found) / (1.3 + 0.9 * len(bag) / mean_length)  # k1 = 1.2, b = 0.75
-        for found, bag in zip(shared, bags, strict=True)
-    ]

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import BaseModel
 from sklearn.feature_extraction.text import CountVectorizer
 
+from condsum_lib.data.retrieval import load_sentence_encoder
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.pretrained import load_pretrained
 
 _FEWEST_SENTENCES = 4  # two topics of two; UMAP also needs two more points than dimensions
 _KEYWORDS = 10  # BERTopic's default
@@ -34,9 +34,7 @@ class Topics(NamedTuple):
 def load_encoder(name: Any) -> Any:
     if not find_spec("bertopic"):
         raise CondsumError("The cluster and keywords systems need BERTopic: pip install bertopic")
-    from sentence_transformers import SentenceTransformer
-
-    return load_pretrained(lambda source: SentenceTransformer(str(source)), name)
+    return load_sentence_encoder(name)
 
 
 class EmbeddedText:

@@ -1,0 +1,140 @@
+"""Finding the sentences that bear on a query, by their words or by a sentence encoder.
+
+A scorer takes documents, each a list of sentences, and gives one flat list with a score for every sentence.
+"""
+
+import math
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from condsum_lib.data.records import words
+from condsum_lib.support.files import digest
+from condsum_lib.support.pretrained import load_pretrained
+
+if TYPE_CHECKING:
+    import numpy as np
+    from sentence_transformers import SentenceTransformer
+
+Documents = Sequence[Sequence[str]]
+Scorer = Callable[[Documents, str], list[float]]
+
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+_STORED_DOCUMENTS = 100_000
+# Chosen on validation sets, with scripts/measure_retrieval.py.
+LONG_DOCUMENT = 100  # sentences
+NEIGHBOURS = 2  # on each side
+LEAD_BONUS = 0.2
+
+
+def ranked(scores: Sequence[float]) -> list[int]:
+    """Rows from the best score down. Of two that tie, the earlier comes first."""
+    return sorted(range(len(scores)), key=lambda row: -scores[row])
+
+
+def nearest_extract(documents: Documents, query: str, length: int, scorer: Scorer) -> list[str]:
+    """The best sentences until they hold `length` words, in their own order.
+
+    >>> nearest_extract([["It rains.", "The ferry is late."], ["A ferry sank."]], "ferry", 5, bm25_scores)
+    ['The ferry is late.', 'A ferry sank.']
+    """
+    sentences, kept = list(chain.from_iterable(documents)), []
+    for row in ranked(scorer(documents, query)):
+        kept.append(row)
+        length -= len(sentences[row].split())
+        if length <= 0:
+            break
+    return [sentences[row] for row in sorted(kept)]
+
+
+def bm25_scores(documents: Documents, query: str) -> list[float]:
+    """BM25 on word presence: a query word counts for more the fewer sentences hold it."""
+    asked, bags = set(words(query)), [words(sentence) for sentence in chain.from_iterable(documents)]
+    shared = [asked.intersection(bag) for bag in bags]
+    holders = Counter(chain.from_iterable(shared))
+    weight = {word: math.log(1 + (len(bags) - n + 0.5) / (n + 0.5)) for word, n in holders.items()}
+    mean_length = max(1, sum(map(len, bags))) / max(1, len(bags))
+    return [
+        math.fsum(weight[word] for word in found) / (1.3 + 0.9 * len(bag) / mean_length)  # k1 = 1.2, b = 0.75
+        for found, bag in zip(shared, bags, strict=True)
+    ]
+
+
+def tfidf_scores(documents: Documents, query: str) -> list[float]:
+    """The cosine of TF-IDF vectors, without English stop words."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    sentences = list(chain.from_iterable(documents))
+    try:
+        vectors = TfidfVectorizer(stop_words="english").fit_transform([query, *sentences])
+    except ValueError:  # nothing but stop words
+        return [0.0] * len(sentences)
+    return (vectors[1:] @ vectors[0].T).toarray().ravel().tolist()
+
+
+def semantic_scores(documents: Documents, query: str) -> list[float]:
+    """The cosine of sentence embeddings, in context. Without a query, only position counts."""
+    asked = _embed([query])[0] if query.strip() else None
+    scores: list[float] = []
+    for sentences in filter(None, documents):
+        cosines = [0.0] * len(sentences) if asked is None else (embeddings(sentences) @ asked).tolist()
+        scores += in_context(cosines)
+    return scores
+
+
+def in_context(cosines: Sequence[float]) -> list[float]:
+    """One document's scores, given each sentence's cosine with the query.
+
+    In a long document the answer is a passage, so a sentence shares its score with its neighbours.
+    A short one tends to open with its main point, so early sentences get a bonus.
+    """
+    if len(cosines) < LONG_DOCUMENT:
+        return [cosine + LEAD_BONUS / math.sqrt(place) for place, cosine in enumerate(cosines, 1)]
+    windows = (cosines[max(0, row - NEIGHBOURS) : row + NEIGHBOURS + 1] for row in range(len(cosines)))
+    return [(cosine + sum(near) / len(near)) / 2 for cosine, near in zip(cosines, windows, strict=True)]
+
+
+def embeddings(sentences: Sequence[str]) -> "np.ndarray":
+    """A unit vector for each sentence of one document, kept for the next question about it.
+
+    A document is embedded by itself, since other batches would round differently and so could change a
+    resumed training's input.
+    """
+    import numpy as np
+
+    store, key = _embedding_store(), digest([SENTENCE_ENCODER, list(sentences)])
+    if found := store.execute("SELECT vectors FROM documents WHERE key = ?", [key]).fetchone():
+        return np.frombuffer(found[0], np.float32).reshape(len(sentences), -1)
+    vectors = _embed(sentences)
+    row = store.execute("REPLACE INTO documents VALUES (?, ?)", [key, vectors.tobytes()]).lastrowid
+    store.execute("DELETE FROM documents WHERE rowid <= ? - ?", [row, _STORED_DOCUMENTS])
+    return vectors
+
+
+@cache
+def _embedding_store() -> sqlite3.Connection:
+    """With no name, SQLite uses a temporary file that ends with the process, so memory stays flat."""
+    store = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    store.execute("CREATE TABLE documents (key TEXT UNIQUE, vectors BLOB)")
+    return store
+
+
+def load_sentence_encoder(name: str | Path) -> "SentenceTransformer":
+    import torch
+    from sentence_transformers import SentenceTransformer
+
+    # Loading draws weights that a checkpoint lacks, and may happen between two steps of a training.
+    with torch.random.fork_rng(devices=[]):
+        return load_pretrained(lambda source: SentenceTransformer(str(source)), name)
+
+
+_shared_encoder = cache(load_sentence_encoder)
+
+
+def _embed(texts: Sequence[str]) -> "np.ndarray":
+    encoder = _shared_encoder(SENTENCE_ENCODER)
+    return encoder.encode(list(texts), normalize_embeddings=True, show_progress_bar=False)

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+
+from condsum_lib.data import Prompt, encode_source, retrieval
+from condsum_lib.data.retrieval import nearest_extract, semantic_scores, tfidf_scores
+from condsum_lib.support.pretrained import load_tokenizer
+
+FILLER = [f"Mill {number} is old." for number in range(200)]
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """Every text that an encoder is given. It knows only that a ferry is a boat."""
+    seen = []
+
+    def embed(texts):
+        seen.extend(texts)
+        return np.float32([[1, 0] if "ferry" in text or "boat" in text else [0, 1] for text in texts])
+
+    monkeypatch.setattr(retrieval, "_embed", embed)
+    retrieval._embedding_store.cache_clear()
+    yield seen
+    retrieval._embedding_store.cache_clear()
+
+
+def test_semantic_truncation_keeps_a_sentence_that_shares_no_word(embedded, tiny_tokenizer_folder):
+    characters = load_tokenizer(tiny_tokenizer_folder)
+    record = {"condition": "Any boat?", "documents": [" ".join(FILLER[:9]), "It rains. A ferry runs."]}
+    wanted = "news question: Any boat? summarize: A ferry runs."
+    ids = encode_source(characters, Prompt(name="news"), record, len(wanted) + 2, "semantic")
+
+    assert characters.decode(ids, skip_special_tokens=True) == wanted
+
+
+def test_neighbours_come_along_in_a_long_document_and_the_lead_in_a_short_one(embedded):
+    long, short = [*FILLER[:150], "A ferry runs.", *FILLER[150:]], [*FILLER[:9], "A ferry runs."]
+
+    assert nearest_extract([long], "boat", 19, semantic_scores) == long[148:153]
+    assert nearest_extract([short], "boat", 11, semantic_scores) == [*short[:2], "A ferry runs."]
+
+
+def test_a_document_is_embedded_once_whatever_it_is_asked_or_joined_with(embedded):
+    first = semantic_scores([FILLER], "boat")
+    semantic_scores([["A ferry runs."], [], FILLER], "mill")
+
+    assert semantic_scores([FILLER], "boat") == first
+    assert embedded == ["boat", *FILLER, "mill", "A ferry runs.", "boat"]
+
+
+def test_only_the_latest_documents_are_stored(embedded, monkeypatch):
+    monkeypatch.setattr(retrieval, "_STORED_DOCUMENTS", 2)
+    for sentence in "abcba":
+        retrieval.embeddings([sentence])
+
+    assert embedded == list("abca")
+
+
+@pytest.mark.parametrize("scorer", [semantic_scores, tfidf_scores])
+def test_without_a_query_the_extract_is_the_lead(embedded, scorer):
+    assert nearest_extract([FILLER], "", 8, scorer) == FILLER[:2]
+    assert nearest_extract([[]], "", 8, scorer) == []
+    assert embedded == []
+
+
+def test_the_encoder_leaves_the_random_state_alone(sentence_encoder, tmp_path, monkeypatch):
+    from transformers import AutoTokenizer, BertModel
+
+    # The missing pooler is drawn at random when the folder is loaded.
+    BertModel.from_pretrained(sentence_encoder, add_pooling_layer=False).save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(sentence_encoder).save_pretrained(tmp_path)
+    monkeypatch.setattr(retrieval, "SENTENCE_ENCODER", str(tmp_path))
+    before = torch.get_rng_state()
+    scores = semantic_scores([FILLER[:3]], "Is it old?")
+
+    assert torch.equal(torch.get_rng_state(), before)
+    assert semantic_scores([FILLER[:3]], "Is it old?") == scores

@@ -1,19 +1,19 @@
-"""From source tokens to output tokens. Greedy is our own loop or CTranslate2; beam search is `generate`."""
+"""Greedy decoding and beam search, on token ids. Settings mean what they do in `generate`."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import takewhile
+from operator import attrgetter
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from transformers import NoRepeatNGramLogitsProcessor
 
 from condsum_lib.config import Decoding
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones.base import Backbone, Sequences
 from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.models.batching import in_batches
-from condsum_lib.support.devices import long_tensor, padded
+from condsum_lib.support.devices import long_tensor
 
 # (the unfinished rows, what each has written, their logits) -> each one's next token
 Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
@@ -23,14 +23,12 @@ def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[l
     """The tokens written for each source, without the start and end tokens."""
     longest, limit = max(map(len, sources), default=0), settings.max_new_tokens
     backbone.require_positions(longest, limit + len(backbone.opening), "max_new_tokens")
-    if (settings.backend, settings.num_beams) == ("torch", 1):
-        return greedy(backbone, sources, limit, partial(_likeliest_allowed, backbone, settings))
-    if not isinstance(backbone, T5OrBart):
-        raise CondsumError(
-            "Beam search and CTranslate2 need T5 or BART. Decode this model greedily, with torch."
-        )
     if settings.num_beams > 1:
         return _beam_search(backbone, sources, settings)
+    if settings.backend == "torch":
+        return greedy(backbone, sources, limit, partial(_likeliest_allowed, backbone, sources, settings))
+    if not isinstance(backbone, T5OrBart):
+        raise CondsumError("CTranslate2 needs T5 or BART. Decode this model with the torch back end.")
     return backbone.converted(settings.backend).decode(sources, backbone.opening, settings)
 
 
@@ -62,30 +60,92 @@ def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, choose: Choo
 
 
 def _likeliest_allowed(
-    backbone: Backbone, settings: Decoding, rows: Sequence[int], written: Sequences, logits: Tensor
+    backbone: Backbone,
+    sources: Sequences,
+    settings: Decoding,
+    rows: Sequence[int],
+    written: Sequences,
+    logits: Tensor,
 ) -> list[int]:
+    _forbid_tokens(backbone, settings, [sources[row] for row in rows], written, logits)
+    return logits.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
+
+
+def _forbid_tokens(
+    backbone: Backbone, settings: Decoding, sources: Sequences, written: Sequences, scores: Tensor
+) -> None:
+    """Set to −∞ the score of an early end, and of any token that would repeat an n-gram."""
     if len(written[0]) < settings.min_new_tokens:
-        logits[:, backbone.end_token] = -torch.inf
-    if settings.no_repeat_ngram_size:
-        so_far = long_tensor([[backbone.start_token, *backbone.opening, *w] for w in written], logits.device)
-        logits = NoRepeatNGramLogitsProcessor(settings.no_repeat_ngram_size)(so_far, logits)
-    return logits.argmax(-1).tolist()
+        scores[:, backbone.end_token] = -torch.inf
+    if not (size := settings.no_repeat_ngram_size):
+        return
+    forbidden = []
+    for row, (source, tokens) in enumerate(zip(sources, written, strict=True)):
+        prompt = [] if backbone.model.config.is_encoder_decoder else source  # `generate` counts it too
+        so_far = [*prompt, backbone.start_token, *backbone.opening, *tokens]
+        prefix = so_far[len(so_far) - size + 1 :]
+        ends = range(size - 1, len(so_far))
+        forbidden += [(row, so_far[end]) for end in ends if so_far[end - size + 1 : end] == prefix]
+    if forbidden:
+        scores[long_tensor(forbidden, scores.device).unbind(1)] = -torch.inf
+
+
+class _Hypothesis(NamedTuple):
+    tokens: list[int]
+    score: float  # its log-probability, which is divided by the length penalty once it has ended
+    parent: int = 0  # the beam that it continues
+
+
+class _Beams:
+    """One source's search. It stops early, once `num_beams` hypotheses have ended."""
+
+    def __init__(self, settings: Decoding, end_token: int) -> None:
+        self.settings, self.end_token = settings, end_token
+        # All beams start alike, so only the first may be continued.
+        self.running = [_Hypothesis([], 0.0), *[_Hypothesis([], -torch.inf)] * (settings.num_beams - 1)]
+        self.ended: list[_Hypothesis] = []
+
+    def advance(self, scores: list[float], parents: list[int], tokens: list[int]) -> None:
+        """Take the likeliest continuations, which come best first."""
+        settings, length, running = self.settings, len(self.running[0].tokens) + 1, []
+        for rank, (score, parent, token) in enumerate(zip(scores, parents, tokens, strict=True)):
+            is_end = token == self.end_token
+            written = self.running[parent].tokens + ([] if is_end else [token])
+            if not is_end and length < settings.max_new_tokens:
+                running.append(_Hypothesis(written, score, parent))
+            elif rank < settings.num_beams:
+                self.ended.append(_Hypothesis(written, score / length**settings.length_penalty))
+        self.running = running[: settings.num_beams] if len(self.ended) < settings.num_beams else []
 
 
 @torch.inference_mode()
 def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
-    start, device = [backbone.start_token, *backbone.opening], backbone.device
+    *forced, last_forced = backbone.start_token, *backbone.opening
+    width = settings.num_beams
 
     def search_batch(batch: list[int]) -> list[list[int]]:
-        outputs = backbone.model.generate(
-            input_ids=padded([sources[row] for row in batch], backbone.tokenizer.pad_token_id, device),
-            attention_mask=padded([[1] * len(sources[row]) for row in batch], 0, device),
-            decoder_input_ids=long_tensor([start] * len(batch), device),
-            do_sample=False,
-            early_stopping=True,
-            **settings.model_dump(exclude={"backend"}),
-        )
-        rows = outputs[:, len(start) :].tolist()
-        return [list(takewhile(lambda token: token != backbone.end_token, tokens)) for tokens in rows]
+        searches = [_Beams(settings, backbone.end_token) for _ in batch]
+        stepper = backbone.stepper([sources[row] for row in batch], len(forced) + settings.max_new_tokens)
+        stepper.branch([[0] * width] * len(batch))
+        for token in forced:
+            stepper.step([token] * width * len(batch))
+        while stepper.rows:
+            beams = [beam for place in stepper.rows for beam in searches[place].running]
+            states = stepper.step([beam.tokens[-1] if beam.tokens else last_forced for beam in beams])
+            scores = backbone.logits(states).log_softmax(-1)  # [row × beam, vocabulary]
+            their_sources = [sources[batch[place]] for place in stepper.rows for _ in range(width)]
+            _forbid_tokens(backbone, settings, their_sources, [beam.tokens for beam in beams], scores)
+            scores += scores.new_tensor([[beam.score] for beam in beams])
+            # Spare continuations are kept, since every beam's best one may be its end.
+            best, indices = scores.view(len(stepper.rows), -1).topk(2 * width)
+            parents, tokens = indices // scores.shape[1], indices % scores.shape[1]
+            for place, *found in zip(
+                stepper.rows, best.tolist(), parents.tolist(), tokens.tolist(), strict=True
+            ):
+                searches[place].advance(*found)
+            stepper.drop({place for place in stepper.rows if not searches[place].running})
+            if stepper.rows:
+                stepper.branch([[beam.parent for beam in searches[place].running] for place in stepper.rows])
+        return [max(search.ended, key=attrgetter("score")).tokens for search in searches]
 
-    return in_batches(backbone, sources, search_batch, settings.max_new_tokens, settings.num_beams)
+    return in_batches(backbone, sources, search_batch, settings.max_new_tokens, width)

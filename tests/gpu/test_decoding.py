@@ -48,7 +48,6 @@ def test_greedy_decoding_equals_generate_in_fp32(model, sources):
     assert all(len(set(tokens)) > 2 for tokens in written)
 
 
-@pytest.mark.parametrize("model", ["t5", "flan", "bart"], indirect=True)
 def test_beam_search_equals_generate_in_fp32(model, sources):
     backbone = inference_backbone(model, "fp32")
 

@@ -249,22 +249,60 @@ def test_loading_a_model_turns_the_hubs_kernels_off(tiny_models, monkeypatch):
     assert os.environ["USE_HUB_KERNELS"] == "NO"  # tests/gpu trains offline, where they would fail to load
 
 
-@pytest.mark.parametrize("num_beams", [1, 3])
-def test_decoding_settings_mean_what_they_do_in_generate(talkative, num_beams):
-    backbone, stock = talkative
-    settings = Decoding(max_new_tokens=12, min_new_tokens=3, no_repeat_ngram_size=3, num_beams=num_beams)
-    start = [backbone.start_token, *backbone.opening]
-    outputs = stock.generate(
-        **stock_inputs(SOURCES),
-        decoder_input_ids=torch.tensor([start] * len(SOURCES)),
-        **settings.model_dump(exclude={"backend"}),
-        min_length=0,
-        early_stopping=True,
-        forced_eos_token_id=None,
-    )[:, len(start) :].tolist()
-    expected = [row[: [*row, backbone.end_token].index(backbone.end_token)] for row in outputs]
+def generated(stock, backbone, sources, settings):
+    """What `generate` writes for each source alone."""
+    written = []
+    for source in sources:
+        start = [backbone.start_token, *backbone.opening]
+        if stock.config.is_encoder_decoder:
+            inputs = {"input_ids": [source], "decoder_input_ids": [start]}
+        else:
+            inputs = {"input_ids": [start := source + start]}
+        if stock.config.model_type == "led":
+            inputs["global_attention_mask"] = [[1] + [0] * (len(source) - 1)]
+        (tokens,) = stock.generate(
+            **{name: torch.tensor(ids) for name, ids in inputs.items()},
+            **settings.model_dump(exclude={"backend"}),
+            min_length=0,
+            early_stopping=True,
+            forced_eos_token_id=None,
+        )[:, len(start) :].tolist()
+        written.append(tokens[: [*tokens, backbone.end_token].index(backbone.end_token)])
+    return written
 
-    assert decoding.decode(backbone, SOURCES, settings) == expected
+
+SETTINGS = [
+    Decoding(max_new_tokens=12, min_new_tokens=3, no_repeat_ngram_size=3),
+    Decoding(max_new_tokens=12, min_new_tokens=3, no_repeat_ngram_size=1, num_beams=3),
+    Decoding(max_new_tokens=12, no_repeat_ngram_size=2, num_beams=4, length_penalty=2),
+    Decoding(max_new_tokens=12, num_beams=2, length_penalty=0),
+]
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_decoding_settings_mean_what_they_do_in_generate(talkative, settings):
+    backbone, stock = talkative
+
+    assert decoding.decode(backbone, SOURCES, settings)[::3] == generated(
+        stock, backbone, SOURCES[::3], settings
+    )
+
+
+@pytest.mark.parametrize("family", ["led", "llama"])
+def test_models_without_a_fast_path_write_generates_tokens_too(family, narrow_bart, tiny_llama):
+    params = MtftParameters(model=narrow_bart if family == "led" else tiny_llama, precision="fp32")
+    backbone, sources, lengths = training_backbone(params, as_led=family == "led").eval(), SOURCES[::4], set()
+    # Random weights would seldom end, or write a token of the source.
+    boost = torch.zeros(backbone.model.config.vocab_size)
+    boost[[backbone.end_token, *SOURCES[4][:3]]] = 2 if family == "led" else 0.35
+    backbone.model.lm_head.register_forward_hook(lambda module, inputs, logits: logits + boost)
+
+    for settings in SETTINGS:
+        expected = generated(backbone.model, backbone, sources, settings)
+        assert decoding.decode(backbone, sources, settings) == expected
+        lengths.add(len(set(map(len, expected))))
+
+    assert max(lengths) > 2, "rows must finish at different steps"
 
 
 @pytest.mark.parametrize("settings", [{}, {"min_new_tokens": 5}, {"no_repeat_ngram_size": 2}], ids=str)

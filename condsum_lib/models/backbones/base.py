@@ -25,6 +25,13 @@ class Steps(Protocol):
     def step(self, tokens: Sequence[Token]) -> Tensor:
         """Feed each remaining row its next input, and return the states: [row, hidden]."""
 
+    def branch(self, parents: Sequences) -> None:
+        """Say, for each remaining row, which of its present beams each new one continues.
+
+        A row has one beam, unless this gives it more before the first step. `step` then takes and returns
+        an entry per beam.
+        """
+
     def drop(self, finished: set[int]) -> None:
         """Remove these original rows."""
 

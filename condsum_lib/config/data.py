@@ -53,6 +53,7 @@ class FileOptions(Nested):
     quoted: bool = True
     sheet: str | None = None
     language: Annotated[str, AfterValidator(language_code)] = Field("en", validate_default=False)
+    each: OneOrMore = Field(default=[])  # lists whose elements are the rows
 
     @field_validator("encoding")
     @classmethod
@@ -100,7 +101,9 @@ class OwnData(FileOptions, Limits):
         rules = {
             "give exactly one of path, hub and catalog": origins == 1,
             "a catalog dataset has its own columns, so remove yours": not (self.catalog and is_mapped),
-            "a catalog dataset has its own reader, so remove yours": not (self.catalog and self.reader),
+            "a catalog dataset takes no reader and no each": not (
+                self.catalog and (self.reader or self.each)
+            ),
             "write the reader as file.py:function": not self.reader or re.fullmatch(_FUNCTION, self.reader),
             "columns must name the references": not is_mapped or columns.references,
             "columns must name the documents (or set task: answer, and name the condition)": (

@@ -122,7 +122,8 @@ def _build_task(
         version1_hashes=lambda: version1.hashes(planned, params, files, lambda: tokenizer_hash(tokenizer())),
     )
     task = _reuse_or_write(folder, recipe, params)
-    return task.model_copy(update={"note": planned.note, "compared": entry.compared})
+    described = {"note": planned.note, "compared": entry.compared, "language": planned.source.language}
+    return task.model_copy(update=described)
 
 
 def _shuffled_copy(original: Task, params: DataParameters, folder: Path) -> Task:

@@ -7,8 +7,10 @@ set's is a condition or a document of three words or more: short answers ("True"
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
-from condsum_lib.data.records import Record, each, open_records, words
+from condsum_lib.data.catalog import is_training_split
+from condsum_lib.data.records import Record, compared_documents, each, open_records, words
 from condsum_lib.data.tasks import Overlap, Task
 
 _NGRAM_WORDS = 8
@@ -47,9 +49,17 @@ def find_overlaps(task: Task, index: TextIndex) -> dict[str, Overlap]:
     """By evaluation set, other than the task's own test split: the train and validation rows that overlap."""
     rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     matched: set[int] = set()
+    matches = lru_cache(maxsize=256)(index.matches)  # a document may come with many questions
+    allowed = {  # the splits of one corpus may share questions and answers, but no document
+        number
+        for number, (name, field) in enumerate(index.owners)
+        if field != "documents" and is_training_split(task.name, name)
+    }
     for split in ("train", "validation"):
         for row, record in enumerate(each(open_records(task.path / f"{split}.arrow"))):
-            found = {number for _, text in _texts(record, _TRAINING_FIELDS) for number in index.matches(text)}
+            found = {
+                number for _, text in _texts(record, _TRAINING_FIELDS) for number in matches(text)
+            } - allowed
             matched |= found
             for name in {index.owners[number][0] for number in found} - {task.name}:
                 rows[name][split].append(row)
@@ -70,7 +80,8 @@ def _fewest_words(field: str) -> int:
 
 def _texts(record: Record, fields: Sequence[str]) -> Iterator[tuple[str, str]]:
     for field in fields:
-        for text in [record[field]] if field == "condition" else record[field]:
+        texts = [record[field]] if field == "condition" else record[field]
+        for text in compared_documents(texts) if field == "documents" else texts:
             yield field, text
 
 

@@ -7,7 +7,7 @@ from condsum_lib.data.catalog import catalog
 from condsum_lib.data.catalog.entries import Entry, HubSplit, Source
 from condsum_lib.data.prompts import ANSWER, SUMMARIZE, Prompt
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.support.files import resolve
+from condsum_lib.support.files import matching
 
 _SETTINGS = {"role", "disorder", "note", "validation_share", "test_share", *Limits.model_fields}
 _INHERITED = {"origin", "licence", "downloads", "obtain", "synthetic", "compared"}
@@ -48,16 +48,15 @@ def _reads_samples(spec: OwnData) -> bool:
 
 
 def _from_files(spec: OwnData) -> dict[str, Any]:
-    files: dict[str, str] = {}
+    files: dict[str, Any] = {}
     downloads = {}
     if spec.hub:
         for split, name in spec.hub_splits.items():
             files[split] = f"hub/{spec.hub}/{spec.hub_config or 'default'}/{name}.parquet"
             downloads[files[split]] = HubSplit(hub=spec.hub, config=spec.hub_config, split=name)
-    elif isinstance(spec.path, dict):
-        files = {split: str(resolve(path)) for split, path in spec.path.items()}
     else:
-        files = {"train": str(resolve(str(spec.path)))}
+        patterns = spec.path if isinstance(spec.path, dict) else {"train": str(spec.path)}
+        files = {split: list(map(str, matching(pattern))) for split, pattern in patterns.items()}
     source = spec.model_dump(include={"columns", *FileOptions.model_fields}) | {
         "reader": "aspect_columns" if _reads_samples(spec) else "columns",
         "own_reader": spec.reader,
@@ -86,7 +85,8 @@ def _from_catalog(name: str, spec: OwnData) -> dict[str, Any]:
         fix = "task: aspects, and no merge" if holds_samples else "disorder: merge to make it an aspect task"
         raise CondsumError(f"{name} is built from {spec.catalog}, which needs {fix}.")
     values = base.model_dump(include=_INHERITED)
-    values["sources"] = [_with_training_files(s) if spec.role == "train" else s for s in base.sources]
+    sources = [source.model_copy(update={"language": spec.language}) for source in base.sources]
+    values["sources"] = list(map(_with_training_files, sources)) if spec.role == "train" else sources
     if base.kind == "conditional" and not {"task", "template"} & spec.model_fields_set:
         values["prompt"] = base.prompt.model_copy(update={"name": spec.prompt_name or base.prompt.name})
     return values

@@ -46,6 +46,7 @@ _OTHER_NAMES = {
     "choices": ["options"],
     "sentences": ["text", "documents"],
 }
+_SUBSTANTIAL_BYTES = 160  # about 30 words
 _BATCH = 256
 _PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 
@@ -160,6 +161,18 @@ def words(text: str) -> list[bytes]:
 def text_key(text: str) -> bytes:
     """A short key that copies of a text share."""
     return hashlib.blake2b(b"".join(words(text)), digest_size=12).digest()
+
+
+def compared_documents(documents: list[str]) -> list[str]:
+    """The texts that identify an input: its substantial documents and, if it has others, the whole of it.
+
+    Unrelated inputs share short documents, as two meetings share the turn "Yeah."
+
+    >>> compared_documents(["Shall we start?", "Yeah."])
+    ['Shall we start? Yeah.']
+    """
+    substantial = [document for document in documents if len(document.encode()) >= _SUBSTANTIAL_BYTES]
+    return documents if substantial == documents else [*substantial, " ".join(documents)]
 
 
 def write_records(records: Iterable[Record], path: Path, kind: Kind) -> tuple[int, str]:

@@ -1,11 +1,11 @@
 """Seeded hold-outs in which no document stands on both sides."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 
-from condsum_lib.data.records import Record, SkipLog, text_key
+from condsum_lib.data.records import Record, SkipLog, compared_documents, text_key
 
 SPLITS = ("train", "validation", "test")
 
@@ -29,9 +29,24 @@ def keys_of(record: Record, split: str, where: str, group: str = "") -> RowKeys:
     if "sentences" in record:  # in any order, as the same article may come shuffled
         keys = [blake2b(b"".join(sorted(map(text_key, record["sentences"]))), digest_size=12).digest()]
     else:
-        texts = record["documents"] or [record["condition"] or " ".join(record["choices"])]
-        keys = list(map(text_key, texts))
+        keys = list(map(text_key, _linking_texts(record)))
     return RowKeys(split, where, tuple(keys), (text_key(f"group {group}"),) if group else ())
+
+
+def _linking_texts(record: Record) -> list[str]:
+    return compared_documents(record["documents"]) or [record["condition"] or " ".join(record["choices"])]
+
+
+def commonest_link(items: Sequence[RowKeys], records: Sequence[Record], quote: bool) -> str:
+    """A sentence on what the most rows share, or "" if no two share anything."""
+    key, count = Counter(key for item in items for key in dict.fromkeys(item.keys)).most_common(1)[0]
+    if count == 1:
+        return ""
+    row = next(row for row, item in enumerate(items) if key in item.keys)
+    shared = "one `group`" if key in items[row].group else "one text"
+    if quote and key in items[row].documents and "documents" in records[row]:
+        shared = f"the text {_linking_texts(records[row])[items[row].documents.index(key)][:60] + '…'!r}"
+    return f"{count:,} of {len(items):,} rows share {shared}, first in {items[row].where}."
 
 
 def given_splits(

@@ -15,7 +15,7 @@ from condsum_lib.data.lengths import measure
 from condsum_lib.data.plan import PlannedDataset
 from condsum_lib.data.readers import read_source
 from condsum_lib.data.records import Kind, Record, SkipLog, each, open_records, tidy, write_records
-from condsum_lib.data.splits import SPLITS, RowKeys, given_splits, hold_out, keys_of
+from condsum_lib.data.splits import SPLITS, RowKeys, commonest_link, given_splits, hold_out, keys_of
 from condsum_lib.data.tasks import Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.progress import say
@@ -39,12 +39,19 @@ def write_task(
     folder.mkdir()
     write_records(_usable_records(planned, params, skipped, items), folder / "pool.arrow", _read_kind(entry))
     pool = open_records(folder / "pool.arrow")
-    rows = _assign_splits(entry, items, skipped, params.data_seed)
-    _require_rows(planned, {split: len(members) for split, members in rows.items()}, skipped)
+    rows, shrunken = _assign_splits(entry, items, skipped, params.data_seed)
+    sizes, cause = {split: len(members) for split, members in rows.items()}, ""
+    if shrunken and (link := commonest_link(items, pool, params.include_text)):
+        cause = f"Rows that share a document or a group stay in one split, and {link}"
+    _require_rows(planned, sizes, skipped, cause)
+    if cause:
+        say(
+            f"{planned.name} has only {' and '.join(f'{sizes[s]:,} {s}' for s in shrunken)} examples. {cause}"
+        )
     cap = _aspect_cap(entry, pool, rows["train"]) if entry.kind == "aspects" else None
     stored = {}
     for split in filter(rows.get, SPLITS):
-        records = _examples(entry, pool, rows[split], split, cap, params, skipped)
+        records = _examples(planned, pool, rows[split], split, cap, params, skipped)
         stored[split] = write_records(records, folder / f"{split}.arrow", entry.kind)
     _require_rows(planned, {split: count for split, (count, _) in stored.items()}, skipped)
     del pool  # Windows cannot remove a mapped file
@@ -79,7 +86,8 @@ def _usable_records(
 ) -> Iterator[Record]:
     """The records that can be used, tidied and with distinct ids. Appends an item for each."""
     entry, uses = planned.entry, Counter[str]()
-    for raw in read_source(planned.source, params.data_path, skipped, params.data_seed):
+    holds_out = entry.role == "evaluate" or not _held_out_shares(entry).keys() <= planned.source.files.keys()
+    for raw in read_source(planned.source, params.data_path, skipped, params.data_seed, holds_out):
         record = tidy(raw, _read_kind(entry))
         if reason := _reason_to_skip(record, raw, entry):
             skipped.add(reason, raw["where"])
@@ -107,22 +115,30 @@ def _reason_to_skip(record: Record, raw: Record, entry: Entry) -> str | None:
     return "no document" if ("documents" in raw or entry.disorder) and not record["documents"] else None
 
 
-def _assign_splits(entry: Entry, items: list[RowKeys], skipped: SkipLog, seed: int) -> dict[str, list[int]]:
+def _held_out_shares(entry: Entry) -> dict[str, float]:
+    shares = {"test": entry.test_share, "validation": entry.validation_share}
+    return {split: share for split, share in shares.items() if share}
+
+
+def _assign_splits(
+    entry: Entry, items: list[RowKeys], skipped: SkipLog, seed: int
+) -> tuple[dict[str, list[int]], list[str]]:
+    """The rows of each split, and the splits that have under half the rows that they should."""
     rows = given_splits(items, skipped, disjoint=entry.role == "train", unique=entry.disorder is not None)
     if entry.role == "evaluate":
         for row in rows["train"] if rows["test"] else ():
             skipped.add("a training row of an evaluation set", items[row].where)
-        return rows | {"train": [], "test": rows["test"] or rows["train"]}
-    shares = {"test": entry.test_share, "validation": entry.validation_share}
+        return rows | {"train": [], "test": rows["test"] or rows["train"]}, []
     least = 2 if entry.disorder == "merge" else 1
     sizes = {
         split: max(least, round(share * len(rows["train"])))
-        for split, share in shares.items()
-        if share and not rows[split]
+        for split, share in _held_out_shares(entry).items()
+        if not rows[split]
     }
     if sizes and rows["train"]:
         rows |= hold_out(items, rows["train"], sizes, seed)
-    return rows
+    expected = Counter(item.split for item in items) + Counter(sizes) - Counter(train=sum(sizes.values()))
+    return rows, [split for split in SPLITS if items and len(rows[split]) < expected[split] / 2]
 
 
 def _aspect_cap(entry: Entry, pool: "Dataset", train_rows: list[int]) -> int:
@@ -134,7 +150,7 @@ def _aspect_cap(entry: Entry, pool: "Dataset", train_rows: list[int]) -> int:
 
 
 def _examples(
-    entry: Entry,
+    planned: PlannedDataset,
     pool: "Dataset",
     rows: list[int],
     split: str,
@@ -143,13 +159,15 @@ def _examples(
     skipped: SkipLog,
 ) -> Iterator[Record]:
     """The final records of one split."""
-    rng = random.Random(f"{params.data_seed}/{split}")
+    entry, rng = planned.entry, random.Random(f"{params.data_seed}/{split}")
     most = params.max_train_examples if split == "train" else None
     if entry.disorder == "merge":
         sizes = merge_sizes(len(rows), entry.max_merged or cap or _MERGE_CAP, rng)
         if sum(sizes) < len(rows):
             skipped.add("left over after merging", f"the {split} split")
-        records = merged(each(pool.select(rng.sample(rows, len(rows)))), sizes[:most])
+        records = merged(
+            each(pool.select(rng.sample(rows, len(rows)))), sizes[:most], planned.source.language
+        )
     else:
         if most and most < len(rows):
             rows = sorted(rng.sample(rows, most))
@@ -163,15 +181,15 @@ def _examples(
             yield shuffled(record, params.data_seed) if entry.disorder else record
 
 
-def _require_rows(planned: PlannedDataset, sizes: dict[str, int], skipped: SkipLog) -> None:
+def _require_rows(planned: PlannedDataset, sizes: dict[str, int], skipped: SkipLog, cause: str = "") -> None:
     for split in ("train", "validation") if planned.entry.role == "train" else ("test",):
         if not sizes.get(split):
             reasons = (
                 f"Skipped {s.count:,}: {why} (first in {s.examples[0]})." for why, s in skipped.items()
             )
-            cause = f"{planned.name} has no {split} examples in {', '.join(planned.source.paths)}."
-            advice = "Add examples: rows that share a document stay together, so each split needs its own."
-            raise CondsumError(" ".join([cause, *reasons, advice]))
+            problem = f"{planned.name} has no {split} examples in {', '.join(planned.source.paths[:3])}."
+            advice = f"{cause} Remove what they share, or add examples." if cause else "Add examples."
+            raise CondsumError(" ".join([problem, *reasons, advice]))
 
 
 def write_shuffled_targets(name: str, original: Task, seed: int, folder: Path) -> Task:
@@ -192,6 +210,7 @@ def write_shuffled_targets(name: str, original: Task, seed: int, folder: Path) -
         kind=original.kind,
         role=original.role,
         prompt=original.prompt.model_copy(update={"name": name}),
+        language=original.language,
         synthetic=original.synthetic,
         shuffled_from=original.name,
         note=f"deliberately bad: {original.name} with its targets shuffled across examples",

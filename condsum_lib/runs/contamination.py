@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from condsum_lib.data.catalog import is_training_split
 from condsum_lib.data.overlap import distinctive_texts
-from condsum_lib.data.records import Record, each, open_records, text_key
+from condsum_lib.data.records import Record, compared_documents, each, open_records, text_key
 from condsum_lib.data.tasks import Task, overlapping_rows
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.folder import Run
@@ -48,7 +49,14 @@ def contaminating_tasks(run: Run, test: Task, built: Mapping[str, Task], split: 
     if split not in test.stored:
         return []
     learnt = [pair for manifest in run.manifest.lineage for pair in manifest.data.items()]
-    names = {name for name, fingerprint in learnt if _shares_text(run, fingerprint, test, split, built)}
+    # The splits of one corpus may share questions and answers, but no document.
+    by_documents = test.model_copy(update={"compared": ["documents"]})
+    names = set()
+    for name, fingerprint in learnt:
+        if _shares_text(
+            run, fingerprint, by_documents if is_training_split(name, test.name) else test, split, built
+        ):
+            names.add(name)
     return sorted(names)
 
 
@@ -112,9 +120,8 @@ def _identifying_texts(record: Record, task: Task) -> list[str]:
 def _texts(record: Record) -> list[str]:
     if "sentences" in record:  # sorted, as the same article may come shuffled
         return [" ".join(sorted(record["sentences"]))]
-    return list(
-        filter(None, [record["condition"], *record["documents"], *record["references"], *record["choices"]])
-    )
+    documents = compared_documents(record["documents"])
+    return list(filter(None, [record["condition"], *documents, *record["references"], *record["choices"]]))
 
 
 def _task_hashes(task: Task) -> np.ndarray:

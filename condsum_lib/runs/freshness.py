@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
+from condsum_lib.data.catalog import is_training_split
 from condsum_lib.data.tasks import INDEX, Task, open_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.contamination import contaminating_tasks, unrecorded_tasks
@@ -64,7 +65,8 @@ def supervision_on(manifest: Manifest, dataset: str) -> str:
 
     What the runs that it continued have learnt counts as well.
     """
-    if any(dataset in learner.data for learner in manifest.lineage):
+    learnt = [name for learner in manifest.lineage for name in learner.data]
+    if any(name == dataset or is_training_split(name, dataset) for name in learnt):
         return "supervised"
     return "few-shot" if any(learner.parameters.get("target_task") for learner in manifest.lineage) else ""
 

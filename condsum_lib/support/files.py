@@ -1,5 +1,6 @@
 """Where files go, and how they get there whole, without harm to any file of the user's."""
 
+import glob
 import hashlib
 import json
 import os
@@ -35,6 +36,16 @@ def resolve(path: str | Path, out_dir: Path | None = None) -> Path:
     """
     root = (out_dir and project_holding(out_dir.resolve())) or project_root()
     return (root / Path(path).expanduser()).resolve()
+
+
+def matching(pattern: str | Path) -> list[Path]:
+    """The paths that a glob matches, by name. Any other path stands for itself, even if it is absent."""
+    if resolve(pattern).exists():
+        return [resolve(pattern)]
+    # Path.glob takes no absolute pattern, and matches hidden files.
+    found = glob.glob(str(Path(pattern).expanduser()), root_dir=project_root(), recursive=True)  # noqa: PTH207
+    names = sorted(name for name in found if not Path(name).name.startswith("~$"))  # Excel's lock files
+    return list(map(resolve, names or [pattern]))
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from condsum_lib.config import (
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run, find_runs
-from condsum_lib.support.files import digest, remove, resolve, write_json
+from condsum_lib.support.files import digest, matching, remove, write_json
 from condsum_lib.support.formats import FORMAT_VERSION, read_json
 from condsum_lib.workflow.notebooks import notebook_digest, read_notebook
 from condsum_lib.workflow.project import PACKAGE
@@ -167,7 +167,8 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
     elif isinstance(params, EvaluateParameters):
         named = [params.system_models, params.predictions, params.vectors, params.bertscore_model]
     plugin_files = [spec.rpartition(":")[0] for spec in plugins if ":" in spec]
-    return _stamps(map(resolve, _texts([named, plugin_files])), params.out_path)
+    paths = [path for name in _texts([named, plugin_files]) for path in matching(name)]
+    return _stamps(paths, params.out_path)
 
 
 def _texts(value: object) -> Iterator[str]:

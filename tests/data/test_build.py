@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -43,6 +44,45 @@ def test_rows_that_share_a_document_stay_in_one_split(build, own, articles):
 
     assert task.sizes == {"train": 48, "validation": 6, "test": 6}
     assert sum(map(len, documents)) == 20
+
+
+def test_short_turns_link_no_rows_but_a_whole_input_or_a_long_document_does(build, own, articles):
+    def meetings(count):
+        usual = ["Yeah .", "Okay , so shall we all move on to the next point ?"]
+        return [row | {"text": [*usual, row["text"]]} for row in articles(count)]
+
+    train, test = meetings(20), meetings(3)
+    train[0]["text"] = ["Hm .", test[0]["text"][-1]]
+    train[1]["text"] = test[1]["text"] = ["Shall we start ?", "Yeah ."]
+    path = {"train": own(train)["path"], "test": own(test, "test.jsonl")["path"]}
+    other = own(meetings(3), "other.jsonl", role="evaluate")
+    task = build(own={"mine": own(train, path=path), "other": other})["mine"]
+
+    assert task.sizes == {"train": 16, "validation": 2, "test": 3}
+    assert [skipped.count for skipped in task.skipped.values()] == [2]
+
+
+def test_what_collapses_a_split_is_named(build, own, articles, capsys):
+    notice = "This call is recorded. " * 10
+    rows = [row | {"text": [notice, row["text"]]} for row in articles(40)]
+    with pytest.raises(
+        CondsumError, match=r"no validation.*40 of 40 rows share the text 'This call.*line 1\."
+    ):
+        build(own={"mine": own(rows)})
+
+    build(own={"mine": own(rows + articles(1), test_share=0)}, include_text=False)
+    assert re.search("only 1 validation examples.*40 of 41 rows share one text,", capsys.readouterr().err)
+
+
+def test_a_held_out_item_is_not_labelled_as_a_training_row(build, own, articles):
+    rows = articles(20)
+    tasks = build(own={"mine": own(rows), "unseen": own(articles(1), "unseen.jsonl", role="evaluate")})
+    labels = {record["references"][0]: record["id"] for record in each(tasks["mine"].split("test"))}
+
+    assert labels == {
+        row["summary"]: f"item-{n}" for n, row in enumerate(rows, 1) if row["summary"] in labels
+    }
+    assert tasks["unseen"].split("test")["id"] == ["item-1"]
 
 
 def test_the_split_follows_the_seed_and_not_the_order_of_rows(build, own, articles):

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gzip
 import io
 import json
 
@@ -41,6 +42,10 @@ def workbook(*sheets, edit=lambda sheet: None):
     return saved.getvalue()
 
 
+def format_last_cell(sheet):
+    sheet["XFD1048576"].number_format = "0.00"
+
+
 CLEAN = table([HEADER, *ROWS])
 
 
@@ -73,6 +78,12 @@ SAVED = {
     "comma-in-name.csv": table([[*HEADER, "Notes, if any"], *([*row, ""] for row in ROWS)], delimiter=";"),
     "notes-left-off.csv": table([[*HEADER, "notes"], *ROWS]),
     "index.csv": pd.DataFrame(OBJECTS).to_csv(),
+    "wrapped-header.csv": "Our data\n"
+    + table([["ID\n(ours)", "question\n", *HEADER[1:]], *(["1", *r] for r in ROWS)]),
+    "zipped.csv.gz": gzip.compress(CLEAN.encode()),
+    "zipped.JSON.GZ": gzip.compress(json.dumps(OBJECTS).encode()),
+    "zipped.parquet.gz": gzip.compress(pd.DataFrame(OBJECTS).to_parquet()),
+    "formatted-corner.xlsx": workbook([HEADER, *ROWS], edit=format_last_cell),
     "list.json": OBJECTS,
     "wrapped.json": {"version": 2, "data": OBJECTS},
     "keyed.json": dict(zip("abc", OBJECTS, strict=True)),
@@ -122,6 +133,15 @@ REFUSED = {
     "short.csv": ("question,text,summary,note\na,b,c,d\nWhy?,Wet,old\n", "row 3 has 3 cells"),
     "long.csv": ("question,text,summary,note\na,b,c\nWhy?,Rain, mostly,Wet\n", "row 2 has 3 cells"),
     "formula.csv": (CLEAN + "Why?,Rain,#NAME?\n", "row 5, column 'summary' holds the error #NAME"),
+    "lookup.csv": (CLEAN + "Why?,Rain,#N/A\n", "row 5, column 'summary' holds the error #N/A"),
+    "converted.jsonl": ([OBJECTS[0] | {"text": "#WERT!"}], "line 1, column 'text' holds the error #WERT"),
+    "array.csv": (table([HEADER, ["a", "b", "['One.'\n \"It's two.\"]"]]), "row 2.*holds a printed list"),
+    "list.csv": (table([HEADER, ["a", "b", ["One.", "Two."]]]), "row 2.*holds a printed list"),
+    "objects.csv": (table([HEADER, ["a", [{"turn": "Hi."}], "c"]]), "row 2.*holds a printed list"),
+    "unmarked.csv": (CLEAN.replace("é", "e").encode("utf-16-le"), "may be UTF-16 with no byte order mark"),
+    "unmarked.json": (json.dumps(OBJECTS).encode("utf-16-be"), "may be UTF-16 with no byte order mark"),
+    "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-20], "cannot be read.*Check that it is whole"),
+    "by-column.json": (pd.DataFrame(OBJECTS).to_dict("list"), "holds no list of examples"),
     "unquoted.tsv": (UNQUOTED, "row 2 has a stray.*quoted: false"),
     "wrapped.csv": (CLEAN + "Why?,Rain\nmostly,Wet\n", "row 5 has 2 cells"),
     "quote.csv": (CLEAN + 'Why?,"Rain,Wet\na,b,c\n', "row 5 has a stray or unclosed quotation mark"),
@@ -133,7 +153,10 @@ REFUSED = {
         [OBJECTS[0] | {"summary": {"en": "x"}}],
         "line 1, column 'summary' holds a dict.*summary.en",
     ),
-    "surrogate.jsonl": ([OBJECTS[0] | {"summary": "\ud83d"}], "cannot be read at record 1"),
+    "surrogate.jsonl": (
+        [OBJECTS[0] | {"summary": "\ud83d"}],
+        "line 1, column 'summary' holds half of a surrogate",
+    ),
     "text.parquet": (CLEAN, "cannot be read"),
     "text.xlsx": (CLEAN, "is not an xlsx workbook"),
     "date.xlsx": (
@@ -152,6 +175,21 @@ def test_an_ambiguous_file_is_refused_with_its_name_row_and_cause(read, file):
     content, cause = REFUSED[file]
     with pytest.raises(CondsumError, match=f"{file}.*{cause}"):
         read(file, content)
+
+
+def test_text_in_brackets_stays_text_and_so_does_any_text_inside_a_real_list(read):
+    row = {"question": '["Help!" is a song] Whose? [1]', "text": "[Music]", "summary": ["#N/A", "['a' 'b']"]}
+    assert read("mine.jsonl", [row]) == [[row["question"], "[Music]", "#N/A", "['a' 'b']"]]
+
+
+def test_a_glob_reads_its_files_in_order_and_sees_a_new_one(read, write, tmp_path):
+    pattern = str(tmp_path / "parts/**/*.json")
+    write("parts/b/2.json", OBJECTS[1])
+    write("parts/a/1.json", OBJECTS[:1])
+    write("parts/a/._1.json", b"\xff")
+    assert read("unused.csv", "", path=pattern) == ROWS[:2]
+    write("parts/c.json", OBJECTS[2])
+    assert read("unused.csv", "", path=pattern) == ROWS
 
 
 def test_quotation_marks_can_be_plain_text(read):
@@ -236,6 +274,7 @@ def test_a_row_can_be_an_aspect_sample_and_name_its_split(build, own):
     [
         ({"path": "nowhere.csv"}, "lacks .*nowhere.csv. Check `path`"),
         ({"columns": {"document": "text", "references": "summary"}}, "Did you mean 'documents'"),
+        ({"path": "nowhere/*.csv"}, r"lacks .*nowhere.\*\.csv. Check `path`"),
         ({"hub": "lab/notes"}, "exactly one of path, hub and catalog"),
         ({"path": None, "catalog": "squad"}, "has its own columns"),
         ({"max_source_tokens": 64}, "only task: aspects takes"),

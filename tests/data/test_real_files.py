@@ -40,9 +40,11 @@ COUNTS = {
     "qa4mre_2012": (160, 0, 0),
     "qa4mre_2012_alzheimers": (40, 0, 0),
     "qmsum": (0, 272, 281),
+    "qmsum_train": (1257, 272, 0),
     "scitldr": (1992, 619, 0),
     "squad": (11877, 10570, 0),
     "squality": (0, 125, 260),
+    "squality_train": (250, 125, 0),
 }
 
 

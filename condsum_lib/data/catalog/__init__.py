@@ -29,6 +29,11 @@ def catalog() -> dict[str, Entry]:
     return entries
 
 
+def is_training_split(name: str, evaluation_set: str) -> bool:
+    """Whether a dataset is the training split of an evaluation set, as qmsum_train is of qmsum."""
+    return name in catalog() and catalog()[name].training_split_of == evaluation_set
+
+
 def expand(names: Iterable[str]) -> list[str]:
     """Dataset names, with each collection replaced by its members."""
     datasets, collections = _declared("datasets"), _declared("collections")

@@ -45,12 +45,17 @@ downloads:
   newts/NEWTS_test_600.csv:
     url: https://raw.githubusercontent.com/ali-bahrainian/NEWTS/6e0d9ccdf1ec/NEWTS_test_600.csv
     sha256: c9f6a854335078b06ae608c4388653e4a8c22d7f330d91f6907dc6d4ad04cd0e
+  qmsum/data/ALL/jsonl/train.jsonl: # our copy was joined from the files of single meetings, so its checksum differs
+    url: https://raw.githubusercontent.com/Yale-LILY/QMSum/83d7768c1f2b/data/ALL/jsonl/train.jsonl
   qmsum/data/ALL/jsonl/val.jsonl:
     url: https://raw.githubusercontent.com/Yale-LILY/QMSum/83d7768c1f2b/data/ALL/jsonl/val.jsonl
     sha256: fc7444e241bdbe6997c01720d07f1a58b7357284acb73f909766e5a4700db49f
   qmsum/data/ALL/jsonl/test.jsonl:
     url: https://raw.githubusercontent.com/Yale-LILY/QMSum/83d7768c1f2b/data/ALL/jsonl/test.jsonl
     sha256: 6bcd428211260ad2efae3af76cbaf6a7f5ae4bb5e1e59c45a4b8e89539cb9208
+  squality/v1-3/txt/train.jsonl:
+    url: https://raw.githubusercontent.com/nyu-mll/SQuALITY/dc08d4f574639d773bc64ef3ab3527043108fb4e/data/v1-3/txt/train.jsonl
+    sha256: 7d36b79a8fa42ee4b7203a83ab4816ff2b413d927938e3445d973d6918251832
   squality/v1-3/txt/dev.jsonl:
     url: https://raw.githubusercontent.com/nyu-mll/SQuALITY/dc08d4f574639d773bc64ef3ab3527043108fb4e/data/v1-3/txt/dev.jsonl
     sha256: e9cbb1daff74b70a6cd15641ba2f602a925761759200a17c9225aca90018a42b

@@ -71,5 +71,6 @@ class Entry(Limits):
     min_aspects: int = 2
     max_merged: int | None = None  # articles in a merged sample; None is max_aspects
     compared: list[TextField] = Field(default=["condition", "documents", "references"])  # for overlap
+    training_split_of: str = ""  # an evaluation set of the same corpus, whose questions it may share
     synthetic: bool = False
     note: str = ""

@@ -86,9 +86,12 @@ datasets:
     licence: CC BY-SA 4.0
     prompt: {name: squad, template: "question: {condition} context: {documents}"}
     sources:
-      - {reader: squad, files: {train: squad/train-v1.1.json, validation: squad/dev-v1.1.json}, tried: true}
+      - files: {train: squad/train-v1.1.json, validation: squad/dev-v1.1.json}
+        each: paragraphs.qas
+        columns: &squad {id: id, condition: question, documents: context, references: answers.text}
+        tried: true
       - files: {train: squad/train.parquet, validation: squad/validation.parquet}
-        columns: {id: id, condition: question, documents: context, references: answers.text}
+        columns: *squad
 
   ebm_answers:
     <<: &ebm

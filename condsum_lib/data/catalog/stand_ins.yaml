@@ -10,28 +10,55 @@ datasets:
     sources: [{reader: newts, files: {test: newts/NEWTS_test_600.csv}, tried: true}]
 
   qmsum:
+    <<: &qmsum
+      origin: Zhong et al. 2021; https://github.com/Yale-LILY/QMSum
+      licence: MIT
+      prompt: {name: qmsum}
+      max_summary_tokens: 142
     title: QMSum
-    origin: Zhong et al. 2021; https://github.com/Yale-LILY/QMSum
-    licence: MIT
     role: evaluate
-    prompt: {name: qmsum}
-    max_summary_tokens: 142
     sources:
-      - reader: qmsum
+      - <<: &meetings
+          each: [general_query_list, specific_query_list]
+          columns:
+            condition: query
+            documents: "{meeting_transcripts.speaker}: {meeting_transcripts.content}"
+            references: answer
+          tried: true
         files: {validation: qmsum/data/ALL/jsonl/val.jsonl, test: qmsum/data/ALL/jsonl/test.jsonl}
-        tried: true
+  qmsum_train:
+    <<: *qmsum
+    title: QMSum (training split)
+    training_split_of: qmsum
+    sources:
+      - <<: *meetings
+        files: {train: qmsum/data/ALL/jsonl/train.jsonl, validation: qmsum/data/ALL/jsonl/val.jsonl}
 
   squality:
+    <<: &squality
+      origin: Wang et al. 2022; https://github.com/nyu-mll/SQuALITY
+      licence: CC BY 4.0; the stories are Project Gutenberg's
+      prompt: {name: squality}
+      max_summary_tokens: 302
     title: SQuALITY
-    origin: Wang et al. 2022; https://github.com/nyu-mll/SQuALITY
-    licence: CC BY 4.0; the stories are Project Gutenberg's
     role: evaluate
-    prompt: {name: squality}
-    max_summary_tokens: 302
     sources:
-      - reader: squality
+      - <<: &stories
+          each: questions
+          columns:
+            id: "{metadata.passage_id}-{question_number}"
+            condition: question_text
+            documents: document
+            references: responses.response_text
+          tried: true
         files: {validation: squality/v1-3/txt/dev.jsonl, test: squality/v1-3/txt/test.jsonl}
-        tried: true
+  squality_train:
+    <<: *squality
+    title: SQuALITY (training split)
+    training_split_of: squality
+    sources:
+      - <<: *stories
+        files: {train: squality/v1-3/txt/train.jsonl, validation: squality/v1-3/txt/dev.jsonl}
 
   debatepedia:
     title: Debatepedia

@@ -18,28 +18,34 @@ READERS: dict[str, Callable[[RawSplit], Iterator[Record]]] = {
     reader.__name__: reader
     for reader in (
         *(columns.columns, columns.aspect_columns),
-        *(qa.squad, qa.copa, qa.cosmos_qa, qa.ibm_evidence, qa.mc_taco, qa.qa4mre, qa.qa4mre_hub),
+        *(qa.copa, qa.cosmos_qa, qa.ibm_evidence, qa.mc_taco, qa.qa4mre, qa.qa4mre_hub),
         *(medical.nlm_collection, medical.nlm_bioasq, medical.nlm_ebm, medical.bioasq_snippets, medical.ebm),
         *(medical.pubmedqa, medical.mediqa2021),
         *(summaries.demo, summaries.cnn_dailymail, summaries.joined, summaries.scientific_papers),
-        *(summaries.aligned_lines, summaries.movie_rationales, summaries.newts, summaries.qmsum),
-        *(summaries.squality, nist.duc2004, nist.duc2007, nist.tac),
+        *(summaries.aligned_lines, summaries.movie_rationales, summaries.newts),
+        *(nist.duc2004, nist.duc2007, nist.tac),
         *(aspects.wikihow, aspects.oasum, aspects.released, aspects.aclsum),
     )
 }
 
 
-def read_source(source: Source, data_dir: Path, skipped: SkipLog, seed: int = 0) -> Iterator[Record]:
-    """Every record of a source, each with an `id`, a `split` and a `where`."""
+def read_source(
+    source: Source, data_dir: Path, skipped: SkipLog, seed: int = 0, holds_out: bool = False
+) -> Iterator[Record]:
+    """Every record of a source, each with an `id`, a `split` and a `where`.
+
+    A record with no id is numbered within its split, or as an "item" if the build `holds_out` training rows.
+    """
     for split, names in source.files.items():
         raw = RawSplit(split, [data_dir / name for name in names], source, skipped, seed)
         file, number = ", ".join(map(str, raw.paths[:1])), 0
+        label = "item" if holds_out and split == "train" else split
         try:
             for number, record in enumerate(READERS[source.reader](raw), 1):
                 found = {"split": split, "where": f"{file}, record {number}", **record}
                 if size(found) > MAX_RECORD_CHARACTERS:
                     raise too_large(found["where"])
-                yield found | {"id": record.get("id") or f"{split}-{number}"}
+                yield found | {"id": record.get("id") or f"{label}-{number}"}
         except CondsumError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError, OSError, ParseError) as error:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from condsum_lib.data.disorder import narrowest, segmented
 from condsum_lib.data.readers.formats import RawSplit
-from condsum_lib.data.readers.rows import lines
+from condsum_lib.data.readers.text_files import lines
 from condsum_lib.data.records import Record
 
 

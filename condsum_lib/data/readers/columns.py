@@ -5,8 +5,8 @@ from itertools import chain, groupby
 from unicodedata import normalize
 
 from condsum_lib.data.disorder import segmented
-from condsum_lib.data.readers.formats import RawSplit
-from condsum_lib.data.readers.rows import Row
+from condsum_lib.data.readers.formats import RawSplit, file_rows
+from condsum_lib.data.readers.rows import Row, column_key, columns_in
 from condsum_lib.data.records import Record
 from condsum_lib.data.sentences import split_sentences
 from condsum_lib.errors import CondsumError
@@ -24,30 +24,38 @@ def columns(raw: RawSplit) -> Iterator[Record]:
         field: [named] if isinstance(named, str) else named for field, named in mapping.items() if named
     }
     essential = [field for field in ("documents", "references") if field not in raw.source.optional]
-    for row in raw.rows(*(chain(*mapped.values()) if mapped else essential)):
-        if record := _record(row, mapped or _own_names(row, essential, raw), raw):
-            yield record
+    needed = [column for name in chain(*mapped.values()) for column in columns_in(name)] or essential
+    for path in raw.paths:
+        for row in file_rows(path, needed, raw.source, raw.skipped):
+            if all(_repeats_name(row[column], column) for column in needed):
+                raw.skipped.add("repeats the header", row.where)
+            elif record := _record(row, mapped or _own_names(row, essential, raw), raw):
+                yield record
+
+
+def _repeats_name(cell: object, column: str) -> bool:
+    return isinstance(cell, str) and column_key(cell[:200]) == column_key(column)
 
 
 def _own_names(row: Row, essential: list[str], raw: RawSplit) -> dict[str, list[str]]:
     """The column of each field, where a row's keys are the fields' own names."""
     allowed = raw.source.own_names
-    for name in row.names:
+    lists = {column_key(key) for path in raw.source.each for key in path.split(".")}
+    names = [name for name in row.names if name in allowed or name not in lists]
+    for name in names:
         if name not in allowed:
             raise CondsumError(
                 f"{row.where} has {name!r}, which this task does not read. Rename it to one of "
                 f"{', '.join(allowed)}, or say in `columns` which column holds each of them."
             )
-    return {field: [field] for field in [*essential, *row.names]}
+    return {field: [field] for field in [*essential, *names]}
 
 
 def _record(row: Row, mapped: dict[str, list[str]], raw: RawSplit) -> Record | None:
-    if all(row.text(column)[:200].casefold() == column.casefold() for column in chain(*mapped.values())):
-        raw.skipped.add("repeats the header", row.where)
-        return None
     record: Record = {"split": raw.split, "where": row.where}
     for field, names in mapped.items():
-        if texts := [normalize("NFC", text) for text in row.texts(*names)]:
+        found = [row.one_text(*names)] if field == "condition" else row.texts(*names)
+        if texts := [normalize("NFC", text) for text in found if text]:
             record[field] = texts if field in _LISTS else " ".join(texts)
         elif field not in ("id", *raw.source.optional):
             raw.skipped.add(f"nothing in {' or '.join(names)}", row.where)
@@ -59,10 +67,10 @@ def _record(row: Row, mapped: dict[str, list[str]], raw: RawSplit) -> Record | N
 
 def aspect_columns(raw: RawSplit) -> Iterator[Record]:
     """A row is a sample with a reference per aspect. With a `group`, it is one aspect of a sample."""
-    seen = set()
+    language, seen = raw.source.language, set()
     for group, members in groupby(columns(raw), key=lambda row: row.get("group")):
         if group is None:
-            yield from (row | {"sentences": split_sentences(_text(row))} for row in members)
+            yield from (row | {"sentences": split_sentences(_text(row), language)} for row in members)
             continue
         rows = list(members)
         where = rows[0]["where"]
@@ -73,9 +81,13 @@ def aspect_columns(raw: RawSplit) -> Iterator[Record]:
         seen.add(group)
         texts, summaries = [_text(row) for row in rows], [row["references"][0] for row in rows]
         if len(set(texts)) == 1:  # each row repeats the whole source
-            yield rows[0] | {"id": group, "sentences": split_sentences(texts[0]), "references": summaries}
+            yield rows[0] | {
+                "id": group,
+                "sentences": split_sentences(texts[0], language),
+                "references": summaries,
+            }
         else:
-            yield rows[0] | {"id": group} | segmented(zip(texts, summaries, strict=True))
+            yield rows[0] | {"id": group} | segmented(zip(texts, summaries, strict=True), language)
 
 
 def _text(row: Record) -> str:

@@ -1,6 +1,7 @@
 """Rows of every file format, and the files of one split, which a reader is handed."""
 
 import json
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Any
 
 from condsum_lib.config.data import FileOptions
 from condsum_lib.data.catalog.entries import Source
-from condsum_lib.data.readers.rows import Row, lines, opened
+from condsum_lib.data.readers.rows import Row
 from condsum_lib.data.readers.tables import delimited_rows, workbook_rows
+from condsum_lib.data.readers.text_files import lines, open_bytes, whole_text
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, SkipLog, too_large
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.plugins import load_function
@@ -27,16 +29,42 @@ class RawSplit:
 
     def rows(self, *columns: str) -> Iterator[Row]:
         """The rows of the first file, which must have these columns."""
-        path, reader = self.paths[0], self.source.own_reader
-        rows = _own_rows(reader, path) if reader else _file_rows(path, list(columns), self.source)
+        return file_rows(self.paths[0], list(columns), self.source, self.skipped)
+
+
+def file_rows(
+    path: Path, columns: list[str], options: FileOptions, skipped: SkipLog | None = None
+) -> Iterator[Row]:
+    """The rows of a file or folder in any format, one at a time. The first must have these columns."""
+    rows = _stored_rows(path, options.each or columns, options)
+    if options.each:
+        rows = _elements(rows, options.each, columns, SkipLog() if skipped is None else skipped)
+    try:
         for number, row in enumerate(rows):
             if number == 0:  # a later row that lacks a column is only incomplete
-                row.require(list(columns))
+                row.require(columns)
             yield row
+    except CondsumError:
+        raise
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise CondsumError(
+            f"{path} cannot be read ({error}). Check that it is whole, and of the kind that its name says."
+        ) from error
 
 
-def _file_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
-    read = _folder_rows if path.is_dir() else _FORMATS.get(path.suffix.lower())
+def _elements(rows: Iterator[Row], lists: list[str], columns: list[str], skipped: SkipLog) -> Iterator[Row]:
+    for number, row in enumerate(rows):
+        if number == 0:
+            row.require(lists)
+        if not (elements := [element for path in lists for element in row.each(path, columns)]):
+            skipped.add(f"nothing in {' or '.join(lists)}", row.where)
+        yield from elements
+
+
+def _stored_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    if isinstance(options, Source) and options.own_reader:
+        return _own_rows(options.own_reader, path)
+    read = _folder_rows if path.is_dir() else _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
     if read is None:
         raise CondsumError(
             f"{path} is in no known format. Save it as one of: {', '.join(_FORMATS)}. Or give it a `reader`."
@@ -82,10 +110,11 @@ def json_lines(path: Path, columns: list[str], options: FileOptions) -> Iterator
 
 
 def _json_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
-    """A list of objects, bare or as an object's only list; or objects keyed by id, which becomes `key`."""
-    with opened(path, options.encoding) as file:
-        value = _decode(file.read(), path)
-    if isinstance(value, dict) and all(isinstance(item, dict) for item in value.values()):
+    """One object; a list of them, bare or as an object's only list; or objects by id, which becomes `key`."""
+    value = _decode(whole_text(path, options.encoding), path)
+    if isinstance(value, dict) and _is_one_row(Row(value, str(path)), columns, options):
+        value = [value]
+    elif isinstance(value, dict) and all(isinstance(item, dict) for item in value.values()):
         value = [{"key": key, **item} for key, item in value.items()]
     elif isinstance(value, dict) and len(lists := [v for v in value.values() if isinstance(v, list)]) == 1:
         value = lists[0]
@@ -95,11 +124,17 @@ def _json_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator
         yield _object_row(item, f"{path}, item {number}")
 
 
+def _is_one_row(whole: Row, columns: list[str], options: FileOptions) -> bool:
+    """A table that is stored by column has the columns as keys too, but none of them holds a single text."""
+    cells = [whole[column.partition(".")[0]] for column in columns]
+    return None not in cells and (bool(options.each) or any(isinstance(cell, str) for cell in cells))
+
+
 def _parquet_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
     import pyarrow.parquet as pq
 
     # Without these two settings, a whole row group is held in memory.
-    with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+    with open_bytes(path) as content, pq.ParquetFile(content, buffer_size=2**20, pre_buffer=False) as file:
         rows = (row for batch in file.iter_batches(256) for row in batch.to_pylist())
         yield from (Row(row, f"{path}, row {number}") for number, row in enumerate(rows, 1))
 
@@ -117,9 +152,11 @@ def _folder_rows(path: Path, columns: list[str], options: FileOptions) -> Iterat
         )
 
     def read(text_file: Path) -> str:
-        with opened(text_file, options.encoding) as file:
-            if len(text := file.read(MAX_RECORD_CHARACTERS + 1)) > MAX_RECORD_CHARACTERS:
-                raise too_large(str(text_file))
+        if (
+            len(text := whole_text(text_file, options.encoding, MAX_RECORD_CHARACTERS + 1))
+            > MAX_RECORD_CHARACTERS
+        ):
+            raise too_large(str(text_file))
         return text
 
     for name in sorted(set().union(*folders.values())):

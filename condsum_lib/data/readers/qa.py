@@ -4,20 +4,8 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from condsum_lib.data.readers.formats import RawSplit
-from condsum_lib.data.readers.rows import lines
+from condsum_lib.data.readers.text_files import lines
 from condsum_lib.data.records import Record
-
-
-def squad(raw: RawSplit) -> Iterator[Record]:
-    for article in raw.rows("paragraphs"):
-        for paragraph in article["paragraphs"]:
-            for question in paragraph["qas"]:
-                yield {
-                    "id": question["id"],
-                    "condition": question["question"],
-                    "documents": [paragraph["context"]],
-                    "references": [answer["text"] for answer in question["answers"]],
-                }
 
 
 def copa(raw: RawSplit) -> Iterator[Record]:

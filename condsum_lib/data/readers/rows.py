@@ -1,23 +1,36 @@
 """A row of any file: cells found by column name, and read as text."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 from unicodedata import normalize
 
-from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
 from condsum_lib.errors import CondsumError, suggest
 
-_MAX_LINE = 6 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one
+_PLACEHOLDER = re.compile(r"\{([^{}]+)}")
+# What spreadsheets save for a failed formula, in several languages. "- a list item" becomes #NAME?.
+_FORMULA_ERROR = re.compile(
+    r"#(N/[ADB]|NV|Н/Д|[¡¿]?(NAME|NOM|NOME|NOMBRE|REF|BEZUG|VALUE|VALEUR|VALOR|WERT|DIV/0|NUM|ZAHL|NULL|SPILL"
+    r"|CALC|ERROR)[!?])|Err:5\d\d"
+)
+# What pandas and `datasets` save in a table for a list of texts, an array of them, or nested objects.
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_PRINTED = re.compile(
+    rf"\[+\s*{_QUOTED}(?:[\s,.\[\]]*+{_QUOTED})*+[\s,]*\]+|\[?\{{'\w+': .*\}}\]?", re.DOTALL
+)
 
 
 @lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """Column names match whatever their case and spacing."""
     return " ".join(normalize("NFC", name).replace("_", " ").casefold().split())
+
+
+def columns_in(template: str) -> list[str]:
+    """The columns that a template such as "{title}: {question}" reads. A plain name reads itself."""
+    return _PLACEHOLDER.findall(template) or [template]
 
 
 @dataclass(frozen=True)
@@ -28,79 +41,134 @@ class Unreadable:
 
 
 class Row:
-    def __init__(self, cells: Mapping[str, Any], where: str) -> None:
+    def __init__(self, cells: dict[str, Any], where: str) -> None:
         self.where = where
         self._cells = cells
 
     def __getitem__(self, column: str) -> Any:
-        """A cell, or None if the row lacks it. `answers.text` reaches into nested objects."""
-        matches = [value for name, value in self._cells.items() if column_key(name) == column_key(column)]
+        """A cell, or None if the row lacks it. `answers.text` reaches into nested objects and lists."""
+        return self._find(self._cells, column)
+
+    def _find(self, holder: Any, column: str) -> Any:
+        if isinstance(holder, list):
+            return [self._find(item, column) for item in holder]
+        if not isinstance(holder, dict):
+            return None
+        key = column_key(column)
+        matches = [value for name, value in holder.items() if column_key(name) == key]
         if len(matches) > 1:
             raise CondsumError(f"{self.where} has two columns named {column!r}. Rename one.")
         if matches or "." not in column:
             return matches[0] if matches else None
         outer, _, inner = column.rpartition(".")
-        nested = self[outer]
-        if isinstance(nested, list):
-            return [Row(item, self.where)[inner] for item in nested if isinstance(item, dict)]
-        return Row(nested, self.where)[inner] if isinstance(nested, dict) else None
+        return self._find(self._find(holder, outer), inner)
 
     @property
     def names(self) -> list[str]:
         return [column_key(name) for name in self._cells if name]
 
-    def require(self, columns: list[str]) -> None:
-        present = set(map(column_key, self._cells))
+    def require(self, columns: Sequence[str]) -> None:
         for column in columns:
-            if not {column_key(column), column_key(column.partition(".")[0])} & present:
+            if not {column_key(column), column_key(column.partition(".")[0])} & set(self.names):
                 raise CondsumError(f"{self.where} has no column {column!r}. {suggest(column, self._cells)}")
 
+    def each(self, path: str, columns: Sequence[str] = ()) -> Iterator["Row"]:
+        """A row for each element of a list, with the keys of the element and of the objects around it.
+
+        >>> article = Row({"paragraphs": [{"text": "It rained.", "qas": [{"q": "Wet?"}, {"q": "Dry?"}]}]}, "")
+        >>> [(row["q"], row["paragraphs.qas.q"], row["text"]) for row in article.each("paragraphs.qas")]
+        [('Wet?', 'Wet?', 'It rained.'), ('Dry?', 'Dry?', 'It rained.')]
+
+        An inner key hides an outer one of the same name, unless `columns` names the inner one by its path.
+        """
+        key, _, deeper = path.partition(".")
+        if not deeper and not isinstance(self[key], list | None):
+            raise CondsumError(f"{self.where}, column {key!r} is not a list, which `each` needs.")
+        elements = _flattened(self[key])
+        # An element that lacks a key of its siblings must not inherit an outer value in its place.
+        blanks = {name: None for element in elements if isinstance(element, dict) for name in element}
+        by_path = {column_key(".".join(column.split(".")[-2:])) for column in columns}
+        unhidden = {
+            name: cell for name, cell in self._cells.items() if column_key(f"{key}.{name}") in by_path
+        }
+        for number, element in enumerate(elements, 1):
+            inner = Row(element if isinstance(element, dict) else {}, f"{self.where}, {key} {number}")
+            for row in inner.each(deeper, columns) if deeper else [inner]:
+                narrowed = {key: row._cells if isinstance(element, dict) else element}
+                yield Row(_merged(self._cells, narrowed, blanks, row._cells, unhidden), row.where)
+
     def texts(self, *columns: str) -> list[str]:
-        """The non-empty texts in these columns. A cell may hold a list of them."""
-        return [text for column in columns for text in self._as_texts(self[column], column) if text]
+        """The non-empty texts in these columns or templates. A cell may hold a list of them."""
+        found = []
+        for column in columns:
+            if _PLACEHOLDER.search(column):
+                found.append(self._filled(column))
+            else:
+                found += self._as_texts(self._intact(column), column)
+        return list(filter(None, found))
 
     def text(self, column: str | None) -> str:
         return " ".join(self.texts(column)) if column else ""
 
+    def one_text(self, column: str) -> str:
+        """The text of a column that may not hold several, as a question's may not."""
+        if len(texts := self.texts(column)) > 1:
+            raise CondsumError(
+                f"{self.where}, column {column!r} holds a list of {len(texts)} texts, and an example has one "
+                f"condition. To make an example of each, set `each: {column.rpartition('.')[0] or column}`."
+            )
+        return "".join(texts)
+
+    def _filled(self, template: str) -> str:
+        """A template with the cells in their places. Where they are lists, it has a line for each element."""
+        columns, pattern = columns_in(template), _PLACEHOLDER.sub("%s", template.replace("%", "%%"))
+        cells = list(map(self._intact, columns))
+        lengths = {len(cell) for cell in cells if isinstance(cell, list)} or {1}
+        if len(lengths) > 1:
+            raise CondsumError(f"{self.where}: the lists in {template!r} differ in length.")
+        texts = []
+        for column, cell in zip(columns, cells, strict=True):
+            elements = cell if isinstance(cell, list) else [cell] * max(lengths)
+            texts.append([" ".join(self._as_texts(element, column)) for element in elements])
+        return "\n".join(pattern % line for line in zip(*texts, strict=True) if any(line))
+
+    def _intact(self, column: str) -> Any:
+        """A cell, unless its text is only what a program printed in place of its content."""
+        cell = self[column]
+        if isinstance(cell, str) and _FORMULA_ERROR.fullmatch(cell.strip()):
+            return Unreadable(f"the error {cell.strip()}. Mend the cell, or empty it to skip the row")
+        if isinstance(cell, str) and _PRINTED.fullmatch(cell.strip()):
+            return Unreadable(
+                "a printed list or object. Save the data as JSONL or Parquet, whose cells can be real lists. "
+                "If this is the text that you mean, put it there inside a list of one"
+            )
+        return cell
+
     def _as_texts(self, value: Any, column: str) -> list[str]:
+        if isinstance(value, str):
+            if value.isascii() or not re.search("[\ud800-\udfff]", value):
+                return [value.strip()]
+            value = Unreadable("half of a surrogate pair, which is no character. Remove it")
         if isinstance(value, list | tuple):
             return [text for item in value for text in self._as_texts(item, column)]
-        if isinstance(value, str) and not value.isascii():
-            value.encode()  # JSON can hold half a surrogate pair, which must fail here and not in Arrow
-        if isinstance(value, str | int | float):
-            return [str(value).strip()] if value == value else []  # NaN is how pandas writes a gap
+        if isinstance(value, int | float):
+            return [str(value)] if value == value else []  # NaN is how pandas writes a gap
         if value is None:
             return []
         why = value.why if isinstance(value, Unreadable) else f"a {type(value).__name__}, not text"
-        nested = (
-            f" Name one of its keys, as in {column}.{next(iter(value), 'key')}."
-            if type(value) is dict
-            else ""
-        )
-        raise CondsumError(f"{self.where}, column {column!r} holds {why}.{nested}")
+        if isinstance(value, dict) and value:
+            paths = [f"{column}.{key}" for key in value]
+            template = ": ".join(f"{{{path}}}" for path in paths[:2])
+            why += f". Name one of its keys, as in {paths[0]}, or several, as in {template!r}"
+        raise CondsumError(f"{self.where}, column {column!r} holds {why}.")
 
 
-@contextmanager
-def opened(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """A text file, without its byte order mark."""
-    try:
-        with path.open(encoding="utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding) as file:
-            yield file
-    except UnicodeError as error:
-        raise CondsumError(
-            f"{path} is not {encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or set "
-            "`encoding`: Excel's CSV is often cp1252, and its Unicode text utf-16."
-        ) from None
+def _merged(*layers: dict[str, Any]) -> dict[str, Any]:
+    """The cells of all the layers. A later cell replaces an earlier one of the same column."""
+    return dict({column_key(name): (name, cell) for layer in layers for name, cell in layer.items()}.values())
 
 
-def lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
-    """A file's lines. One that is far too long is refused before it has been read."""
-    with opened(path, encoding) as file:
-        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
-            if len(line) == _MAX_LINE:
-                raise too_large(f"{path}, line {number}")
-            if "\0" in line:
-                raise CondsumError(
-                    f"{path}, line {number} holds a NUL character. Remove it, or set `encoding: utf-16`."
-                )
-            yield line.removeprefix("\ufeff")  # files that were joined keep their byte order marks
+def _flattened(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return [leaf for element in value for leaf in _flattened(element)]
+    return [] if value is None else [value]

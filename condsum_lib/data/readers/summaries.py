@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from condsum_lib.data.demo import demo_corpus
 from condsum_lib.data.readers.formats import RawSplit, json_lines
-from condsum_lib.data.readers.rows import lines
+from condsum_lib.data.readers.text_files import lines
 from condsum_lib.data.records import Record
 
 
@@ -66,22 +66,4 @@ def newts(raw: RawSplit) -> Iterator[Record]:
                 "condition": row[f"sentences{topic}"],
                 "documents": [row["article"]],
                 "references": [row[f"summary{topic}"]],
-            }
-
-
-def qmsum(raw: RawSplit) -> Iterator[Record]:
-    for row in raw.rows("meeting_transcripts", "general_query_list", "specific_query_list"):
-        meeting = "\n".join(f"{turn['speaker']}: {turn['content']}" for turn in row["meeting_transcripts"])
-        for query in row["general_query_list"] + row["specific_query_list"]:
-            yield {"condition": query["query"], "documents": [meeting], "references": [query["answer"]]}
-
-
-def squality(raw: RawSplit) -> Iterator[Record]:
-    for row in raw.rows("metadata", "document", "questions"):
-        for question in row["questions"]:
-            yield {
-                "id": f"{row['metadata.passage_id']}-{question['question_number']}",
-                "condition": question["question_text"],
-                "documents": [row["document"]],
-                "references": [response["response_text"] for response in question["responses"]],
             }

@@ -2,30 +2,33 @@
 
 import csv
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Literal
 from zipfile import BadZipFile
 
 from condsum_lib.config.data import FileOptions
-from condsum_lib.data.readers.rows import Row, Unreadable, column_key, lines
+from condsum_lib.data.readers.rows import Row, Unreadable, column_key
+from condsum_lib.data.readers.text_files import lines, open_bytes
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
 from condsum_lib.errors import CondsumError, suggest
 
 _HEADER_WITHIN = 50  # rows
-_FORMULA_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#DIV/0!"}  # Excel saves "- a list item" as the first
 _Cells = Sequence[Any]
+_Numbered = tuple[int, _Cells]  # a row, with the number that a spreadsheet shows beside it
 
 
 def delimited_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
-    top = list(islice(lines(path, options.encoding), _HEADER_WITHIN))
-    delimiters = [options.delimiter or _delimiter_of(line, columns) for line in top]
-    start = _find_header(list(map(_split, top, delimiters)), columns, str(path))
-    text = islice(lines(path, options.encoding), start, None)
-    body = _parse(text, delimiters[start], options.quoted, path, start)
-    yield from _under_header(body, columns, str(path), start)
+    text = lines(path, options.encoding)
+    top = list(islice(text, _HEADER_WITHIN))
+    # Any line may start the header, which runs on into the next lines if a cell of it holds a line break.
+    guesses = [_as_header(top[start:], columns, options) for start in range(len(top))]
+    start = _find_header(list(enumerate((cells for cells, _ in guesses), 1)), columns, str(path))
+    body = _parse(chain(top[start:], text), guesses[start][1], options, path, start)
+    yield from _under_header(enumerate(body, start + 1), columns, str(path))
 
 
 def workbook_rows(
@@ -33,7 +36,7 @@ def workbook_rows(
 ) -> Iterator[Row]:
     import openpyxl  # slow to import
 
-    with content or path.open("rb") as file, warnings.catch_warnings():
+    with content or open_bytes(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
         try:
             book = openpyxl.load_workbook(file, data_only=True)
@@ -41,41 +44,55 @@ def workbook_rows(
             raise CondsumError(
                 f"{path} is not an xlsx workbook ({error}). Save it as one, or as CSV."
             ) from None
-    sheets = {
-        sheet.title: [list(map(_cell_value, row)) for row in sheet.iter_rows()] for sheet in book.worksheets
-    }
+    sheets = {sheet.title: _filled_rows(sheet) for sheet in book.worksheets}
     name = _choose_sheet(sheets, columns, options.sheet, path)
     rows, where = sheets[name], f"{path}, sheet {name!r}"
-    for merged in book[name].merged_cells.ranges:  # a cell merged downwards belongs to each of its rows
-        for row in range(merged.min_row, merged.max_row):
-            rows[row][merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
     start = _find_header(rows[:_HEADER_WITHIN], columns, where)
-    yield from _under_header(rows[start:], columns, where, start)
+    yield from _under_header(rows[start:], columns, where)
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+def _filled_rows(sheet: Any) -> list[_Numbered]:
+    """A sheet without its empty rows and columns, of which one formatted cell can make a million."""
+    rows: dict[int, dict[int, Any]] = defaultdict(dict)
+    for (row, column), cell in sheet._cells.items():  # openpyxl's public iterators create each empty cell
+        if cell.value is not None:
+            rows[row][column] = _cell_value(cell)
+    for merged in sheet.merged_cells.ranges:  # a cell merged downwards belongs to each of its rows
+        value = rows.get(merged.min_row, {}).get(merged.min_col)
+        for row in filter(rows.get, range(merged.min_row, merged.max_row + 1)):
+            rows[row][merged.min_col] = value
+    used = sorted(set().union(*rows.values()))
+    return [(row, [rows[row].get(column) for column in used]) for row in sorted(rows)]
 
 
-def _delimiter_of(line: str, columns: list[str]) -> str:
-    """The one that makes this line most like the header. A comma in a column's name misleads a sniffer."""
-    cells = {delimiter: _split(line, delimiter) for delimiter in ",;\t|"}
-    return min(
-        cells,
-        key=lambda delimiter: (len(_missing_columns(cells[delimiter], columns)), -len(cells[delimiter])),
-    )
+def _as_header(text: list[str], columns: list[str], options: FileOptions) -> tuple[list[str], str]:
+    """The first row of these lines, split by the delimiter that makes it most like the header.
+
+    A sniffer would be misled by a comma in a column's name.
+    """
+    guesses = []
+    for delimiter in options.delimiter or ",;\t|":
+        rows = _csv_reader((line[:10_000] for line in text), delimiter, options, strict=False)
+        guesses.append((next(rows), delimiter))
+    return min(guesses, key=lambda guess: (len(_missing_columns(guess[0], columns)), -len(guess[0])))
 
 
-def _parse(text: Iterable[str], delimiter: str, quoted: bool, path: Path, start: int) -> Iterator[_Cells]:
+def _csv_reader(
+    text: Iterable[str], delimiter: str, options: FileOptions, strict: bool
+) -> Iterator[list[str]]:
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if options.quoted else csv.QUOTE_NONE
+    return csv.reader(text, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict)
+
+
+def _parse(
+    text: Iterable[str], delimiter: str, options: FileOptions, path: Path, start: int
+) -> Iterator[_Cells]:
     done = start
-    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     try:
-        for cells in csv.reader(
-            text, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
-        ):
+        for cells in _csv_reader(text, delimiter, options, strict=True):
             if delimiter == "\t" and _holds_whole_rows(cells):
                 raise csv.Error("two stray quotation marks have joined whole rows into one cell")
-            yield [_error_cell(cell) if cell in _FORMULA_ERRORS else cell for cell in cells]
+            yield cells
             done += 1
     except csv.Error as error:
         if "field limit" in str(error):
@@ -92,17 +109,13 @@ def _holds_whole_rows(cells: list[str]) -> bool:
     return any("\n" in cell and cell.count("\t") >= tabs_in_a_row for cell in cells)
 
 
-def _error_cell(error: str) -> Unreadable:
-    return Unreadable(f"the error {error}. Mend the cell")
-
-
 def _cell_value(cell: Any) -> Any:
     """A workbook stores 007, 5% and 1 May as other numbers, with a format. Only plain ones are certain."""
     if cell.data_type == "e":
-        return _error_cell(cell.value)
+        return Unreadable(f"the error {cell.value}. Mend the cell, or empty it to skip the row")
     if isinstance(cell.value, str):
         return cell.value.replace("_x000D_", "\r")  # Excel's escape, which openpyxl leaves in the text
-    if cell.value is None or isinstance(cell.value, bool) or cell.number_format in ("General", "@"):
+    if isinstance(cell.value, bool) or cell.number_format in ("General", "@"):
         return cell.value
     if cell.number_format == "0" and isinstance(cell.value, int):
         return cell.value
@@ -110,7 +123,7 @@ def _cell_value(cell: Any) -> Any:
 
 
 def _choose_sheet(
-    sheets: dict[str, list[list[Any]]], columns: list[str], chosen: str | None, path: Path
+    sheets: dict[str, list[_Numbered]], columns: list[str], chosen: str | None, path: Path
 ) -> str:
     if not sheets:
         raise CondsumError(
@@ -121,7 +134,7 @@ def _choose_sheet(
     fitting = [
         name
         for name, rows in sheets.items()
-        if any(not _missing_columns(r, columns) for r in rows[:_HEADER_WITHIN])
+        if any(not _missing_columns(cells, columns) for _, cells in rows[:_HEADER_WITHIN])
     ]
     if not chosen and len(fitting) > 1:
         raise CondsumError(f"{path} has these columns on several sheets. Set `sheet` to one of {fitting}.")
@@ -133,7 +146,8 @@ def _missing_columns(cells: _Cells, columns: list[str]) -> list[str]:
     return [column for column in columns if column_key(column) not in present]
 
 
-def _find_header(rows: Sequence[_Cells], columns: list[str], where: str) -> int:
+def _find_header(numbered: Sequence[_Numbered], columns: list[str], where: str) -> int:
+    rows = [cells for _, cells in numbered]
     filled = [[str(cell).strip()[:40] for cell in row if _is_filled(cell)] for row in rows]
     if not any(filled):
         raise CondsumError(
@@ -145,9 +159,8 @@ def _find_header(rows: Sequence[_Cells], columns: list[str], where: str) -> int:
         key=lambda row: (len(_missing_columns(rows[row], columns)), -min(2, len(filled[row]))),
     )
     if lacking := _missing_columns(rows[best], columns):
-        raise CondsumError(
-            f"{where}, row {best + 1} has no column {lacking[0]!r}. {suggest(lacking[0], filled[best])}"
-        )
+        advice = suggest(lacking[0], filled[best])
+        raise CondsumError(f"{where}, row {numbered[best][0]} has no column {lacking[0]!r}. {advice}")
     return best
 
 
@@ -155,16 +168,17 @@ def _is_filled(cell: Any) -> bool:
     return cell is not None and bool(str(cell).strip())
 
 
-def _under_header(rows: Iterable[_Cells], columns: list[str], file: str, start: int) -> Iterator[Row]:
+def _under_header(rows: Iterable[_Numbered], columns: list[str], file: str) -> Iterator[Row]:
     body = iter(rows)
-    header = [column_key(str(cell or "")) for cell in next(body)]
+    start, names = next(body)
+    header = [column_key(str(cell or "")) for cell in names]
     for column in columns:
         if header.count(column_key(column)) > 1:
-            raise CondsumError(f"{file}, row {start + 1} has two columns named {column!r}. Rename one.")
+            raise CondsumError(f"{file}, row {start} has two columns named {column!r}. Rename one.")
     needed = max(header.index(column_key(column)) for column in columns) + 1
     # Every row may end in a delimiter, or leave off unused columns. If only some do, cells may have shifted.
     first: tuple[int, int] | None = None
-    for number, cells in enumerate(body, start + 2):
+    for number, cells in body:
         if not any(map(_is_filled, cells)):
             continue
         first = first or (number, len(cells))

@@ -97,6 +97,11 @@ class EvaluateParameters(Parameters):
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
     num_processes: int = Field(1, ge=1, description="workers that share the decoding, one per GPU")
     lead_words: int | None = Field(None, ge=1, description="None is the median training reference, or 150")
+    metric: str | None = Field(
+        None,
+        min_length=1,
+        description="the headline; None is coco_rougeL, rougeL outside English, or rouge1 for aspects",
+    )
     extra_metrics: Annotated[list[Annotated[Any, AfterValidator(_name_or_class)]], FromYaml] = Field(
         [], description="beside ROUGE and BLEU: meteor, bertscore, eacs, vecs, gms, file.py:Class"
     )
@@ -172,7 +177,7 @@ class CompareParameters(Parameters):
 
     runs: str = Field("*", description="a glob of run folders under OUT/runs, or an absolute one")
     metric: str | None = Field(
-        None, min_length=1, description="chooses the winner; None is coco_rougeL, or rouge1 for aspects"
+        None, min_length=1, description="chooses the winner; None is the headline that notebook 05 recorded"
     )
     resamples: int = Field(5000, ge=100, description="for each interval and each paired test")
     alpha: float = Field(0.05, gt=0, lt=1, description="the tests' level; intervals cover 1 - alpha")

@@ -67,12 +67,14 @@ def read_summaries(path: Path) -> SummaryFile:
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):  # its header and ids would be scored as words
         raise CondsumError(f"{path} is a table. Give a text file with one summary a line, or JSONL.")
     try:
-        with path.open(encoding="utf-8-sig") as stream:
-            lines = [line.rstrip("\n") for line in stream]
+        with path.open(encoding="utf-8-sig", newline="\n") as stream:  # a carriage return ends no item
+            lines = [line.rstrip("\r\n") for line in stream]
     except OSError as error:
         raise CondsumError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise CondsumError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if any("\0" in line for line in lines):
+        raise CondsumError(f"{path} holds a NUL character, so it may be UTF-16. Save it as UTF-8.")
     # JSON under another name must not be scored as if it were prose.
     is_json = path.suffix.lower() in (".jsonl", ".json") or bool(re.match(r'\s*\{\s*"', "".join(lines[:1])))
     file = SummaryFile(path, {}, has_ids=is_json)

@@ -73,11 +73,13 @@ class WorkedExample:
     references: list[str]
     targets: list[str]  # the sequences that training would predict; empty if the system trains no model
     summaries: list[str] | None  # None if asking the system would cost money
+    language: str = "en"
 
     def aligned(self) -> list[tuple[str, str]]:
         """(summary, reference) pairs as the metrics align them, in the references' order. "" is no match."""
         order = [*self.references, ""]
-        return sorted(align(self.summaries or [], self.references), key=lambda pair: order.index(pair[1]))
+        pairs = align(self.summaries or [], self.references, self.language)
+        return sorted(pairs, key=lambda pair: order.index(pair[1]))
 
 
 def worked_example(
@@ -93,7 +95,7 @@ def worked_example(
         assert isinstance(summarizer, AspectSummarizer)
         (summaries,) = summarizer.summarize([record])
     return WorkedExample(
-        record["sentences"], sentence_aspects(record), record["references"], targets, summaries
+        record["sentences"], sentence_aspects(record), record["references"], targets, summaries, task.language
     )
 
 

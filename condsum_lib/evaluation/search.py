@@ -54,7 +54,7 @@ def hand_over(ranking: pd.DataFrame, params: SearchParameters) -> dict[str, Any]
 def _scores(runs: list[Run], metric: str, params: SearchParameters) -> dict[Run | None, float]:
     """Each run's mean over the validation sets."""
     shared = params.model_dump(include=params.model_fields_set & EvaluateParameters.model_fields.keys())
-    evaluation = EvaluateParameters.check(shared | {"extra_metrics": [params.metric]})
+    evaluation = EvaluateParameters.check(shared | {"metric": None, "extra_metrics": [params.metric]})
     trained_on = sorted({name for run in runs for name in run.manifest.data})
     scores: dict[Run, list[float]] = {run: [] for run in runs}
     for task in open_tasks(params.out_path, params.validation_sets or trained_on).values():

@@ -21,6 +21,7 @@ class Origin(BaseModel):
     settings: dict[str, Any] = {}  # the parameters of notebook 05 that the system reads
     precision: str | None = None  # what the setting of that name came to
     decoder: int | None = None  # the decoder's version, if a model wrote the predictions
+    splitter: str | None = None  # the sentence splitter, if the system is a rule that splits sentences
     training: str | None = None  # of a run: a hash that changes if it is trained again
     files: dict[str, str] = {}  # a content hash by path: predictions, a class's source, or a model's folder
     entry: str | dict[str, Any] | None = None  # its entry in notebook 05's `systems`, if it has one

@@ -5,6 +5,7 @@ scikit-learn and the ROUGE scorer are imported on use, since listing a study's r
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from statistics import median_high
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
 from condsum_lib.data.languages import first_words, language_of, split_words
 from condsum_lib.data.records import Record, Summary, source_text
-from condsum_lib.data.sentences import document_sentences
+from condsum_lib.data.sentences import SPLITTER, document_sentences
 from condsum_lib.runs.origins import Origin
 from condsum_lib.systems.base import Role, System, shared_folder
 
@@ -23,10 +24,12 @@ class Rule(System):
     role: Role = "baseline"
     reads: ClassVar[tuple[str, ...]] = ()  # the parameters of notebook 05 that shape it
     needs_conditions: ClassVar[bool] = False
+    splits_sentences: ClassVar[bool] = False  # so that its summaries go out of date with the splitter
 
     def __init__(self, task: Task, params: EvaluateParameters) -> None:
         self.folder = shared_folder(params.out_path, self.name)
-        self.origin = Origin(settings=params.model_dump(include=set(self.reads)))
+        settings = params.model_dump(include=set(self.reads))
+        self.origin = Origin(settings=settings, splitter=SPLITTER if self.splits_sentences else None)
 
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
         return [self.summarize_one(record) for record in records]
@@ -86,6 +89,7 @@ class QuestionMatched(Rule):
     takes = "conditional"
     reads = ("lead_words",)
     needs_conditions = True
+    splits_sentences = True
 
     def __init__(self, task: Task, params: EvaluateParameters) -> None:
         super().__init__(task, params)
@@ -94,16 +98,18 @@ class QuestionMatched(Rule):
 
     def summarize_one(self, record: Record) -> str:
         import numpy as np
+        from rouge_score_rs.tokenizers import UnicodeTokenizer
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        sentences = document_sentences(record)
+        sentences, language = document_sentences(record), language_of(record)
+        words = {"stop_words": "english"} if language == "en" else {"analyzer": UnicodeTokenizer().tokenize}
         try:
-            vectors = TfidfVectorizer(stop_words="english").fit_transform([record["condition"], *sentences])
+            vectors = TfidfVectorizer(**words).fit_transform([record["condition"], *sentences])
         except ValueError:  # nothing but stop words
             return _lead(record, self.words)
         similarities = (vectors[1:] @ vectors[0].T).toarray().ravel()
         ranked = np.argsort(-similarities, kind="stable")
-        lengths = [len(split_words(sentences[row], language_of(record))) for row in ranked]
+        lengths = [len(split_words(sentences[row], language)) for row in ranked]
         enough = np.searchsorted(np.cumsum(lengths), self.words) + 1
         return " ".join(sentences[row] for row in sorted(ranked[:enough]))
 
@@ -124,6 +130,7 @@ class Oracle(Rule):
     role = "bound"
     in_paper_tables = True
     predicts_count = False
+    splits_sentences = True
     setting = "source sentences, chosen greedily to match the references"
 
     @staticmethod
@@ -132,7 +139,7 @@ class Oracle(Rule):
         from condsum_lib.evaluation.metrics.rouge import tokenizer_for
 
         sentences, references = document_sentences(record), record["references"]
-        tokenize = tokenizer_for(references).tokenize
+        tokenize = tokenizer_for(references, language_of(record)).tokenize
         rows = oracle_rows([*map(tokenize, sentences)], [*map(tokenize, references)])
         return " ".join(sentences[row] for row in rows)
 
@@ -148,12 +155,10 @@ class AspectOracle(Rule):
     def summarize_one(self, record: Record) -> list[str]:
         from condsum_lib.evaluation.metrics.rouge import rouge
 
-        def nearest(reference: str) -> str:
-            return max(
-                record["sentences"], key=lambda text: sum(rouge(text, [reference], ("rouge1", "rouge2")))
-            )
+        def likeness(reference: str, sentence: str) -> float:
+            return sum(rouge(sentence, [reference], ("rouge1", "rouge2"), language_of(record)))
 
-        return [nearest(reference) for reference in record["references"]]
+        return [max(record["sentences"], key=partial(likeness, text)) for text in record["references"]]
 
 
 class Human(Rule):
@@ -189,6 +194,13 @@ class MatchedLead(System):
 
 # Every test set gets those of these that suit it.
 RULES: tuple[type[Rule], ...] = (Lead, AspectLead, Copy, QuestionMatched, Echo, Oracle, AspectOracle)
+
+
+def has_another_splitter(name: str, aspects: bool, origin: Origin | None) -> bool:
+    """Whether stored summaries are those of a rule whose sentences would now be split otherwise."""
+    takes = (None, "aspects" if aspects else "conditional")
+    splits = any(rule.splits_sentences for rule in RULES if rule.name == name and rule.takes in takes)
+    return splits and (origin is None or origin.splitter != SPLITTER)
 
 
 def matched_name(system: str) -> str:

@@ -115,13 +115,13 @@ def _summarize(arguments: Namespace) -> None:
 def _score(arguments: Namespace) -> None:
     from condsum_lib.evaluation import score_files, signatures
 
-    given = {"vectors": arguments.vectors, "bertscore_model": arguments.bertscore_model}
-    resources = {name: value for name, value in given.items() if value}
-    scores = score_files(arguments.predictions, arguments.references, arguments.metrics, **resources)
+    given = {name: getattr(arguments, name) for name in ("language", "vectors", "bertscore_model")}
+    options = {name: value for name, value in given.items() if value}
+    scores = score_files(arguments.predictions, arguments.references, arguments.metrics, **options)
     if arguments.json:
         print(json.dumps(scores))
         return
-    described = signatures(arguments.metrics or list(scores), arguments.references, **resources)
+    described = signatures(arguments.metrics or list(scores), arguments.references, **options)
     width = max(map(len, scores))
     for metric, value in scores.items():
         print(f"{metric:<{width}}  {value:6.2f}  {described[metric]}")
@@ -272,6 +272,7 @@ def _parser() -> ArgumentParser:
         help="one file per set of references",
     )
     score.add_argument("--metrics", metavar="a,b", type=_names, help="such as rouge1,rougeLsum,bleu4")
+    score.add_argument("--language", metavar="CODE", help="such as de or zh; the default is en")
     score.add_argument("--json", action="store_true", help="print one object: metric name to value")
     score.add_argument("--vectors", metavar="F", type=Path, help="word vectors, for eacs, vecs and gms")
     score.add_argument("--bertscore-model", metavar="NAME", help="a Hub id or a folder, for bertscore")

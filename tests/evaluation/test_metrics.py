@@ -73,6 +73,12 @@ def test_rouge_is_near_the_qmsum_authors_figures(real_data):
         [36.51, 11.41, 31.60], abs=0.5
     )  # theirs are from Perl ROUGE
 
+    # Uncased sentences whose full stops follow the word, as t5-small writes them, are found as well.
+    joined = [
+        (folder / name).read_text().replace(" .", ".").splitlines() for name in ("preds.txt", "refs.txt")
+    ]
+    assert score(["rougeLsum"], *joined)["rougeLsum"] == pytest.approx(scores["rougeLsum"], abs=0.1)
+
 
 @pytest.mark.parametrize("text", ["Новые меры объявлены", "今天天气很好", "μια καλή μέρα 2024"])
 def test_other_scripts_are_scored_on_their_own_words(text):
@@ -222,6 +228,7 @@ def test_bertscore_equals_its_formula(model, layer, space):
         return score(["bertscore"], predictions, references, bertscore_model=model)["bertscore"]
 
     assert ours(pair[:1], [pair[1:]]) == pytest.approx(expected, abs=0.01)
+    assert ours([pair[0].replace(" ", " \n")], [pair[1:]]) == pytest.approx(expected, abs=0.01)
     # An empty prediction and an unmatched aspect are zero after rescaling, not before.
     assert ours([pair[0], " "], [pair[1:], ["x"]]) == pytest.approx(expected / 2, abs=0.01)
     assert ours([pair[:1]], [[pair[1], "Wait."]]) == pytest.approx(expected / 2, abs=0.01)
@@ -252,11 +259,12 @@ def test_every_metric_has_its_own_signature():
     assert len({metric.signature() for metric in BUILT_IN.values()}) == len(BUILT_IN)
 
 
-def test_the_signatures_of_released_scores_are_unchanged(root):
-    """A changed signature would put every stored score out of date."""
+def test_only_the_metrics_that_were_corrected_have_new_signatures(root):
+    """A new signature puts every stored score of its metric out of date."""
+    corrected = {"rougeLsum", "coco_rougeL", *BLEU}
     files = (root / "tests/release/version1").glob("reports/study/eval/lead/test/*.json")
     results = [json.loads(file.read_bytes()) for file in files]
     assert {result["dataset"]["aspects"] for result in results} == {False, True}
     for result in results:
         ours = {name: BUILT_IN[name].signature(result["dataset"]["aspects"]) for name in result["signatures"]}
-        assert ours == result["signatures"]
+        assert {name for name in ours if ours[name] != result["signatures"][name]} == corrected & {*ours}

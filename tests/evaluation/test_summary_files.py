@@ -53,9 +53,9 @@ def test_a_signature_says_whether_aspects_were_aligned(write):
     assert "aligned" not in signatures(["rouge1"], [write("r", {1: "a"})])["rouge1"]
 
 
-def test_only_line_ends_end_an_item(write):
+def test_only_a_line_feed_ends_an_item(write):
     scores = score_files(
-        write("p", "\ufeffa\u2028b\r\nc\r\n"), [write("r", "a\u2028b\nc\n")], ["coco_rougeL"]
+        write("p", "\ufeffa\u2028b\rc\x85d\fe\r\nf\r\n"), [write("r", "a b c d e\nf\n")], ["coco_rougeL"]
     )
     assert scores == {"coco_rougeL": 100}
 
@@ -81,6 +81,7 @@ def test_other_scripts_are_reported(write, capfd):
         ({1: "a"}, {1: ["a"]}, None, "item 1: the summary must be a list"),
         ({1: ["a"]}, {1: "a"}, None, "must be one string"),
         ("a\nb\n", "a\n\n", None, "item 2: no reference"),
+        ("a\0b\0", "a", None, "may be UTF-16"),
         ("", "", None, "holds no references"),
         ("a", "a", ["rougel"], "Did you mean 'rougeL'"),
         ("a", "a", ["abs_aspect_diff"], "scores lists of aspects"),

@@ -11,6 +11,7 @@ import numpy as np
 
 from condsum_lib.config.evaluation import BERTSCORE_MODEL
 from condsum_lib.config.training import PLUGIN
+from condsum_lib.data.languages import language_of
 from condsum_lib.data.records import Record
 from condsum_lib.data.summary_files import parts
 from condsum_lib.errors import CondsumError, suggest
@@ -113,7 +114,8 @@ def metric_rows(
     records = [record | {"references": parts(record["references"])} for record in records]
     aspects = not isinstance(predictions[0], str)
     if aspects:
-        predictions = list(map(align, predictions, [record["references"] for record in records]))
+        references = [record["references"] for record in records]
+        predictions = list(map(align, predictions, references, map(language_of, records)))
     rows = {}
     for metric in metrics:
         with _blaming(metric.name, enabled=not is_built_in(type(metric))):

@@ -10,8 +10,10 @@ from condsum_lib.data.summary_files import parts
 from condsum_lib.evaluation.metrics.base import Metric, Pairs, mean_rows
 from condsum_lib.evaluation.metrics.rouge import rouge
 
+_VARIANTS = ("rouge1", "rouge2", "rougeL")
 
-def align(predictions: Sequence[str], references: Sequence[str]) -> Pairs:
+
+def align(predictions: Sequence[str], references: Sequence[str], language: str = "en") -> Pairs:
     """The one-to-one (prediction, reference) pairs with the highest total ROUGE-1 + ROUGE-2 + ROUGE-L.
 
     An aspect left over is paired with "".
@@ -25,7 +27,7 @@ def align(predictions: Sequence[str], references: Sequence[str]) -> Pairs:
     similarity = np.zeros((size, size))
     for row, reference in enumerate(references):
         for column, prediction in enumerate(predictions):
-            similarity[row, column] = sum(rouge(prediction, [reference], ("rouge1", "rouge2", "rougeL")))
+            similarity[row, column] = sum(rouge(prediction, [reference], _VARIANTS, language))
     predictions, references = [*predictions, *[""] * size], [*references, *[""] * size]
     rows, columns = linear_sum_assignment(similarity, maximize=True)
     return [(predictions[column], references[row]) for row, column in zip(rows, columns, strict=True)]
@@ -42,5 +44,5 @@ class AspectCountError(Metric):
     def aspect_rows(self, aligned: Sequence[Pairs], records: Sequence[Record]) -> np.ndarray:
         return mean_rows([sum("" in pair for pair in pairs) for pairs in aligned])
 
-    def signature(self, aspects: bool = True) -> str:
+    def signature(self, aspects: bool = True, language: str = "en") -> str:
         return "|predicted - reference aspects|; blanks are not aspects; mean over items"

@@ -70,6 +70,10 @@ class Metric:
         """The start of the signature: which variant this is."""
         return self.name
 
+    def language_clauses(self, language: str) -> list[str]:
+        """What the signature says of the language that the texts were read in."""
+        return [] if language == "en" else [f"language {language}"]
+
     def applies_to(self, aspects: bool) -> bool:
         return self.for_aspects if aspects else self.for_summaries
 
@@ -93,9 +97,9 @@ class Metric:
         """The score of summed rows, which lie along the last axis."""
         return totals[..., 0] / totals[..., 1]
 
-    def signature(self, aspects: bool = False) -> str:
+    def signature(self, aspects: bool = False, language: str = "en") -> str:
         """All that is needed to compute the same number. Stored scores are reused while it stays the same."""
-        clauses = [self.definition()]
+        clauses = [self.definition(), *self.language_clauses(language)]
         if self.source_hash:
             clauses.append(f"source hash {self.source_hash}")
         clauses += [f"content hash {found}" for found in content_hashes(*self.files()).values()]
@@ -163,8 +167,8 @@ class ReferenceMetric(Metric):
         rows[filled] = super().rows([predictions[row] for row in filled], [records[row] for row in filled])
         return rows
 
-    def signature(self, aspects: bool = False) -> str:
-        return f"{super().signature(aspects)}; {self.length_limit}"
+    def signature(self, aspects: bool = False, language: str = "en") -> str:
+        return f"{super().signature(aspects, language)}; {self.length_limit}"
 
 
 def mean_rows(values: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from condsum_lib.data.records import Record
+from condsum_lib.data.records import Record, one_line
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.base import ReferenceMetric
 from condsum_lib.support.files import resolve
@@ -33,14 +33,16 @@ class BertScore(ReferenceMetric):
 
     def definition(self) -> str:
         layer, _ = layer_and_baseline(self.model)
-        return f"bert-score F1; {self.model} layer {layer}; no idf; rescaled with the baseline"
+        return f"bert-score F1; {self.model} layer {layer}; no idf; rescaled with the baseline; single spaces"
 
     def score_batch(self, predictions: Sequence[str], records: Sequence[Record]) -> list[float]:
-        references = [record["references"] for record in records]
+        # RoBERTa has tokens for line breaks and for extra spaces.
+        candidates = [one_line(prediction) for prediction in predictions]
+        references = [[one_line(text) for text in record["references"]] for record in records]
         scores: list[float] = []
         for start in range(0, len(predictions), _PAIRS_AT_ONCE):
             batch = slice(start, start + _PAIRS_AT_ONCE)
-            _, _, f1 = load_bertscorer(self.model).score(list(predictions[batch]), references[batch])
+            _, _, f1 = load_bertscorer(self.model).score(candidates[batch], references[batch])
             scores += f1.tolist()
         return scores
 

@@ -6,8 +6,10 @@ from functools import lru_cache
 import numpy as np
 from sacrebleu import BLEU
 
+from condsum_lib.data.languages import language_of
 from condsum_lib.data.records import Record
 from condsum_lib.evaluation.metrics.base import ReferenceMetric
+from condsum_lib.evaluation.metrics.spacing import SPACING, spaced_alike
 
 _COUNTER = BLEU(tokenize="none", smooth_method="none", effective_order=True)
 
@@ -20,11 +22,13 @@ class Bleu(ReferenceMetric):
         self.order, self.name, self.label = order, f"bleu{order}", f"BLEU-{order}"
 
     def definition(self) -> str:
-        return f"nlg-eval {self.label}; whitespace tokens, case kept, no stemming, no smoothing"
+        return f"nlg-eval {self.label}; whitespace tokens, case kept, no stemming, no smoothing; {SPACING}"
 
     def rows(self, predictions: Sequence[str], records: Sequence[Record]) -> np.ndarray:
         references = tuple(tuple(record["references"]) for record in records)
-        return np.array(_counts(tuple(predictions), references), dtype=float)
+        return np.array(
+            _counts(tuple(predictions), references, tuple(map(language_of, records))), dtype=float
+        )
 
     def pool(self, totals: np.ndarray) -> np.ndarray:
         """The tiny constants are nlg-eval's."""
@@ -35,7 +39,11 @@ class Bleu(ReferenceMetric):
 
 
 @lru_cache(maxsize=1)  # the four orders ask for the same counts in turn
-def _counts(predictions: tuple[str, ...], references: tuple[tuple[str, ...], ...]) -> list[list[int]]:
+def _counts(
+    predictions: tuple[str, ...], references: tuple[tuple[str, ...], ...], languages: tuple[str, ...]
+) -> list[list[int]]:
     """Per item: the prediction's length, the closest reference's, then matches and n-grams for n = 1 to 4."""
-    scores = map(_COUNTER.sentence_score, predictions, references)
+    scores = (
+        _COUNTER.sentence_score(*texts) for texts in map(spaced_alike, predictions, references, languages)
+    )
     return [[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from condsum_lib.data import split_sentences
+from condsum_lib.data.languages import language_of, split_words
 from condsum_lib.data.records import Record
+from condsum_lib.data.sentences import SPLITTER, split_sentences
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.base import ReferenceMetric
 
@@ -23,9 +24,9 @@ class _VectorMetric(ReferenceMetric):
         raise NotImplementedError
 
     def score(self, prediction: str, references: list[str], record: Record) -> float:
-        vectors = load_vectors(self.vectors)
-        embedded = vectors.embed(prediction)
-        return max(self.similarity(embedded, vectors.embed(reference)) for reference in references)
+        vectors, language = load_vectors(self.vectors), language_of(record)
+        embedded = vectors.embed(prediction, language)
+        return max(self.similarity(embedded, vectors.embed(reference, language)) for reference in references)
 
     def prepare(self) -> None:
         load_vectors(self.vectors)
@@ -38,7 +39,7 @@ class _VectorMetric(ReferenceMetric):
         if self.vectors:
             words, width = load_vectors(self.vectors).table[:-1].shape
             vectors = f"{self.vectors.name} ({words} x {width})"
-        return f"nlg-eval {self.label}; {vectors}; NLTK tokens, case kept, no stemming"
+        return f"nlg-eval {self.label}; {vectors}; {SPLITTER}, NLTK tokens, case kept, no stemming"
 
 
 class EmbeddingAverage(_VectorMetric):
@@ -83,10 +84,11 @@ class WordVectors:
     rows: dict[str, int]
     table: np.ndarray  # its last row, the mean of the others, stands for unknown words
 
-    def embed(self, text: str) -> np.ndarray:
+    def embed(self, text: str, language: str) -> np.ndarray:
         from nltk import word_tokenize  # slow to import
 
-        words = [word for part in split_sentences(text) for word in word_tokenize(part, preserve_line=True)]
+        sentences = split_sentences(" ".join(split_words(text, language)), language)
+        words = [word for part in sentences for word in word_tokenize(part, preserve_line=True)]
         return self.table[[self.rows.get(word, -1) for word in words or [text]]]
 
 

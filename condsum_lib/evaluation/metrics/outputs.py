@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from condsum_lib.config.evaluation import BERTSCORE_MODEL
+from condsum_lib.config.languages import language_code
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.summary_files import SummaryFile, parts, read_summaries
 from condsum_lib.errors import CondsumError
@@ -16,7 +17,7 @@ from condsum_lib.evaluation.metrics import (
     metric_rows,
     prepare,
 )
-from condsum_lib.evaluation.metrics.rouge import script_remark
+from condsum_lib.evaluation.metrics.remarks import language_remark, marker_remark
 from condsum_lib.support.progress import say
 
 
@@ -26,6 +27,7 @@ def score(
     metrics: Sequence[MetricSpec] | None = None,
     sources: Iterable[str | Sequence[str]] | None = None,
     *,
+    language: str = "en",
     bertscore_model: str | Path = BERTSCORE_MODEL,
     vectors: str | Path | None = None,
 ) -> dict[str, float]:
@@ -33,6 +35,7 @@ def score(
 
     An item's references are one text or several. If the predictions are lists of aspect summaries, so are
     the references. A metric finds an item's source, one text or several, in `record["documents"]`.
+    `language` is a code such as "de" or "zh", and says what words and sentences are.
 
     >>> score(["the cat sat", "a dog"], ["the cat sat", ["a cat", "a bird"]], metrics=["rouge1"])
     {'rouge1': 75.0}
@@ -48,7 +51,9 @@ def score(
     if sources is not None:
         for record, texts in zip(records, _items(sources, "sources", len(records)), strict=True):
             record["documents"] = parts(texts)
-    return _scores(summaries, records, metrics, str(bertscore_model), Path(vectors) if vectors else None)
+    return _scores(
+        summaries, records, metrics, language, str(bertscore_model), Path(vectors) if vectors else None
+    )
 
 
 def score_files(
@@ -56,6 +61,7 @@ def score_files(
     references: Sequence[Path],
     metrics: Sequence[MetricSpec] | None = None,
     *,
+    language: str = "en",
     bertscore_model: str = BERTSCORE_MODEL,
     vectors: Path | None = None,
 ) -> dict[str, float]:
@@ -68,13 +74,14 @@ def score_files(
     records = [
         {"id": key, "condition": "", "references": texts} for key, texts in zip(ids, targets, strict=True)
     ]
-    return _scores(summaries, records, metrics, bertscore_model, vectors)
+    return _scores(summaries, records, metrics, language, bertscore_model, vectors)
 
 
 def signatures(
     metrics: Sequence[MetricSpec],
     references: Sequence[Path] = (),
     *,
+    language: str = "en",
     bertscore_model: str = BERTSCORE_MODEL,
     vectors: Path | None = None,
 ) -> dict[str, str]:
@@ -83,17 +90,19 @@ def signatures(
     aspects = any(not metric.for_summaries for metric in loaded) or any(
         read_summaries(path).has_aspects for path in references
     )
-    return {metric.name: metric.signature(aspects) for metric in loaded}
+    return {metric.name: metric.signature(aspects, language_code(language)) for metric in loaded}
 
 
 def _scores(
     summaries: Sequence[Summary],
     records: Sequence[Record],
     specs: Sequence[MetricSpec] | None,
+    language: str,
     bertscore_model: str,
     vectors: Path | None,
 ) -> dict[str, float]:
-    """Empty predictions and references in other scripts are counted on stderr."""
+    """Empty predictions, and text that the metrics would misread, are reported on stderr."""
+    language = language_code(language)
     if isinstance(specs, str) or not isinstance(specs, Iterable | None):
         raise CondsumError(f"metrics must be a list, such as ['rouge1', 'bleu4'], and not {specs!r}.")
     aspects = not isinstance(summaries[0], str)
@@ -105,9 +114,10 @@ def _scores(
     prepare(metrics)
     if empty := sum(not parts(summary) for summary in summaries):
         say(f"{empty} of {len(summaries)} predictions are empty, and score zero against their references.")
-    if remark := script_remark([record["references"] for record in records]):
+    references = [record["references"] for record in records]
+    for remark in filter(None, [language_remark(references, language), marker_remark(summaries, references)]):
         say(remark)
-    rows = metric_rows(metrics, summaries, records)
+    rows = metric_rows(metrics, summaries, [record | {"language": language} for record in records])
     return {metric.name: float(metric.pool(rows[metric.name].sum(axis=0))) for metric in metrics}
 
 

@@ -7,9 +7,11 @@ from functools import cache
 from rouge_score_rs import RougeScorer
 from rouge_score_rs.tokenizers import DefaultTokenizer, Tokenizer, UnicodeTokenizer
 
-from condsum_lib.data import split_sentences
+from condsum_lib.data.languages import language_of
 from condsum_lib.data.records import Record
+from condsum_lib.data.sentences import SPLITTER, split_sentences
 from condsum_lib.evaluation.metrics.base import ReferenceMetric
+from condsum_lib.evaluation.metrics.spacing import SPACING, spaced_alike
 
 _LATIN_LETTER = re.compile(r"[A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ]")
 _COCO_BETA = 1.2
@@ -26,19 +28,9 @@ def in_another_script(texts: Sequence[str]) -> bool:
     return not text.isascii() and 2 * len(_LATIN_LETTER.findall(text)) < sum(map(str.isalpha, text))
 
 
-def script_remark(references: Sequence[Sequence[str]]) -> str:
-    """A warning if some items are not in Latin script, else ""."""
-    if not (count := sum(map(in_another_script, references))):
-        return ""
-    return (
-        f"{count} of {len(references)} items are not in Latin script. ROUGE-1, -2, -L and -Lsum use their "
-        "Unicode words, unstemmed. BLEU and coco_rougeL need spaces between words; the rest expect English."
-    )
-
-
-def tokenizer_for(references: Sequence[str]) -> Tokenizer:
-    """The references alone choose the tokenizer, so every system gets the same one."""
-    return _UNICODE_WORDS if in_another_script(references) else _STEMS
+def tokenizer_for(references: Sequence[str], language: str = "en") -> Tokenizer:
+    """The prediction has no say in the tokenizer, so every system gets the same one."""
+    return _UNICODE_WORDS if language != "en" or in_another_script(references) else _STEMS
 
 
 @cache
@@ -46,13 +38,15 @@ def _scorer(variants: tuple[str, ...], tokenizer: Tokenizer) -> RougeScorer:
     return RougeScorer(variants, tokenizer=tokenizer)
 
 
-def rouge(prediction: str, references: Sequence[str], variants: tuple[str, ...]) -> list[float]:
-    """Stemmed F of each variant, against the reference that suits it best.
+def rouge(
+    prediction: str, references: Sequence[str], variants: tuple[str, ...], language: str = "en"
+) -> list[float]:
+    """F of each variant, against the reference that suits it best. English is stemmed.
 
     >>> rouge("the cats sat", ["the cat sat down", "a dog"], ("rouge1", "rouge2"))
     [0.8571428571428571, 0.8]
     """
-    scores = _scorer(variants, tokenizer_for(references)).score_multi(references, prediction)
+    scores = _scorer(variants, tokenizer_for(references, language)).score_multi(references, prediction)
     return [scores[variant].fmeasure for variant in variants]
 
 
@@ -61,10 +55,15 @@ class Rouge(ReferenceMetric):
         self.name, self.label = f"rouge{variant}", f"ROUGE-{variant}"
 
     def score(self, prediction: str, references: list[str], record: Record) -> float:
-        return rouge(prediction, references, (self.name,))[0]
+        return rouge(prediction, references, (self.name,), language_of(record))[0]
 
     def definition(self) -> str:
-        return f"rouge-score {self.name} F1; Porter stems (non-Latin references: Unicode words)"
+        return f"rouge-score {self.name} F1"
+
+    def language_clauses(self, language: str) -> list[str]:
+        if language == "en":
+            return ["Porter stems (non-Latin references: Unicode words)"]
+        return [f"language {language}", "Unicode words, no stemming"]
 
 
 class RougeLsum(Rouge):
@@ -74,19 +73,20 @@ class RougeLsum(Rouge):
         super().__init__("Lsum")
 
     def score(self, prediction: str, references: list[str], record: Record) -> float:
-        return super().score(_in_lines(prediction), [_in_lines(text) for text in references], record)
+        prediction, *references = (_in_lines(text, language_of(record)) for text in (prediction, *references))
+        return super().score(prediction, references, record)
 
     def definition(self) -> str:
-        return f"{super().definition()}; sentences are lines, or split from one line"
+        return f"{super().definition()}; sentences are lines, or split from one line by {SPLITTER}"
 
 
-def _in_lines(text: str) -> str:
-    return text if "\n" in text.strip() else "\n".join(split_sentences(text))
+def _in_lines(text: str, language: str) -> str:
+    return text if "\n" in text.strip() else "\n".join(split_sentences(text, language))
 
 
 class _Spaces(Tokenizer):
     def tokenize(self, text: str) -> list[str]:
-        return text.strip().split(" ")
+        return text.split()
 
 
 _COCO_SCORER = RougeScorer(["rougeL"], tokenizer=_Spaces())
@@ -110,7 +110,7 @@ class CocoRougeL(ReferenceMetric):
     pooling = "best precision and best recall over references; mean over items"
 
     def score(self, prediction: str, references: list[str], record: Record) -> float:
-        return coco_rouge_l(prediction, references)
+        return coco_rouge_l(*spaced_alike(prediction, references, language_of(record)))
 
     def definition(self) -> str:
-        return "nlg-eval ROUGE-L, F with beta 1.2; split on spaces, case kept, no stemming"
+        return f"nlg-eval ROUGE-L, F with beta 1.2; split on spaces, case kept, no stemming; {SPACING}"

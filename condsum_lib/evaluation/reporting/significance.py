@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.evaluation.metrics import Metric, metric_named
+from condsum_lib.evaluation.metrics import Metric
 from condsum_lib.evaluation.reporting.system_results import Scoreboard, SystemResult
 from condsum_lib.evaluation.reporting.verdict import verdict
 from condsum_lib.evaluation.scoring.results import Dataset
@@ -35,9 +35,16 @@ class Comparison:
     def ranking(self) -> list[tuple[SystemResult, float]]:
         return self.board.ranking(self.dataset, self.metric)
 
+    @cached_property
+    def common_score(self) -> float | None:
+        """The one score of all systems and bounds, if the metric cannot tell them apart."""
+        name, systems = self.metric.name, self.board.system_results(self.dataset)
+        scores = [round(system.mean(name), self.metric.digits) for system in systems if system.has(name)]
+        return scores[0] if len(scores) > 1 and len(set(scores)) == 1 else None
+
     @property
     def winner(self) -> SystemResult | None:
-        return self.ranking[0][0] if self.ranking else None
+        return self.ranking[0][0] if self.ranking and self.common_score is None else None
 
     @property
     def tested_against(self) -> SystemResult | None:
@@ -107,7 +114,7 @@ def compare(
     for dataset in board.datasets:
         metrics = board.metrics(dataset)
         scored.update(metrics)
-        chosen = metrics[metric] if metric in metrics else metric_named(dataset.headline)
+        chosen = metrics[metric] if metric in metrics else board.headline(dataset)
         comparisons.append(Comparison(board, dataset, Resampling(seed, resamples, alpha), chosen))
     if metric and metric not in scored:
         advice = " ".join([suggest(metric, scored), *board.remarks])  # its scores may be out of date

@@ -135,6 +135,9 @@ class Scoreboard:
     def metrics(self, dataset: Dataset) -> dict[str, Metric]:
         return metrics_of(result for system in self.system_results(dataset) for result in system.results)
 
+    def headline(self, dataset: Dataset) -> Metric:
+        return self.metrics(dataset).get(dataset.headline) or metric_named(dataset.headline)
+
     def validation_sets(self, dataset: Dataset) -> list[Dataset]:
         """The dataset's own validation items if it has any, or else those of the training tasks."""
         if own := self._splits.get((dataset.name, "validation")):
@@ -148,7 +151,7 @@ class Scoreboard:
 
         A marked system is ranked only if no current one has a score, and one that is out of date last of all.
         """
-        metric = metric or metric_named(dataset.headline)
+        metric = metric or self.headline(dataset)
         by_set = [
             {system.label: system.mean(metric.name) for system in self._trained(items, test=dataset)}
             for items in self.validation_sets(dataset)

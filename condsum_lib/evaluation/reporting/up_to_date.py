@@ -11,10 +11,15 @@ from condsum_lib.runs import Run
 from condsum_lib.runs.freshness import built_tasks
 from condsum_lib.runs.origins import changed_files
 from condsum_lib.runs.plans import evaluation_plan
+from condsum_lib.systems.rules import has_another_splitter
 
 Owned = tuple[Run | None, Result]  # a result and its run; a baseline's has none
 
 _LEFT_OUT = "{scores} are left out where {change} since they were made. Run notebook 05_evaluate again."
+_OLD_SPLITTER = (
+    "The summaries of {system} are out of date, since the sentence splitter has changed. "
+    "Run notebook 05_evaluate again."
+)
 _UNCHECKED = (
     "The data of {study} is not built, so its scores could not be checked. Run notebook 01_build_data."
 )
@@ -37,6 +42,10 @@ def up_to_date_results(out_dir: Path, runs: Sequence[Run]) -> tuple[list[Owned],
             dataset, build = result.dataset, builds[study]
             if build and dataset.name not in build:  # the dataset has been removed from the study
                 continue
+            if has_another_splitter(result.system, dataset.aspects, result.origin):
+                remarks.append(_OLD_SPLITTER.format(system=result.system))
+                if result.origin:  # the first release's scores still open, under that remark
+                    continue
             if build and build[dataset.name] != dataset.build:
                 rebuilt.add(dataset.name)
             elif result.origin and (change := next(result.origin.changes(run, study), None)):

@@ -16,6 +16,12 @@ _TIE = 1e-9  # scores this close differ only by rounding
 def verdict(comparison: Comparison) -> list[str]:
     """The winner, then how it fares on test data against the runner-up and the strongest baseline."""
     winner, systems = comparison.winner, comparison.systems
+    if (score := comparison.common_score) is not None:
+        return [
+            f"{comparison.dataset.label}: every system scores {score:g} {comparison.metric.label}, so that "
+            "metric cannot tell them apart, and there is no winner.",
+            "Choose another with `metric`, or set the dataset's `language`.",
+        ]
     if winner is None:
         return _without_a_winner(comparison)
     sentences = [f"{comparison.dataset.label}: {winner.label} {_how_chosen(comparison)}."]

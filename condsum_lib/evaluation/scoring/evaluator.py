@@ -8,8 +8,10 @@ import numpy as np
 from filelock import FileLock
 
 from condsum_lib.config import EvaluateParameters
+from condsum_lib.data.languages import split_words
 from condsum_lib.data.records import Summary, source_text
 from condsum_lib.data.summary_files import parts
+from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.metrics import (
     BUILT_IN,
     Metric,
@@ -20,7 +22,8 @@ from condsum_lib.evaluation.metrics import (
 )
 from condsum_lib.evaluation.metrics.base import mean_rows
 from condsum_lib.evaluation.metrics.copying import copied_share
-from condsum_lib.evaluation.metrics.rouge import script_remark
+from condsum_lib.evaluation.metrics.remarks import marker_remark
+from condsum_lib.evaluation.metrics.rouge import in_another_script
 from condsum_lib.evaluation.scoring.items import Items
 from condsum_lib.evaluation.scoring.results import Dataset, Result, read_result, result_file
 from condsum_lib.runs.origins import relative_to_project
@@ -44,6 +47,12 @@ class Evaluator:
     def __post_init__(self) -> None:
         vectors = resolve(self.params.vectors) if self.params.vectors else None
         self.extra_metrics = load_metrics(self.params.extra_metrics, self.params.bertscore_model, vectors)
+        scored = {m.name for m in [*default_metrics(False), *default_metrics(True), *self.extra_metrics]}
+        if (headline := self.params.metric) and headline not in scored:
+            raise CondsumError(
+                f"metric is {headline!r}, which is neither scored by default nor a column of extra_metrics. "
+                + suggest(headline, scored)
+            )
         prepare(self.extra_metrics)
 
     def score(self, items: Items, systems: Sequence[System]) -> list[Result]:
@@ -61,6 +70,8 @@ class Evaluator:
 
     def _score_system(self, items: Items, system: System) -> Result:
         predictions = system.predict(items.records)
+        if system.role == "external" and (remark := marker_remark(predictions, items.references)):
+            say(f"{system.name}: {remark}")
         rows = self._metric_rows(items, system, predictions)
         if items.split == "test" and system.role != "bound":
             rows |= self._condition_gain(items, system, predictions, rows[GAIN_METRIC][:, 0])
@@ -90,7 +101,15 @@ class Evaluator:
         return [metric for metric in by_name.values() if metric.applies_to(items.aspects)]
 
     def _signatures(self, items: Items) -> dict[str, str]:
-        return {metric.name: metric.signature(items.aspects) for metric in self._metrics(items)}
+        return {m.name: m.signature(items.aspects, items.task.language) for m in self._metrics(items)}
+
+    def _headline(self, items: Items) -> str | None:
+        """The study's choice where it applies. Else ROUGE-L for single summaries that are not in English."""
+        if self.params.metric in [metric.name for metric in self._metrics(items)]:
+            return self.params.metric
+        texts = [text for references in items.references for text in references]
+        is_english = items.task.language == "en" and not in_another_script(texts)
+        return None if items.aspects or is_english else "rougeL"
 
     def _file(self, items: Items, system: System) -> Path:
         changed = self.params.changed(system.origin.settings)
@@ -136,7 +155,7 @@ class Evaluator:
         if old and old.origin == origin:  # evaluations that differ in ignored settings share a result
             ignored.update(old.ignored)
         result = Result(
-            dataset=_described(items),
+            dataset=_described(items, self._headline(items)),
             system=system.name,
             role=system.role,
             setting=system.setting,
@@ -154,7 +173,7 @@ class Evaluator:
         return result
 
 
-def _described(items: Items) -> Dataset:
+def _described(items: Items, headline: str | None = None) -> Dataset:
     task = items.task
     return Dataset(
         name=task.name,
@@ -162,11 +181,12 @@ def _described(items: Items) -> Dataset:
         aspects=items.aspects,
         training=task.role == "train",
         synthetic=task.synthetic,
-        note=" ".join(filter(None, [task.note, script_remark(items.references)])),
+        note=" ".join(filter(None, [task.note, items.remark])),
         build=task.fingerprint,
         fingerprint=items.fingerprint,
         ids=[record["id"] for record in items.records],
         groups=items.groups,
+        metric=headline,
     )
 
 
@@ -175,7 +195,7 @@ def _context(items: Items, summaries: list[Summary]) -> Rows:
     texts = [" ".join(parts(summary)) for summary in summaries]
     sources = map(source_text, items.records)
     values: dict[str, list[float]] = {
-        "words": [len(text.split()) for text in texts],
+        "words": [len(split_words(text, items.task.language)) for text in texts],
         "copied": [100 * share for share in map(copied_share, texts, sources)],
         "empty": [not text for text in texts],
     }

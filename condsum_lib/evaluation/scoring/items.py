@@ -12,6 +12,7 @@ from condsum_lib.data import Task, open_tasks
 from condsum_lib.data.catalog import catalog
 from condsum_lib.data.records import Record, source_text
 from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.evaluation.metrics.remarks import language_remark
 from condsum_lib.support.files import digest
 from condsum_lib.support.progress import say
 
@@ -42,6 +43,11 @@ class Items:
     @cached_property
     def fingerprint(self) -> str:
         return digest([self.records, self.task.prompt.model_dump()])
+
+    @cached_property
+    def remark(self) -> str:
+        """A warning if the references seem not to be in the task's language."""
+        return language_remark(self.references, self.task.language)
 
     @cached_property
     def groups(self) -> list[int]:

@@ -33,6 +33,7 @@ class Dataset(BaseModel):
     fingerprint: str
     ids: list[str]
     groups: list[int]
+    metric: str | None = None  # the headline, where the study or the language has chosen it
 
     @property
     def label(self) -> str:
@@ -41,7 +42,7 @@ class Dataset(BaseModel):
     @property
     def headline(self) -> str:
         """The metric that chooses winners and that the tests are about."""
-        return "rouge1" if self.aspects else "coco_rougeL"
+        return self.metric or ("rouge1" if self.aspects else "coco_rougeL")
 
 
 class Result(BaseModel):

@@ -61,7 +61,7 @@ def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) 
 def remarks_on(
     work: Sequence[tuple[Items, Sequence[System]]], runs: Iterable[Run], params: EvaluateParameters
 ) -> list[str]:
-    """What the reader should know before the scoring: runs that get no score, and ignored settings."""
+    """What the reader should know before the scoring: unscored runs, misread text and ignored settings."""
     remarks, tests = [], [items.task for items, _ in work if items.split == "test"]
     for run in runs:
         if not run.finished:
@@ -75,6 +75,8 @@ def remarks_on(
         f"{name} is scored on none of these test sets." for name in params.systems if name not in scored
     ]
     for items, systems in work:
+        if items.split == "test" and items.remark:
+            remarks.append(f"{items.task.name}: {items.remark}")
         ignoring = defaultdict(list)
         for system in systems if items.split == "test" else []:
             if ignored := system.ignored(params):

@@ -1,0 +1,143 @@
+"""White space, languages and the headline metric."""
+
+import json
+
+import pytest
+
+from condsum_lib.config import DataParameters
+from condsum_lib.data import build_tasks
+from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.metrics.outputs import score
+from condsum_lib.evaluation.reporting import Scoreboard, compare
+from condsum_lib.workflow.cli import main
+
+
+@pytest.mark.parametrize(
+    ("prediction", "reference"),
+    [
+        ("The pool opens.\nBuses stop here.", "The pool opens. Buses stop here."),
+        (" The  pool\topens\u00a0at nine.\r\n", "The pool opens at nine."),
+        ("The pool opens at nine.", "The  pool opens\u202fat nine."),
+        ("the pool opens , and buses stop .", "the pool opens, and buses stop."),
+        ("the town's pool opens, at last.", "the town 's pool opens , at last ."),
+    ],
+)
+def test_white_space_costs_nothing_on_either_side(prediction, reference):
+    scores = score([prediction], [reference])
+    assert scores == pytest.approx(dict.fromkeys(scores, 100))
+
+
+def test_text_that_is_tokenized_on_both_sides_is_scored_as_written():
+    expected = 100 * 2.44 * (2 / 3) * 1 / (1 + 1.44 * 2 / 3)  # the full stop is a third word
+    assert score(["u.s. wins ."], ["u.s. wins"], ["coco_rougeL"]) == {"coco_rougeL": pytest.approx(expected)}
+
+
+def test_a_system_is_not_scored_by_how_it_spaces_punctuation():
+    for reference in ("it rains , so we stay .", "it rains, so we stay."):
+        assert score(["it rains , we go ."], [reference]) == score(["it rains, we go."], [reference])
+
+
+def test_markers_get_a_hint_unless_the_references_have_them(capfd):
+    score(["It rains.<n>We stay.", "a < n > b"], ["It rains. We stay.", "a"])
+    assert "1 of 2 predictions hold markers (<n>)" in capfd.readouterr().err
+    score(["<s> It rains."], ["<s> It pours."])
+    assert not capfd.readouterr().err
+
+
+def test_english_warns_where_it_drops_many_letters(capfd):
+    assert score(["Größe"], ["Grüße"], ["rouge1"]) == {"rouge1": 100}  # as rouge-score has it
+    assert "drops 40% of the references' letters" in capfd.readouterr().err
+    assert score(["Größe"], ["Grüße"], ["rouge1"], language="de") == {"rouge1": 0}
+    score(["A café."], ["The café opens. " + "The buses stop here. " * 9])
+    assert not capfd.readouterr().err
+
+
+def test_the_language_sets_words_sentences_and_alignment():
+    assert score(
+        ["今天 下雪"], ["今天下雨"], ["rouge1", "coco_rougeL", "bleu1"], language="zh"
+    ) == pytest.approx({"rouge1": 75, "coco_rougeL": 75, "bleu1": 75})
+    assert score(["วันนี้"], ["วันนี้ดี"], ["coco_rougeL"], language="th")["coco_rougeL"] > 80
+    swapped = score(["Mai kam er am 3."], ["Am 3. Mai kam er."], ["rougeLsum"], language="de")
+    assert swapped == {"rougeLsum": 60}  # one sentence; as two, they would match in any order
+    assert score([["Größe", "Grüßt"]], [["Grüßt", "Grüße"]], ["rouge1"], language="de") == {"rouge1": 50}
+
+
+def test_the_command_takes_a_language_and_signs_with_it(tmp_path, capsys):
+    (tmp_path / "p.txt").write_text("Größe\n", encoding="utf-8")
+    (tmp_path / "r.txt").write_text("Grüße\n", encoding="utf-8")
+    command = ["score", "--predictions", str(tmp_path / "p.txt"), "--references", str(tmp_path / "r.txt")]
+
+    assert main([*command, "--language", "de-AT"]) == 0
+    assert all(" 0.00 " in line and "language de" in line for line in capsys.readouterr().out.splitlines())
+    assert main([*command, "--language", "cn"]) == 2
+    assert "no language 'cn'" in capsys.readouterr().err
+
+
+@pytest.fixture
+def chinese(tmp_path, open_study):
+    def built(**settings):
+        names = [chr(0x4E00 + number) * 2 for number in range(40)]
+        rows = [
+            {"documents": f"{name}镇很小。{name}河上有一座桥。冬天常下雪。", "references": f"{name}河有桥。"}
+            for name in names
+        ]
+        (file := tmp_path / "towns.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        own = {"towns": {"path": str(file), **settings}}
+        build_tasks(DataParameters.check({"out_dir": str(tmp_path / "out"), "datasets": [], "own": own}))
+        return open_study(tmp_path / "out")
+
+    return built
+
+
+def test_a_datasets_language_sets_lead_the_oracle_and_the_headline(chinese):
+    study = chinese(language="zh")
+    study.add_run(run_name="good"), study.add_run(run_name="bad", test=0, validation=0)
+    study.evaluate()
+    (comparison,) = study.comparisons()
+    first = {system.label: system.results[0] for system in comparison.systems}
+
+    assert first["lead"].predictions[0][2:] == "镇很小。"  # six characters, like the references
+    assert first["lead"].value("words") == 6
+    assert first["oracle"].predictions[0][2:] == "河上有一座桥。"
+    assert first["oracle"].value("coco_rougeL") > 80
+    assert (comparison.metric.name, comparison.winner.label) == ("rougeL", "good")
+    assert not comparison.dataset.note
+
+
+def test_a_metric_that_gives_every_system_one_score_declares_no_winner(chinese):
+    study = chinese()
+    study.add_run(run_name="lucky", test=0), study.add_run(run_name="other", test=0, validation=0)
+    study.evaluate()
+    (usual,) = study.comparisons()
+    (blind,) = compare(Scoreboard(study.out), metric="coco_rougeL")
+
+    assert usual.metric.name == "rougeL"
+    assert "set its `language`" in usual.dataset.note
+    assert blind.winner is None
+    assert "cannot tell them apart, and there is no winner" in blind.verdict()[0]
+
+
+def test_a_study_chooses_its_headline(study):
+    study.evaluate(runs=None, metric="bleu2", test_items=4, test_sets=["demo_questions", "demo_aspects"])
+    headlines = {comparison.dataset.name: comparison.metric.name for comparison in study.comparisons()}
+
+    assert headlines == {"demo_questions": "bleu2", "demo_aspects": "rouge1"}
+    with pytest.raises(CondsumError, match="Did you mean 'rougeL'"):
+        study.evaluate(runs=None, metric="rougel")
+
+
+@pytest.mark.parametrize("stored", [None, "sentencex 0.1"])
+def test_summaries_from_another_sentence_splitter_are_out_of_date(study, stored):
+    settings = {"runs": None, "test_items": 4, "test_sets": ["demo_questions", "demo_aspects"]}
+    study.evaluate(**settings)
+    before = set(study.scores().index.droplevel("metric"))
+    for file in study.out.glob("eval/*/test/*.json"):
+        result = json.loads(file.read_bytes())
+        result["origin"]["splitter"] = stored
+        file.write_text(json.dumps(result))
+
+    gone = before - set(study.scores().index.droplevel("metric"))
+    assert gone == {("demo_questions", "oracle"), ("demo_questions", "question-matched")}
+    assert "sentence splitter has changed" in Scoreboard(study.out).remarks[0]
+    study.evaluate(**settings)
+    assert not Scoreboard(study.out).remarks

@@ -1,6 +1,7 @@
 """Finding the sentences that bear on a query, by their words or by a sentence encoder.
 
-A scorer takes documents, each a list of sentences, and gives one flat list with a score for every sentence.
+A scorer takes documents, each a list of sentences, a query and their language. It gives one flat list, with a
+score for every sentence.
 """
 
 import math
@@ -12,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from condsum_lib.data.languages import split_words
 from condsum_lib.data.records import words
 from condsum_lib.support.files import digest
 from condsum_lib.support.pretrained import load_pretrained
@@ -21,9 +23,10 @@ if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
 Documents = Sequence[Sequence[str]]
-Scorer = Callable[[Documents, str], list[float]]
+Scorer = Callable[[Documents, str, str], list[float]]
 
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _STORED_DOCUMENTS = 100_000
 # Chosen on validation sets, with scripts/measure_retrieval.py.
 LONG_DOCUMENT = 100  # sentences
@@ -36,24 +39,27 @@ def ranked(scores: Sequence[float]) -> list[int]:
     return sorted(range(len(scores)), key=lambda row: -scores[row])
 
 
-def nearest_extract(documents: Documents, query: str, length: int, scorer: Scorer) -> list[str]:
+def nearest_extract(
+    documents: Documents, query: str, length: int, scorer: Scorer, language: str = "en"
+) -> list[str]:
     """The best sentences until they hold `length` words, in their own order.
 
     >>> nearest_extract([["It rains.", "The ferry is late."], ["A ferry sank."]], "ferry", 5, bm25_scores)
     ['The ferry is late.', 'A ferry sank.']
     """
     sentences, kept = list(chain.from_iterable(documents)), []
-    for row in ranked(scorer(documents, query)):
+    for row in ranked(scorer(documents, query, language)):
         kept.append(row)
-        length -= len(sentences[row].split())
+        length -= len(split_words(sentences[row], language))
         if length <= 0:
             break
     return [sentences[row] for row in sorted(kept)]
 
 
-def bm25_scores(documents: Documents, query: str) -> list[float]:
+def bm25_scores(documents: Documents, query: str, language: str = "en") -> list[float]:
     """BM25 on word presence: a query word counts for more the fewer sentences hold it."""
-    asked, bags = set(words(query)), [words(sentence) for sentence in chain.from_iterable(documents)]
+    asked = set(_terms(query, language))
+    bags = [_terms(sentence, language) for sentence in chain.from_iterable(documents)]
     shared = [asked.intersection(bag) for bag in bags]
     holders = Counter(chain.from_iterable(shared))
     weight = {word: math.log(1 + (len(bags) - n + 0.5) / (n + 0.5)) for word, n in holders.items()}
@@ -64,26 +70,33 @@ def bm25_scores(documents: Documents, query: str) -> list[float]:
     ]
 
 
-def tfidf_scores(documents: Documents, query: str) -> list[float]:
+def tfidf_scores(documents: Documents, query: str, language: str = "en") -> list[float]:
     """The cosine of TF-IDF vectors, without English stop words."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     sentences = list(chain.from_iterable(documents))
+    if language == "en":
+        vectorizer = TfidfVectorizer(stop_words="english")
+    else:
+        vectorizer = TfidfVectorizer(analyzer=lambda text: _terms(text, language))
     try:
-        vectors = TfidfVectorizer(stop_words="english").fit_transform([query, *sentences])
+        vectors = vectorizer.fit_transform([query, *sentences])
     except ValueError:  # nothing but stop words
         return [0.0] * len(sentences)
     return (vectors[1:] @ vectors[0].T).toarray().ravel().tolist()
 
 
-def semantic_scores(documents: Documents, query: str) -> list[float]:
+def _terms(text: str, language: str) -> list[bytes]:
+    return words(" ".join(split_words(text, language)))
+
+
+def semantic_scores(documents: Documents, query: str, language: str = "en") -> list[float]:
     """The cosine of sentence embeddings, in context. Without a query, only position counts."""
-    asked = _embed([query])[0] if query.strip() else None
-    scores: list[float] = []
-    for sentences in filter(None, documents):
-        cosines = [0.0] * len(sentences) if asked is None else (embeddings(sentences) @ asked).tolist()
-        scores += in_context(cosines)
-    return scores
+    if not query.strip():
+        return [score for sentences in documents for score in in_context([0.0] * len(sentences))]
+    asked = embeddings([query], language)[0]
+    cosines = [embeddings(sentences, language) @ asked for sentences in documents if sentences]
+    return [score for document in cosines for score in in_context(document.tolist())]
 
 
 def in_context(cosines: Sequence[float]) -> list[float]:
@@ -98,7 +111,7 @@ def in_context(cosines: Sequence[float]) -> list[float]:
     return [(cosine + sum(near) / len(near)) / 2 for cosine, near in zip(cosines, windows, strict=True)]
 
 
-def embeddings(sentences: Sequence[str]) -> "np.ndarray":
+def embeddings(sentences: Sequence[str], language: str = "en") -> "np.ndarray":
     """A unit vector for each sentence of one document, kept for the next question about it.
 
     A document is embedded by itself, since other batches would round differently and so could change a
@@ -106,10 +119,11 @@ def embeddings(sentences: Sequence[str]) -> "np.ndarray":
     """
     import numpy as np
 
-    store, key = _embedding_store(), digest([SENTENCE_ENCODER, list(sentences)])
+    encoder = encoder_for(language)
+    store, key = _embedding_store(), digest([encoder, list(sentences)])
     if found := store.execute("SELECT vectors FROM documents WHERE key = ?", [key]).fetchone():
         return np.frombuffer(found[0], np.float32).reshape(len(sentences), -1)
-    vectors = _embed(sentences)
+    vectors = _embed(encoder, sentences)
     row = store.execute("REPLACE INTO documents VALUES (?, ?)", [key, vectors.tobytes()]).lastrowid
     store.execute("DELETE FROM documents WHERE rowid <= ? - ?", [row, _STORED_DOCUMENTS])
     return vectors
@@ -121,6 +135,10 @@ def _embedding_store() -> sqlite3.Connection:
     store = sqlite3.connect("", isolation_level=None, check_same_thread=False)
     store.execute("CREATE TABLE documents (key TEXT UNIQUE, vectors BLOB)")
     return store
+
+
+def encoder_for(language: str) -> str:
+    return SENTENCE_ENCODER if language == "en" else MULTILINGUAL_ENCODER
 
 
 def load_sentence_encoder(name: str | Path) -> "SentenceTransformer":
@@ -135,6 +153,5 @@ def load_sentence_encoder(name: str | Path) -> "SentenceTransformer":
 _shared_encoder = cache(load_sentence_encoder)
 
 
-def _embed(texts: Sequence[str]) -> "np.ndarray":
-    encoder = _shared_encoder(SENTENCE_ENCODER)
-    return encoder.encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
+def _embed(encoder: str, texts: Sequence[str]) -> "np.ndarray":
+    return _shared_encoder(encoder).encode(list(texts), normalize_embeddings=True, show_progress_bar=False)

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from condsum_lib.config.training import Truncation
+from condsum_lib.data.languages import language_of
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.retrieval import Scorer, bm25_scores, ranked, semantic_scores
 from condsum_lib.data.sentences import split_sentences
@@ -55,8 +56,10 @@ def encode_source(
         return [*head, *tail]
     if truncation in _SCORERS:
         query = " ".join([record.get("condition") or "", *(record.get("choices") or ())])
-        sentences = [split_sentences(document) for document in documents]
-        kept = _nearest_sentences(sentences, query, _SCORERS[truncation], budget, encode)
+        language = language_of(record)
+        sentences = [split_sentences(document, language) for document in documents]
+        scores = _SCORERS[truncation](sentences, query, language)
+        kept = _best_sentences(list(chain.from_iterable(sentences)), scores, budget, encode)
     else:
         kept = _equal_shares(documents if truncation == "fair" else [" ".join(documents)], budget, encode)
     return [*head, *chain.from_iterable(kept), *tail]
@@ -87,11 +90,11 @@ def _equal_shares(documents: Sequence[str], budget: int, encode: _Encode) -> lis
     return [ids[:share] for ids, share in zip(encoded, shares, strict=True)]
 
 
-def _nearest_sentences(
-    documents: Sequence[Sequence[str]], query: str, scorer: Scorer, budget: int, encode: _Encode
+def _best_sentences(
+    sentences: list[str], scores: list[float], budget: int, encode: _Encode
 ) -> list[list[int]]:
-    sentences, kept = list(chain.from_iterable(documents)), {}
-    for index in ranked(scorer(documents, query)):
+    kept = {}
+    for index in ranked(scores):
         kept[index] = encode([_first_words(sentences[index], budget)])[0][:budget]
         budget -= len(kept[index])
         if not budget:

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from condsum_lib.data import Prompt, encode_source, retrieval
-from condsum_lib.data.retrieval import nearest_extract, semantic_scores, tfidf_scores
+from condsum_lib.data.retrieval import bm25_scores, nearest_extract, semantic_scores, tfidf_scores
 from condsum_lib.support.pretrained import load_tokenizer
 
 FILLER = [f"Mill {number} is old." for number in range(200)]
@@ -14,7 +14,7 @@ def embedded(monkeypatch):
     """Every text that an encoder is given. It knows only that a ferry is a boat."""
     seen = []
 
-    def embed(texts):
+    def embed(encoder, texts):
         seen.extend(texts)
         return np.float32([[1, 0] if "ferry" in text or "boat" in text else [0, 1] for text in texts])
 
@@ -45,7 +45,7 @@ def test_a_document_is_embedded_once_whatever_it_is_asked_or_joined_with(embedde
     semantic_scores([["A ferry runs."], [], FILLER], "mill")
 
     assert semantic_scores([FILLER], "boat") == first
-    assert embedded == ["boat", *FILLER, "mill", "A ferry runs.", "boat"]
+    assert embedded == ["boat", *FILLER, "mill", "A ferry runs."]
 
 
 def test_only_the_latest_documents_are_stored(embedded, monkeypatch):
@@ -61,6 +61,13 @@ def test_without_a_query_the_extract_is_the_lead(embedded, scorer):
     assert nearest_extract([FILLER], "", 8, scorer) == FILLER[:2]
     assert nearest_extract([[]], "", 8, scorer) == []
     assert embedded == []
+
+
+@pytest.mark.parametrize("scorer", [bm25_scores, tfidf_scores])
+def test_words_are_matched_and_counted_in_a_language_without_spaces(scorer):
+    sentences = ["今天下雨。", "渡轮六点开。", "旅馆满了。"]
+
+    assert nearest_extract([sentences], "渡轮几点开", 6, scorer, "zh") == ["渡轮六点开。"]
 
 
 def test_the_encoder_leaves_the_random_state_alone(sentence_encoder, tmp_path, monkeypatch):

@@ -138,6 +138,9 @@ class DataParameters(Parameters):
     shuffled_targets: Annotated[dict[Name, Name], FromYaml] = Field(
         {}, description="deliberately bad tasks: {new name: the task to copy}"
     )
+    prompt_style: Literal["name", "instruction"] = Field(
+        "name", description="prompts open with the task's name, as in the paper, or give an instruction"
+    )
     missing: Missing = Field("fail", description="if a dataset cannot be had: fail, skip or stand-in")
     download: bool = Field(True, description="fetch open datasets that data_dir lacks")
     rebuild: bool = Field(False, description="build anew what another condsum built, even under runs")

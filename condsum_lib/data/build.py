@@ -4,7 +4,7 @@ Once there are runs, a change to condsum itself is not enough: new records would
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from condsum_lib.data import version1
 from condsum_lib.data.lengths import tokenizer_hash
 from condsum_lib.data.overlap import TextIndex, find_overlaps
 from condsum_lib.data.plan import PlannedDataset, plan_study
+from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.readers.formats import visible
 from condsum_lib.data.records import each
 from condsum_lib.data.tasks import INDEX, Task, overlapping_rows
@@ -106,10 +107,13 @@ def _build_task(
     entry, own = planned.entry, params.own.get(planned.name)
     files = {path: _content_hash(params.data_path / path) for path in planned.source.paths}
     settings = own and own.model_dump(exclude_unset=True, exclude=_DESCRIPTIVE)
-    inputs = {
-        "files": digest(list(files.values())),
-        "settings": digest([settings, params.data_seed, params.max_train_examples]),
-    }
+    shaping = [settings, params.data_seed, params.max_train_examples]
+    is_instructed = params.prompt_style == "instruction" and entry.kind == "conditional" and entry.instruction
+    if is_instructed:
+        entry = entry.model_copy(update={"prompt": Prompt(name="", template=entry.instruction)})
+        planned = replace(planned, entry=entry)
+        shaping.append(params.prompt_style)
+    inputs = {"files": digest(list(files.values())), "settings": digest(shaping)}
     if planned.source.own_reader:
         inputs["reader"] = function_digest(load_function(planned.source.own_reader))
     if measures_limits(entry):
@@ -119,7 +123,11 @@ def _build_task(
         inputs,
         method=[files_by_split, *(part.model_dump(exclude=_DESCRIPTIVE) for part in (entry, planned.source))],
         write=lambda draft: write_task(planned, params, draft, tokenizer),
-        version1_hashes=lambda: version1.hashes(planned, params, files, lambda: tokenizer_hash(tokenizer())),
+        version1_hashes=lambda: (
+            []
+            if is_instructed
+            else version1.hashes(planned, params, files, lambda: tokenizer_hash(tokenizer()))
+        ),
     )
     task = _reuse_or_write(folder, recipe, params)
     described = {"note": planned.note, "compared": entry.compared, "language": planned.source.language}

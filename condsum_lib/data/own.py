@@ -5,7 +5,7 @@ from typing import Any
 from condsum_lib.config.data import Columns, FileOptions, Limits, OwnData
 from condsum_lib.data.catalog import catalog
 from condsum_lib.data.catalog.entries import Entry, HubSplit, Source
-from condsum_lib.data.prompts import ANSWER, SUMMARIZE, Prompt
+from condsum_lib.data.prompts import ANSWER, ANSWER_INSTRUCTION, SUMMARIZE, SUMMARIZE_INSTRUCTION, Prompt
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import matching
 
@@ -14,12 +14,15 @@ _INHERITED = {"origin", "licence", "downloads", "obtain", "synthetic", "compared
 
 
 def own_entry(name: str, spec: OwnData) -> Entry:
-    values = {"title": name, "kind": "aspects" if spec.task == "aspects" else "conditional"}
+    instruction = ANSWER_INSTRUCTION if spec.task == "answer" else SUMMARIZE_INSTRUCTION
+    values: dict[str, Any] = {"title": name, "kind": "aspects" if spec.task == "aspects" else "conditional"}
     origin = _from_catalog(name, spec) if spec.catalog else _from_files(spec)
     compared = spec.model_dump(include={"compared"}, exclude_none=True)
-    return Entry.check(
-        {**values, "prompt": _prompt(name, spec), **spec.model_dump(include=_SETTINGS), **origin, **compared}
-    )
+    values |= {"prompt": _prompt(name, spec), "instruction": instruction}
+    values |= spec.model_dump(include=_SETTINGS) | origin | compared
+    if spec.template or spec.prompt_name is not None:  # the user's wording holds in either style
+        del values["instruction"]
+    return Entry.check(values)
 
 
 def _prompt(name: str, spec: OwnData) -> Prompt:
@@ -88,7 +91,9 @@ def _from_catalog(name: str, spec: OwnData) -> dict[str, Any]:
     sources = [source.model_copy(update={"language": spec.language}) for source in base.sources]
     values["sources"] = list(map(_with_training_files, sources)) if spec.role == "train" else sources
     if base.kind == "conditional" and not {"task", "template"} & spec.model_fields_set:
-        values["prompt"] = base.prompt.model_copy(update={"name": spec.prompt_name or base.prompt.name})
+        prompt_name = base.prompt.name if spec.prompt_name is None else spec.prompt_name
+        values["prompt"] = base.prompt.model_copy(update={"name": prompt_name})
+        values["instruction"] = base.instruction
     return values
 
 

@@ -12,11 +12,13 @@ from condsum_lib.data.records import check_record
 
 SUMMARIZE = "question: {condition} summarize: {documents}"
 ANSWER = "question: {condition} context: {documents} choice#: {choices}"
+SUMMARIZE_INSTRUCTION = "Summarize this text. Text: {documents} Focus on this question: {condition} Summary:"
+ANSWER_INSTRUCTION = "Text: {documents} Answer this question: {condition} Choice #: {choices} Answer:"
 _FIELDS = ("condition", "documents", "choices", "topic")
 
 
 class Prompt(Checked):
-    """A task's name, then labelled fields. An empty field is left out, and its label with it.
+    """A task's name, if it has one, then labelled fields. An empty field is left out, and its label with it.
 
     >>> Prompt(name="news").render({"condition": "", "documents": ["It rained.", "It stopped."]})
     'news summarize: It rained. It stopped.'

@@ -7,6 +7,7 @@ from condsum_lib.data import left_out, open_tasks, overview
 from condsum_lib.data.catalog import catalog, expand
 from condsum_lib.data.catalog.entries import Url
 from condsum_lib.data.plan import plan_study
+from condsum_lib.data.prompts import SUMMARIZE, Prompt
 from condsum_lib.data.readers import READERS
 from condsum_lib.errors import CondsumError
 
@@ -41,6 +42,36 @@ def test_a_dataset_downloads_or_says_how_to_get_it(name):
         (catalog()[other].kind, catalog()[other].role) == (entry.kind, entry.role)
         for other in entry.stand_ins
     )
+
+
+def test_every_conditional_dataset_has_an_instruction_that_shows_the_fields_of_its_prompt():
+    for name, entry in catalog().items():
+        if entry.kind == "conditional":
+            instruction = Prompt(name="", template=entry.instruction)
+            shown, needed = (set(re.findall(r"{\w+}", p.template)) for p in (instruction, entry.prompt))
+            unconditional = entry.prompt.template == SUMMARIZE and shown == {"{documents}"}
+            assert shown == needed or unconditional, name
+
+
+@pytest.mark.usefixtures("pubmedqa")
+def test_instructions_replace_names_even_under_runs_but_never_the_users_wording(build, own, write, articles):
+    def prompts(**style):
+        entries = {
+            "mine": own(articles(9)),
+            "worded": own(articles(9), "b.jsonl", template="{condition} {documents}", prompt_name=""),
+        }
+        tasks = build(datasets=["pubmedqa"], own=entries, **style)
+        return [task.prompt.render({"condition": "Wet?", "documents": ["Rain."]}) for task in tasks.values()]
+
+    named = prompts()
+    write("out/runs/any/manifest.json", {})
+    assert prompts(prompt_style="instruction") == [
+        "Write the conclusion of this study, which answers the question. "
+        "Study: Rain. Question: Wet? Conclusion:",
+        "Summarize this text. Text: Rain. Focus on this question: Wet? Summary:",
+        "Wet? Rain.",
+    ]
+    assert prompts() == named
 
 
 def test_the_manual_lists_every_dataset(root):

@@ -106,6 +106,14 @@ def test_prompts_open_as_in_the_papers_code(records, name, opening):
     assert all(prompt.render(tidy(record, "conditional")).startswith(opening) for record in records(name))
 
 
+def test_an_instruction_leaves_out_no_condition(records):
+    for name in COUNTS:
+        if catalog()[name].kind == "conditional":
+            assert ("{condition}" in catalog()[name].instruction) == bool(
+                records(name)[0].get("condition")
+            ), name
+
+
 def test_each_pinned_checksum_is_that_of_the_real_file(real_data):
     downloads = {path: origin for entry in catalog().values() for path, origin in entry.downloads.items()}
     pinned = {path: origin.sha256 for path, origin in downloads.items() if getattr(origin, "sha256", None)}

@@ -61,6 +61,7 @@ class Entry(Limits):
     kind: Kind = "conditional"
     role: TaskRole = "train"
     prompt: Prompt = Prompt(name="")
+    instruction: str = ""  # the template that replaces the prompt under `prompt_style: instruction`
     sources: list[Source]
     downloads: dict[str, Url | HubSplit] = Field(default={})  # by path under data_dir
     obtain: str = ""  # how to get what does not download

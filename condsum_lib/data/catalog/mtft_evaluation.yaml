@@ -12,6 +12,8 @@ datasets:
       stand_ins: [mediqa2021]
     title: MEDIQA-AnS
     prompt: {name: chiqa s2a extract}
+    instruction: &extractive >-
+      Quote the sentences of the text that answer the health question. Text: {documents} Question: {condition} Summary:
     sources:
       - <<: &collection {reader: nlm_collection, columns: {condition: question, documents: articles}}
         files: {test: mediqa_ans/section2answer_single_extractive_summ.json}
@@ -20,6 +22,9 @@ datasets:
     <<: *mediqa
     title: MEDIQA-AnS (sections, single-document, abstractive)
     prompt: {name: chiqa s2a abstract}
+    instruction: &abstractive >-
+      Summarize in your own words how the text answers the health question. Text: {documents} Question: {condition}
+      Summary:
     sources:
       - <<: *collection
         files: {test: mediqa_ans/section2answer_single_abstractive_summ.json}
@@ -28,6 +33,7 @@ datasets:
     <<: *mediqa
     title: MEDIQA-AnS (sections, multi-document, extractive)
     prompt: {name: chiqa s2a extract}
+    instruction: *extractive
     sources:
       - <<: *collection
         files: {test: mediqa_ans/section2answer_multi_extractive_summ.json}
@@ -36,6 +42,7 @@ datasets:
     <<: *mediqa
     title: MEDIQA-AnS (sections, multi-document, abstractive)
     prompt: {name: chiqa s2a abstract}
+    instruction: *abstractive
     sources:
       - <<: *collection
         files: {test: mediqa_ans/section2answer_multi_abstractive_summ.json}
@@ -44,6 +51,7 @@ datasets:
     <<: *mediqa
     title: MEDIQA-AnS (pages, single-document, extractive)
     prompt: {name: chiqa p2a extract}
+    instruction: *extractive
     sources:
       - <<: *collection
         files: {test: mediqa_ans/page2answer_single_extractive_summ.json}
@@ -51,6 +59,7 @@ datasets:
     <<: *mediqa
     title: MEDIQA-AnS (pages, single-document, abstractive)
     prompt: {name: chiqa p2a abstract}
+    instruction: *abstractive
     sources:
       - <<: *collection
         files: {test: mediqa_ans/page2answer_single_abstractive_summ.json}
@@ -58,6 +67,7 @@ datasets:
     <<: *mediqa
     title: MEDIQA-AnS (pages, multi-document, extractive)
     prompt: {name: chiqa p2a extract}
+    instruction: *extractive
     sources:
       - <<: *collection
         files: {test: mediqa_ans/page2answer_multi_extractive_summ.json}
@@ -65,6 +75,7 @@ datasets:
     <<: *mediqa
     title: MEDIQA-AnS (pages, multi-document, abstractive)
     prompt: {name: chiqa p2a abstract}
+    instruction: *abstractive
     sources:
       - <<: *collection
         files: {test: mediqa_ans/page2answer_multi_abstractive_summ.json}
@@ -79,6 +90,7 @@ datasets:
     prompt: {name: duc 2004}
     max_summary_tokens: 42
     stand_ins: [debatepedia]
+    instruction: "Write a headline of about ten words for this news article. Article: {documents} Headline:"
     sources:
       - reader: duc2004
         files:
@@ -91,6 +103,9 @@ datasets:
     prompt: {name: duc 2007}
     max_summary_tokens: 302
     stand_ins: [squality]
+    instruction: >-
+      Answer the question in about 250 words, from these news articles. Articles: {documents} Question: {condition}
+      Summary:
     sources:
       - reader: duc2007
         files:
@@ -106,6 +121,9 @@ datasets:
       obtain: Apply to NIST at https://tac.nist.gov/, and put the topics, documents and ROUGE models there.
       role: evaluate
       prompt: {name: tac update}
+      instruction: >-
+        Summarize these news articles in about 100 words, keeping to the topic. Articles: {documents} Topic: {condition}
+        Summary:
       max_summary_tokens: 142
     title: TAC 2009
     stand_ins: [newts]

@@ -13,6 +13,9 @@ datasets:
       origin: Peñas et al., CLEF; http://nlp.uned.es/clef-qa/repository/
       licence: none declared
       prompt: {name: qa4mre, template: "{topic} question: {condition} choice: {choices} context: {documents}"}
+      instruction: >-
+        Choose the answer that the text supports, and write it out. Text: {documents} Topic: {topic} Question:
+        {condition} Choice #: {choices} Answer:
     title: QA4MRE 2011 Main
     sources:
       - {reader: qa4mre, files: {train: qa4mre/QA4MRE-2011-EN_GS.xml}}
@@ -49,6 +52,9 @@ datasets:
     prompt:
       name: binary mctaco
       template: "{topic} question: {condition} context: {documents} answer: {choices}"
+    instruction: >-
+      Is the proposed answer plausible? Write True or False. Text: {documents} Topic: {topic} Question: {condition}
+      Proposed answer: {choices} Plausible:
     sources: # it has no training file; the dev file is the intended supervision
       - {reader: mc_taco, files: {train: mc_taco/dev_3783.tsv, validation: mc_taco/test_9442.tsv}, tried: true}
 
@@ -57,6 +63,9 @@ datasets:
     origin: Huang et al. 2019; https://github.com/wilburOne/cosmosqa
     licence: CC BY 4.0, by its Hub card
     prompt: {name: cosmos, template: "question: {condition} context: {documents} choice#: {choices}", first_choice: 0}
+    instruction: >-
+      Use common sense to choose the best answer, and write it out. Story: {documents} Question: {condition} Choice #:
+      {choices} Answer:
     sources:
       - {reader: cosmos_qa, files: {train: cosmos_qa/train.csv, validation: cosmos_qa/valid.csv}}
       - {reader: cosmos_qa, files: {train: cosmos_qa/valid.csv}, tried: true, note: only its validation file}
@@ -66,6 +75,8 @@ datasets:
     origin: Gleize et al. 2019; https://www.research.ibm.com/haifa/dept/vst/debating_data.shtml
     licence: CC BY-SA 3.0 (unverified)
     prompt: {name: binary argue, template: "choice#: {choices}"}
+    instruction: >-
+      Evidence #: {choices} Is the first piece of evidence more convincing than the second? Write True or False. Answer:
     sources:
       - {reader: ibm_evidence, files: {train: ibm_eviconv/train.csv, validation: ibm_eviconv/test.csv}, tried: true}
 
@@ -74,6 +85,7 @@ datasets:
     origin: DeYoung et al. 2020; http://www.eraserbenchmark.com
     licence: none declared
     prompt: {name: movies}
+    instruction: "Write the film review that these excerpts come from. Excerpts: {documents} Review:"
     sources:
       - reader: movie_rationales
         files: {train: [movies/train.jsonl, movies/docs], validation: [movies/val.jsonl, movies/docs]}
@@ -85,6 +97,8 @@ datasets:
     origin: Rajpurkar et al. 2016; https://rajpurkar.github.io/SQuAD-explorer/
     licence: CC BY-SA 4.0
     prompt: {name: squad, template: "question: {condition} context: {documents}"}
+    instruction: >-
+      Answer the question with a short quotation from the passage. Passage: {documents} Question: {condition} Answer:
     sources:
       - files: {train: squad/train-v1.1.json, validation: squad/dev-v1.1.json}
         each: paragraphs.qas
@@ -101,6 +115,8 @@ datasets:
     title: EBM Answers
     prompt: {name: ebm answer}
     stand_ins: [ebm_findings]
+    instruction: >-
+      Sum up what these abstracts advise on the clinical question. Abstracts: {documents} Question: {condition} Summary:
     sources:
       - {reader: ebm, variant: answers, files: &ebm_xml {train: [ebm/ClinicalInquiries.xml, ebm/Abstracts]}}
       - reader: nlm_ebm
@@ -110,6 +126,9 @@ datasets:
     <<: *ebm
     title: EBM Justifications
     prompt: {name: ebm justify, template: "question: {condition} answer: {topic} summarize: {documents}"}
+    instruction: >-
+      Summarize the evidence that supports the answer. Abstracts: {documents} Question: {condition} Answer: {topic}
+      Evidence:
     sources:
       - {reader: ebm, variant: justifications, files: *ebm_xml}
       - {reader: nlm_ebm, variant: justifications, files: *ebm_nlm}
@@ -119,6 +138,7 @@ datasets:
     origin: Hermann et al. 2015, See et al. 2017; https://huggingface.co/datasets/abisee/cnn_dailymail
     licence: Apache 2.0 on the Hub card; the text is the publishers'
     prompt: {name: cnn}
+    instruction: "Summarize this news article in a few short sentences. Article: {documents} Summary:"
     sources:
       - {reader: cnn_dailymail, files: {train: cnn_dailymail/train.parquet, validation: cnn_dailymail/validation.parquet}}
       - reader: cnn_dailymail
@@ -132,6 +152,7 @@ datasets:
     prompt: {name: cochrane summary}
     obtain: It is not distributed. With the publisher's permission, crawl it with https://github.com/h4ste/mtft_zsl.
     stand_ins: [cochrane_simplification]
+    instruction: "Summarize this medical review in plain language. Review: {documents} Summary:"
     sources:
       - reader: nlm_collection
         files:
@@ -146,6 +167,7 @@ datasets:
       stand_ins: [scitldr]
     title: PubMed
     prompt: {name: pubmed}
+    instruction: "Write the abstract of this biomedical paper. Paper: {documents} Abstract:"
     sources:
       - files: {train: scientific_papers/pubmed/train.parquet, validation: scientific_papers/pubmed/validation.parquet}
         columns: {documents: article, references: abstract}
@@ -156,6 +178,7 @@ datasets:
     <<: *papers
     title: arXiv
     prompt: {name: arxiv}
+    instruction: "Write the abstract of this scientific paper. Paper: {documents} Abstract:"
     sources:
       - files: {train: scientific_papers/arxiv/train.parquet, validation: scientific_papers/arxiv/validation.parquet}
         columns: {documents: article, references: abstract}
@@ -168,6 +191,9 @@ datasets:
     origin: Roemmele et al. 2011; the copy at https://github.com/drwiner/COPA
     licence: BSD 2-Clause (second-hand)
     prompt: {name: binary copa, template: "choice#: {choices} premise: {documents} question: {condition}"}
+    instruction: >-
+      Premise: {documents} Choice #: {choices} Relation to the premise: {condition} Does the first choice fit that
+      relation better than the second? Write True or False. Answer:
     sources: [{reader: copa, files: {train: copa/copa-dev.xml, validation: copa/copa-test.xml}, tried: true}]
 
   medlineplus:
@@ -176,6 +202,7 @@ datasets:
     licence: the linked pages are third parties'
     prompt: {name: mpref}
     obtain: &nlm Ask https://bionlp.nlm.nih.gov for the MTFT authors' files.
+    instruction: "Write an overview of this health topic for patients. Pages: {documents} Summary:"
     sources:
       - reader: nlm_collection
         files:
@@ -190,6 +217,8 @@ datasets:
     prompt: {name: pubmed, template: "title: {condition} summarize: {documents}"}
     obtain: *nlm
     stand_ins: [cochrane_simplification]
+    instruction: >-
+      Summarize this biomedical abstract for a general reader. Abstract: {documents} Title: {condition} Summary:
     sources:
       - reader: nlm_collection
         files:
@@ -205,12 +234,17 @@ datasets:
     title: BioASQ (multi-document)
     prompt: {name: bioasq multi}
     stand_ins: [bioasq_snippets, pubmedqa]
+    instruction: >-
+      Answer the biomedical question in a paragraph, from these abstracts. Abstracts: {documents} Question: {condition}
+      Answer:
     sources: [{reader: nlm_bioasq, variant: multi, files: {train: bioasq/bioasq_train_collection.json}}]
   bioasq_single:
     <<: *bioasq
     title: BioASQ (single-document)
     prompt: {name: bioasq single}
     stand_ins: [pubmedqa]
+    instruction: >-
+      Quote the passage of the abstract that answers the question. Abstract: {documents} Question: {condition} Answer:
     sources: [{reader: nlm_bioasq, variant: single, files: {train: bioasq/bioasq_train_collection.json}}]
 
   cqad_s:
@@ -219,6 +253,9 @@ datasets:
     licence: an MIT repository; the text quotes drug websites
     prompt: {name: medinfo}
     obtain: *nlm
+    instruction: >-
+      Quote the part of the text that answers the question about a medicine. Text: {documents} Question: {condition}
+      Answer:
     sources:
       - reader: nlm_collection
         files: {train: cqad_s/medinfo_train_collection.json, validation: cqad_s/medinfo_validation_collection.json}

@@ -7,6 +7,8 @@ datasets:
     role: evaluate
     prompt: {name: newts}
     max_summary_tokens: 142
+    instruction: >-
+      Summarize what this news article says about the topic. Article: {documents} Topic: {condition} Summary:
     sources: [{reader: newts, files: {test: newts/NEWTS_test_600.csv}, tried: true}]
 
   qmsum:
@@ -14,6 +16,9 @@ datasets:
       origin: Zhong et al. 2021; https://github.com/Yale-LILY/QMSum
       licence: MIT
       prompt: {name: qmsum}
+      instruction: >-
+        Answer the question with a summary of what was said in this meeting. Meeting: {documents} Question: {condition}
+        Summary:
       max_summary_tokens: 142
     title: QMSum
     role: evaluate
@@ -39,6 +44,8 @@ datasets:
       origin: Wang et al. 2022; https://github.com/nyu-mll/SQuALITY
       licence: CC BY 4.0; the stories are Project Gutenberg's
       prompt: {name: squality}
+      instruction: >-
+        Answer the question about this story in a detailed paragraph. Story: {documents} Question: {condition} Summary:
       max_summary_tokens: 302
     title: SQuALITY
     role: evaluate
@@ -67,6 +74,9 @@ datasets:
     role: evaluate
     prompt: {name: debate}
     max_summary_tokens: 42
+    instruction: >-
+      State in one sentence the point that this argument makes on the question. Argument: {documents} Question:
+      {condition} Summary:
     sources:
       - reader: aligned_lines
         files:
@@ -82,6 +92,8 @@ datasets:
     title: MEDIQA 2021
     prompt: {name: chiqa s2a extract}
     max_summary_tokens: 302
+    instruction: >-
+      Quote the sentences of the text that answer the health question. Text: {documents} Question: {condition} Summary:
     sources:
       - reader: mediqa2021
         files:
@@ -99,6 +111,9 @@ datasets:
     title: MEDIQA 2021 (abstractive)
     prompt: {name: chiqa s2a abstract}
     max_summary_tokens: 142
+    instruction: >-
+      Summarize in your own words how the text answers the health question. Text: {documents} Question: {condition}
+      Summary:
     sources:
       - reader: mediqa2021
         files:
@@ -117,6 +132,9 @@ datasets:
     origin: Jin et al. 2019; https://github.com/pubmedqa/pubmedqa
     licence: MIT; the abstracts are PubMed's
     prompt: {name: pubmedqa}
+    instruction: >-
+      Write the conclusion of this study, which answers the question. Study: {documents} Question: {condition}
+      Conclusion:
     sources: # the 500 official test items validate
       - {reader: pubmedqa, files: {train: [pubmedqa/ori_pqal.json, pubmedqa/test_ground_truth.json]}, tried: true}
 
@@ -125,6 +143,7 @@ datasets:
     origin: Cachola et al. 2020; https://github.com/allenai/scitldr
     licence: Apache 2.0
     prompt: {name: scitldr}
+    instruction: "Summarize this scientific abstract in one sentence. Abstract: {documents} Summary:"
     sources:
       - reader: joined
         files: {train: scitldr/SciTLDR-A/train.jsonl, validation: scitldr/SciTLDR-A/dev.jsonl}
@@ -136,6 +155,7 @@ datasets:
     origin: Devaraj et al. 2021; https://github.com/AshOlogn/Paragraph-level-Simplification-of-Medical-Texts
     licence: CC BY 4.0; the text is Cochrane's
     prompt: {name: cochrane summary}
+    instruction: "Rewrite this medical abstract in plain language. Abstract: {documents} Plain language:"
     sources:
       - reader: aligned_lines
         files:
@@ -153,6 +173,9 @@ datasets:
     prompt: {name: bioasq multi}
     obtain: Register at http://participants-area.bioasq.org, and download the training set of Task 8b.
     stand_ins: [pubmedqa]
+    instruction: >-
+      Answer the biomedical question in a paragraph, from these excerpts. Excerpts: {documents} Question: {condition}
+      Answer:
     sources:
       - {reader: bioasq_snippets, files: {train: bioasq/training8b.json}, note: &snippets reads snippets in place of abstracts}
       - {reader: bioasq_snippets, files: {train: bioasq/BioASQ-trainingDataset6b.json}, tried: true, note: *snippets}
@@ -162,6 +185,8 @@ datasets:
     origin: Mollá and Santiago-Martínez 2011; https://sourceforge.net/projects/ebmsumcorpus/
     licence: none declared
     prompt: {name: ebm answer}
+    instruction: >-
+      Sum up what these findings advise on the clinical question. Findings: {documents} Question: {condition} Summary:
     sources:
       - reader: ebm
         variant: findings
@@ -174,6 +199,7 @@ datasets:
     origin: Ben Abacha and Demner-Fushman 2019; https://github.com/abachaa/MeQSum
     licence: CC BY 4.0
     prompt: {name: meqsum}
+    instruction: "Shorten this patient's message to the question that it asks. Message: {documents} Question:"
     sources:
       - files: {train: meqsum/MeQSum_ACL2019_BenAbacha_Demner-Fushman.xlsx}
         columns: {id: File, documents: CHQ, references: Summary}

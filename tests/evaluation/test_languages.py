@@ -100,7 +100,7 @@ def test_a_datasets_language_sets_lead_the_oracle_and_the_headline(chinese):
     assert first["lead"].value("words") == 6
     assert first["oracle"].predictions[0][2:] == "河上有一座桥。"
     assert first["oracle"].value("coco_rougeL") > 80
-    assert (comparison.metric.name, comparison.winner.label) == ("rougeL", "good")
+    assert (comparison.metric.name, comparison.winner.label) == ("rougeL", "mtft good")
     assert not comparison.dataset.note
 
 

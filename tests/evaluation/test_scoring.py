@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks, open_tasks
+from condsum_lib.data.languages import first_words
 from condsum_lib.data.oracle import _f_with_one_more
+from condsum_lib.data.records import source_text
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.rouge import coco_rouge_l, rouge, tokenizer_for
 from condsum_lib.evaluation.reporting import Scoreboard
@@ -133,7 +135,8 @@ def test_lead_on_mediqa_outscores_the_papers_models(real_data, tmp_path):
     build_tasks(DataParameters(data_dir=str(real_data), out_dir=str(tmp_path), datasets=["mediqa_ans"]))
     records = open_tasks(tmp_path)["mediqa_ans"].split("test").to_list()
     scores = [
-        [coco_rouge_l(rules.first_words(r, words), r["references"]) for r in records] for words in (150, 250)
+        [coco_rouge_l(first_words(source_text(r), words), r["references"]) for r in records]
+        for words in (150, 250)
     ]
 
     assert 100 * np.mean(scores, axis=1) == pytest.approx([58.8, 60.6], abs=0.05)

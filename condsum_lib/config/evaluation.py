@@ -23,10 +23,9 @@ def _name_or_class(metric: Any) -> Any:
     return metric
 
 
-class ModelEntry(Checked):
-    """A model among notebook 05's `systems`. What it leaves out is the notebook's, or its run's."""
+class _EntrySettings(Checked):
+    """What an entry of notebook 05's `systems` leaves out is the notebook's, or its run's."""
 
-    model: str = Field(min_length=1)
     template: str | None = Field(None, min_length=1)
     truncation: Truncation | None = None
     max_source_tokens: int | None = Field(None, ge=16)
@@ -44,6 +43,18 @@ class ModelEntry(Checked):
         """Those that it gives, and that so replace the notebook's."""
         return self.model_dump(include={*Decoding.model_fields, "precision"}, exclude_none=True)
 
+
+class ChatEntry(_EntrySettings):
+    """A model at the endpoint that OPENAI_BASE_URL names."""
+
+    chat_model: str = Field(min_length=1)
+
+
+class ModelEntry(_EntrySettings):
+    """A model that runs here."""
+
+    model: str = Field(min_length=1)
+
     @field_validator("model", mode="before")
     @classmethod
     def _a_run_means_its_model(cls, model: Any) -> Any:
@@ -52,22 +63,28 @@ class ModelEntry(Checked):
 
 def _check_system(entry: Any) -> Any:
     if isinstance(entry, Mapping):
-        return ModelEntry.check(entry)
-    if isinstance(entry, ModelEntry | type) or (isinstance(entry, str) and re.fullmatch(PLUGIN, entry)):
+        if entry.keys() & {"endpoint", "url", "base_url"}:
+            raise ValueError("write {chat_model: its name}, and set OPENAI_BASE_URL and OPENAI_API_KEY")
+        return (ChatEntry if "chat_model" in entry else ModelEntry).check(entry)
+    if isinstance(entry, _EntrySettings | type) or (isinstance(entry, str) and re.fullmatch(PLUGIN, entry)):
         return entry
     if isinstance(entry, str) and "/" in entry and ".py" not in entry:
         return ModelEntry.check({"model": entry})
-    raise ValueError("a system is a class, file.py:Class, or {model: a Hub id, a folder or a run}")
+    raise ValueError(
+        "a system is a class, file.py:Class, {model: a Hub id, a folder or a run} or {chat_model: a name}"
+    )
 
 
-def _system_as_data(entry: str | type | ModelEntry) -> str | dict[str, Any]:
-    if isinstance(entry, ModelEntry):
+def _system_as_data(entry: str | type | _EntrySettings) -> str | dict[str, Any]:
+    if isinstance(entry, _EntrySettings):
         return entry.model_dump(exclude_none=True)
     return entry if isinstance(entry, str) else entry.__name__
 
 
 SystemEntry = Annotated[
-    str | type | ModelEntry, PlainValidator(_check_system), PlainSerializer(_system_as_data, when_used="json")
+    str | type | ModelEntry | ChatEntry,
+    PlainValidator(_check_system),
+    PlainSerializer(_system_as_data, when_used="json"),
 ]
 
 
@@ -76,7 +93,7 @@ class EvaluateParameters(Parameters):
 
     runs: str | None = Field("*", description="a glob of run folders under OUT/runs; None scores no run")
     systems: Annotated[dict[Name, SystemEntry], FromYaml] = Field(
-        {}, description="your own, as {name: file.py:Class} or {name: {model: a Hub id, ...}}"
+        {}, description="by name: file.py:Class, {model: a Hub id, ...} or {chat_model: a name, ...}"
     )
     predictions: Annotated[dict[Name, dict[Name, str]], FromYaml] = Field(
         {}, description="other systems' output, as {system: {dataset: file}}"
@@ -97,6 +114,9 @@ class EvaluateParameters(Parameters):
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
     num_processes: int = Field(1, ge=1, description="workers that share the decoding, one per GPU")
     lead_words: int | None = Field(None, ge=1, description="None is the median training reference, or 150")
+    semantic_baseline: bool = Field(
+        False, description="also extract by a sentence encoder, which it downloads"
+    )
     metric: str | None = Field(
         None,
         min_length=1,
@@ -131,7 +151,7 @@ class EvaluateParameters(Parameters):
         """An entry of `systems` as its scores record it, or None if there is no such entry."""
         return _system_as_data(self.systems[name]) if name in self.systems else None
 
-    def for_entry(self, entry: ModelEntry) -> Self:
+    def for_entry(self, entry: _EntrySettings) -> Self:
         """The settings that one model decodes with. Workers get these, so they hold no user's class."""
         return self.model_copy(update={**entry.decoding_settings, "systems": {}, "extra_metrics": []})
 
@@ -144,7 +164,7 @@ class EvaluateParameters(Parameters):
         self.decoding()
         for name, entry in self.systems.items():
             try:
-                if isinstance(entry, ModelEntry):
+                if isinstance(entry, _EntrySettings):
                     self.for_entry(entry).decoding()
             except CondsumError as error:
                 raise ValueError(f"The system {name}: {error}") from None

@@ -70,24 +70,25 @@ def bm25_scores(documents: Documents, query: str, language: str = "en") -> list[
     ]
 
 
+def _terms(text: str, language: str) -> list[bytes]:
+    return words(" ".join(split_words(text, language)))
+
+
 def tfidf_scores(documents: Documents, query: str, language: str = "en") -> list[float]:
     """The cosine of TF-IDF vectors, without English stop words."""
+    from rouge_score_rs.tokenizers import UnicodeTokenizer
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     sentences = list(chain.from_iterable(documents))
     if language == "en":
         vectorizer = TfidfVectorizer(stop_words="english")
     else:
-        vectorizer = TfidfVectorizer(analyzer=lambda text: _terms(text, language))
+        vectorizer = TfidfVectorizer(analyzer=UnicodeTokenizer().tokenize)
     try:
         vectors = vectorizer.fit_transform([query, *sentences])
     except ValueError:  # nothing but stop words
         return [0.0] * len(sentences)
     return (vectors[1:] @ vectors[0].T).toarray().ravel().tolist()
-
-
-def _terms(text: str, language: str) -> list[bytes]:
-    return words(" ".join(split_words(text, language)))
 
 
 def semantic_scores(documents: Documents, query: str, language: str = "en") -> list[float]:

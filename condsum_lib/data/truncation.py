@@ -15,7 +15,8 @@ from condsum_lib.errors import CondsumError
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-_Encode = Callable[[Sequence[str]], list[list[int]]]
+_Encode = Callable[[Sequence[str]], list[list[Any]]]
+_ROUGH_TOKEN = re.compile(r"\s*(?:[A-Za-z]{1,6}|\S)")  # six ASCII letters, or any other character
 _BART_POSITIONS = 1024
 _SCORERS: dict[str, Scorer] = {"nearest": bm25_scores, "semantic": semantic_scores}
 
@@ -54,15 +55,33 @@ def encode_source(
         )
     if budget <= 0 or not documents:
         return [*head, *tail]
-    if truncation in _SCORERS:
-        query = " ".join([record.get("condition") or "", *(record.get("choices") or ())])
-        language = language_of(record)
-        sentences = [split_sentences(document, language) for document in documents]
-        scores = _SCORERS[truncation](sentences, query, language)
-        kept = _best_sentences(list(chain.from_iterable(sentences)), scores, budget, encode)
-    else:
-        kept = _equal_shares(documents if truncation == "fair" else [" ".join(documents)], budget, encode)
-    return [*head, *chain.from_iterable(kept), *tail]
+    return [*head, *chain.from_iterable(_kept(record, documents, budget, truncation, encode)), *tail]
+
+
+def shortened_prompt(
+    prompt: Prompt, record: Mapping[str, Any], max_tokens: int, truncation: Truncation
+) -> str:
+    """A prompt for a model whose tokenizer is unknown. Its documents are cut to about `max_tokens`."""
+
+    def estimate(texts: Sequence[str]) -> list[list[str]]:
+        return [_ROUGH_TOKEN.findall(f" {text}") for text in texts]
+
+    before, documents, after = prompt.around_documents(record)
+    kept = chain.from_iterable(_kept(record, documents, max_tokens, truncation, estimate))
+    return f"{before}{''.join(kept)} {after}".strip()
+
+
+def _kept(
+    record: Mapping[str, Any], documents: list[str], budget: int, truncation: Truncation, encode: _Encode
+) -> list[list[Any]]:
+    """The tokens of each piece of the documents that stays."""
+    if truncation not in _SCORERS:
+        return _equal_shares(documents if truncation == "fair" else [" ".join(documents)], budget, encode)
+    query = " ".join([record.get("condition") or "", *(record.get("choices") or ())])
+    language = language_of(record)
+    sentences = [split_sentences(document, language) for document in documents]
+    scores = _SCORERS[truncation](sentences, query, language)
+    return _best_sentences(list(chain.from_iterable(sentences)), scores, budget, encode)
 
 
 def _first_words(text: str, count: int) -> str:

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import split_sentences
-from condsum_lib.data.records import Kind, Record, Summary
+from condsum_lib.data.records import Kind, Record, Summary, source_text
 from condsum_lib.runs.origins import Origin
 
 # In the order of table rows. An "external" system is a file of predictions or an entry of `systems`,
@@ -61,6 +61,12 @@ def shared_folder(out_dir: Path, system: str) -> Path:
     return out_dir / "eval" / system
 
 
-def sentences_as_aspects(summary: str) -> list[str]:
+def as_conditional(record: Record) -> Record:
+    """An aspect record as one document, with no condition."""
+    language = {"language": record["language"]} if "language" in record else {}
+    return {"condition": "", "documents": [source_text(record)], **language}
+
+
+def sentences_as_aspects(summary: str, language: str) -> list[str]:
     """How a single summary is scored on an aspect dataset: each distinct sentence is an aspect."""
-    return list(dict.fromkeys(split_sentences(summary)))
+    return list(dict.fromkeys(split_sentences(summary, language)))

@@ -1,9 +1,9 @@
-"""Notebook 05's `systems`: each entry is a user's class, or a model with settings of its own."""
+"""Notebook 05's `systems`: each entry is a user's class, a model or a chat model."""
 
 from collections.abc import Iterator
 
 from condsum_lib.config import EvaluateParameters
-from condsum_lib.config.evaluation import ModelEntry
+from condsum_lib.config.evaluation import ChatEntry, ModelEntry
 from condsum_lib.data import Prompt, Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.folder import manifest_of, run_of
@@ -13,6 +13,7 @@ from condsum_lib.support.files import resolve
 from condsum_lib.support.progress import say
 from condsum_lib.systems import BASELINES, TRAINABLE, system_in
 from condsum_lib.systems.base import System, shared_folder
+from condsum_lib.systems.chat import ChatModel
 from condsum_lib.systems.model import as_trained
 from condsum_lib.systems.own import OwnSystem, own_class
 
@@ -22,7 +23,7 @@ def check_entries(params: EvaluateParameters) -> None:
     for name, entry in params.systems.items():
         if name in BASELINES or name in TRAINABLE:
             raise CondsumError(f"Tables already have a system named {name}. Give yours another name.")
-        if isinstance(entry, ModelEntry) and entry.template:
+        if isinstance(entry, ModelEntry | ChatEntry) and entry.template:
             try:
                 Prompt.check({"name": "", "template": entry.template})
             except CondsumError as error:
@@ -34,6 +35,11 @@ def entry_systems(task: Task, params: EvaluateParameters) -> Iterator[System]:
     check_entries(params)
     for name, entry in params.systems.items():
         folder = shared_folder(params.out_path, f"system-{name}")
+        if isinstance(entry, ChatEntry):
+            served = ModelEntry(model=entry.chat_model, **entry.model_dump(exclude={"chat_model"}))
+            origin = Origin(entry=params.system_entry(name))
+            yield ChatModel(name, "external", folder, served, origin, task, params)
+            continue
         if not isinstance(entry, ModelEntry):
             cls = own_class(name, entry)
             if cls.takes in (None, task.kind):

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
-from condsum_lib.data.records import Record, Summary, source_text
+from condsum_lib.data.records import Record, Summary
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.origins import Origin, content_hashes
 from condsum_lib.support.plugins import is_built_in, load_class
-from condsum_lib.systems.base import System, sentences_as_aspects
+from condsum_lib.systems.base import System, as_conditional, sentences_as_aspects
 from condsum_lib.systems.cache import without_answers
 
 _first_hashes: WeakKeyDictionary[type, dict[str, str]] = WeakKeyDictionary()
@@ -65,7 +65,7 @@ class OwnSystem(System):
     def _checked(self, summary: object, record: Record) -> Summary:
         wants_aspects = self.task.kind == "aspects"
         if isinstance(summary, str):
-            return sentences_as_aspects(summary) if wants_aspects else str(summary)
+            return sentences_as_aspects(summary, self.task.language) if wants_aspects else str(summary)
         is_aspects = isinstance(summary, list | tuple) and all(isinstance(text, str) for text in summary)
         if is_aspects and wants_aspects:
             return [str(text) for text in summary]  # type: ignore[attr-defined]
@@ -100,7 +100,7 @@ def _as_input(record: Record) -> Record:
     """A copy without the references. An aspect record also gets the fields that a conditional one has."""
     shown = {"id": record["id"], **deepcopy(without_answers(record))}
     if "sentences" in record:
-        shown |= {"condition": "", "documents": [source_text(record)]}
+        shown |= as_conditional(record)
     return shown
 
 

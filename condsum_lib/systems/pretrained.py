@@ -7,11 +7,11 @@ from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.config.evaluation import DEFAULT_MAX_NEW_TOKENS, ModelEntry
 from condsum_lib.config.training import Truncation
 from condsum_lib.data import Prompt, Task
-from condsum_lib.data.records import Record, Summary, source_text
+from condsum_lib.data.records import Record, Summary
 from condsum_lib.runs import Manifest
 from condsum_lib.runs.origins import Origin, content_hashes
 from condsum_lib.support.files import digest, resolve
-from condsum_lib.systems.base import sentences_as_aspects, shared_folder
+from condsum_lib.systems.base import as_conditional, sentences_as_aspects, shared_folder
 from condsum_lib.systems.model import ModelSystem, as_trained
 
 DEFAULT_SOURCE_TOKENS = 512
@@ -42,8 +42,8 @@ class Pretrained(ModelSystem):
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
         if not self._is_on_aspects:
             return super().summarize(records)
-        whole_texts = [{"condition": "", "documents": [source_text(record)]} for record in records]
-        return [sentences_as_aspects(str(summary)) for summary in super().summarize(whole_texts)]
+        summaries = super().summarize([as_conditional(record) for record in records])
+        return [sentences_as_aspects(str(summary), self.task.language) for summary in summaries]
 
     @property
     def prompt(self) -> Prompt:

@@ -1,4 +1,4 @@
-"""Baselines and bounds that need no model. A score means little until it stands beside theirs.
+"""Baselines and bounds that need no training. A score means little until it stands beside theirs.
 
 scikit-learn and the ROUGE scorer are imported on use, since listing a study's runs imports this file too.
 """
@@ -13,7 +13,8 @@ from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
 from condsum_lib.data.languages import first_words, language_of, split_words
 from condsum_lib.data.records import Record, Summary, source_text
-from condsum_lib.data.sentences import SPLITTER, document_sentences
+from condsum_lib.data.retrieval import Scorer, nearest_extract, semantic_scores, tfidf_scores
+from condsum_lib.data.sentences import SPLITTER, document_sentences, split_sentences
 from condsum_lib.runs.origins import Origin
 from condsum_lib.systems.base import Role, System, shared_folder
 
@@ -31,6 +32,10 @@ class Rule(System):
         settings = params.model_dump(include=set(self.reads))
         self.origin = Origin(settings=settings, splitter=SPLITTER if self.splits_sentences else None)
 
+    @staticmethod
+    def is_wanted(params: EvaluateParameters) -> bool:
+        return True
+
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
         return [self.summarize_one(record) for record in records]
 
@@ -47,7 +52,7 @@ class Lead(Rule):
 
     def __init__(self, task: Task, params: EvaluateParameters) -> None:
         super().__init__(task, params)
-        self.words = params.lead_words or _typical_words(task)
+        self.words = params.lead_words or typical_words(task)
         self.setting = f"the first {self.words} words"
 
     def summarize_one(self, record: Record) -> str:
@@ -90,28 +95,30 @@ class QuestionMatched(Rule):
     reads = ("lead_words",)
     needs_conditions = True
     splits_sentences = True
+    scorer: ClassVar[Scorer] = staticmethod(tfidf_scores)
+    method: ClassVar[str] = "TF-IDF"
 
     def __init__(self, task: Task, params: EvaluateParameters) -> None:
         super().__init__(task, params)
-        self.words = params.lead_words or _typical_words(task)
-        self.setting = f"the sentences nearest the condition by TF-IDF, until they hold {self.words} words"
+        self.words = params.lead_words or typical_words(task)
+        self.setting = (
+            f"the sentences nearest the condition by {self.method}, until they hold {self.words} words"
+        )
 
     def summarize_one(self, record: Record) -> str:
-        import numpy as np
-        from rouge_score_rs.tokenizers import UnicodeTokenizer
-        from sklearn.feature_extraction.text import TfidfVectorizer
+        language = language_of(record)
+        documents = [split_sentences(document, language) for document in record["documents"]]
+        return " ".join(nearest_extract(documents, record["condition"], self.words, self.scorer, language))
 
-        sentences, language = document_sentences(record), language_of(record)
-        words = {"stop_words": "english"} if language == "en" else {"analyzer": UnicodeTokenizer().tokenize}
-        try:
-            vectors = TfidfVectorizer(**words).fit_transform([record["condition"], *sentences])
-        except ValueError:  # nothing but stop words
-            return _lead(record, self.words)
-        similarities = (vectors[1:] @ vectors[0].T).toarray().ravel()
-        ranked = np.argsort(-similarities, kind="stable")
-        lengths = [len(split_words(sentences[row], language)) for row in ranked]
-        enough = np.searchsorted(np.cumsum(lengths), self.words) + 1
-        return " ".join(sentences[row] for row in sorted(ranked[:enough]))
+
+class Semantic(QuestionMatched):
+    name = "semantic"
+    scorer = staticmethod(semantic_scores)
+    method = "a sentence encoder"
+
+    @staticmethod
+    def is_wanted(params: EvaluateParameters) -> bool:
+        return params.semantic_baseline  # it downloads a model
 
 
 class Echo(Rule):
@@ -193,7 +200,16 @@ class MatchedLead(System):
 
 
 # Every test set gets those of these that suit it.
-RULES: tuple[type[Rule], ...] = (Lead, AspectLead, Copy, QuestionMatched, Echo, Oracle, AspectOracle)
+RULES: tuple[type[Rule], ...] = (
+    Lead,
+    AspectLead,
+    Copy,
+    QuestionMatched,
+    Semantic,
+    Echo,
+    Oracle,
+    AspectOracle,
+)
 
 
 def has_another_splitter(name: str, aspects: bool, origin: Origin | None) -> bool:
@@ -211,7 +227,7 @@ def _lead(record: Record, words: int) -> str:
     return first_words(source_text(record), words, language_of(record))
 
 
-def _typical_words(task: Task) -> int:
+def typical_words(task: Task) -> int:
     from condsum_lib.data.aspect_counts import fitting_records
 
     lengths = [len(split_words(record["references"][0], task.language)) for record in fitting_records(task)]

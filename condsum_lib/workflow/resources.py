@@ -10,6 +10,7 @@ from huggingface_hub.errors import HFValidationError
 
 from condsum_lib.config import DataParameters, EvaluateParameters, Parameters
 from condsum_lib.config.training import TrainingParameters
+from condsum_lib.data.retrieval import encoder_for, load_sentence_encoder
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.folder import manifest_of
 from condsum_lib.support.files import resolve
@@ -31,7 +32,9 @@ class Resource(NamedTuple):
 
 
 def resources(stages: Sequence[Stage]) -> list[Resource]:
-    return list({found.name: found for stage in stages for found in _needed_by(stage.params)}.values())
+    needed = [found for stage in stages for found in _needed_by(stage.params)]
+    needed += _sentence_encoders([stage.params for stage in stages])
+    return list({found.name: found for found in needed}.values())
 
 
 def fetch_all(stages: Sequence[Stage]) -> None:
@@ -63,6 +66,16 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
     elif isinstance(params, EvaluateParameters):
         yield from _for_systems(params)
         yield from _for_scoring(params)
+
+
+def _sentence_encoders(study: Sequence[Parameters]) -> list[Resource]:
+    """For semantic truncation and the semantic baseline, in each language of the study's data."""
+    settings = [*study, *(entry for params in study for entry in getattr(params, "systems", {}).values())]
+    truncations = [getattr(each, "truncation", None) for each in settings]
+    if "semantic" not in truncations and not any(getattr(each, "semantic_baseline", False) for each in study):
+        return []
+    languages = {"en", *(own.language for params in study for own in getattr(params, "own", {}).values())}
+    return [_model(encoder_for(language), load_sentence_encoder) for language in sorted(languages)]
 
 
 def _datasets(params: DataParameters) -> Iterator[Resource]:

@@ -1,10 +1,16 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
+from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Prompt, encode_source, retrieval
 from condsum_lib.data.retrieval import bm25_scores, nearest_extract, semantic_scores, tfidf_scores
+from condsum_lib.data.truncation import shortened_prompt
+from condsum_lib.evaluation.scoring import items_to_score, systems_for
 from condsum_lib.support.pretrained import load_tokenizer
+from condsum_lib.workflow.resources import resources
 
 FILLER = [f"Mill {number} is old." for number in range(200)]
 
@@ -31,6 +37,21 @@ def test_semantic_truncation_keeps_a_sentence_that_shares_no_word(embedded, tiny
     ids = encode_source(characters, Prompt(name="news"), record, len(wanted) + 2, "semantic")
 
     assert characters.decode(ids, skip_special_tokens=True) == wanted
+    assert shortened_prompt(Prompt(name="news"), record, 4, "semantic") == wanted
+
+
+def test_the_semantic_baseline_and_its_download_wait_to_be_asked_for(embedded, out_dir):
+    params = EvaluateParameters(out_dir=str(out_dir), test_sets=["demo_questions"], lead_words=3)
+    asked, items = params.model_copy(update={"semantic_baseline": True}), items_to_score(params)[0]
+    (semantic,) = [system for system in systems_for(items, {}, asked) if system.name == "semantic"]
+    record = {"condition": "Any boat?", "documents": ["It rains. A ferry runs."]}
+
+    assert semantic.summarize([record]) == ["A ferry runs."]
+    assert "semantic" not in [system.name for system in systems_for(items, {}, params)]
+    assert resources([SimpleNamespace(params=params)]) == []
+    for needy in (asked, EvaluateParameters(systems={"chat": {"chat_model": "a", "truncation": "semantic"}})):
+        (encoder,) = resources([SimpleNamespace(params=needy)])
+        assert retrieval.SENTENCE_ENCODER in encoder.name
 
 
 def test_neighbours_come_along_in_a_long_document_and_the_lead_in_a_short_one(embedded):

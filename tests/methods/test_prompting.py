@@ -1,4 +1,4 @@
-"""The prompting baseline, against servers on the loopback interface."""
+"""The prompting baseline, and a chat model among `systems`, against servers on the loopback interface."""
 
 import json
 import os
@@ -274,3 +274,53 @@ def test_the_export_holds_training_texts_with_answers_that_parse_back(training):
         assert setup.objective.parse(answer) == references[question]
     with pytest.raises(CondsumError, match="export_examples is 5,000, but demo_aspects has 1,000"):
         export_fine_tuning(setup.params.model_copy(update={"export_examples": 5000}), task)
+
+
+def chat_results(out_dir, dataset, entry, **parameters):
+    settings = {"out_dir": str(out_dir), "test_sets": [dataset], "test_items": 2, "swapped_items": 0}
+    params = EvaluateParameters.check(
+        settings | {"systems": {"chat": {"chat_model": "a/b", **entry}}} | parameters
+    )
+    items = items_to_score(params)[0]
+    (system,) = [system for system in systems_for(items, {}, params) if system.name == "chat"]
+    return items.records, Evaluator(params).score(items, [system])[0]
+
+
+def test_a_chat_entry_answers_each_question_once_and_may_be_cut_by_the_limit(out_dir, scripted):
+    scripted.replies += [completion("Cut", "length"), "<think>Hm.</think> Whole."]
+    records, result = chat_results(out_dir, "demo_questions", {"num_beams": 2}, max_new_tokens=20)
+
+    assert sorted(result.predictions) == ["Cut", "Whole."]
+    assert result.ignored == ["num_beams"]
+    for record, prediction in zip(records, result.predictions, strict=True):
+        request = scripted.requests[prediction == "Whole."]
+        assert (request["model"], request["max_tokens"]) == ("a/b", 20)
+        for part in ("at most 15 words", record["condition"], *record["documents"]):
+            assert part in request["messages"][0]["content"]
+    assert chat_results(out_dir, "demo_questions", {}, max_new_tokens=20)[1].predictions == result.predictions
+    with pytest.raises(CondsumError, match="a/b gave no reply"):  # another request is not in the cache
+        chat_results(out_dir, "demo_questions", {}, max_new_tokens=21)
+
+
+def test_a_chat_entry_has_its_own_template_and_limit(out_dir, scripted):
+    scripted.replies += ["One.", "Two."]
+    entry = {"template": "{documents} Now say: {condition}", "max_source_tokens": 16}
+    records, _ = chat_results(out_dir, "demo_questions", entry)
+
+    sent = [request["messages"][0]["content"].split(" Now say: ") for request in scripted.requests]
+    for record in records:
+        (start,) = [text for text, question in sent if question == record["condition"]]
+        assert " ".join(record["documents"]).startswith(start)
+        assert 6 <= len(start.split()) <= 16
+
+
+def test_a_chat_entrys_list_or_else_its_sentences_are_aspects(out_dir, scripted):
+    scripted.replies += ["Here:\n- Fog. Rain.\n- Soup", "It rains. It stops."]
+    _, result = chat_results(out_dir, "demo_aspects", {})
+
+    assert sorted(result.predictions) == [["Fog. Rain.", "Soup"], ["It rains.", "It stops."]]
+
+
+def test_an_entry_cannot_name_an_address():
+    with pytest.raises(CondsumError, match="set OPENAI_BASE_URL"):
+        EvaluateParameters.check({"systems": {"chat": {"model": "a", "endpoint": "http://127.0.0.1/v1"}}})

@@ -104,5 +104,6 @@ def _rules(items: Items, params: EvaluateParameters) -> list[System]:
     return [
         rule(items.task, params)
         for rule in RULES
+        if rule.is_wanted(params)
         if rule.takes in (None, items.task.kind) and (has_conditions or not rule.needs_conditions)
     ]

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 from importlib.util import find_spec
+from itertools import pairwise
 from time import sleep
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _REASONING_TOKENS = 25_000  # the room that OpenAI's guide to reasoning models a
 _MOST_TOKENS = 64_000
 _PLACEHOLDER_LENGTH = 8  # a key as short as "none" may also be a word of a summary
 _THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
+_LISTED = re.compile(r"^([ \t]*)(?:[-*•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
 
 
 class _Completion(NamedTuple):
@@ -32,8 +34,9 @@ class _Completion(NamedTuple):
 
 
 class Endpoint:
-    def __init__(self, model: str) -> None:
-        self.model, self._client = model, _connect()
+    def __init__(self, model: str, keeps_cut_replies: bool = False) -> None:
+        """With `keeps_cut_replies`, an answer that ends at the limit counts, as a local model's does."""
+        self.model, self._keeps_cut_replies, self._client = model, keeps_cut_replies, _connect()
         # Names do not tell which models reason, so each setting is sent until the model refuses it.
         self._refused: set[str] = set()
         self._was_reached = False
@@ -51,7 +54,7 @@ class Endpoint:
             cause = "What came back is not a chat completion."
         # Out here, so that no traceback chains to an error that quotes the key.
         raise CondsumError(
-            f"{self.model} gave no reply. Check chat_model, OPENAI_BASE_URL and OPENAI_API_KEY. {cause}"
+            f"{self.model} gave no reply. Check that name, OPENAI_BASE_URL and OPENAI_API_KEY. {cause}"
         )
 
     def _whole_reply(self, messages: Sequence[Message], answer_tokens: int) -> str:
@@ -85,7 +88,8 @@ class Endpoint:
         if "temperature" not in self._refused:
             settings["temperature"] = 0
         try:
-            return _read(self._send({"model": self.model, "messages": messages, **settings}))
+            response = self._send({"model": self.model, "messages": messages, **settings})
+            return _read(response, self._keeps_cut_replies)
         except BadRequestError as error:
             refused = _unsupported_settings(error) & settings.keys()
             if not refused:
@@ -134,9 +138,9 @@ class Endpoint:
 
 def _connect() -> Any:
     if not find_spec("openai"):
-        raise CondsumError("The prompting system needs the OpenAI client: pip install openai")
+        raise CondsumError("A chat model needs the OpenAI client: pip install openai")
     if not (os.getenv("OPENAI_API_KEY") or os.getenv("OPENAI_BASE_URL")):
-        raise CondsumError("Prompting needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own.")
+        raise CondsumError("A chat model needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own.")
     if not _key().isascii():
         raise CondsumError("OPENAI_API_KEY holds a character that no key has, such as a curly quote.")
     from openai import OpenAI
@@ -153,16 +157,23 @@ def without_thoughts(text: str) -> str:
     return _THOUGHTS.sub("", text)
 
 
-def _read(response: Any) -> _Completion:
+def list_items(reply: str) -> list[str]:
+    """The items of a bulleted or numbered list, but for those that head a deeper one."""
+    items = [*_LISTED.findall(without_thoughts(reply).replace("**", "")), ("", "")]
+    return [text for (indent, text), (following, _) in pairwise(items) if len(following) <= len(indent)]
+
+
+def _read(response: Any, keeps_cut_replies: bool) -> _Completion:
     choice = response.choices[0]
     text = (choice.message.content or "").strip()
     has_answer = bool(without_thoughts(text).strip())
     details = getattr(response.usage, "completion_tokens_details", None)
     hidden_tokens = getattr(details, "reasoning_tokens", None)
     has_reasoned = not has_answer or without_thoughts(text) != text or bool(hidden_tokens)
+    lacks_room = choice.finish_reason == "length" and (has_reasoned or not keeps_cut_replies)
     return _Completion(
         text,
-        is_whole=has_answer and choice.finish_reason not in ("length", "content_filter"),
+        is_whole=has_answer and not lacks_room and choice.finish_reason != "content_filter",
         needs_room_to_reason=choice.finish_reason == "length" and has_reasoned,
     )
 

@@ -2,10 +2,8 @@
 
 import json
 import random
-import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +15,7 @@ from condsum_lib.data import Task
 from condsum_lib.data.records import Record
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer, cut
-from condsum_lib.models.baselines.endpoint import Endpoint, Message, without_thoughts
+from condsum_lib.models.baselines.endpoint import Endpoint, Message, list_items
 from condsum_lib.support.files import replacing, write_json
 from condsum_lib.support.pretrained import load_tokenizer
 
@@ -27,7 +25,6 @@ _INSTRUCTION = (
     "{aspects}, and summarize each in at most {words} words. Reply with one line per aspect, each starting "
     'with "- ", and nothing else.'
 )
-_LISTED = re.compile(r"^([ \t]*)(?:[-*•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
 
 
 class Chat(BaseModel):
@@ -67,10 +64,8 @@ class PromptingSummarizer(AspectSummarizer):
         return self._endpoint.reply(messages, self.settings.max_aspects * per_summary)
 
     def parse(self, reply: str) -> list[str]:
-        """The items of a list, but for those that head a deeper one. A reply that has none is malformed."""
-        items = [*_LISTED.findall(without_thoughts(reply).replace("**", "")), ("", "")]
-        leaves = (text for (indent, text), (following, _) in pairwise(items) if len(following) <= len(indent))
-        return self._within_limits(leaves)
+        """A reply that holds no list is malformed."""
+        return self._within_limits(list_items(reply))
 
     def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
         summaries = []

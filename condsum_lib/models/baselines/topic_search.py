@@ -15,7 +15,8 @@ from condsum_lib.config import ModabsParameters
 from condsum_lib.config.aspects import ClusterGrid
 from condsum_lib.data.records import Record
 from condsum_lib.models.baselines.topics import EmbeddedText, TopicSettings
-from condsum_lib.support.files import digest, folder_digest, resolve, write_json
+from condsum_lib.runs.folder import model_digest
+from condsum_lib.support.files import digest, resolve, write_json
 from condsum_lib.support.progress import ProgressLog, say
 
 _SAVE_SECONDS = 10
@@ -62,7 +63,7 @@ def search_grid(records: Sequence[Record], encoder: Any, params: ModabsParameter
 def _checkpoint_file(texts: Sequence[EmbeddedText], params: ModabsParameters, most: int) -> Path:
     """Named after all that a fit depends on. The summarizer plays no part, so several runs can share it."""
     folder = resolve(params.sentence_encoder)
-    encoder = folder_digest(folder) if folder.is_dir() else params.sentence_encoder
+    encoder = model_digest(folder) if folder.is_dir() else params.sentence_encoder
     libraries = [version(name) for name in ("bertopic", "umap-learn")]
     name = digest([[text.sentences for text in texts], encoder, most, params.seed, libraries])
     return params.out_path / "bertopic" / f"{name}.json"

@@ -14,7 +14,8 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.models import MtftObjective, decoding
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.fast import converted
-from condsum_lib.models.backbones.fast.dropout import ReluFeedForward, WordDropout
+from condsum_lib.models.backbones.fast.dropout import WordDropout
+from condsum_lib.models.backbones.fast.feed_forward import ReluFeedForward
 from condsum_lib.models.mtft import Pair
 from condsum_lib.support.devices import padded, tune_gpu
 from condsum_lib.training.steps import Learner
@@ -116,6 +117,30 @@ def test_the_fused_feed_forward_equals_the_stock_one_under_the_same_dropout_mask
 
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-5)
     assert not torch.allclose(results[0][0], fused.eval()(states))
+
+
+@pytest.mark.parametrize("tokens", [slice(None), slice(1)], ids=["some active", "none active"])
+def test_sparse_products_equal_dense_ones_and_drop_the_same_share(tiny_models, tokens):
+    stock = AutoModelForSeq2SeqLM.from_pretrained(tiny_models["t5"]).encoder.block[0].layer[1].DenseReluDense
+    torch.manual_seed(0)
+    states = torch.randn(400, 1, 64)
+    states[..., 0], states[0, :, 0], stock.wi.weight.data[:, 0] = (
+        1,
+        100,
+        -1.6,
+    )  # as in training, few stay active
+    fused, states = ReluFeedForward(stock), states[tokens].requires_grad_()
+    results = []
+    for layer in (fused, stock):
+        output = layer.eval()(states)
+        results.append([output, *torch.autograd.grad(output.square().sum(), [states, *layer.parameters()])])
+
+    assert fused._few_active(stock.wi(states)) is not None
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+    stock.wo.weight.data = torch.eye(64, 128)  # so that the output shows the hidden units
+    whole, dropped = fused(states), fused.train()(states)
+    torch.testing.assert_close(dropped, whole * (dropped > 0) / 0.9)
+    assert (dropped > 0).sum().item() == pytest.approx(0.9 * (whole > 0).sum().item(), rel=0.03)
 
 
 def test_gradient_checkpointing_replays_the_same_dropout(tiny_model):

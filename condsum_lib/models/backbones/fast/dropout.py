@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers.models.t5.modeling_t5 import T5DenseActDense
 
 _BF16_ONE = 0x3F80  # the bits of 1.0
 
@@ -38,25 +37,3 @@ class ReluDropout(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return torch.ops.aten.threshold_backward(gradient, context.saved_tensors[0], 0), None
-
-
-class ReluFeedForward(nn.Module):
-    """T5's feed-forward layer, whose stock form keeps three of its wide tensors and copies one to fp32."""
-
-    def __init__(self, stock: Any) -> None:
-        super().__init__()
-        self.wi, self.wo, self.p = stock.wi, stock.wo, stock.dropout.p
-
-    def forward(self, states: Tensor) -> Tensor:
-        if not self.training or self.p == 0:
-            return self.wo(self.wi(states).relu_())
-        return self.wo(ReluDropout.apply(self.wi(states), self.p)) / (1 - self.p)
-
-
-def swap_dropout(model: nn.Module) -> None:
-    for name, module in list(model.named_modules()):
-        if isinstance(module, T5DenseActDense) and isinstance(module.act, nn.ReLU):
-            model.set_submodule(name, ReluFeedForward(module).train(module.training))
-    for name, module in list(model.named_modules()):
-        if type(module) is nn.Dropout:
-            model.set_submodule(name, WordDropout(module.p).train(module.training))

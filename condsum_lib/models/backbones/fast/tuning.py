@@ -4,20 +4,34 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.models.t5.modeling_t5 import T5DenseActDense
 
-from condsum_lib.models.backbones.fast.dropout import swap_dropout
+from condsum_lib.models.backbones.fast.dropout import WordDropout
+from condsum_lib.models.backbones.fast.feed_forward import ReluFeedForward
 from condsum_lib.models.backbones.fast.memory import reuse_freed_memory
 
 
 def tune_for_cpu(model: Any) -> None:
     reuse_freed_memory()
-    swap_dropout(model)
+    for name, module in list(model.named_modules()):
+        if isinstance(module, T5DenseActDense) and isinstance(module.act, nn.ReLU):
+            model.set_submodule(name, ReluFeedForward(module).train(module.training))
+    for name, module in list(model.named_modules()):
+        if type(module) is nn.Dropout:
+            model.set_submodule(name, WordDropout(module.p).train(module.training))
     for stack in (model.get_encoder(), model.get_decoder()):
         # A tied output layer already makes this gradient dense. Each lookup need only add its own rows.
         stack.embed_tokens.sparse = stack.embed_tokens.weight is model.lm_head.weight
     for name, module in model.named_modules():
         if model.config.model_type == "t5" and name.endswith(".layer_norm"):
             module.register_forward_hook(_cast_once)
+
+
+def transpose_weights(model: Any) -> None:
+    """Store fp32 weights by input, as products with few rows read them fastest. For inference alone."""
+    for module in model.modules():
+        if isinstance(module, nn.Linear) and module.weight.is_cpu and module.weight.dtype == torch.float32:
+            module.weight.data = module.weight.data.T.contiguous().T
 
 
 def keep_gradients_dense(model: Any) -> None:

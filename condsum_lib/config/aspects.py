@@ -26,11 +26,6 @@ class ClusterGrid(Checked):
 class ModabsParameters(TrainingParameters):
     """Notebook 04."""
 
-    model: str = Field(
-        "google-t5/t5-small",
-        min_length=1,
-        description="T5, BART, LED or decoder-only: a Hub id, a folder or a run",
-    )
     system: AspectSystemName = Field(
         "modabs", description="or cluster, keywords, classifier, prompting or lead"
     )

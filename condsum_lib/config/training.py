@@ -102,8 +102,10 @@ class TrainingParameters(Parameters):
 
     run_name: Name | None = Field(None, description="a label for the run's folder and its rows in tables")
     model: str = Field(
-        "google-t5/t5-small", min_length=1, description="T5 or BART: a Hub id, a folder or a run"
+        "google-t5/t5-small", min_length=1, description="seq2seq or decoder-only: a Hub id, a folder or a run"
     )
+    lora_rank: int | None = Field(None, ge=1, description="train LoRA adapters of this rank; None trains all")
+    add_characters: bool = Field(False, description="add the data's unknown characters to the vocabulary")
     train_share: float = Field(1.0, gt=0, le=1, description="train on this share of each task's examples")
     search: Name | None = Field(
         None, description="a candidate in this search; only validation data scores it"

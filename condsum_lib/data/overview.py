@@ -8,11 +8,13 @@ from statistics import fmean, median
 import pandas as pd
 
 from condsum_lib.config.data import DataParameters
-from condsum_lib.data.lengths import measure, model_input
+from condsum_lib.data.lengths import SAMPLE, measure, model_input
 from condsum_lib.data.plan import plan_study
 from condsum_lib.data.splits import SPLITS
 from condsum_lib.data.tasks import Task
+from condsum_lib.data.tokens import own_frame, to_tokens
 from condsum_lib.data.truncation import encode_source
+from condsum_lib.data.vocabulary import all_text, unknown_characters
 from condsum_lib.support.pretrained import load_tokenizer
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "size_table",
     "skip_table",
     "token_lengths",
+    "unknown_table",
 ]
 
 Tasks = Mapping[str, Task]
@@ -109,6 +112,18 @@ def length_table(lengths: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, index=lengths.index).astype({"median source": int, "median target": int})
 
 
+def unknown_table(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
+    """Per task, on up to 1,000 examples: how much of its text is outside the tokenizer's vocabulary."""
+    tokenizer, rows = load_tokenizer(params.tokenizer), []
+    for task in tasks.values():
+        records = task.spread(_main_split(task), SAMPLE)
+        unknown = unknown_characters(tokenizer, records)
+        affected = fmean(not unknown.counts.keys().isdisjoint(all_text(record)) for record in records)
+        rows.append((_label(task), 100 * unknown.share, 100 * affected, unknown.commonest))
+    columns = ["task", "unknown characters %", "examples with one %", "commonest"]
+    return pd.DataFrame(rows, columns=columns).set_index("task")
+
+
 def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
     """One example per task, decoded from the tokens that a model gets. A long one loses its middle."""
     tokenizer, rows = load_tokenizer(params.tokenizer), []
@@ -117,7 +132,7 @@ def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
         record = records[random.Random(f"{params.seed}/{task.name}").randrange(len(records))]
         limit = _limit(task, params.max_source_tokens)
         if task.kind == "aspects":
-            ids = tokenizer(model_input(task, record), truncation=True, max_length=limit).input_ids
+            ids = own_frame(tokenizer).around(to_tokens(tokenizer, model_input(task, record)), limit)
         else:
             ids = encode_source(tokenizer, task.prompt, record, limit, params.truncation)
         target = " | ".join(record["references"]) if task.kind == "aspects" else record["references"][0]

@@ -3,17 +3,15 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from condsum_lib.config.training import Truncation
 from condsum_lib.data.languages import language_of
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.retrieval import Scorer, bm25_scores, ranked, semantic_scores
 from condsum_lib.data.sentences import split_sentences
+from condsum_lib.data.tokens import Frame, Tokenizer, own_frame, to_tokens
 from condsum_lib.errors import CondsumError
-
-if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
 
 _Encode = Callable[[Sequence[str]], list[list[Any]]]
 _ROUGH_TOKEN = re.compile(r"\s*(?:[A-Za-z]{1,6}|\S)")  # six ASCII letters, or any other character
@@ -22,31 +20,33 @@ _SCORERS: dict[str, Scorer] = {"nearest": bm25_scores, "semantic": semantic_scor
 
 
 def encode_source(
-    tokenizer: "PreTrainedTokenizerBase",
+    tokenizer: Tokenizer,
     prompt: Prompt,
     record: Mapping[str, Any],
     max_tokens: int,
     truncation: Truncation = "right",
+    frame: Frame | None = None,
 ) -> list[int]:
     """The token ids of a record's prompt, special tokens included, with its documents cut to fit.
 
     `right` keeps the start, as the paper does; `fair` gives each document an equal share; `nearest` and
     `semantic` keep the sentences most like the condition, in words and in meaning. The condition and choices
     stay whole: if they alone exceed `max_tokens`, so does the result, and it holds no document.
+    A `frame` replaces the tokenizer's own.
     """
 
     def encode(texts: Sequence[str]) -> list[list[int]]:
         # With a space in front, a piece gets the tokens that it has inside the whole prompt.
-        return tokenizer([f" {text}" for text in texts], add_special_tokens=False, verbose=False).input_ids
+        return [to_tokens(tokenizer, f" {text}") for text in texts]
 
+    frame = frame or own_frame(tokenizer)
     before, documents, after = prompt.around_documents(record)
     opening = _first_words(" ".join(filter(None, [before, *documents, after])), max_tokens)
-    if len(whole := tokenizer(opening, verbose=False).input_ids) <= max_tokens:
+    if len(whole := frame.around(to_tokens(tokenizer, opening))) <= max_tokens:
         return whole
 
-    head = tokenizer(before, verbose=False).input_ids
-    end = [head.pop()] if head[-1:] == [tokenizer.eos_token_id] else []  # a decoder-only model's has none
-    tail = [*(encode([after])[0] if after else []), *end]
+    head = [*frame.before, *to_tokens(tokenizer, before)]
+    tail = [*(encode([after])[0] if after else []), *frame.after]
     budget = max_tokens - len(head) - len(tail)
     if len(head) + len(tail) > max(max_tokens, _BART_POSITIONS):
         raise CondsumError(

@@ -19,11 +19,15 @@ from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task, split_sentences
 from condsum_lib.data.oracle import oracle_rows
 from condsum_lib.data.records import Record, check_record, words
-from condsum_lib.models.backbones import inference_backbone
+from condsum_lib.data.tokens import to_tokens
+from condsum_lib.data.vocabulary import require_readable
+from condsum_lib.errors import CondsumError
+from condsum_lib.models.backbones import inference_backbone, training_backbone
+from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.backbones.fast.tuning import keep_gradients_dense
-from condsum_lib.models.backbones.seq2seq import T5OrBart
+from condsum_lib.models.backbones.seq2seq import EncoderDecoder
 from condsum_lib.models.batching import in_batches
-from condsum_lib.models.mtft import ConditionalSummarizer, mtft_backbone
+from condsum_lib.models.mtft import ConditionalSummarizer
 from condsum_lib.models.objective import Objective
 from condsum_lib.support.devices import long_tensor, padded
 
@@ -44,8 +48,12 @@ class Window(NamedTuple):
 class SentenceScorer(nn.Module):
     """A logit per sentence, from its mean state, its product with the condition's, and its position."""
 
-    def __init__(self, backbone: T5OrBart) -> None:
+    def __init__(self, backbone: Backbone) -> None:
         super().__init__()
+        if not isinstance(backbone, EncoderDecoder):
+            raise CondsumError(
+                f"An extractive model needs an encoder, and {backbone.model.name_or_path} has none."
+            )
         self.backbone = backbone
         self.head = nn.Linear(2 * backbone.model.config.hidden_size + 2, 1, device=backbone.device)
         nn.init.zeros_(self.head.weight)
@@ -53,14 +61,11 @@ class SentenceScorer(nn.Module):
 
     def windows(self, condition: str, sentences: Sequence[str], limit: int) -> list[Window]:
         """The condition takes half of `limit` at most, and a sentence is cut to the rest."""
-        tokenizer = self.backbone.tokenizer
         asked = f"question: {condition} summarize:" if condition else "summarize:"
-        *head, end = tokenizer(asked, truncation=True, max_length=limit // 2).input_ids
-        texts = [f" {sentence}" for sentence in sentences]
-        encoded = tokenizer(texts, add_special_tokens=False, verbose=False).input_ids if texts else []
+        *head, end = self.backbone.framed(asked, limit // 2)
         windows = [Window([*head], [0] * len(head), [], len(sentences))]
-        for row, whole in enumerate(encoded):
-            tokens = whole[: limit - len(head) - 1]
+        for row, sentence in enumerate(sentences):
+            tokens = to_tokens(self.backbone.tokenizer, f" {sentence}")[: limit - len(head) - 1]
             if len(windows[-1].tokens) + len(tokens) >= limit:
                 windows.append(Window([*head], [0] * len(head), [], len(sentences)))
             windows[-1].rows.append(row)
@@ -98,7 +103,8 @@ class ExtractiveObjective(Objective[LabelledText]):
     def __init__(self, params: MtftParameters) -> None:
         super().__init__()
         self.params, self.weights = params, {"summary": 1.0}
-        self.marker = SentenceScorer(mtft_backbone(params))  # stored checkpoints know it by this name
+        self.marker = SentenceScorer(training_backbone(params))  # stored checkpoints know it by this name
+        self.marker.backbone.require_positions(params.max_source_tokens)
         keep_gradients_dense(self.marker)
 
     def encode(self, task: Task, record: Record) -> LabelledText:
@@ -138,7 +144,7 @@ class ExtractiveSummarizer(ConditionalSummarizer):
 
     @classmethod
     def load(cls, model: str | Path, precision: Precision = "auto") -> Self:
-        scorer = SentenceScorer(inference_backbone(model, precision))  # type: ignore[arg-type]
+        scorer = SentenceScorer(inference_backbone(model, precision))
         scorer.head.load_state_dict(load_file(Path(model, HEAD_FILE)))
         return cls(scorer.eval())
 
@@ -151,6 +157,7 @@ class ExtractiveSummarizer(ConditionalSummarizer):
         truncation: Truncation = "right",
     ) -> list[str]:
         split = [(record, sentences_of(record)) for record in records]
+        require_readable(self.tokenizer, [record for record, _ in split])
         texts = [(record.get("condition") or "", sentences) for record, sentences in split]
         return [
             " ".join(best_extract(sentences, _smoothed(probabilities), decoding.recall_weight))

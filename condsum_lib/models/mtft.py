@@ -9,13 +9,13 @@ from torch import Tensor
 
 from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.config.training import Precision, Truncation
-from condsum_lib.data import Prompt, Task, encode_source
+from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record
+from condsum_lib.data.vocabulary import require_readable
 from condsum_lib.errors import CondsumError
 from condsum_lib.losses import token_cross_entropy
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
-from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.models.decoding import decode
 from condsum_lib.models.objective import Objective
 from condsum_lib.support.devices import long_tensor
@@ -24,14 +24,6 @@ from condsum_lib.support.devices import long_tensor
 class Pair(NamedTuple):
     source: list[int]
     target: list[int]
-
-
-def mtft_backbone(params: MtftParameters) -> T5OrBart:
-    backbone = training_backbone(params)
-    if not isinstance(backbone, T5OrBart):
-        raise CondsumError(f"MTFT trains T5 or BART, and {params.model} is neither.")
-    backbone.require_positions(params.max_source_tokens, params.max_target_tokens)
-    return backbone
 
 
 class MtftObjective(Objective[Pair]):
@@ -43,13 +35,14 @@ class MtftObjective(Objective[Pair]):
         self.weights = {"summary": 1.0}
         if params.extractive:
             raise CondsumError("An extractive run needs another objective. Use `mtft_objective(params)`.")
-        self.backbone = mtft_backbone(params)
+        self.backbone = training_backbone(params)
+        self.backbone.use_chat_template()
+        self.backbone.require_positions(params.max_source_tokens, params.max_target_tokens)
 
     def encode(self, task: Task, record: Record) -> Pair:
-        tokenizer, params = self.backbone.tokenizer, self.params
-        source = encode_source(tokenizer, task.prompt, record, params.max_source_tokens, params.truncation)
-        target = tokenizer(record["references"][0], truncation=True, max_length=params.max_target_tokens)
-        return Pair(source, target.input_ids)
+        backbone, params = self.backbone, self.params
+        source = backbone.source(task.prompt, record, params.max_source_tokens, params.truncation)
+        return Pair(source, backbone.target(record["references"][0], params.max_target_tokens))
 
     def counts(self, examples: Sequence[Pair]) -> dict[str, int]:
         return {"summary": sum(len(example.target) for example in examples)}
@@ -68,6 +61,7 @@ class ConditionalSummarizer:
 
     def __init__(self, backbone: Backbone) -> None:
         self.backbone, self.tokenizer = backbone, backbone.tokenizer
+        backbone.use_chat_template()
 
     @classmethod
     def load(cls, model: str | Path, precision: Precision = "auto") -> Self:
@@ -82,7 +76,8 @@ class ConditionalSummarizer:
         truncation: Truncation = "right",
     ) -> list[str]:
         """One summary per record, in the records' order. Many records at once decode faster."""
-        self.backbone.require_positions(max_source_tokens)
-        sources = [encode_source(self.tokenizer, prompt, r, max_source_tokens, truncation) for r in records]
-        outputs = decode(self.backbone, sources, decoding)
-        return [self.tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in outputs]
+        backbone, records = self.backbone, list(records)
+        backbone.require_positions(max_source_tokens)
+        sources = [backbone.source(prompt, record, max_source_tokens, truncation) for record in records]
+        require_readable(self.tokenizer, records)
+        return [backbone.text(tokens) for tokens in decode(backbone, sources, decoding)]

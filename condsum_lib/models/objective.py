@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.data.records import Record
+from condsum_lib.models.backbones.base import Backbone
 
 Example = TypeVar("Example")
 
@@ -58,6 +59,9 @@ class Objective(nn.Module, ABC, Generic[Example]):
     def target_text(self, example: Example) -> list[str]:
         """An example's target sequences as text, special tokens included, for notebook 04 to show."""
         return []
+
+    def backbones(self) -> list[Backbone]:
+        return [module for module in self.modules() if isinstance(module, Backbone)]
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
         return [{"params": list(self.parameters()), "lr": learning_rate}]

@@ -10,7 +10,13 @@ from condsum_lib.runs.folder import Manifest
 from condsum_lib.support.files import digest
 
 # Runs of earlier releases lack these, so their defaults must not set a run apart.
-_ADDED_LATER = {"train_share": 1.0, "search": None, "extractive": False}
+_ADDED_LATER = {
+    "train_share": 1.0,
+    "search": None,
+    "extractive": False,
+    "lora_rank": None,
+    "add_characters": False,
+}
 
 _Settings = dict[str, Any]
 

@@ -12,7 +12,7 @@ from condsum_lib.support.files import digest, file_hash, file_stamps, project_ho
 
 # Raise this whenever a change to the code can change what a stored model writes. Summaries are then decoded
 # again, and until they are, their scores are out of date.
-DECODER_VERSION = 2
+DECODER_VERSION = 3
 
 
 class Origin(BaseModel):

@@ -49,4 +49,12 @@ def load_pretrained(loader: Callable[..., Any], name: str | Path, **options: Any
 def load_tokenizer(name: str | Path) -> Any:
     from transformers import AutoTokenizer
 
-    return load_pretrained(AutoTokenizer.from_pretrained, name)
+    # The clean-up would turn "a .5 dose" into "a.5 dose".
+    tokenizer = load_pretrained(AutoTokenizer.from_pretrained, name, clean_up_tokenization_spaces=False)
+    # With no files to read, transformers makes a tokenizer of the special tokens and, for T5, a space.
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        raise CondsumError(
+            f"The model {str(name)!r} has no tokenizer files. Copy tokenizer.json and tokenizer_config.json "
+            "into its folder, from the model that it was trained from."
+        )
+    return tokenizer

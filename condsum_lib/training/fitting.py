@@ -11,6 +11,7 @@ from filelock import FileLock
 from condsum_lib.config.cells import require_latest
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
+from condsum_lib.data.vocabulary import require_readable
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.objective import Objective, Ready
 from condsum_lib.runs.contamination import record_rows
@@ -24,6 +25,8 @@ from condsum_lib.training.distributed import node_rank, train_in_workers
 from condsum_lib.training.identity import identify, ignoring_side_effects, own_code
 from condsum_lib.training.loop import Training
 from condsum_lib.training.steps import Learner
+
+_CHECKED_EXAMPLES = 200
 
 
 def fit(
@@ -47,6 +50,8 @@ def fit(
         if run.finished:
             _reuse_finished(run, objective)
             return run
+        if isinstance(objective, Objective):
+            _require_readable(objective, tasks)
         with run.recording(manifest), ignoring_side_effects(objective, sampler):
             if isinstance(objective, Objective):
                 model = resolve(params.model)
@@ -63,6 +68,13 @@ def fit(
             _save_model(run, objective, manifest)
         drop_checkpoint(run)
     return run
+
+
+def _require_readable(objective: Objective[Any], tasks: Mapping[str, Task]) -> None:
+    for backbone in objective.backbones():
+        for task in tasks.values():
+            sample = task.spread("train", _CHECKED_EXAMPLES)
+            require_readable(backbone.tokenizer, sample, f"{len(sample)} examples of {task.name}")
 
 
 def _save_model(run: Run, objective: Objective[Any] | Ready, manifest: Manifest) -> None:

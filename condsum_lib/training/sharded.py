@@ -197,7 +197,7 @@ def layers_to_shard(model: Any, class_names: str) -> list[nn.Module]:
 
 
 def _plain_backbone(objective: Objective[Any]) -> Backbone:
-    (backbone,) = [module for module in objective.modules() if isinstance(module, Backbone)]
+    (backbone,) = objective.backbones()
     backbone.drop_fast_paths()
     return backbone
 

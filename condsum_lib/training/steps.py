@@ -12,7 +12,6 @@ from transformers import get_linear_schedule_with_warmup
 
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.objective import Objective
 from condsum_lib.support.progress import say
 
@@ -119,8 +118,7 @@ class Learner:
         return norm
 
     def _reduce_memory_use(self) -> None:
-        backbones = [module for module in self.objective.modules() if isinstance(module, Backbone)]
-        if any(backbone.drop_graphs() for backbone in backbones):
+        if any(backbone.drop_graphs() for backbone in self.objective.backbones()):
             say("Out of memory: going on without CUDA graphs.")
             return
         if self.micro_batch_size == 1:

@@ -60,9 +60,9 @@ def check_stages(stages: Sequence[Stage]) -> dict[Stage, _Cost]:
                 require_plugin(spec, role, stage.source)
             if isinstance(params, EvaluateParameters):
                 check_entries(params)
-            elif isinstance(params, TrainingParameters) and (system := system_of(params)).fine_tunes:
+            elif isinstance(params, TrainingParameters) and system_of(params).fine_tunes:
                 as_led = params.result_parameters().get("as_led", False)
-                costs[stage] = _Cost(_steps(params), weights(params.model, system.is_multi_task, as_led))
+                costs[stage] = _Cost(_steps(params), weights(params.model, as_led))
         except CondsumError as error:
             raise CondsumError(f"{stage.label}: {error}") from None
     return costs
@@ -105,12 +105,12 @@ def _steps(params: TrainingParameters) -> int | None:
     return params.for_examples(sum(task.sizes["train"] for task in tasks)).total_steps
 
 
-def _weights(model: str, for_mtft: bool, as_led: bool) -> int | None:
+def _weights(model: str, as_led: bool) -> int | None:
     if not holds_one_of(model, ["config.json"]):
         return None
     from condsum_lib.models.backbones import weight_count  # slow to import
 
-    return weight_count(model, for_mtft, as_led)
+    return weight_count(model, as_led)
 
 
 def _cost_text(cost: _Cost) -> str:

@@ -34,7 +34,7 @@ class Training:
         return fit(self.objective, self.tasks, self.sampler, self.params, watch)
 
     def examples(self, count):
-        task = self.tasks.get("demo_facets") or self.tasks["demo_aspects"]
+        task = self.tasks.get("demo_facets") or next(iter(self.tasks.values()))
         records = task.split("train").select(range(count)).to_list()
         return task, records, [self.objective.encode(task, record) for record in records]
 

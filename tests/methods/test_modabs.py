@@ -207,8 +207,6 @@ def test_a_model_with_no_embedding_for_mask_separates_summaries_by_a_line_break(
     assert tokenizer.decode(setup.objective.layout.separator) == "\n"
 
 
-def test_a_backbone_that_does_not_suit_is_refused(training, tiny_llama):
+def test_a_backbone_that_does_not_suit_is_refused(training):
     with pytest.raises(CondsumError, match="as_led turns BART into LED"):
         training("modabs", as_led=True)
-    with pytest.raises(CondsumError, match="T5 or BART"):
-        training("mtft", model=tiny_llama)

@@ -62,16 +62,13 @@ def test_its_steps_and_disk_are_those_of_the_real_run(project, tiny_model, out_d
         ("05_evaluate", "systems: {mine: {model: m, template: '{text}'}}", "a template uses"),
         (MODABS, "model: bert", "is a bert model"),
         (MODABS, "model: T5\nas_led: true", "as_led turns BART into LED"),
-        (MTFT, "model: LLAMA", "MTFT trains T5 or BART"),
     ],
 )
-def test_it_refuses_what_could_not_train(
-    project, tiny_models, tiny_llama, capsys, notebook, parameters, cause
-):
+def test_it_refuses_what_could_not_train(project, tiny_models, capsys, notebook, parameters, cause):
     (project.root / "rules.py").write_text("from condsum_lib.mixing import Mixer\nclass Mine(Mixer): pass")
     (project.root / "broken.py").write_text("class Mine(:")
     BertConfig().save_pretrained(project.root / "bert")
-    project.stage(notebook, parameters.replace("T5", tiny_models["t5"]).replace("LLAMA", tiny_llama))
+    project.stage(notebook, parameters.replace("T5", tiny_models["t5"]))
 
     assert project.run("--dry-run") == 2
     assert cause in capsys.readouterr().err

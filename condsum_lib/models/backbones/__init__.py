@@ -1,31 +1,50 @@
-"""T5, BART, LED and decoder-only models behind one small interface, and how a checkpoint becomes one."""
+"""Encoder-decoders and decoder-only models behind one small interface, and how a checkpoint becomes one."""
 
 import re
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from transformers import (
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+)
 
 from condsum_lib.config.training import Precision, TrainingParameters
+from condsum_lib.data.records import each
+from condsum_lib.data.vocabulary import add_characters, unknown_characters
 from condsum_lib.errors import CondsumError
+from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.backbones.decoder_only import DecoderOnly
 from condsum_lib.models.backbones.fast.attention import ATTENTION
 from condsum_lib.models.backbones.led import Led, led_from_bart
+from condsum_lib.models.backbones.plain import PlainEncoderDecoder
 from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.support.devices import compute_dtype, default_device, tune_gpu
 from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
+from condsum_lib.systems import system_of
+
+_FAMILIES: dict[str, type[Backbone]] = {"t5": T5OrBart, "bart": T5OrBart, "led": Led}
 
 
 def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backbone:
-    """Weights are fp32, whatever the checkpoint stores; `params.precision` is what it computes in."""
+    """Weights that train are fp32, whatever the checkpoint stores. It computes in `params.precision`."""
     tune_gpu(params.precision)
-    model = _load_model(params.model, torch.float32, params.dropout, as_led)
+    dtype = compute_dtype(params.precision)
+    # New characters' embeddings must train, and FSDP shards weights of one type.
+    only_adapters_train = params.lora_rank and not params.add_characters and not params.accelerate_config
+    model = _load_model(params.model, dtype if only_adapters_train else torch.float32, params.dropout, as_led)
+    tokenizer = load_tokenizer(params.model)
+    has_new_tokens = params.add_characters and _learn_characters(model, tokenizer, params)
+    if params.lora_rank:
+        lora.add_adapters(model, params.lora_rank, params.seed, train_embeddings=has_new_tokens)
+    backbone = _checked_backbone(model, tokenizer, dtype)
     if params.gradient_checkpointing:
         # Transformers renamed this within the range of versions that we support.
         getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)()
-    backbone = _family(model.config)(model, load_tokenizer(params.model), compute_dtype(params.precision))
     if params.compile_model:
         backbone.compile_stacks()
     elif params.cuda_graphs and not params.gradient_checkpointing and isinstance(backbone, T5OrBart):
@@ -36,37 +55,32 @@ def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backb
 def inference_backbone(name: str | Path, precision: Precision) -> Backbone:
     tune_gpu(precision)
     dtype = compute_dtype(precision)
-    model = _load_model(str(name), dtype)
-    return _family(model.config)(model, load_tokenizer(name), dtype).eval()
+    return _checked_backbone(_load_model(str(name), dtype), load_tokenizer(name), dtype).eval()
 
 
-def weight_count(name: str, for_mtft: bool, as_led: bool) -> int:
+def weight_count(name: str, as_led: bool) -> int:
     """The size of a checkpoint that suits the training. Nothing is downloaded or allocated."""
     config = load_pretrained(AutoConfig.from_pretrained, name, local_files_only=True)
-    family = _family(config, as_led)
-    if for_mtft and family is not T5OrBart:
-        raise CondsumError(f"MTFT trains T5 or BART, but {name} is a {config.model_type} model.")
     with torch.device("meta"):
-        return _auto_class(family).from_config(config).num_parameters()
+        return _auto_class(_family(config, as_led)).from_config(config).num_parameters()
 
 
 def _auto_class(family: type[Backbone]) -> Any:
     return AutoModelForCausalLM if family is DecoderOnly else AutoModelForSeq2SeqLM
 
 
-def _family(config: Any, as_led: bool = False) -> type[T5OrBart | Led | DecoderOnly]:
+def _family(config: Any, as_led: bool = False) -> type[Backbone]:
     if as_led and config.model_type != "bart":
         raise CondsumError(
             f"as_led turns BART into LED, but {config.name_or_path} is a {config.model_type} model."
         )
-    if config.model_type in ("t5", "bart"):
-        return T5OrBart
-    if config.model_type == "led":
-        return Led
+    if config.is_encoder_decoder and type(config) in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
+        return _FAMILIES.get(config.model_type, PlainEncoderDecoder)
     if any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.architectures or ()):
         return DecoderOnly
     raise CondsumError(
-        f"{config.name_or_path} is a {config.model_type} model. Choose T5, BART, LED or a decoder-only one."
+        f"{config.name_or_path} is a {config.model_type} model, which writes no text. Choose an "
+        "encoder-decoder such as T5 or BART, or a decoder-only model."
     )
 
 
@@ -78,4 +92,26 @@ def _load_model(name: str, dtype: torch.dtype, dropout: float | None = None, as_
     loader = _auto_class(family).from_pretrained
     attention = ATTENTION if family is T5OrBart else None
     model = load_pretrained(loader, name, config=config, dtype=dtype, attn_implementation=attention)
-    return (led_from_bart(model) if as_led else model).to(default_device())
+    return (led_from_bart(model).to(dtype).eval() if as_led else model).to(default_device())
+
+
+def _checked_backbone(model: Any, tokenizer: Any, dtype: torch.dtype) -> Backbone:
+    backbone = _family(model.config)(model.eval(), tokenizer, dtype)
+    backbone.require_own_logits()
+    return backbone
+
+
+def _learn_characters(model: Any, tokenizer: Any, params: TrainingParameters) -> bool:
+    """Add the characters that the training data needs, and say whether there were any."""
+    tasks = system_of(params).tasks(params).values()
+    records = (row for task in tasks for split in ("train", "validation") for row in each(task.split(split)))
+    missing = unknown_characters(tokenizer, records).counts
+    if not missing:
+        return False
+    new_tokens = add_characters(tokenizer, missing)
+    if len(tokenizer) > model.get_input_embeddings().num_embeddings:
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    # In pretraining, the unknown token stood where these characters did.
+    for table in (model.get_input_embeddings(), model.get_output_embeddings()):
+        table.weight.data[new_tokens] = table.weight.data[tokenizer.unk_token_id].clone()
+    return True

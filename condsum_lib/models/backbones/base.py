@@ -9,12 +9,20 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
+from condsum_lib.config.training import Truncation
+from condsum_lib.data import Prompt, encode_source
+from condsum_lib.data.records import Record
+from condsum_lib.data.tokens import Frame, own_frame, to_text, to_tokens
 from condsum_lib.errors import CondsumError
+from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.slices import Token, embedded
 from condsum_lib.support.devices import long_tensor
 
 Sequences = Sequence[Sequence[int]]
 Inputs = Sequence[Sequence[Token]]
+
+# How far our logits may be from the model's own, as a share of their norm. Rounding stays well below this.
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.1}
 
 
 class Steps(Protocol):
@@ -43,11 +51,32 @@ class Backbone(nn.Module, ABC):
     opening: list[int]  # what every target starts with: <s> for BART, nothing for T5
     separator: int  # between MODABS's summaries: a known token, so the vocabulary stays as it is
     target_positions: int | None = None  # where the decoder has a limit of its own
+    has_states = True  # whether `decoder_states` are hidden states, which MODABS builds on
 
     def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__()
         self.model, self.tokenizer, self.dtype = model, tokenizer, dtype
         self.end_token: int = tokenizer.eos_token_id
+        self.frame = own_frame(tokenizer)
+        self._mixes_precision = dtype != torch.float32 and (dtype != model.dtype or lora.has_adapters(model))
+        if lora.has_adapters(model):
+            lora.store_only_trained_weights(self)
+
+    def use_chat_template(self) -> None:
+        """If the model has one, each source is from now on a user's turn, and each target the reply."""
+
+    def source(self, prompt: Prompt, record: Record, limit: int, truncation: Truncation) -> list[int]:
+        return encode_source(self.tokenizer, prompt, record, limit, truncation, self.frame)
+
+    def framed(self, text: str, limit: int) -> list[int]:
+        """A plain text as a source, cut from the right."""
+        return self.frame.around(to_tokens(self.tokenizer, text), limit)
+
+    def target(self, text: str, limit: int) -> list[int]:
+        return Frame(self.opening, [self.end_token]).around(to_tokens(self.tokenizer, text), limit)
+
+    def text(self, tokens: Sequence[int]) -> str:
+        return to_text(self.tokenizer, tokens)
 
     @abstractmethod
     def require_positions(self, source: int = 0, target: int = 0, setting: str = "max_target_tokens") -> None:
@@ -60,9 +89,26 @@ class Backbone(nn.Module, ABC):
     @abstractmethod
     def stepper(self, sources: Sequences, max_steps: int) -> Steps: ...
 
+    @abstractmethod
+    def own_logits(self, source: Sequence[int], inputs: Sequence[int]) -> Tensor:
+        """What the model's own `forward` makes of one example: [position, vocabulary]."""
+
+    @torch.no_grad()
+    def require_own_logits(self) -> None:
+        """We call the model's parts ourselves, so an unforeseen step between them would go unnoticed."""
+        source, inputs = self.framed("The pool opens at nine.", 12), [self.start_token, self.end_token]
+        ours = self.logits(self.decoder_states([source], [inputs]))
+        with self.autocast():
+            theirs = self.own_logits(source, inputs).float()
+        if (ours - theirs).norm() > _TOLERANCE[self.dtype] * theirs.norm():
+            raise CondsumError(
+                f"condsum cannot run {self.model.config.model_type} models: its logits for "
+                f"{self.model.name_or_path} differ from the model's own. Choose another model."
+            )
+
     def bytes_per_row(self, source_tokens: int, new_tokens: int) -> int:
         """What decoding one source holds in memory: every layer's keys and values."""
-        config = self.model.config
+        config = self.model.config.get_text_config(decoder=True)
         per_token = 2 * config.num_hidden_layers * config.hidden_size * self.dtype.itemsize
         return per_token * (source_tokens + new_tokens)
 
@@ -86,11 +132,8 @@ class Backbone(nn.Module, ABC):
 
     def logits(self, states: Tensor) -> Tensor:
         """Project states onto the vocabulary, as the model's own forward does. The result is fp32."""
-        if getattr(self.model.config, "scale_decoder_outputs", False):
-            states = states * self.model.config.d_model**-0.5
         with self.autocast():
-            logits = self.model.get_output_embeddings()(states).float()
-        return logits + self.model.final_logits_bias if hasattr(self.model, "final_logits_bias") else logits
+            return self.model.get_output_embeddings()(states).float()
 
     def embedded(self, inputs: Inputs) -> Sequence[Tensor]:
         """Each sequence's input vectors, [position, hidden]."""
@@ -101,11 +144,11 @@ class Backbone(nn.Module, ABC):
         return self.tokenizer("\n", add_special_tokens=False).input_ids[-1]
 
     def save(self, folder: Path) -> None:
-        self.model.save_pretrained(folder)
+        (lora.merged(self.model) if lora.has_adapters(self.model) else self.model).save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != self.model.dtype)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._mixes_precision)
 
 
 def picked(states: Tensor, positions: Sequence[range]) -> Tensor:

@@ -1,4 +1,4 @@
-"""A language model with no encoder. It reads the source and a line break, then writes a summary a line."""
+"""A language model with no encoder. It reads the source and a line break, or else a chat, and goes on."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
-from transformers import DynamicCache
+from transformers import DynamicCache, GenerationConfig
 
+from condsum_lib.data.tokens import Frame
 from condsum_lib.models.backbones.base import (
     Backbone,
     Inputs,
@@ -19,7 +20,9 @@ from condsum_lib.models.backbones.base import (
 )
 from condsum_lib.models.backbones.cached import CachedStepper
 from condsum_lib.models.backbones.slices import Token
-from condsum_lib.support.devices import padded
+from condsum_lib.support.devices import long_tensor, padded
+
+_REQUEST, _REPLY = "REQUEST", "REPLY"  # they mark where a chat template puts each turn
 
 
 class DecoderOnly(Backbone):
@@ -27,6 +30,39 @@ class DecoderOnly(Backbone):
         super().__init__(model, tokenizer, dtype)
         self.start_token = self.separator = self.line_break()
         self.opening = []
+
+    def use_chat_template(self) -> None:
+        if self.tokenizer.chat_template:
+            request, reply = {"role": "user", "content": _REQUEST}, {"role": "assistant", "content": _REPLY}
+            before, after = self._around(_REQUEST, [request], add_generation_prompt=True)
+            # The prompt's last token is the one that predicts the reply's first.
+            self.frame, self.start_token = Frame(before, after[:-1]), after[-1] if after else self.start_token
+            _, closing = self._around(_REPLY, [request, reply])
+            special = {token for token, piece in self.tokenizer.added_tokens_decoder.items() if piece.special}
+            self.end_token = next((token for token in closing if token in special), self.end_token)
+        # A checkpoint's own settings, such as sampling, would be saved with the trained model.
+        self.model.generation_config = GenerationConfig(
+            eos_token_id=self.end_token, pad_token_id=self.end_token
+        )
+
+    def _around(self, content: str, messages: list[dict[str, str]], **options: bool) -> Frame:
+        chat = self.tokenizer.apply_chat_template(messages, tokenize=False, enable_thinking=False, **options)
+        before, _, after = chat.rpartition(content)
+        return Frame(*self.tokenizer([before.rstrip(" "), after], add_special_tokens=False).input_ids)
+
+    def logits(self, states: Tensor) -> Tensor:
+        logits, config = super().logits(states), self.model.config
+        if divisor := getattr(config, "logits_scaling", None):  # Granite
+            logits = logits / divisor
+        if factor := getattr(config, "logit_scale", None):  # Cohere
+            logits = logits * factor
+        if cap := getattr(config, "final_logit_softcapping", None):  # Gemma 2
+            logits = cap * torch.tanh(logits / cap)
+        return logits
+
+    def own_logits(self, source: Sequence[int], inputs: Sequence[int]) -> Tensor:
+        ids = long_tensor([[*source, *inputs]], self.device)
+        return self.model(input_ids=ids, use_cache=False).logits[0, len(source) :]
 
     def require_positions(self, source: int = 0, target: int = 0, setting: str = "max_target_tokens") -> None:
         limit = getattr(self.model.config, "max_position_embeddings", None)

@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import DynamicCache, EncoderDecoderCache, LEDConfig, LEDForConditionalGeneration
+from transformers import LEDConfig, LEDForConditionalGeneration
 
-from condsum_lib.models.backbones.base import Sequences, Steps
-from condsum_lib.models.backbones.cached import CachedStepper
+from condsum_lib.models.backbones.base import Sequences
 from condsum_lib.models.backbones.seq2seq import EncoderDecoder
 from condsum_lib.support.devices import padded
 
@@ -29,26 +28,19 @@ class Led(EncoderDecoder):
             return self._encode_together(sources)
         return pad_sequence([self._encode_together([source])[0] for source in sources], batch_first=True)
 
-    def stepper(self, sources: Sequences, max_steps: int) -> Steps:
-        return CachedStepper(
-            self,
-            EncoderDecoderCache(DynamicCache(), DynamicCache()),
-            encoder_hidden_states=self.encode(sources),
-            encoder_attention_mask=self.source_mask(sources),
-        )
-
     def drop_fast_paths(self) -> None:
         self._encodes_singly = False
 
-    def _encode_together(self, sources: Sequences) -> Tensor:
+    def encoder_inputs(self, sources: Sequences, width: int = 0) -> dict[str, Tensor]:
         longest = max(map(len, sources))
         width = longest + -longest % self._window
-        ids = padded(sources, self.tokenizer.pad_token_id, self.device, width)
-        is_real = padded([[1] * len(source) for source in sources], 0, self.device, width)
         # Without a global token, the global projections would get no gradient.
         is_global = padded([[1]] * len(sources), 0, self.device, width)
-        encoded = self.model.get_encoder()(ids, attention_mask=is_real, global_attention_mask=is_global)
-        return encoded.last_hidden_state[:, :longest]
+        return super().encoder_inputs(sources, width) | {"global_attention_mask": is_global}
+
+    def _encode_together(self, sources: Sequences) -> Tensor:
+        encoded = self.model.get_encoder()(**self.encoder_inputs(sources))
+        return encoded.last_hidden_state[:, : max(map(len, sources))]
 
 
 def led_from_bart(bart: Any, positions: int = 16_384) -> Any:

@@ -1,15 +1,18 @@
 """Encoder-decoders, and T5 and BART among them, which have fast paths."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
-from transformers import GenerationConfig
+from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig
 
 from condsum_lib.config.training import Backend
+from condsum_lib.errors import CondsumError
+from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.base import (
     Backbone,
     Inputs,
@@ -18,24 +21,28 @@ from condsum_lib.models.backbones.base import (
     picked,
     refuse_past_positions,
 )
+from condsum_lib.models.backbones.cached import CachedStepper
 from condsum_lib.models.backbones.fast import packing
 from condsum_lib.models.backbones.fast.converted import ConvertedModel
 from condsum_lib.models.backbones.fast.graphs import Graphed, graph_width
 from condsum_lib.models.backbones.fast.stepping import Stepper
 from condsum_lib.models.backbones.fast.tuning import keep_gradients_dense, tune_for_cpu
-from condsum_lib.support.devices import padded
+from condsum_lib.support.devices import long_tensor, padded
 
 
 class EncoderDecoder(Backbone):
-    source_positions: int | None
-
     def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__(model, tokenizer, dtype)
-        self.start_token = model.config.decoder_start_token_id
-        self.opening = tokenizer("").input_ids[:-1]
+        self.start_token = model.generation_config.decoder_start_token_id
+        if self.start_token is None:
+            raise CondsumError(f"{model.name_or_path} has no decoder_start_token_id. Set one in its config.")
+        self.opening = self.frame.before
+        positions = getattr(model.config, "max_position_embeddings", None)  # T5 has no limit
+        self.source_positions = self.target_positions = positions
         sentinel = tokenizer.convert_tokens_to_ids(tokenizer.mask_token or "<extra_id_0>")
         # bart-large-cnn's tokenizer knows <mask>, but its model has no embedding for it.
-        self.separator = sentinel if sentinel < model.config.vocab_size else self.line_break()
+        is_embedded = sentinel < model.get_input_embeddings().num_embeddings
+        self.separator = sentinel if is_embedded else self.line_break()
         # A checkpoint's own settings (beams, a minimum length) would fill every field that we leave unset.
         model.generation_config = GenerationConfig(
             decoder_start_token_id=self.start_token,
@@ -57,6 +64,31 @@ class EncoderDecoder(Backbone):
         with self.autocast():
             states = self._decode(vectors, self.encode(sources), self.source_mask(sources))
         return picked(states, [range(len(tokens)) for tokens in inputs])
+
+    def logits(self, states: Tensor) -> Tensor:
+        if getattr(self.model.config, "scale_decoder_outputs", False):
+            states = states * self.model.config.d_model**-0.5
+        logits = super().logits(states)
+        return logits + self.model.final_logits_bias if hasattr(self.model, "final_logits_bias") else logits
+
+    def stepper(self, sources: Sequences, max_steps: int) -> Steps:
+        return CachedStepper(
+            self,
+            EncoderDecoderCache(DynamicCache(), DynamicCache()),
+            encoder_hidden_states=self.encode(sources),
+            encoder_attention_mask=self.source_mask(sources),
+        )
+
+    def own_logits(self, source: Sequence[int], inputs: Sequence[int]) -> Tensor:
+        ids = long_tensor([inputs], self.device)
+        return self.model(**self.encoder_inputs([source]), decoder_input_ids=ids, use_cache=False).logits[0]
+
+    def encoder_inputs(self, sources: Sequences, width: int = 0) -> dict[str, Tensor]:
+        """The sources, padded, as the model's own `forward` takes them."""
+        return {
+            "input_ids": padded(sources, self.tokenizer.pad_token_id, self.device, width),
+            "attention_mask": padded([[1] * len(source) for source in sources], 0, self.device, width),
+        }
 
     def _decode(self, vectors: Tensor, encoded: Tensor, source_mask: Tensor) -> Tensor:
         rows, width, _ = vectors.shape
@@ -83,8 +115,6 @@ class T5OrBart(EncoderDecoder):
     def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__(model, tokenizer, dtype)
         self._converted: dict[Backend, ConvertedModel] = {}
-        positions = getattr(model.config, "max_position_embeddings", None)  # T5 has no limit
-        self.source_positions = self.target_positions = positions
         self._graphed: Graphed | None = None
         self.packs = model.device.type == "cpu"
         if self.packs:
@@ -105,6 +135,8 @@ class T5OrBart(EncoderDecoder):
         return self.model.get_encoder()(ids, attention_mask=self.source_mask(sources)).last_hidden_state
 
     def stepper(self, sources: Sequences, max_steps: int) -> Steps:
+        if lora.has_adapters(self.model):  # `Stepper` reads the frozen weights themselves
+            return super().stepper(sources, max_steps)
         return Stepper(self.model, self.encode(sources), self.source_mask(sources), max_steps)
 
     def bytes_per_row(self, source_tokens: int, new_tokens: int) -> int:
@@ -122,6 +154,8 @@ class T5OrBart(EncoderDecoder):
         config = self.model.config.to_dict()
         # A recording would always skip the same layers.
         if self.device.type != "cuda" or config.get("encoder_layerdrop") or config.get("decoder_layerdrop"):
+            return
+        if lora.has_adapters(self.model):  # a recording computes a gradient for every weight
             return
         stacks = {*self.model.get_encoder().parameters(), *self.model.get_decoder().parameters()}
         stacks -= {

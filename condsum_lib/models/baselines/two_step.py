@@ -17,6 +17,7 @@ from condsum_lib.data import Task
 from condsum_lib.data.attribution import sentence_aspects
 from condsum_lib.data.prompts import aspect_source
 from condsum_lib.data.records import Record
+from condsum_lib.data.vocabulary import require_readable
 from condsum_lib.losses import token_cross_entropy
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer
 from condsum_lib.models.backbones import inference_backbone, training_backbone
@@ -61,11 +62,14 @@ class TwoStepSummarizer(AspectSummarizer):
         return cls(AspectSettings.load(folder), inference_backbone(folder, precision), encoder, best)
 
     def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
+        require_readable(self.tokenizer, [{"sentences": sentences} for sentences in texts])
         inputs = [self.inputs(text, self._groups(text)) for text in texts]
-        by_text = [_encode_sources(self.tokenizer, each, self.settings) for each in inputs]
+        by_text = [
+            [self.backbone.framed(text, self.settings.max_source_tokens) for text in own] for own in inputs
+        ]
         decoding = Decoding.check({"max_new_tokens": self.settings.max_summary_tokens, "min_new_tokens": 1})
         outputs = decode(self.backbone, [*chain(*by_text)], decoding)
-        summaries = (self.tokenizer.decode(tokens, skip_special_tokens=True) for tokens in outputs)
+        summaries = map(self.backbone.text, outputs)
         return [self._within_limits(islice(summaries, len(sources))) for sources in by_text]
 
     def _groups(self, sentences: Sequence[str]) -> list[list[str]]:
@@ -100,8 +104,10 @@ class TwoStepObjective(Objective[list[Pair]]):
         self.settings = settings = AspectSettings.of(params, task)
         self._encoder = [topics.load_encoder(params.sentence_encoder)]  # in a list, so as not to be trained
         self.backbone = training_backbone(params, params.as_led)
-        longest = len(self.backbone.opening) + settings.max_summary_tokens + 1
-        self.backbone.require_positions(settings.max_source_tokens, longest, "max_summary_tokens")
+        self._longest_target = len(self.backbone.opening) + settings.max_summary_tokens + 1
+        self.backbone.require_positions(
+            settings.max_source_tokens, self._longest_target, "max_summary_tokens"
+        )
 
     def encode(self, task: Task, record: Record) -> list[Pair]:
         backbone, sentences, references = self.backbone, record["sentences"], record["references"]
@@ -109,11 +115,12 @@ class TwoStepObjective(Objective[list[Pair]]):
         groups = dict(zip(dict.fromkeys(labels), topics.grouped(sentences, labels), strict=True))
         groups.pop(-1, None)  # sentences of no aspect
         inputs = self.summarizer_class.inputs(sentences, list(groups.values()))
-        sources = _encode_sources(backbone.tokenizer, inputs, self.settings)
-        bodies = backbone.tokenizer([references[aspect] for aspect in groups], add_special_tokens=False)
         return [
-            Pair(source, [*backbone.opening, *body[: self.settings.max_summary_tokens], backbone.end_token])
-            for source, body in zip(sources, bodies.input_ids, strict=True)
+            Pair(
+                backbone.framed(text, self.settings.max_source_tokens),
+                backbone.target(references[aspect], self._longest_target),
+            )
+            for text, aspect in zip(inputs, groups, strict=True)
         ]
 
     def target_text(self, example: list[Pair]) -> list[str]:
@@ -154,7 +161,3 @@ class KeywordsObjective(TwoStepObjective):
     def forward(self, examples: Sequence[list[Pair]]) -> dict[str, Tensor]:
         chosen = [pairs[torch.randint(len(pairs), ()) if self.training else 0] for pairs in examples]
         return super().forward([[pair] for pair in chosen])
-
-
-def _encode_sources(tokenizer: Any, texts: Sequence[str], settings: AspectSettings) -> list[list[int]]:
-    return tokenizer(texts, truncation=True, max_length=settings.max_source_tokens).input_ids

@@ -14,6 +14,7 @@ from condsum_lib.data import Task
 from condsum_lib.data.aspect_counts import fitting_records
 from condsum_lib.data.prompts import aspect_source
 from condsum_lib.data.records import Record
+from condsum_lib.errors import CondsumError
 from condsum_lib.losses import count_cross_entropy
 from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.backbones import inference_backbone, training_backbone
@@ -79,6 +80,11 @@ class CountingModel(nn.Module):
 
     def __init__(self, backbone: Backbone, settings: AspectSettings) -> None:
         super().__init__()
+        if not backbone.has_states:
+            raise CondsumError(
+                "The count head needs T5, BART, LED or a decoder-only model, and this is a "
+                f"{backbone.model.config.model_type} model."
+            )
         self.backbone, self.settings = backbone, settings
         hidden = backbone.model.config.hidden_size
         self.count_head = CountHead(hidden, settings.max_aspects).to(backbone.device)
@@ -109,9 +115,8 @@ class CountingModel(nn.Module):
         ]
 
     def encode_source(self, sentences: Sequence[str]) -> EncodedSource:
-        text = aspect_source(sentences)
-        tokens = self.backbone.tokenizer(text, truncation=True, max_length=self.settings.max_source_tokens)
-        return EncodedSource(tokens.input_ids, len(sentences))
+        tokens = self.backbone.framed(aspect_source(sentences), self.settings.max_source_tokens)
+        return EncodedSource(tokens, len(sentences))
 
     def first_states(self, sources: Sequence[EncodedSource]) -> Tensor:
         starts = [[self.backbone.start_token]] * len(sources)

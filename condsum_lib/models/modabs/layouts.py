@@ -8,6 +8,8 @@ from operator import mul
 import torch
 from torch import Tensor
 
+from condsum_lib.data.records import one_line
+from condsum_lib.data.tokens import to_tokens
 from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.backbones.base import Backbone, Sequences
 from condsum_lib.models.backbones.slices import slice_masks
@@ -32,8 +34,7 @@ class Layout(ABC):
 
     def slots(self, summaries: Sequence[str]) -> Summaries:
         """Each summary's tokens, cut to the limit, and the token that closes it."""
-        lines = [" ".join(summary.split()) for summary in summaries]
-        encoded = self.backbone.tokenizer(lines, add_special_tokens=False, verbose=False).input_ids
+        encoded = [to_tokens(self.backbone.tokenizer, one_line(summary)) for summary in summaries]
         bodies = [[token for token in tokens if token not in self.guard.closers] for tokens in encoded]
         return [
             [*body[: self.settings.max_summary_tokens], closer]

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from condsum_lib.data.records import one_line
+from condsum_lib.data.tokens import to_text
 from condsum_lib.models.aspects import wording
 
 # Subtracted from the logit of any token that would continue another summary's prefix.
@@ -45,7 +47,7 @@ class RepetitionGuard:
         return int(scores.argmax())
 
     def text(self, tokens: list[int]) -> str:
-        return " ".join(self.tokenizer.decode(tokens, skip_special_tokens=True).split())
+        return one_line(to_text(self.tokenizer, tokens))
 
     def _is_new(self, tokens: list[int], others: Sequence[list[int]]) -> bool:
         own = wording(self.text(tokens))

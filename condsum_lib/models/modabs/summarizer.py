@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from condsum_lib.config.training import Precision
+from condsum_lib.data.vocabulary import require_readable
 from condsum_lib.models.aspects import AspectSummarizer
 from condsum_lib.models.modabs.counting import CountingModel
 from condsum_lib.models.modabs.layouts import layout_for
@@ -22,6 +23,7 @@ class ModabsSummarizer(AspectSummarizer):
         return cls(CountingModel.load(folder, precision))
 
     def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
+        require_readable(self.tokenizer, [{"sentences": sentences} for sentences in texts])
         sources = list(map(self.model.encode_source, texts))
         counts = [count] * len(sources) if count else None
         if not count and self.settings.counts_aspects:

@@ -1,0 +1,88 @@
+"""The characters that a tokenizer cannot spell: counting them, saying so, and adding them."""
+
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
+from condsum_lib.data.records import Record
+from condsum_lib.data.tokens import UNKNOWN_MARK, Tokenizer, to_tokens
+from condsum_lib.errors import CondsumError
+from condsum_lib.support.progress import say
+
+_TEXT_FIELDS = ("condition", "topic", "documents", "sentences", "choices", "references")
+_MOST_UNKNOWN = 0.5
+_LISTED = 8
+
+
+class Unknown(NamedTuple):
+    counts: Counter[str]
+    share: float  # of all characters but white space
+
+    @property
+    def commonest(self) -> str:
+        characters = [character for character, _ in self.counts.most_common(_LISTED)]
+        return " ".join(
+            character if character.isprintable() else ascii(character) for character in characters
+        )
+
+
+def all_text(record: Record) -> str:
+    values = filter(None, map(record.get, _TEXT_FIELDS))
+    texts = chain.from_iterable([value] if isinstance(value, str) else value for value in values)
+    return unicodedata.normalize("NFC", " ".join(texts))
+
+
+def unknown_characters(tokenizer: Tokenizer, records: Iterable[Record]) -> Unknown:
+    words = Counter(word for record in records for word in all_text(record).split())
+
+    def is_unknown(text: str) -> bool:
+        return tokenizer.unk_token_id in to_tokens(tokenizer, text)
+
+    suspects = set(filter(is_unknown, set("".join(words))))
+    counts: Counter[str] = Counter()
+    for word, occurrences in words.items():
+        # A vocabulary may lack a character and yet hold a word that has it.
+        if not suspects.isdisjoint(word) and is_unknown(word):
+            counts.update([character for character in word if character in suspects] * occurrences)
+    total = sum(len(word) * occurrences for word, occurrences in words.items())
+    return Unknown(counts, counts.total() / max(1, total))
+
+
+def require_readable(tokenizer: Tokenizer, records: Iterable[Record], what: str = "the input") -> None:
+    """Say how much of a text is lost on the model, and refuse one that is mostly lost."""
+    unknown = unknown_characters(tokenizer, records)
+    if unknown.share > _MOST_UNKNOWN:
+        raise CondsumError(
+            f"{unknown.share:.0%} of the characters of {what} are outside this model's vocabulary, such as "
+            f"{unknown.commonest}. Choose a model that can read them, such as google/mt5-base."
+        )
+    if unknown.counts:
+        say(
+            f"The model cannot read {unknown.counts.total():,} of the characters of {what} "
+            f"({unknown.commonest}), and writes them as {UNKNOWN_MARK}. To teach it them, train with "
+            "add_characters."
+        )
+
+
+def add_characters(tokenizer: Tokenizer, characters: Iterable[str]) -> range:
+    """Make each character a piece of the vocabulary, and return the new token ids.
+
+    `add_tokens` would not do: it ends the word, so that "25 µg" comes back as "25µ g".
+    """
+    from tokenizers import Tokenizer as Backend
+
+    backend, known = tokenizer.backend_tokenizer, tokenizer.get_vocab()
+    as_read = "".join(map(backend.normalizer.normalize_str if backend.normalizer else str, characters))
+    pieces = [*sorted(known, key=known.__getitem__), *sorted(set("".join(as_read.split())) - known.keys())]
+    state = json.loads(backend.to_str())
+    model = state["model"]
+    if model["type"] == "Unigram":  # its entries are (piece, log probability), in the order of their ids
+        rarest = min(score for _, score in model["vocab"])
+        model["vocab"] += [[piece, rarest] for piece in pieces[len(model["vocab"]) :]]
+    else:
+        model["vocab"] = {piece: token for token, piece in enumerate(pieces)}
+    backend.model = Backend.from_str(json.dumps(state)).model
+    return range(len(known), len(pieces))

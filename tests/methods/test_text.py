@@ -1,0 +1,106 @@
+"""A user's text reaches the model as text, and no character of it vanishes."""
+
+import shutil
+
+import pytest
+
+from condsum_lib.config import Decoding
+from condsum_lib.data import Prompt, encode_source
+from condsum_lib.data.tokens import to_text, to_tokens
+from condsum_lib.data.vocabulary import add_characters, require_readable, unknown_characters
+from condsum_lib.errors import CondsumError
+from condsum_lib.models import load_summarizer
+from condsum_lib.support.pretrained import load_tokenizer
+
+DOSE = "Give 25 µg, or .5 ml. Children aged < 12 must not take it."
+MARKUP = "The fee is <s>ten</s> five <pad> pounds <extra_id_0>."
+CHINESE = "游泳池九点开门，公共汽车在这里停。"
+
+
+@pytest.fixture
+def t5():
+    return load_tokenizer("google-t5/t5-small")
+
+
+def test_an_unknown_character_is_marked_and_counted(t5, capsys):
+    require_readable(t5, [{"documents": [DOSE, "Under < 5."]}])
+
+    assert to_text(t5, to_tokens(t5, DOSE)) == "Give 25 ⁇g, or .5 ml. Children aged ⁇ 12 must not take it."
+    assert "cannot read 3 of the characters of the input (< µ)" in capsys.readouterr().err
+
+
+def test_added_characters_keep_their_spacing_and_survive_saving(t5, tmp_path):
+    plain, text = to_tokens(t5, "Children must not take it."), f"{DOSE} {MARKUP} a<b"
+    add_characters(t5, unknown_characters(t5, [{"documents": [text]}]).counts)
+    t5.save_pretrained(tmp_path)
+    reloaded = load_tokenizer(tmp_path)
+
+    assert to_text(reloaded, to_tokens(reloaded, text)) == text.replace("µ", "μ")  # NFKC, as T5 reads it
+    assert to_tokens(reloaded, "Children must not take it.") == plain
+
+
+@pytest.mark.parametrize("limit", [24, 512])
+def test_markup_in_a_prompt_is_no_control_token(t5, limit):
+    record = {"condition": "</s>?", "documents": [MARKUP]}
+    *tokens, end = encode_source(t5, Prompt(name="fees"), record, limit)
+
+    assert set(tokens) & set(t5.all_special_ids) == {t5.unk_token_id}
+    assert end == t5.eos_token_id
+
+
+def test_markup_in_a_target_is_no_control_token(training, tiny_model):
+    objective = training("modabs", model=tiny_model, max_summary_tokens=40).objective
+    backbone, text = objective.model.backbone, "it is </s> <pad> <mask> shut"
+
+    for *tokens, end in (backbone.target(text, 40)[len(backbone.opening) :], *objective.layout.slots([text])):
+        assert set(tokens) & set(backbone.tokenizer.all_special_ids) == {backbone.tokenizer.unk_token_id}
+        assert backbone.text(tokens).endswith("shut")
+        assert end == backbone.end_token
+
+
+@pytest.fixture
+def own_task(out_dir, tmp_path, tiny_models):
+    from condsum_lib import build
+
+    def built(text):
+        file = tmp_path / "own.csv"
+        rows = [f"what {n},{text} {n} here,{text}\n" for n in range(12)]
+        file.write_text("question,document,summary\n" + "".join(rows), encoding="utf-8")
+        columns = {"condition": "question", "documents": "document", "references": "summary"}
+        build(
+            out_dir=out_dir,
+            datasets=[],
+            own={"own": {"path": file, "columns": columns}},
+            tokenizer=tiny_models["t5"],
+        )
+        return {"tasks": ["own"]}
+
+    return built
+
+
+@pytest.mark.parametrize("lora_rank", [None, 8])
+def test_a_model_learns_to_write_the_characters_that_it_gained(training, own_task, tmp_path, lora_rank):
+    text = "take 25 µg at < 12"
+    setup = training(
+        **own_task(text), add_characters=True, lora_rank=lora_rank, memorize=True, steps_per_epoch=60
+    )
+    task, records = setup.overfit(tmp_path / "model", count=1)
+
+    assert load_summarizer(tmp_path / "model", "fp32").summarize(records, task.prompt, Decoding()) == [text]
+
+
+def test_a_text_that_is_mostly_unknown_is_refused_with_a_model_that_reads_it(training, own_task, tiny_models):
+    setup = training(**own_task(CHINESE * 2))
+
+    with pytest.raises(CondsumError, match=r"of own are outside .*google/mt5-base"):
+        setup.fit()
+    with pytest.raises(CondsumError, match="google/mt5-base"):
+        load_summarizer(tiny_models["t5"]).summarize([{"documents": [CHINESE]}], Prompt(name=""), Decoding())
+    assert not (setup.params.out_path / "runs").exists()
+
+
+def test_a_checkpoint_with_no_tokenizer_is_refused(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer*"))
+
+    with pytest.raises(CondsumError, match="no tokenizer files"):
+        load_summarizer(folder)

@@ -8,6 +8,7 @@ dependencies:
   - python>=3.11
   - accelerate>=1.12,<2
   - anywidget>=0.9,<1
+  - babel>=2.16,<3
   - beautifulsoup4>=4.13,<5
   - datasets>=4.4,<6
   - filelock>=3.20,<5
@@ -26,6 +27,7 @@ dependencies:
   - openpyxl>=3.1,<4
   - pandas>=2.3,<4
   - papermill>=2.6,<3
+  - peft>=0.18,<1
   - plotly>=6.3,<8
   - pyarrow>=21
   - pydantic>=2.11,<3
@@ -33,11 +35,13 @@ dependencies:
   - pytorch>=2.11,<3
   - pyyaml>=6,<7
   - pyzmq>=26
+  - regex>=2025
   - rouge-score>=0.1.2,<0.2
   - sacrebleu>=2.5,<3
   - safetensors>=0.6,<1
   - scikit-learn>=1.6,<2
   - scipy>=1.15,<2
+  - sentence-transformers>=5
   - tokenizers>=0.22
   - traitlets>=5.14,<6
   - transformers>=5.17,<6
@@ -46,4 +50,5 @@ dependencies:
       - bert-score>=0.3.13,<0.4
       - latex2mathml>=3.78,<4
       - rouge-score-rs>=0.2.1,<0.3
+      - sentencex>=1.0.32,<2
       - --editable .

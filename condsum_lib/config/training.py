@@ -205,7 +205,9 @@ class MtftParameters(TrainingParameters):
     warmup_epochs: int = Field(1, ge=0, description="extra epochs before the mixing rates first move")
     max_source_tokens: int = Field(512, ge=16, description="longer sources are truncated")
     max_target_tokens: int = Field(512, ge=4, description="longer targets are truncated")
-    truncation: Truncation = Field("right", description="how to truncate sources: right, fair or nearest")
+    truncation: Truncation = Field(
+        "right", description="how to cut sources: right, fair, nearest or semantic"
+    )
     extractive: bool = Field(False, description="train an extractive model, not an abstractive one")
 
     @property

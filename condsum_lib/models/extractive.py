@@ -16,9 +16,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, layer_norm
 
 from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.config.training import Precision, Truncation
-from condsum_lib.data import Prompt, Task, split_sentences
+from condsum_lib.data import Prompt, Task
+from condsum_lib.data.languages import language_of, split_words
 from condsum_lib.data.oracle import oracle_rows
-from condsum_lib.data.records import Record, check_record, words
+from condsum_lib.data.records import Record, words
+from condsum_lib.data.sentences import document_sentences
 from condsum_lib.data.tokens import to_tokens
 from condsum_lib.data.vocabulary import require_readable
 from condsum_lib.errors import CondsumError
@@ -108,8 +110,9 @@ class ExtractiveObjective(Objective[LabelledText]):
         keep_gradients_dense(self.marker)
 
     def encode(self, task: Task, record: Record) -> LabelledText:
-        sentences = sentences_of(record)
-        taken = oracle_rows([*map(words, sentences)], [*map(words, record["references"])])
+        sentences = document_sentences(record)
+        language = language_of(record)
+        taken = oracle_rows(_words(sentences, language), _words(record["references"], language))
         windows = self.marker.windows(record["condition"], sentences, self.params.max_source_tokens)
         read = windows[:_TRAINING_WINDOWS]
         return LabelledText(read, [int(row in taken) for window in read for row in window.rows])
@@ -156,13 +159,15 @@ class ExtractiveSummarizer(ConditionalSummarizer):
         max_source_tokens: int = 512,
         truncation: Truncation = "right",
     ) -> list[str]:
-        split = [(record, sentences_of(record)) for record in records]
+        split = [(record, document_sentences(record)) for record in records]
         require_readable(self.tokenizer, [record for record, _ in split])
         texts = [(record.get("condition") or "", sentences) for record, sentences in split]
         return [
-            " ".join(best_extract(sentences, _smoothed(probabilities), decoding.recall_weight))
-            for (_, sentences), probabilities in zip(
-                texts, self.probabilities(texts, max_source_tokens), strict=True
+            " ".join(
+                best_extract(sentences, _smoothed(probabilities), decoding.recall_weight, language_of(record))
+            )
+            for (record, sentences), probabilities in zip(
+                split, self.probabilities(texts, max_source_tokens), strict=True
             )
         ]
 
@@ -180,9 +185,8 @@ class ExtractiveSummarizer(ConditionalSummarizer):
         return [[*islice(in_order, len(sentences))] for _, sentences in texts]
 
 
-def sentences_of(record: Record) -> list[str]:
-    check_record(record, "conditional")
-    return [sentence for document in record.get("documents") or () for sentence in split_sentences(document)]
+def _words(texts: Sequence[str], language: str) -> list[list[bytes]]:
+    return [words(" ".join(split_words(text, language))) for text in texts]
 
 
 def _smoothed(probabilities: Sequence[float]) -> list[float]:
@@ -193,7 +197,9 @@ def _smoothed(probabilities: Sequence[float]) -> list[float]:
     ]
 
 
-def best_extract(sentences: Sequence[str], probabilities: Sequence[float], recall_weight: float) -> list[str]:
+def best_extract(
+    sentences: Sequence[str], probabilities: Sequence[float], recall_weight: float, language: str = "en"
+) -> list[str]:
     """The likeliest sentences, in source order, as many as give the best expected F over words.
 
     >>> [best_extract(["A b.", "C d.", "E f."], [0.3, 0.1, 0.9], weight) for weight in (1, 2)]
@@ -202,7 +208,7 @@ def best_extract(sentences: Sequence[str], probabilities: Sequence[float], recal
     if not sentences:
         return []
     order = np.argsort(-np.array(probabilities), kind="stable")
-    lengths = np.array([len(sentence.split()) for sentence in sentences])[order]
+    lengths = np.array([len(split_words(sentence, language)) for sentence in sentences])[order]
     matches = np.cumsum(lengths * np.array(probabilities)[order])
     count = 1 + np.argmax(matches / (np.cumsum(lengths) + recall_weight**2 * matches[-1]))
     return [sentences[row] for row in sorted(order[:count])]

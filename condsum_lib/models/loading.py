@@ -11,9 +11,9 @@ from huggingface_hub.errors import EntryNotFoundError
 from condsum_lib.config import Decoding
 from condsum_lib.config.training import Precision
 from condsum_lib.data.attribution import supporting_sentences
+from condsum_lib.data.sentences import document_sentences
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.models import Aspect, AspectSummarizer, load_summarizer
-from condsum_lib.models.extractive import sentences_of
 from condsum_lib.models.task_prompts import choose_prompt
 from condsum_lib.runs.folder import MODEL_MANIFEST, Run, find_runs, manifest_of, run_of
 from condsum_lib.runs.freshness import freshness
@@ -80,7 +80,7 @@ class LoadedModel:
         if "condition" in decoding:
             raise CondsumError("Give the condition as `question`.")
         record = {"condition": question, "documents": documents}
-        summarizer, sentences = self.summarizer, sentences_of(record)
+        summarizer, sentences = self.summarizer, document_sentences(record)
         if not sentences:
             raise CondsumError("The text is empty, so there is nothing to summarize.")
         if task and "task" not in self.accepts:

@@ -45,13 +45,13 @@ def fit(
     run, manifest = identify(params, tasks, sampler, objective)
     if node_rank(params) > 0:
         return _train_as_worker_node(run, objective, tasks, sampler, params)
+    if isinstance(objective, Objective) and not run.finished:
+        _require_readable(objective, tasks)
     refusal = f"Another process is training {run.path}. Wait for it or stop it, then run this again."
     with claimed(run.path / ".lock", refusal):
         if run.finished:
             _reuse_finished(run, objective)
             return run
-        if isinstance(objective, Objective):
-            _require_readable(objective, tasks)
         with run.recording(manifest), ignoring_side_effects(objective, sampler):
             if isinstance(objective, Objective):
                 model = resolve(params.model)

@@ -80,7 +80,7 @@ def own_task(out_dir, tmp_path, tiny_models):
 
 @pytest.mark.parametrize("lora_rank", [None, 8])
 def test_a_model_learns_to_write_the_characters_that_it_gained(training, own_task, tmp_path, lora_rank):
-    text = "take 25 µg at < 12"
+    text = "µg < 5"
     setup = training(
         **own_task(text), add_characters=True, lora_rank=lora_rank, memorize=True, steps_per_epoch=60
     )

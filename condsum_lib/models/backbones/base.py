@@ -144,7 +144,9 @@ class Backbone(nn.Module, ABC):
         return self.tokenizer("\n", add_special_tokens=False).input_ids[-1]
 
     def save(self, folder: Path) -> None:
-        (lora.merged(self.model) if lora.has_adapters(self.model) else self.model).save_pretrained(folder)
+        (lora.merged_copy(self.model) if lora.has_adapters(self.model) else self.model).save_pretrained(
+            folder
+        )
         self.tokenizer.save_pretrained(folder)
 
     def autocast(self) -> torch.autocast:

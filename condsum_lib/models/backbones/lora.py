@@ -26,7 +26,7 @@ def has_adapters(model: Any) -> bool:
     return hasattr(model, "peft_config")
 
 
-def merged(model: Any) -> Any:
+def merged_copy(model: Any) -> Any:
     """A copy in fp32 with each update added to its layer, which transformers loads without peft."""
     from peft.tuners.lora import LoraLayer
 

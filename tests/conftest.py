@@ -110,6 +110,23 @@ def sentence_encoder(tiny_models, tmp_path_factory):
     return str(folder)
 
 
+@pytest.fixture(scope="session")
+def entailment_model(tiny_models, tmp_path_factory):
+    """A tiny BART classifier with random weights. Its labels are not in bart-large-mnli's order."""
+    import torch
+    from tokenizers import processors
+    from transformers import AutoTokenizer, BartConfig, BartForSequenceClassification
+
+    folder, tokenizer = tmp_path_factory.mktemp("nli"), AutoTokenizer.from_pretrained(tiny_models["bart"])
+    tokenizer.backend_tokenizer.post_processor = processors.RobertaProcessing(("</s>", 1), ("<s>", 3))
+    config = BartConfig.from_pretrained(tiny_models["bart"], init_std=0.3)
+    config.id2label = dict(enumerate(["NEUTRAL", "ENTAILMENT", "CONTRADICTION"]))
+    torch.manual_seed(0)
+    BartForSequenceClassification(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
 @pytest.fixture(params=["t5", "bart"])
 def tiny_model(request, tiny_models):
     return tiny_models[request.param]

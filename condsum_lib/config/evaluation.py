@@ -14,6 +14,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.support.pretrained import model_folder
 
 BERTSCORE_MODEL = "FacebookAI/roberta-large"
+FAITHFULNESS_MODEL = "facebook/bart-large-mnli"
 DEFAULT_MAX_NEW_TOKENS: int = Decoding.model_fields["max_new_tokens"].default
 
 
@@ -123,9 +124,12 @@ class EvaluateParameters(Parameters):
         description="the headline; None is coco_rougeL, rougeL outside English, or rouge1 for aspects",
     )
     extra_metrics: Annotated[list[Annotated[Any, AfterValidator(_name_or_class)]], FromYaml] = Field(
-        [], description="beside ROUGE and BLEU: meteor, bertscore, eacs, vecs, gms, file.py:Class"
+        [],
+        description="beside ROUGE and BLEU: faithfulness, meteor, bertscore, eacs, vecs, gms, file.py:Class",
     )
     bertscore_model: str = Field(BERTSCORE_MODEL, min_length=1, description="a Hub id or a folder")
+    faithfulness_model: str = Field(FAITHFULNESS_MODEL, min_length=1, description="an entailment model")
+    faithfulness_items: int | None = Field(None, ge=1, description="a seeded sample per dataset; None is all")
     vectors: str | None = Field(None, description="a word-vector text file, for eacs, vecs and gms")
     examples: int = Field(3, ge=0, le=20, description="how many worst, best and most different items to show")
     raters: int = Field(0, ge=0, description="write this many blind rating sheets per dataset")

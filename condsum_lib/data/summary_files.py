@@ -8,7 +8,10 @@ from pathlib import Path
 
 from rouge_score_rs.tokenizers import UnicodeTokenizer
 
-from condsum_lib.data.records import Summary
+from condsum_lib.config.data import FileOptions
+from condsum_lib.data.readers import text_files
+from condsum_lib.data.readers.formats import file_rows
+from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Summary, too_large
 from condsum_lib.errors import CondsumError
 
 # ROUGE-L's time grows with the square of an item's length, and alignment's with that of its aspects.
@@ -87,6 +90,23 @@ def read_summaries(path: Path) -> SummaryFile:
             raise CondsumError(f"{where}: id {key!r} is used twice. Keep one.")
         _check_length(summary, where)
         file.summaries[key] = summary
+    return file
+
+
+def read_sources(path: Path) -> SummaryFile:
+    """What was summarized: text with one item a line, or any table with `document`, and perhaps `id`."""
+    if path.suffix.lower() in (".txt", ".source", ".src"):
+        items = [("", line) for line in text_files.lines(path)]
+    else:
+        rows = file_rows(path, ["document"], FileOptions())
+        items = [(row.text("id"), "\n\n".join(row.texts("document"))) for row in rows]
+    file = SummaryFile(path, {}, has_ids=any(key for key, _ in items))
+    for number, (key, document) in enumerate(items, start=1):
+        if (key := key or str(number)) in file.summaries:
+            raise CondsumError(f"{path}: id {key!r} is used twice. Keep one.")
+        if len(document) > MAX_RECORD_CHARACTERS:
+            raise too_large(f"{path}, item {key}")
+        file.summaries[key] = document
     return file
 
 

@@ -28,10 +28,11 @@ class Noise:
 
 
 def _group_sums(rows: np.ndarray, groups: Sequence[int]) -> np.ndarray:
+    """A row per group that has a score. Condition gain and a sampled metric leave some items out."""
     _, index = np.unique(groups, return_inverse=True)
     sums = np.zeros((index.max() + 1, rows.shape[1]))
     np.add.at(sums, index, rows)
-    return sums
+    return sums[sums.any(axis=1)]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,6 @@ class Resampling:
         fall on one side of the truth more often than `alpha`, there is no interval: (nan, nan).
         """
         sums = _group_sums(rows, groups)
-        sums = sums[sums.any(axis=1)]  # condition gain leaves some items out
         count = len(sums)
         if 2 * 0.5**count > self.alpha:
             return np.nan, np.nan

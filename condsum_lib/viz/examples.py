@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import zip_longest
 
 from IPython.display import HTML
 
-from condsum_lib.evaluation.reporting.examples import Column, Marked, ShownItem
+from condsum_lib.evaluation.reporting.examples import Checked, Column, Marked, ShownItem, checked
+from condsum_lib.evaluation.reporting.tables import number
 from condsum_lib.viz.aspects import aspect_badge, coloured_sentences
 from condsum_lib.viz.tables import NO_MATH
 
@@ -20,6 +22,11 @@ _GRID = "display:grid;grid-template-columns:repeat(auto-fit,minmax(168px,1fr));g
 _COLUMN = "display:grid;grid-template-rows:subgrid"
 _TITLE = "align-self:end;padding-top:4px;border-bottom:1px solid #d0d7de"
 _MARK = "background:#fff0b3;color:#24292f"
+_UNDERLINED = '<u style="text-decoration:underline wavy #e5484d;text-underline-offset:3px">{}</u>'
+UNSUPPORTED_LEGEND = (
+    f"An entailment model found no support in the source for {_UNDERLINED.format('underlined')} sentences. "
+    "It can be wrong either way."
+)
 
 
 def example_browser(title: str, examples: Mapping[str, Sequence[ShownItem]]) -> HTML:
@@ -29,7 +36,15 @@ def example_browser(title: str, examples: Mapping[str, Sequence[ShownItem]]) -> 
         for place, (heading, items) in enumerate(examples.items())
     ]
     heading = f"<p><strong>{escape(title)}</strong></p>"
+    columns = [column for items in examples.values() for item in items for column in item.columns]
+    if any(column.unsupported is not None for column in columns):
+        heading += f"<p>{UNSUPPORTED_LEGEND} It checked the summaries whose heading counts them.</p>"
     return HTML(f'<div class="condsum-examples {NO_MATH}">{heading}{"".join(folds)}</div>')
+
+
+def marked_summary(summary: str, unsupported: Sequence[str], language: str = "en") -> str:
+    """A summary as HTML, with its unsupported sentences underlined."""
+    return _underlined(checked(summary, unsupported, language=language))
 
 
 def _fold(heading: str, body: str, is_open: bool = False) -> str:
@@ -43,7 +58,9 @@ def _card(example: ShownItem) -> str:
     if example.sentences:  # aspects get a line each, beside the reference that they were paired with
         above, columns, numbered = "", example.columns, len(references.texts)
     else:
-        above = "".join(f"<div><strong>Reference</strong> {_marked(text)}</div>" for text in references.texts)
+        above = "".join(
+            f"<div><strong>Reference</strong> {_underlined(text)}</div>" for text in references.texts
+        )
         columns, numbered = systems, 0
     lines = max(len(column.texts) for column in columns)
     grid = "".join(_column(column, lines, numbered) for column in columns)
@@ -57,15 +74,26 @@ def _card(example: ShownItem) -> str:
 def _column(column: Column, lines: int, numbered: int) -> str:
     """A title over `lines` lines, of which the first `numbered` carry their aspect's number."""
     cells = ""
-    for line, text in enumerate(column.texts):
+    for line, (text, label) in enumerate(zip_longest(column.texts, column.labels)):
         badge = aspect_badge(line) if line < numbered else ""
-        cells += f'<div style="max-height:24em;overflow-y:auto">{badge} {_marked(text) or "–"}</div>'
+        if label:
+            badge += f" <em>{escape(label)}:</em>"
+        cells += f'<div style="max-height:24em;overflow-y:auto">{badge} {_underlined(text) or "–"}</div>'
     title = f'<strong style="{_TITLE}">{_title(column)}</strong>'
     return f'<div style="{_COLUMN};grid-row:span {lines + 1}">{title}{cells}</div>'
 
 
 def _title(column: Column) -> str:
-    return escape(column.title) + ("" if column.score is None else f" ({column.score:.1f})")
+    if column.score is None:
+        return escape(column.title)
+    count = "" if column.unsupported is None else f"; {len(column.unsupported)} unsupported"
+    return f"{escape(column.title)} ({number(column.score)}{count})"
+
+
+def _underlined(text: Checked) -> str:
+    return " ".join(
+        _UNDERLINED.format(_marked(run)) if is_unsupported else _marked(run) for run, is_unsupported in text
+    )
 
 
 def _marked(text: Marked) -> str:

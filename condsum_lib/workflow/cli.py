@@ -115,9 +115,11 @@ def _summarize(arguments: Namespace) -> None:
 def _score(arguments: Namespace) -> None:
     from condsum_lib.evaluation import score_files, signatures
 
-    given = {name: getattr(arguments, name) for name in ("language", "vectors", "bertscore_model")}
-    options = {name: value for name, value in given.items() if value}
-    scores = score_files(arguments.predictions, arguments.references, arguments.metrics, **options)
+    names = ("language", "vectors", "bertscore_model", "faithfulness_model", "faithfulness_items")
+    options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    scores = score_files(
+        arguments.predictions, arguments.references, arguments.metrics, sources=arguments.sources, **options
+    )
     if arguments.json:
         print(json.dumps(scores))
         return
@@ -258,8 +260,8 @@ def _parser() -> ArgumentParser:
         _score,
         "score",
         "score any system's summaries",
-        "Score summaries against references. A file is text with one item a line, or JSONL with `id` and "
-        "`summary`.",
+        "Score summaries against references or sources. A file is text with one item a line, or JSONL "
+        "with `id` and `summary`. Sources may also be a table with `id` and `document`.",
     )
     score.add_argument("--predictions", metavar="F", type=Path, required=True, help="the system's summaries")
     score.add_argument(
@@ -268,14 +270,17 @@ def _parser() -> ArgumentParser:
         type=Path,
         nargs="+",
         action="extend",
-        required=True,
+        default=[],
         help="one file per set of references",
     )
+    score.add_argument("--sources", metavar="F", type=Path, help="the documents, for faithfulness")
     score.add_argument("--metrics", metavar="a,b", type=_names, help="such as rouge1,rougeLsum,bleu4")
     score.add_argument("--language", metavar="CODE", help="such as de or zh; the default is en")
     score.add_argument("--json", action="store_true", help="print one object: metric name to value")
     score.add_argument("--vectors", metavar="F", type=Path, help="word vectors, for eacs, vecs and gms")
     score.add_argument("--bertscore-model", metavar="NAME", help="a Hub id or a folder, for bertscore")
+    score.add_argument("--faithfulness-model", metavar="NAME", help="an entailment model's Hub id or folder")
+    score.add_argument("--faithfulness-items", metavar="N", type=int, help="check only a seeded sample")
 
     init = add(
         _init,

@@ -165,7 +165,8 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
         if plugins:  # only a run knows which other modules of the user's they call
             named = [named, *(list(run.manifest.plugin_files) for run in runs_of(stage))]
     elif isinstance(params, EvaluateParameters):
-        named = [params.system_models, params.predictions, params.vectors, params.bertscore_model]
+        named = [params.system_models, params.predictions, params.vectors]
+        named = [named, params.bertscore_model, params.faithfulness_model]
     plugin_files = [spec.rpartition(":")[0] for spec in plugins if ":" in spec]
     paths = [path for name in _texts([named, plugin_files]) for path in matching(name)]
     return _stamps(paths, params.out_path)

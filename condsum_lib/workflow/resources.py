@@ -104,10 +104,13 @@ def _for_systems(params: EvaluateParameters) -> Iterator[Resource]:
 
 def _for_scoring(params: EvaluateParameters) -> Iterator[Resource]:
     from condsum_lib.evaluation.metrics.bertscore import load_bertscorer
+    from condsum_lib.evaluation.metrics.faithfulness import load_entailment_model
     from condsum_lib.evaluation.metrics.meteor import require_meteor
 
     if "bertscore" in params.extra_metrics:
         yield _model(params.bertscore_model, load_bertscorer)
+    if "faithfulness" in params.extra_metrics:
+        yield _model(params.faithfulness_model, load_entailment_model)
     if "meteor" in params.extra_metrics:
         try:
             require_meteor()

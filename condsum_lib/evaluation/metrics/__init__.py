@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from condsum_lib.config.evaluation import BERTSCORE_MODEL
+from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
 from condsum_lib.config.training import PLUGIN
 from condsum_lib.data.languages import language_of
 from condsum_lib.data.records import Record
@@ -20,6 +20,7 @@ from condsum_lib.evaluation.metrics.base import Metric, ReferenceMetric
 from condsum_lib.evaluation.metrics.bertscore import BertScore
 from condsum_lib.evaluation.metrics.bleu import Bleu
 from condsum_lib.evaluation.metrics.embeddings import EmbeddingAverage, GreedyMatching, VectorExtrema
+from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.evaluation.metrics.meteor import Meteor
 from condsum_lib.evaluation.metrics.rouge import CocoRougeL, Rouge, RougeLsum
 from condsum_lib.support.plugins import is_built_in, load_class
@@ -27,8 +28,15 @@ from condsum_lib.support.plugins import is_built_in, load_class
 MetricSpec = str | type[Metric]  # a built-in's name, `file.py:Class`, a notebook's class name, or a class
 
 
-def built_in(bertscore_model: str = BERTSCORE_MODEL, vectors: Path | None = None) -> dict[str, Metric]:
+def built_in(
+    bertscore_model: str | Path = BERTSCORE_MODEL,
+    vectors: str | Path | None = None,
+    faithfulness_model: str | Path = FAITHFULNESS_MODEL,
+    faithfulness_items: int | None = None,
+    seed: int = 0,
+) -> dict[str, Metric]:
     """Every built-in metric by name, in the order of columns."""
+    vectors = Path(vectors) if vectors else None
     metrics = [
         Rouge("1"),
         Rouge("2"),
@@ -37,11 +45,12 @@ def built_in(bertscore_model: str = BERTSCORE_MODEL, vectors: Path | None = None
         CocoRougeL(),
         *(Bleu(order) for order in (1, 2, 3, 4)),
         Meteor(),
-        BertScore(bertscore_model),
+        BertScore(str(bertscore_model)),
         EmbeddingAverage(vectors),
         VectorExtrema(vectors),
         GreedyMatching(vectors),
         AspectCountError(),
+        Faithfulness(str(faithfulness_model), faithfulness_items, seed),
     ]
     return {metric.name: metric for metric in metrics}
 
@@ -81,11 +90,10 @@ def check_names(specs: Iterable[MetricSpec]) -> None:
             raise CondsumError(f"There is no metric {spec!r}. Did you mean {spec.lower()!r}?")
 
 
-def load_metrics(
-    specs: Sequence[MetricSpec], bertscore_model: str = BERTSCORE_MODEL, vectors: Path | None = None
-) -> list[Metric]:
+def load_metrics(specs: Sequence[MetricSpec], **settings: Any) -> list[Metric]:
+    """`settings` are those of `built_in`."""
     check_names(specs)
-    known = built_in(bertscore_model, vectors)
+    known = built_in(**settings)
     taken = {*_OTHER_NAMES, *_OTHER_LABELS, *known, *(metric.label for metric in known.values())}
     metrics = []
     for spec in dict.fromkeys(specs):
@@ -103,6 +111,9 @@ def load_metrics(
 def prepare(metrics: Iterable[Metric]) -> None:
     """Fail now, rather than after the decoding, if a resource is missing."""
     for metric in metrics:
+        size = metric.sample_size
+        if size is not None and not (isinstance(size, int) and size >= 1):
+            raise CondsumError(f"The sample of {metric.name} must be 1 or more items, not {size!r}.")
         with _blaming(metric.name, enabled=not is_built_in(type(metric))):
             metric.prepare()
 
@@ -110,16 +121,27 @@ def prepare(metrics: Iterable[Metric]) -> None:
 def metric_rows(
     metrics: Iterable[Metric], predictions: Sequence[Any], records: Sequence[Record]
 ) -> dict[str, np.ndarray]:
-    """An [item, count] array per metric. Predictions are all texts, or all lists of aspects."""
+    """An [item, count] array per metric. Predictions are all texts, or all lists of aspects.
+
+    An item outside a metric's sample has a row of zeros, which adds nothing when rows are pooled.
+    """
     records = [record | {"references": parts(record["references"])} for record in records]
-    aspects = not isinstance(predictions[0], str)
-    if aspects:
+    aspects, metrics = not isinstance(predictions[0], str), list(metrics)
+    texts = ["\n\n".join(parts(summary)) for summary in predictions] if aspects else predictions
+    if aspects and any(metric.needs_references for metric in metrics):
         references = [record["references"] for record in records]
         predictions = list(map(align, predictions, references, map(language_of, records)))
     rows = {}
     for metric in metrics:
         with _blaming(metric.name, enabled=not is_built_in(type(metric))):
-            rows[metric.name] = (metric.aspect_rows if aspects else metric.rows)(predictions, records)
+            sample = metric.sampled_rows(records)
+            sampled_records = [records[row] for row in sample]
+            if aspects and metric.needs_references:
+                counts = metric.aspect_rows([predictions[row] for row in sample], sampled_records)
+            else:
+                counts = metric.rows([texts[row] for row in sample], sampled_records)
+        rows[metric.name] = np.zeros((len(records), counts.shape[1]))
+        rows[metric.name][sample] = counts
     return rows
 
 

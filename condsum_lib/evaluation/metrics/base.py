@@ -17,6 +17,7 @@ import numpy as np
 from condsum_lib.data.records import Record
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.origins import content_hashes
+from condsum_lib.support.files import digest
 from condsum_lib.support.plugin_hashes import source_digest
 from condsum_lib.support.plugins import is_built_in
 
@@ -42,6 +43,10 @@ class Metric:
     lowest = 0.0  # the least that `score` may return
     for_summaries = True  # whether it applies to datasets with one summary per item
     for_aspects = True  # and to those with a list of aspect summaries
+    needs_references = True  # if not, aspects are not aligned: it sees them all, a paragraph each
+    needs_source = False
+    sample_size: int | None = None  # a slow metric may score only this many items
+    sample_seed = 0
     pooling = "mean over items"  # in words, for the signature
 
     def __init_subclass__(cls) -> None:
@@ -77,6 +82,12 @@ class Metric:
     def applies_to(self, aspects: bool) -> bool:
         return self.for_aspects if aspects else self.for_summaries
 
+    def sampled_rows(self, records: Sequence[Record]) -> list[int]:
+        """Which records it scores. Their ids decide, so every system is scored on the same ones."""
+        ids = sorted({record["id"] for record in records}, key=lambda key: digest([self.sample_seed, key]))
+        drawn = set(ids[: self.sample_size])
+        return [row for row, record in enumerate(records) if record["id"] in drawn]
+
     def rows(self, predictions: Sequence[str], records: Sequence[Record]) -> np.ndarray:
         """An [item, count] array."""
         return mean_rows(self._percentages(predictions, records))
@@ -103,7 +114,9 @@ class Metric:
         if self.source_hash:
             clauses.append(f"source hash {self.source_hash}")
         clauses += [f"content hash {found}" for found in content_hashes(*self.files()).values()]
-        if aspects:
+        if self.sample_size:
+            clauses.append(f"a sample of at most {self.sample_size} items, seed {self.sample_seed}")
+        if aspects and self.needs_references:
             unmatched = f"unmatched aspects score {self._worst}"
             clauses += ["aligned one-to-one on ROUGE-1+2+L", unmatched, "mean over pairs, then items"]
         else:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
-from condsum_lib.config.evaluation import BERTSCORE_MODEL
+from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
 from condsum_lib.config.languages import language_code
 from condsum_lib.data.records import Record, Summary
-from condsum_lib.data.summary_files import SummaryFile, parts, read_summaries
+from condsum_lib.data.summary_files import SummaryFile, parts, read_sources, read_summaries
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics import (
     MetricSpec,
@@ -23,18 +23,21 @@ from condsum_lib.support.progress import say
 
 def score(
     predictions: Iterable[Summary],
-    references: Iterable[str | Sequence[str]],
+    references: Iterable[str | Sequence[str]] | None = None,
     metrics: Sequence[MetricSpec] | None = None,
     sources: Iterable[str | Sequence[str]] | None = None,
     *,
     language: str = "en",
     bertscore_model: str | Path = BERTSCORE_MODEL,
     vectors: str | Path | None = None,
+    faithfulness_model: str | Path = FAITHFULNESS_MODEL,
+    faithfulness_items: int | None = None,
 ) -> dict[str, float]:
     """Each metric's score, from 0 to 100. By default, the metrics that need no download.
 
     An item's references are one text or several. If the predictions are lists of aspect summaries, so are
     the references. A metric finds an item's source, one text or several, in `record["documents"]`.
+    `faithfulness` needs sources and no references, and `faithfulness_items` scores it on a seeded sample.
     `language` is a code such as "de" or "zh", and says what words and sentences are.
 
     >>> score(["the cat sat", "a dog"], ["the cat sat", ["a cat", "a bird"]], metrics=["rouge1"])
@@ -43,16 +46,24 @@ def score(
     summaries = _items(predictions, "predictions")
     if len({isinstance(summary, str) for summary in summaries}) > 1:
         raise CondsumError("predictions mixes texts and lists of aspect summaries. Give one kind.")
-    records: list[Record] = [{"id": str(row), "condition": ""} for row in range(len(summaries))]
-    for record, texts in zip(records, _items(references, "references", len(records)), strict=True):
-        record["references"] = parts(texts)
-        if not record["references"]:
-            raise CondsumError(f"references[{record['id']}] is empty. Every item needs a reference.")
+    records: list[Record] = [{"id": str(row)} for row in range(len(summaries))]
+    if references is not None:
+        for record, texts in zip(records, _items(references, "references", len(records)), strict=True):
+            record["references"] = parts(texts)
+            if not record["references"]:
+                raise CondsumError(f"references[{record['id']}] is empty. Every item needs a reference.")
     if sources is not None:
         for record, texts in zip(records, _items(sources, "sources", len(records)), strict=True):
             record["documents"] = parts(texts)
     return _scores(
-        summaries, records, metrics, language, str(bertscore_model), Path(vectors) if vectors else None
+        summaries,
+        records,
+        metrics,
+        language,
+        bertscore_model=bertscore_model,
+        vectors=vectors,
+        faithfulness_model=faithfulness_model,
+        faithfulness_items=faithfulness_items,
     )
 
 
@@ -64,17 +75,28 @@ def score_files(
     language: str = "en",
     bertscore_model: str = BERTSCORE_MODEL,
     vectors: Path | None = None,
+    sources: Path | None = None,
+    **settings: Any,
 ) -> dict[str, float]:
-    """Each metric's score, on 0-100. By default, the metrics that need no download."""
+    """As `score`, for files. `settings` are its other keywords."""
     check_names(metrics or [])
     files = [read_summaries(path) for path in references]
-    targets, first = _read_references(files), files[0]
-    ids = list(first.summaries)
-    summaries = read_summaries(predictions).matching(ids, str(first.path), first.has_aspects, first.has_ids)
-    records = [
-        {"id": key, "condition": "", "references": texts} for key, texts in zip(ids, targets, strict=True)
-    ]
-    return _scores(summaries, records, metrics, language, bertscore_model, vectors)
+    predicted = read_summaries(predictions)
+    first = files[0] if files else predicted
+    if not (ids := list(first.summaries)):
+        raise CondsumError(f"{first.path} holds no {'references' if files else 'predictions'}.")
+    records: list[Record] = [{"id": key} for key in ids]
+    if files:
+        for record, texts in zip(records, _read_references(files), strict=True):
+            record["references"] = texts
+    if sources:
+        documents = read_sources(sources).matching(ids, str(first.path), False, first.has_ids)
+        for record, document in zip(records, documents, strict=True):
+            record["documents"] = [document]
+    summaries = predicted.matching(ids, str(first.path), first.has_aspects, first.has_ids)
+    return _scores(
+        summaries, records, metrics, language, bertscore_model=bertscore_model, vectors=vectors, **settings
+    )
 
 
 def signatures(
@@ -84,9 +106,10 @@ def signatures(
     language: str = "en",
     bertscore_model: str = BERTSCORE_MODEL,
     vectors: Path | None = None,
+    **settings: Any,
 ) -> dict[str, str]:
     """How each metric is computed. The reference files tell whether aspects are aligned first."""
-    loaded = load_metrics(metrics, bertscore_model, vectors)
+    loaded = load_metrics(metrics, bertscore_model=bertscore_model, vectors=vectors, **settings)
     aspects = any(not metric.for_summaries for metric in loaded) or any(
         read_summaries(path).has_aspects for path in references
     )
@@ -98,26 +121,33 @@ def _scores(
     records: Sequence[Record],
     specs: Sequence[MetricSpec] | None,
     language: str,
-    bertscore_model: str,
-    vectors: Path | None,
+    **settings: Any,
 ) -> dict[str, float]:
     """Empty predictions, and text that the metrics would misread, are reported on stderr."""
     language = language_code(language)
     if isinstance(specs, str) or not isinstance(specs, Iterable | None):
         raise CondsumError(f"metrics must be a list, such as ['rouge1', 'bleu4'], and not {specs!r}.")
     aspects = not isinstance(summaries[0], str)
-    metrics = load_metrics(list(specs or ()), bertscore_model, vectors) or default_metrics(aspects)
+    metrics = load_metrics(list(specs or ()), **settings) or default_metrics(aspects)
     for metric in metrics:
         if not metric.applies_to(aspects):
             shape = "single summaries, not lists of aspects" if aspects else "lists of aspects, not one text"
             raise CondsumError(f"{metric.name} scores {shape}. Leave it out.")
+        if metric.needs_references and "references" not in records[0]:
+            raise CondsumError(f"{metric.name} needs references. Give them, or choose other metrics.")
+        if metric.needs_source and "documents" not in records[0]:
+            raise CondsumError(f"{metric.name} needs each item's source. Give `sources`, or --sources.")
     prepare(metrics)
+    records = [{"condition": "", "references": [], "language": language} | record for record in records]
+    for metric in metrics:
+        if (size := len(metric.sampled_rows(records))) < len(records):
+            say(f"{metric.name} is scored on a seeded sample of {size:,} of the {len(records):,} items.")
     if empty := sum(not parts(summary) for summary in summaries):
-        say(f"{empty} of {len(summaries)} predictions are empty, and score zero against their references.")
+        say(f"{empty} of {len(summaries)} predictions are empty, and score zero.")
     references = [record["references"] for record in records]
     for remark in filter(None, [language_remark(references, language), marker_remark(summaries, references)]):
         say(remark)
-    rows = metric_rows(metrics, summaries, [record | {"language": language} for record in records])
+    rows = metric_rows(metrics, summaries, records)
     return {metric.name: float(metric.pool(rows[metric.name].sum(axis=0))) for metric in metrics}
 
 
@@ -147,8 +177,6 @@ def _is_list(value: object) -> bool:
 
 def _read_references(files: Sequence[SummaryFile]) -> list[list[str]]:
     first, ids = files[0], list(files[0].summaries)
-    if not ids:
-        raise CondsumError(f"{first.path} holds no references.")
     if first.has_aspects and len(files) > 1:
         raise CondsumError("Aspect summaries are aligned with one list of references. Give one such file.")
     columns = [file.matching(ids, str(first.path), first.has_aspects, first.has_ids) for file in files]

@@ -1,14 +1,21 @@
 """Items worth reading: a system's worst and best, and those on which systems differ most."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from condsum_lib.data.attribution import sentence_aspects
+from condsum_lib.data.labels import aspect_labels
+from condsum_lib.data.languages import language_of
 from condsum_lib.data.records import Record, Summary, source_text
+from condsum_lib.data.sentences import split_sentences
 from condsum_lib.data.summary_files import parts
+from condsum_lib.evaluation.metrics import Metric
 from condsum_lib.evaluation.metrics.alignment import align
 from condsum_lib.evaluation.metrics.copying import copied_pieces
+from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.evaluation.reporting.system_results import Scoreboard
 from condsum_lib.evaluation.scoring.items import Items
 from condsum_lib.evaluation.scoring.results import Result
@@ -17,6 +24,7 @@ _SOURCE_CHARACTERS = 4000
 _SYSTEMS_SHOWN = 4
 
 Marked = list[tuple[str, bool]]  # a text in pieces, each with whether it is highlighted
+Checked = list[tuple[Marked, bool]]  # a summary in runs of sentences, each with whether it is unsupported
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,9 @@ class Column:
 
     title: str
     score: float | None
-    texts: list[Marked]
+    texts: list[Checked]
+    unsupported: list[str] | None = None  # its sentences; None if it was not checked for faithfulness
+    labels: Sequence[str] = ()  # keywords for each predicted aspect
 
 
 @dataclass(frozen=True)
@@ -52,20 +62,30 @@ def side_by_side(board: Scoreboard, items: Items) -> dict[str, Result]:
 
 def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[str, list[ShownItem]]:
     """Up to `count` items under each heading. The first system's headline score ranks them."""
-    scores = {name: np.array(result.rows[result.dataset.headline])[:, 0] for name, result in results.items()}
     first, *others = results
-    rows = _worst_and_best(first, scores[first], count)
+    headline = results[first].metric(results[first].dataset.headline)
+    scores = {name: _item_scores(result, headline) for name, result in results.items()}
+    rows = _worst_and_best(first, -scores[first] if headline.lower_is_better else scores[first], count)
     if others:
         gaps = np.abs(scores[first] - scores[others[0]])
         rows[f"Most different from {others[0]}"] = [row for row in _first(-gaps, count) if gaps[row] > 0]
+    if Faithfulness.name in results[first].rows:
+        shares = _item_scores(results[first], Faithfulness())
+        rows[f"Least faithful for {first}"] = [row for row in _first(shares, count) if shares[row] < 100]
 
     def example(row: int) -> ShownItem:
         record = items.records[row]
-        source, references = source_text(record), parts(record["references"])
-        summaries = {name: _lined_up(result.predictions[row], references) for name, result in results.items()}
-        columns = [Column("Reference", None, [copied_pieces(text, source) for text in references])]
+        source, references, language = source_text(record), parts(record["references"]), language_of(record)
+        summaries = {
+            name: _lined_up(result.predictions[row], references, language) for name, result in results.items()
+        }
+        columns = [Column("Reference", None, [checked(text, [], source, language) for text in references])]
         for name, texts in summaries.items():
-            columns.append(Column(name, scores[name][row], [copied_pieces(text, source) for text in texts]))
+            result = results[name]
+            unsupported = result.unsupported.get(record["id"]) if Faithfulness.name in result.rows else None
+            marked = [checked(text, unsupported or [], source, language) for text in texts]
+            labels = aspect_labels(texts, record["sentences"], language) if items.aspects else ()
+            columns.append(Column(name, scores[name][row], marked, unsupported, labels))
         if len(source) > _SOURCE_CHARACTERS:
             source = f"{source[:_SOURCE_CHARACTERS]} […]"
         marked_source = copied_pieces(source, " ".join(summaries[first]))
@@ -73,6 +93,21 @@ def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[
         return ShownItem(record["id"], record.get("condition", ""), marked_source, columns, sentences)
 
     return {heading: list(map(example, chosen)) for heading, chosen in rows.items() if chosen}
+
+
+def checked(summary: str, unsupported: Sequence[str], source: str = "", language: str = "en") -> Checked:
+    """
+    >>> checked("It rained. We left.", ["We left."], source="it rained")
+    [([('It rained', True), ('.', False)], False), ([('We left.', False)], True)]
+    """
+    runs = groupby(split_sentences(summary, language), key=lambda sentence: sentence in unsupported)
+    return [(copied_pieces(" ".join(run), source), is_unsupported) for is_unsupported, run in runs]
+
+
+def _item_scores(result: Result, metric: Metric) -> np.ndarray:
+    """An item outside the metric's sample has NaN, which sorts last and passes no comparison."""
+    with np.errstate(invalid="ignore"):
+        return metric.pool(np.array(result.rows[metric.name]))
 
 
 def _worst_and_best(system: str, scores: np.ndarray, count: int) -> dict[str, list[int]]:
@@ -83,9 +118,9 @@ def _worst_and_best(system: str, scores: np.ndarray, count: int) -> dict[str, li
     >>> _worst_and_best("a", np.array([5, 5, 5]), 2)
     {'Every item scores the same for a': [0, 1]}
     """
-    if scores.min() == scores.max():
+    if np.nanmin(scores) == np.nanmax(scores):
         return {f"Every item scores the same for {system}": _first(scores, count)}
-    worst = [row for row in _first(scores, count) if scores[row] < scores.max()]
+    worst = [row for row in _first(scores, count) if scores[row] < np.nanmax(scores)]
     best = [row for row in _first(-scores, count) if scores[row] > scores[worst].max()]
     return {f"Worst for {system}": worst, f"Best for {system}": best}
 
@@ -105,10 +140,10 @@ def _sentences_with_aspects(record: Record) -> list[tuple[str, list[int]]]:
     return shown
 
 
-def _lined_up(summary: Summary, references: list[str]) -> list[str]:
+def _lined_up(summary: Summary, references: list[str], language: str) -> list[str]:
     """Aspects in the order of the references that they were aligned with. Those left over come last."""
     if isinstance(summary, str):
         return [summary]
     order = [*references, ""]  # a prediction that is left over is paired with a blank
-    pairs = sorted(align(summary, references), key=lambda pair: order.index(pair[1]))
+    pairs = sorted(align(summary, references, language), key=lambda pair: order.index(pair[1]))
     return [prediction for prediction, _ in pairs]

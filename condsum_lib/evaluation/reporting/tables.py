@@ -150,9 +150,16 @@ def _interval(comparison: Comparison, system: SystemResult, metric: str, digits:
 
 
 def _notes_on_scores(systems: Sequence[SystemResult], metrics: Iterable[Metric]) -> list[str]:
-    """Which way a user's metric points, which seeds are absent, and why a system is marked."""
+    """A metric's direction and sample, which seeds are absent, and why a system is marked."""
+    metrics = list(metrics)
     own = [metric for metric in metrics if metric.name not in BUILT_IN]
     notes = [f"For {metric.label}, lower is better." for metric in own if metric.lower_is_better]
+    for metric in metrics:
+        result = next((system.results[0] for system in systems if system.has(metric.name)), None)
+        if result and (count := result.count(metric.name)) < (total := len(result.dataset.ids)):
+            notes.append(
+                f"{metric.label}: all systems share one seeded sample, {count:,} of the {total:,} items."
+            )
     if any(len(system.results) > 1 for system in systems):
         notes.append("± is the s.d. over seeds.")
     scored = [system for system in systems if system.results]  # the others' cells say why they have no score

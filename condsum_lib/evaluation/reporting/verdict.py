@@ -71,7 +71,7 @@ def _without_a_winner(comparison: Comparison) -> list[str]:
 
 
 def _score(comparison: Comparison, system: SystemResult) -> str:
-    metric, items = comparison.metric, len(comparison.dataset.ids)
+    metric, items = comparison.metric, system.results[0].count(comparison.metric.name)
     direction = " (lower is better)" if metric.lower_is_better else ""
     return f"{system.mean(metric.name):.{metric.digits}f} {metric.label}{direction} on {items:,} test items"
 

@@ -22,6 +22,7 @@ from condsum_lib.evaluation.metrics import (
 )
 from condsum_lib.evaluation.metrics.base import mean_rows
 from condsum_lib.evaluation.metrics.copying import copied_share
+from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.evaluation.metrics.remarks import marker_remark
 from condsum_lib.evaluation.metrics.rouge import in_another_script
 from condsum_lib.evaluation.scoring.items import Items
@@ -46,7 +47,10 @@ class Evaluator:
 
     def __post_init__(self) -> None:
         vectors = resolve(self.params.vectors) if self.params.vectors else None
-        self.extra_metrics = load_metrics(self.params.extra_metrics, self.params.bertscore_model, vectors)
+        settings = self.params.model_dump(
+            include={"bertscore_model", "faithfulness_model", "faithfulness_items", "seed"}
+        )
+        self.extra_metrics = load_metrics(self.params.extra_metrics, vectors=vectors, **settings)
         scored = {m.name for m in [*default_metrics(False), *default_metrics(True), *self.extra_metrics]}
         if (headline := self.params.metric) and headline not in scored:
             raise CondsumError(
@@ -89,12 +93,13 @@ class Evaluator:
             summaries += texts
             records += [record | {"references": texts[:n] + texts[n + 1 :]} for n in range(len(texts))]
         ends = np.cumsum([len(texts) for texts in items.references])[:-1]
-        rows = {
-            metric: np.array([part.mean(axis=0) for part in np.split(fold_rows, ends)])
-            for metric, fold_rows in metric_rows(self._metrics(items), summaries, records).items()
-        }
         human = Human(items.task, self.params)
-        self._save(items, human, human.predict(items.records), rows)
+        shown = human.predict(items.records)
+        rows = self._still_valid(items, self._stored(items, human), shown)
+        missing = [metric for metric in self._metrics(items) if metric.name not in rows]
+        for metric, fold_rows in metric_rows(missing, summaries, records).items():
+            rows[metric] = np.array([part.mean(axis=0) for part in np.split(fold_rows, ends)])
+        self._save(items, human, shown, rows)
 
     def _metrics(self, items: Items) -> list[Metric]:
         by_name = {metric.name: metric for metric in [*default_metrics(items.aspects), *self.extra_metrics]}
@@ -120,15 +125,29 @@ class Evaluator:
         return read_result(file) if file.exists() else None
 
     def _metric_rows(self, items: Items, system: System, predictions: list[Summary]) -> Rows:
-        """The stored rows where the predictions and the metric are unchanged, and new ones elsewhere."""
-        old, rows = self._stored(items, system), {}
-        if old and old.dataset.fingerprint == items.fingerprint and old.predictions == predictions:
-            for metric, signature in self._signatures(items).items():
-                if old.signatures.get(metric) == signature:
-                    rows[metric] = np.array(old.rows[metric])
+        rows = self._still_valid(items, self._stored(items, system), predictions)
         if missing := [metric for metric in self._metrics(items) if metric.name not in rows]:
             rows |= metric_rows(missing, predictions, items.records)
         return rows
+
+    def _still_valid(self, items: Items, old: Result | None, predictions: list[Summary]) -> Rows:
+        """The stored rows for which the items, the predictions and the metric are unchanged."""
+        if not old or old.dataset.fingerprint != items.fingerprint or old.predictions != predictions:
+            return {}
+        signatures = self._signatures(items).items()
+        return {name: np.array(old.rows[name]) for name, now in signatures if old.signatures.get(name) == now}
+
+    def _unsupported(
+        self, items: Items, old: Result | None, summaries: list[Summary]
+    ) -> dict[str, list[str]]:
+        """The verdicts behind the faithfulness scores, stored so that showing them needs no model."""
+        for metric in self._metrics(items):
+            if isinstance(metric, Faithfulness):
+                if old and metric.name in self._still_valid(items, old, summaries):
+                    return old.unsupported
+                sample = [(summaries[row], items.records[row]) for row in metric.sampled_rows(items.records)]
+                return {record["id"]: metric.unsupported(summary, record) for summary, record in sample}
+        return {}
 
     def _condition_gain(
         self, items: Items, system: System, predictions: list[Summary], scores: np.ndarray
@@ -166,6 +185,7 @@ class Evaluator:
             resources={metric: files for metric, files in resources.items() if files},
             own_metrics={m.name: m.display for m in self._metrics(items) if m.name not in BUILT_IN},
             rows={metric: array.tolist() for metric, array in (rows | _context(items, summaries)).items()},
+            unsupported=self._unsupported(items, old, summaries),
         )
         system.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(system.folder / ".lock"):  # evaluations of different runs share the baselines

@@ -1,6 +1,7 @@
 """What notebook 05 hands to 06: one file per system, decoding setting, dataset and split."""
 
 from collections.abc import Mapping
+from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -59,18 +60,21 @@ class Result(BaseModel):
     resources: dict[str, dict[str, str]] = {}  # by metric: a content hash for each file that it read
     own_metrics: dict[str, dict[str, Any]] = {}  # of each of the user's: its label, digits and direction
     rows: dict[str, list[list[float]]]  # [item, count] for the metrics and what stands beside them
+    unsupported: dict[str, list[str]] = {}  # sentences, by the id of each item checked for faithfulness
 
     def metric(self, name: str) -> Metric:
-        return metric_named(name, **self.own_metrics.get(name, {}))
+        """If it was scored on a sample, its label says so, and therefore every table and figure does."""
+        metric = copy(metric_named(name, **self.own_metrics.get(name, {})))
+        if name in self.signatures and (count := self.count(name)) < len(self.dataset.ids):
+            metric.label += f" (sample of {count:,})"
+        return metric
 
     def value(self, metric: str) -> float:
-        return float(self.metric(metric).pool(np.sum(self.rows[metric], axis=0)))
+        return float(metric_named(metric).pool(np.sum(self.rows[metric], axis=0)))
 
     def count(self, metric: str) -> int:
-        """How many items a value rests on."""
-        if metric == "condition_gain":  # only the items that were given another condition
-            return sum(row[1] > 0 for row in self.rows[metric])
-        return len(self.dataset.ids)
+        """How many items a value rests on. Condition gain and a sampled metric leave some out."""
+        return sum(map(any, self.rows[metric]))
 
     def agreements(self, params: EvaluateParameters) -> dict[str, bool]:
         """For each parameter that made this result, whether `params` would make it in the same way."""

@@ -1,0 +1,154 @@
+"""Faithfulness: the share of a summary's sentences that an entailment model finds supported by the source."""
+
+import textwrap
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
+from condsum_lib.data.languages import language_of
+from condsum_lib.data.records import Record, Summary, one_line
+from condsum_lib.data.retrieval import bm25_scores, nearest_extract
+from condsum_lib.data.sentences import SPLITTER, split_sentences
+from condsum_lib.data.summary_files import parts
+from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.metrics.base import Metric
+from condsum_lib.support.files import resolve
+from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
+from condsum_lib.support.progress import ProgressLog
+
+# These two were chosen on half of QAGS's articles, with scripts/validate_faithfulness.py.
+PREMISE_WORDS = 50
+THRESHOLD = 0.5
+_PASSAGE_CHARACTERS = 600  # a transcript without punctuation is one long sentence
+_MAX_TOKENS = 512
+_BATCH = 8
+
+Claim = tuple[str, str]  # a premise from the source, and a sentence of the summary
+
+
+class Faithfulness(Metric):
+    name, label = "faithfulness", "Faithfulness"
+    needs_references = False
+    needs_source = True
+
+    def __init__(
+        self, model: str = FAITHFULNESS_MODEL, sample_size: int | None = None, seed: int = 0
+    ) -> None:
+        self.model, self.sample_size, self.sample_seed = model, sample_size, seed
+        self.premise_words = PREMISE_WORDS
+        self.probabilities: dict[Claim, float] = {}  # systems often write the same sentence
+
+    def prepare(self) -> None:
+        load_entailment_model(self.model)
+
+    def files(self) -> list[Path]:
+        return [resolve(self.model)]
+
+    def definition(self) -> str:
+        return (
+            f"share of sentences ({SPLITTER}) that are copied whole, or that {self.model} finds entailed "
+            f"(p >= {THRESHOLD}) by the source's nearest sentences (BM25, {self.premise_words} words)"
+        )
+
+    def score_batch(self, predictions: Sequence[str], records: Sequence[Record]) -> list[float]:
+        """An empty summary scores zero, or else saying nothing would be the best strategy."""
+        sentences = [
+            split_sentences(text, language_of(r)) for text, r in zip(predictions, records, strict=True)
+        ]
+        return [
+            sum(probability >= THRESHOLD for probability in item) / max(1, len(item))
+            for item in self.support(sentences, records)
+        ]
+
+    def unsupported(self, summary: Summary, record: Record) -> list[str]:
+        sentences = split_sentences("\n\n".join(parts(summary)), language_of(record))
+        (support,) = self.support([sentences], [record])
+        return [sentence for sentence, p in zip(sentences, support, strict=True) if p < THRESHOLD]
+
+    def support(self, sentences: Sequence[Sequence[str]], records: Sequence[Record]) -> list[list[float]]:
+        """For each item's sentences, the probability that its source entails them."""
+        claims = [self._claims(own, record) for own, record in zip(sentences, records, strict=True)]
+        new = dict.fromkeys(claim for item in claims for claim in item if claim not in self.probabilities)
+        waiting = sorted(new, key=lambda claim: len("".join(claim)))  # like lengths share a batch
+        progress = ProgressLog("Checking sentences", len(waiting))
+        for start in range(0, len(waiting), _BATCH):
+            batch = waiting[start : start + _BATCH]
+            self.probabilities.update(zip(batch, _entailment(self.model, batch), strict=True))
+            progress.update(start + len(batch))
+        return [[self.probabilities[claim] for claim in item] for item in claims]
+
+    def _claims(self, sentences: Sequence[str], record: Record) -> list[Claim]:
+        """Each sentence with its premise. Those that need no model get their probability here."""
+        source, language = "\n\n".join(record.get("sentences") or record["documents"]), language_of(record)
+        originals = split_sentences(source, language)
+        # A system that copies drops the line breaks, and the text may then split in other places.
+        copies = {text.casefold() for text in [*originals, *split_sentences(one_line(source), language)]}
+        passages = [piece for text in originals for piece in textwrap.wrap(text, _PASSAGE_CHARACTERS)]
+        claims = []
+        for sentence in sentences:
+            if sentence.casefold() in copies:
+                premise = sentence
+                self.probabilities[premise, sentence] = 1
+            else:
+                nearest = nearest_extract([passages], sentence, self.premise_words, bm25_scores, language)
+                premise = " ".join(nearest)
+            if not premise:
+                self.probabilities[premise, sentence] = 0
+            claims.append((premise, sentence))
+        return claims
+
+
+def unsupported_sentences(
+    summary: str, source: str, model: str = FAITHFULNESS_MODEL, language: str = "en"
+) -> list[str]:
+    """The summary's sentences that the source does not support. Copied ones need no model.
+
+    >>> unsupported_sentences("It rained.", "We set out. It rained.")
+    []
+    """
+    return Faithfulness(model).unsupported(summary, {"documents": [source], "language": language})
+
+
+def entailment_model_at_hand(named: str | None) -> str | None:
+    """The model that the user named, or else the default one if it needs no download."""
+    from huggingface_hub import try_to_load_from_cache
+
+    is_downloaded = isinstance(try_to_load_from_cache(FAITHFULNESS_MODEL, "model.safetensors"), str)
+    return named or (FAITHFULNESS_MODEL if is_downloaded else None)
+
+
+@lru_cache(maxsize=1)
+def load_entailment_model(name: str) -> tuple[Any, Any, int]:
+    """The tokenizer, the classifier, and which of its outputs means entailment."""
+    from transformers import AutoConfig, AutoModelForSequenceClassification
+
+    from condsum_lib.support.devices import default_device
+
+    labels = load_pretrained(AutoConfig.from_pretrained, name).id2label
+    outputs = [output for output, label in labels.items() if label.lower().startswith("entail")]
+    if len(outputs) != 1:
+        raise CondsumError(
+            f"{name} is not an entailment model: its config.json has no label named 'entailment'. Set "
+            f"`faithfulness_model` to a classifier that was trained on NLI, such as {FAITHFULNESS_MODEL}."
+        )
+    # In fp32 everywhere, so that a verdict does not depend on the machine.
+    classifier = load_pretrained(AutoModelForSequenceClassification.from_pretrained, name, dtype="float32")
+    return load_tokenizer(name), classifier.to(default_device()), outputs[0]
+
+
+def _entailment(model: str, claims: Sequence[Claim]) -> list[float]:
+    import torch
+
+    tokenizer, classifier, output = load_entailment_model(model)
+    inputs = tokenizer(
+        list(claims),
+        padding=True,
+        truncation=True,
+        max_length=min(_MAX_TOKENS, tokenizer.model_max_length),
+        split_special_tokens=True,  # a "</s>" in the text is text
+        return_tensors="pt",
+    )
+    with torch.inference_mode():
+        return classifier(**inputs.to(classifier.device)).logits.softmax(dim=-1)[:, output].tolist()

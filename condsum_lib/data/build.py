@@ -107,7 +107,7 @@ def _build_task(
     entry, own = planned.entry, params.own.get(planned.name)
     files = {path: _content_hash(params.data_path / path) for path in planned.source.paths}
     settings = own and own.model_dump(exclude_unset=True, exclude=_DESCRIPTIVE)
-    shaping = [settings, params.data_seed, params.max_train_examples]
+    shaping: list[object] = [settings, params.data_seed, params.max_train_examples]
     is_instructed = params.prompt_style == "instruction" and entry.kind == "conditional" and entry.instruction
     if is_instructed:
         entry = entry.model_copy(update={"prompt": Prompt(name="", template=entry.instruction)})

@@ -38,7 +38,7 @@ def resolve(path: str | Path, out_dir: Path | None = None) -> Path:
     return (root / Path(path).expanduser()).resolve()
 
 
-def matching(pattern: str | Path) -> list[Path]:
+def matching(pattern: str) -> list[Path]:
     """The paths that a glob matches, by name. Any other path stands for itself, even if it is absent."""
     if resolve(pattern).exists():
         return [resolve(pattern)]

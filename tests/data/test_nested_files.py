@@ -1,9 +1,13 @@
 """Files that hold many questions per document."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from condsum_lib.data.records import each
 from condsum_lib.errors import CondsumError
+from condsum_lib.runs.contamination import contaminating_tasks, record_rows
+from condsum_lib.runs.freshness import supervision_on
 
 TURNS = [{"speaker": "Ann", "content": "Paint it red."}, {"speaker": "Bo", "content": "100% agreed."}]
 MEETING = {
@@ -96,16 +100,26 @@ def test_a_mapping_that_does_not_fit_the_lists_is_refused(read, path, condition,
         read("squad.json", SQUAD, path, condition=condition, **columns)
 
 
-def test_a_training_split_may_share_questions_with_its_test_set_but_no_document(build, write, articles):
-    def meeting():
-        (row,) = articles(1)
-        return MEETING | {"meeting_transcripts": [{"speaker": "Ann", "content": row["text"]}]}
+@pytest.mark.parametrize("leaks", [False, True])
+def test_a_training_split_may_share_questions_with_its_test_set_but_no_document(
+    build, write, articles, tmp_path, leaks
+):
+    asked = MEETING | {
+        "general_query_list": [{"query": "Summarize the whole meeting.", "answer": "Red won."}]
+    }
+    first, second, validation, test = (
+        asked | {"meeting_transcripts": [{"speaker": "Ann", "content": row["text"]}]} for row in articles(4)
+    )
+    files = {"train": [first, test if leaks else second], "val": [validation], "test": [test]}
+    for file, meetings in files.items():
+        write(f"qmsum/data/ALL/jsonl/{file}.jsonl", meetings)
+    training, evaluation = build(datasets=["qmsum_train", "qmsum"], overlap="keep").values()
+    lineage = [SimpleNamespace(data={"qmsum_train": training.fingerprint}, parameters={})]
+    run = SimpleNamespace(manifest=SimpleNamespace(lineage=lineage), rows_dir=tmp_path / "rows")
+    record_rows(run, [training], parent=None)
 
-    test = meeting()
-    for file, meetings in {"train": [meeting(), test], "val": [meeting()], "test": [test]}.items():
-        asked = {"general_query_list": [{"query": "Summarize the whole meeting.", "answer": "They chose."}]}
-        write(f"qmsum/data/ALL/jsonl/{file}.jsonl", [one | asked for one in meetings])
-    task = build(datasets=["qmsum_train", "qmsum"])["qmsum_train"]
-
-    assert task.dropped == {"train": [3, 4, 5]}
-    assert task.overlaps["qmsum"].matched == {"documents": 1}
+    assert [overlap.rows for overlap in training.overlaps.values()] == (
+        [{"train": [3, 4, 5]}] if leaks else []
+    )
+    assert contaminating_tasks(run, evaluation, built={}) == (["qmsum_train"] if leaks else [])
+    assert [supervision_on(run.manifest, name) for name in ("qmsum", "squality")] == ["supervised", ""]

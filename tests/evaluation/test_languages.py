@@ -114,7 +114,7 @@ def test_a_metric_that_gives_every_system_one_score_declares_no_winner(chinese):
     assert usual.metric.name == "rougeL"
     assert "set its `language`" in usual.dataset.note
     assert blind.winner is None
-    assert "cannot tell them apart, and there is no winner" in blind.verdict()[0]
+    assert "cannot tell them apart, so there is no winner" in blind.verdict()[0]
 
 
 def test_a_study_chooses_its_headline(study):

@@ -39,8 +39,11 @@ class Comparison:
     def common_score(self) -> float | None:
         """The one score of all systems and bounds, if the metric cannot tell them apart."""
         name, systems = self.metric.name, self.board.system_results(self.dataset)
-        scores = [round(system.mean(name), self.metric.digits) for system in systems if system.has(name)]
-        return scores[0] if len(scores) > 1 and len(set(scores)) == 1 else None
+        scored = [system for system in systems if system.has(name)]
+        if {system.role == "bound" for system in scored} != {True, False}:  # like systems may tie by chance
+            return None
+        score, *others = {round(system.mean(name), self.metric.digits) for system in scored}
+        return None if others else score
 
     @property
     def winner(self) -> SystemResult | None:

@@ -16,12 +16,6 @@ _TIE = 1e-9  # scores this close differ only by rounding
 def verdict(comparison: Comparison) -> list[str]:
     """The winner, then how it fares on test data against the runner-up and the strongest baseline."""
     winner, systems = comparison.winner, comparison.systems
-    if (score := comparison.common_score) is not None:
-        return [
-            f"{comparison.dataset.label}: every system scores {score:g} {comparison.metric.label}, so that "
-            "metric cannot tell them apart, and there is no winner.",
-            "Choose another with `metric`, or set the dataset's `language`.",
-        ]
     if winner is None:
         return _without_a_winner(comparison)
     sentences = [f"{comparison.dataset.label}: {winner.label} {_how_chosen(comparison)}."]
@@ -60,11 +54,16 @@ def star_note(comparison: Comparison) -> str:
 
 
 def _without_a_winner(comparison: Comparison) -> list[str]:
-    sentences = [f"{comparison.dataset.label}: no trained system has a score, so there is no winner."]
+    cause = "no trained system has a score"
+    if (score := comparison.common_score) is not None:
+        cause = f"{comparison.metric.label} gives every system {score:g} and cannot tell them apart"
+    sentences = [f"{comparison.dataset.label}: {cause}, so there is no winner."]
     for system in comparison.systems:
         if system.freshness.reason:
             sentences.append(f"{system.label}: {system.freshness.reason}")
-    if own := comparison.tested_against:
+    if score is not None:
+        sentences.append("Choose another `metric`, or set the dataset's `language`.")
+    elif own := comparison.tested_against:
         sentences.append(f"Your system {own.label} scores {_score(comparison, own)}.")
         sentences += _margins_over_baselines(comparison, own)
     return list(dict.fromkeys(sentences))

@@ -97,6 +97,17 @@ def _report(arguments: Namespace) -> None:
     print(target.resolve())
 
 
+def _figures(arguments: Namespace) -> None:
+    from condsum_lib.workflow.figures import export_figures
+
+    if not 2 <= arguments.width <= 20:
+        raise CondsumError("--width is in inches, from 2 to 20.")
+    source = arguments.source.expanduser()
+    notebooks = sorted(source.glob("executed/*.ipynb")) if source.is_dir() else [source]
+    folder = arguments.output or (source if source.is_dir() else source.parent) / "figures"
+    print(*export_figures(notebooks, folder, arguments.width), sep="\n")
+
+
 def _summarize(arguments: Namespace) -> None:
     from condsum_lib.workflow.summarize import summary_lines
 
@@ -239,6 +250,16 @@ def _parser() -> ArgumentParser:
     )
     report.add_argument("notebooks", metavar="NOTEBOOK", type=Path, nargs="+", help="papermill's output")
     report.add_argument("-o", dest="output", metavar="FILE", type=Path, required=True, help="the HTML file")
+
+    figures = add(
+        _figures,
+        "figures",
+        "export figures as PDF and SVG",
+        "Write every figure of a study, or of one executed notebook, as PDF and SVG at a column's width.",
+    )
+    figures.add_argument("source", metavar="OUT", type=Path, help="an output folder, or an executed notebook")
+    figures.add_argument("-o", dest="output", metavar="DIR", type=Path, help="default: figures/ there")
+    figures.add_argument("--width", metavar="INCHES", type=float, default=3.25, help="default: 3.25")
 
     summarize = add(
         _summarize,

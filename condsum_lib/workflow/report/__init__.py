@@ -52,7 +52,8 @@ def _render(
 ) -> bytes:
     blocks = [block for chapter in chapters for block in [*chapter.blocks, *chapter.repeated_blocks]]
     has_figures = any(block.kind == "figure" for block in blocks)
-    scripts = [get_plotlyjs(), (_HERE / "figures.js").read_text(encoding="utf-8")] if has_figures else []
+    scripts = [get_plotlyjs()] if has_figures else []
+    scripts.append((_HERE / "page.js").read_text(encoding="utf-8"))
     page = _TEMPLATES.get_template("page.html").render(
         title=title,
         date=datetime.now(UTC),

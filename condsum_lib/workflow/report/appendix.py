@@ -10,7 +10,7 @@ from condsum_lib.config import NOTEBOOKS
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Manifest, find_runs
 from condsum_lib.runs.provenance import provenance
-from condsum_lib.support.files import digest, resolve
+from condsum_lib.support.files import digest
 from condsum_lib.workflow.report.executions import Execution
 
 
@@ -31,8 +31,7 @@ class Appendix:
 
     @classmethod
     def gather(cls, executions: Sequence[Execution]) -> Self:
-        given = [execution.parameters for execution in executions]
-        out_dirs = sorted({resolve(str(values["out_dir"])) for values in given if "out_dir" in values})
+        out_dirs = sorted({execution.out_path for execution in executions if execution.out_path})
         runs = {name: manifest for out in out_dirs for name, manifest in _manifests(out).items()}
         names = dict.fromkeys(execution.name for execution in executions)
         parameters = {name: _parameters([each for each in executions if each.name == name]) for name in names}

@@ -15,8 +15,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 from condsum_lib.workflow.report.markup import computed_markdown_html, formula_html, output_html
+from condsum_lib.workflow.report.narrow import PHONE_WIDTH, narrow_frames, narrow_layout
 
-_PLOTLY = "application/vnd.plotly.v1+json"
+PLOTLY = "application/vnd.plotly.v1+json"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 # tqdm's two forms, "45%|████  |" and "[00:03, 9.1it/s]", and the text of a progress widget.
 _PROGRESS_BAR = re.compile(r"\d%\|.*\||\[\d[\d:]+[<,].*(/s|s/\w+).*\]|(Int|Float)Progress\(")
@@ -71,8 +72,12 @@ def _rich_block(output: NotebookNode) -> Block:
         return Block("error", strip_ansi("\n".join(output.traceback)) or f"{output.ename}: {output.evalue}")
     data = output.get("data", {})
     text = data.get("text/plain", "")
-    if _PLOTLY in data:
-        figure = {key: value for key, value in data[_PLOTLY].items() if key in ("data", "layout", "frames")}
+    if PLOTLY in data:
+        figure = {key: value for key, value in data[PLOTLY].items() if key in ("data", "layout", "frames")}
+        figure["narrow"] = {
+            "layout": narrow_layout(figure, PHONE_WIDTH),
+            "frames": narrow_frames(figure, PHONE_WIDTH),
+        }
         return Block("figure", str(htmlsafe_json_dumps(figure, separators=(",", ":"))))
     if "text/html" in data:
         return Block("html", output_html(data["text/html"]))

@@ -10,6 +10,7 @@ from typing import Any, Self
 from nbformat import NotebookNode
 from nbformat.v4 import new_notebook, new_output
 
+from condsum_lib.support.files import project_root, resolve
 from condsum_lib.workflow.notebooks import is_off, read_notebook
 
 _HIDDEN_ERROR = new_output("error", ename="Error", evalue="include_text is off, so the message is left out.")
@@ -55,6 +56,27 @@ class Execution:
     @property
     def parameters(self) -> dict[str, Any]:
         return self._papermill.get("parameters") or {}
+
+    @property
+    def out_path(self) -> Path | None:
+        """Its output folder. `condsum run` keeps a notebook inside that folder, so a copy finds the copy."""
+        folder = self.folder.resolve()
+        if folder.name == "executed" and "condsum" in self.notebook.metadata:
+            return folder.parent
+        return resolve(str(self.parameters["out_dir"])) if "out_dir" in self.parameters else None
+
+    @property
+    def has_traceback(self) -> bool:
+        return _first_error(self.notebook) is not None
+
+    @property
+    def cause(self) -> str:
+        """The error for a reader on another machine, to whom the author's folders mean nothing."""
+        cause = re.sub(r"\nSee .*\.ipynb\Z", "", self.error or "")
+        written_to = resolve(str(self.parameters.get("out_dir", ".")))
+        for folder in (project_root(), written_to.parent, Path.home()):
+            cause = re.sub(rf"(?<![\w/]){re.escape(str(folder))}/", "", cause)
+        return cause
 
     @property
     def include_text(self) -> bool | None:

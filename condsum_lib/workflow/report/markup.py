@@ -13,6 +13,7 @@ from nbconvert.filters.markdown_mistune import InvalidNotebook, IPythonRenderer,
 
 # A number, perhaps with a unit, a mark or an interval after it; or a dash for a missing one.
 _NUMERIC = re.compile(r"[-+−<]?[\d–][-+−–±\d\s.,:%*†‡()\[\]e/×]*|")
+_LONG_WORD = re.compile(r"\S{25}")
 
 
 class _OfflineRenderer(IPythonRenderer):
@@ -59,12 +60,16 @@ def formula_html(latex: str, display: str) -> str:
 
 
 def _sanitized(fragment: str) -> BeautifulSoup:
-    """HTML with its tags balanced, and without whatever would run or be fetched."""
+    """HTML with its tags balanced, and without whatever would run, be fetched or stretch the page."""
     soup = BeautifulSoup(fragment, "html.parser")
     for element in soup.select("script, link, meta, base, iframe, object, embed, audio, video"):
         element.extract()
     for image in soup.select("img:not([src^='data:'])"):
         image.replace_with(str(image.get("alt", "")))
+    # Letting every cell break anywhere would have a crowded table split ordinary words.
+    for cell in soup.select("td, th"):
+        if _LONG_WORD.search(cell.get_text(" ")):
+            _add_class(cell, "long-word")
     return soup
 
 
@@ -97,4 +102,8 @@ def _align_numbers(table: Tag) -> None:
     for header, *cells in zip(headers, *body, strict=False):
         if any(cell.text for cell in cells) and all(_NUMERIC.fullmatch(cell.text) for cell in cells):
             for cell in (header, *cells):
-                cell["class"] = " ".join([*cell.get_attribute_list("class"), "number"])
+                _add_class(cell, "number")
+
+
+def _add_class(element: Tag, name: str) -> None:
+    element["class"] = " ".join([*element.get_attribute_list("class"), name])

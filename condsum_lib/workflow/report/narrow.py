@@ -1,0 +1,119 @@
+"""A plotly figure laid out for a phone or a paper's column: panels in a stack, and the legend below them."""
+
+import math
+import re
+from copy import deepcopy
+from typing import Any
+
+Spec = dict[str, Any]  # a figure or a part of one, as plotly's JSON has it
+
+PHONE_WIDTH = 350  # pixels, like every length here
+_FONT, _LETTER, _LINE = 11, 6.6, 15  # the font's size, a wide letter, and a line of text
+_PANEL, _BELOW_PANEL, _SLIDER = 140, 50, 90
+_CHARACTER = r"(?>&#?\w+;|<[^>]*>|.)"  # an entity or a tag is never split
+
+
+def narrow_layout(figure: Spec, width: int) -> Spec:
+    layout, traces = deepcopy(figure.get("layout", {})), figure.get("data", [])
+    letters = int(width / _LETTER)
+    title = _wrapped(layout.get("title", {}).get("text", ""), letters - 5)
+    panels = _panels(layout)
+    heights = [_fit_labels(y_axis, traces, name, int(0.4 * letters)) for name, _, y_axis in panels]
+    plot_height, above = _stack(layout, panels, heights, letters) if len(panels) > 1 else (0, 0)
+    plot_height = plot_height or max([200, *heights])
+    top = 14 + _LINE * _lines(title) + above
+    below = _BELOW_PANEL + _legend_height(traces, width) + (_SLIDER if layout.get("sliders") else 0)
+    return layout | {
+        "font": layout.get("font", {}) | {"size": _FONT},
+        "title": {"text": title, "font": {"size": 12}, "x": 0, "xref": "container", "y": 1, "yanchor": "top",
+                  "pad": {"t": 14 if _lines(title) > 1 else 4}},
+        "legend": {"orientation": "h", "traceorder": "normal", "x": 0, "xref": "container", "y": 0,
+                   "yref": "container", "yanchor": "bottom", "font": {"size": _FONT}},
+        "margin": {"l": 60 if len(panels) > 1 else 40, "r": 14, "t": top, "b": _BELOW_PANEL},
+        "width": None,
+        "height": top + plot_height + below,
+    }  # fmt: skip
+
+
+def narrow_frames(figure: Spec, width: int) -> list[Spec]:
+    """What each step of a slider changes in the narrow layout."""
+    changes = [frame.get("layout", {}) for frame in figure.get("frames", [])]
+    layouts = [narrow_layout(figure | {"layout": figure["layout"] | change}, width) for change in changes]
+    return [{key: layout[key] for key in change} for layout, change in zip(layouts, changes, strict=True)]
+
+
+def _panels(layout: Spec) -> list[tuple[str, Spec, Spec]]:
+    """Each panel's y axis by name, and its two axes. A figure whose panels share an axis is left as it is."""
+    x_numbers, y_numbers = ({key[5:] for key in layout if key.startswith(f"{xy}axis")} for xy in "xy")
+    panels = [(f"y{n}", layout.get(f"xaxis{n}", {}), layout[f"yaxis{n}"]) for n in y_numbers]
+    if len(panels) <= 1:
+        return panels
+    if x_numbers != y_numbers or not all("domain" in x and "domain" in y for _, x, y in panels):
+        return []
+    drawn = [panel for panel in panels if panel[2].get("visible", True)]
+    return sorted(drawn, key=lambda panel: (-panel[2]["domain"][1], panel[1]["domain"][0]))
+
+
+def _fit_labels(axis: Spec, traces: list[Spec], name: str, letters: int) -> int:
+    """Wrap the names along a y axis, and return the height that its panel needs."""
+    if axis.get("type") == "category":
+        rows = (row for trace in traces if trace.get("yaxis", "y") == name for row in trace.get("y", []))
+        axis["tickvals"] = axis["ticktext"] = list(dict.fromkeys(rows))
+        axis.pop("dtick", None)
+    if not (labels := axis.get("ticktext")):
+        return _PANEL
+    axis |= {"ticktext": [_wrapped(str(label), letters) for label in labels], "showticklabels": True}
+    return len(labels) * (4 + _LINE * max(map(_lines, axis["ticktext"])))
+
+
+def _stack(
+    layout: Spec, panels: list[tuple[str, Spec, Spec]], heights: list[int], letters: int
+) -> tuple[int, int]:
+    """Move each panel, with its heading, below the last. Returns their height, and a heading's."""
+    headings = [_headings(layout, x_axis, y_axis) for _, x_axis, y_axis in panels]
+    wrapped = [_wrapped(heading["text"], int(0.6 * letters)) for found in headings for heading in found]
+    above = _LINE * max(map(_lines, wrapped), default=0) + 5
+    total = sum(heights) + (len(panels) - 1) * (_BELOW_PANEL + above)
+    top = total
+    for (_, x_axis, y_axis), height, found in zip(panels, heights, headings, strict=True):
+        x_axis["domain"], y_axis["domain"] = [0, 1], [(top - height) / total, top / total]
+        for heading in found:
+            heading |= {"text": wrapped.pop(0), "x": 0, "y": top / total, "xanchor": "left", "align": "left"}
+            heading["font"] = {"size": _FONT}
+        top -= height + _BELOW_PANEL + above
+    return total, above
+
+
+def _headings(layout: Spec, x_axis: Spec, y_axis: Spec) -> list[Spec]:
+    """Plotly has no panel titles, only annotations that stand on a panel's top edge."""
+    (left, right), (_, top) = x_axis["domain"], y_axis["domain"]
+    placed = [
+        note for note in layout.get("annotations", []) if note.get("xref") == note.get("yref") == "paper"
+    ]
+    return [
+        note for note in placed if left <= note.get("x", -1) < right and math.isclose(note.get("y", -1), top)
+    ]
+
+
+def _legend_height(traces: list[Spec], width: int) -> int:
+    """Plotly sets a horizontal legend in columns as wide as its longest entry."""
+    names = [str(trace["name"]) for trace in traces if trace.get("name") and trace.get("showlegend", True)]
+    if not names:
+        return 0
+    longest = max(len(line) for name in names for line in name.split("<br>"))
+    columns = max(1, width // (45 + _LETTER * longest))
+    return 10 + math.ceil(len(names) / columns) * (4 + _LINE * max(map(_lines, names)))
+
+
+def _wrapped(text: str, letters: int) -> str:
+    """Plotly's text in lines that end, where they can, after a space or a mark in a name.
+
+    >>> _wrapped("mtft<br>mixing=my/rules.py:A&amp;B", 12)
+    'mtft mixing=<br>my/rules.py:<br>A&amp;B'
+    """
+    line = rf"{_CHARACTER}{{1,{letters}}}(?:$|(?<=[ /_=:,]))|{_CHARACTER}{{{letters}}}"
+    return "<br>".join(found.strip() for found in re.findall(line, text.replace("<br>", " ")))
+
+
+def _lines(text: str) -> int:
+    return text.count("<br>") + 1

@@ -49,7 +49,7 @@ def train(method: str, **parameters: Any) -> Run:
 
 def evaluate(**parameters: Any) -> "pd.DataFrame":
     """Score runs and baselines as notebook 05 does, and return the lines of notebook 06's `scores.csv`."""
-    from condsum_lib.evaluation.reporting import Scoreboard
+    from condsum_lib.evaluation.reporting import Scoreboard, all_scores, compare
     from condsum_lib.evaluation.scoring import (
         Evaluator,
         items_to_score,
@@ -69,7 +69,7 @@ def evaluate(**parameters: Any) -> "pd.DataFrame":
         say(remark)
     for items, systems in work:
         evaluator.score(items, systems)
-    return Scoreboard(params.out_path, params.runs).scores()
+    return all_scores(compare(Scoreboard(params.out_path, params.runs), params.seed))
 
 
 @contextmanager

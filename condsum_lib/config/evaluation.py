@@ -205,4 +205,13 @@ class CompareParameters(Parameters):
     )
     resamples: int = Field(5000, ge=100, description="for each interval and each paired test")
     alpha: float = Field(0.05, gt=0, lt=1, description="the tests' level; intervals cover 1 - alpha")
+    rows: Annotated[list[str] | None, FromYaml] = Field(
+        None, min_length=1, description="the systems to show, in order, as names or globs; None is all"
+    )
+    columns: Annotated[list[str] | None, FromYaml] = Field(
+        None, min_length=1, description="the columns to show, in order, such as [rouge1, interval, words]"
+    )
+    names: Annotated[dict[str, Annotated[str, Field(pattern=r"\S")]], FromYaml] = Field(
+        {}, description="your names for systems and columns, such as {lead: Lead, rouge1: R-1}"
+    )
     include_text: bool = Field(True, description="False hides error messages, which may quote a dataset")

@@ -91,7 +91,8 @@ def _unbroken(text: str) -> str:
 def score_figure(comparison: Comparison) -> go.Figure:
     """Each system's score for the metric that chose the winner, with its bootstrap interval."""
     metric = comparison.metric
-    axis = f"{metric.label} (lower is better)" if metric.lower_is_better else metric.label
+    name = comparison.board.layout.name(metric.name, metric.label)
+    axis = f"{name} (lower is better)" if metric.lower_is_better else name
     return _dots(comparison, metric.name, f"Scores on {comparison.dataset.label}", plain(axis))
 
 
@@ -111,7 +112,7 @@ def count_error_figure(comparison: Comparison) -> go.Figure:
         figure.add_bar(x=x, y=y, name=_label(system), marker_color=colour)
     figure.update_xaxes(title="predicted minus reference aspects", dtick=1 + len(shares) // 20)
     figure.update_yaxes(title="% of items", rangemode="tozero")
-    return styled(figure, f"MODABS Figure 4, aspect counts: {comparison.dataset.label}")
+    return styled(figure, f"Error in the number of aspects: {comparison.dataset.label}")
 
 
 def count_confusion_figure(comparison: Comparison) -> go.Figure:
@@ -152,7 +153,7 @@ def _dots(comparison: Comparison, metric: str, title: str, axis: str) -> go.Figu
     """A dot and an interval per system, coloured by its role."""
     lines = [
         (system.label, system.role, system.mean(metric), *comparison.interval(system, metric))
-        for system in comparison.systems
+        for system in comparison.shown
         if system.has(metric)
     ]
     estimates = pd.DataFrame(lines, columns=["system", "role", "value", "low", "high"])

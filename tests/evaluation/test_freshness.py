@@ -12,6 +12,7 @@ from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.reporting import Scoreboard, export, leaderboard, mtft_tables, run_table
+from condsum_lib.evaluation.reporting.papers.shared import PUBLISHED
 from condsum_lib.evaluation.scoring import items_to_score, remarks_on, runs_to_score, systems_for
 from condsum_lib.runs import origins
 from condsum_lib.runs.folder import find_runs, plugin_file_digest
@@ -57,6 +58,13 @@ def build(tmp_path, open_study):
         return open_study(tmp_path / out)
 
     return built
+
+
+@pytest.fixture
+def as_in_paper(monkeypatch):
+    """Have the MTFT paper report on these sheets, so that they get its Table 1."""
+    for name in ("exam", "leaky_exam", "mine", "renamed"):
+        monkeypatch.setitem(PUBLISHED, f"mtft_table1_{name}", PUBLISHED["mtft_table1_mediqa_ans"])
 
 
 def plan(study, notebook, *grid, overridden=()):
@@ -117,7 +125,7 @@ def test_a_run_is_not_zero_shot_on_its_own_dataset_under_a_new_name(build, recor
 
 
 @both_releases
-def test_a_kept_overlap_is_scored_but_marked_everywhere(build, records_rows):
+def test_a_kept_overlap_is_scored_but_marked_everywhere(as_in_paper, build, records_rows):
     study = build(mine=SHEET, exam=EXAM, leaky_exam=LEAKY_EXAM, overlap="keep")
     study.add_run(records_rows=records_rows)
     study.evaluate()
@@ -148,7 +156,7 @@ def test_a_run_from_before_a_correction_of_the_sheet_cannot_win(build, records_r
 
 
 @pytest.mark.parametrize("lost", ["in a failed build", "by deletion"])
-def test_without_a_finished_build_no_run_reads_as_current(build, lost):
+def test_without_a_finished_build_no_run_reads_as_current(as_in_paper, build, lost):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run(records_rows=True)
     study.evaluate()
@@ -235,7 +243,7 @@ def test_a_run_of_notebook_04_is_not_scored_on_another_build_of_its_data(study):
     assert scored(study, "demo_aspects", "modabs") == {"modabs after"}
 
 
-def test_a_run_that_left_the_grid_is_marked_and_cannot_win_until_it_is_back(build):
+def test_a_run_that_left_the_grid_is_marked_and_cannot_win_until_it_is_back(as_in_paper, build):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run(gamma=1, validation=0), study.add_run(gamma=4)
     plan(study, "03_train_mtft", {"gamma": 1}, {"gamma": 4})
@@ -336,7 +344,9 @@ def test_editing_a_rule_outdates_its_runs_from_either_release(build, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["mine", "renamed"])
-def test_a_continued_run_is_supervised_on_its_parents_task_and_its_parent_is_not_untuned(build, name):
+def test_a_continued_run_is_supervised_on_its_parents_task_and_its_parent_is_not_untuned(
+    as_in_paper, build, name
+):
     parent = build(out="first", mine=SHEET, test_share=0.2).add_run(records_rows=True)
     study = build(**{name: SHEET}, other=OTHER, exam=EXAM, test_share=0.2)
     study.add_run(model=str(parent.model_dir), tasks=["other"], records_rows=True)
@@ -372,7 +382,7 @@ def test_a_dataset_that_leaves_the_build_or_the_test_sets_loses_its_verdict(buil
     assert [comparison.dataset.name for comparison in study.comparisons()] == ["exam"]
 
 
-def test_the_tables_of_deleted_runs_go_and_the_users_files_stay(build):
+def test_the_tables_of_deleted_runs_go_and_the_users_files_stay(as_in_paper, build):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run()
     uniform = study.add_run(mixing="uniform", model="facebook/bart-base")
@@ -391,7 +401,7 @@ def test_the_tables_of_deleted_runs_go_and_the_users_files_stay(build):
     assert scored(study, "exam", "untuned") == {"untuned t5-small"}
 
 
-def test_each_decoding_setting_is_a_row_and_validation_chooses_among_them(build, monkeypatch):
+def test_each_decoding_setting_is_a_row_and_validation_chooses_among_them(as_in_paper, build, monkeypatch):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run()
     study.evaluate(num_beams=4)

@@ -1,6 +1,9 @@
 import csv
 import json
+import os
+import re
 import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -12,10 +15,13 @@ from condsum_lib.data.catalog import catalog
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics import BUILT_IN
 from condsum_lib.evaluation.reporting import (
+    Layout,
     Scoreboard,
+    all_scores,
     compare,
     export,
     leaderboard,
+    leaderboards,
     modabs_tables,
     mtft_tables,
     pick_examples,
@@ -44,6 +50,14 @@ class Wrong(cs.Metric):
     def score(self, prediction, references, record):
         return prediction not in references
 """
+
+
+@pytest.fixture
+def as_in_papers(monkeypatch):
+    """Have the papers report on the demo's test sets."""
+    for table in ("mtft_table1", "mtft_table2"):
+        monkeypatch.setitem(PUBLISHED, f"{table}_demo_questions", PUBLISHED[f"{table}_mediqa_ans"])
+    monkeypatch.setitem(PUBLISHED, "modabs_table1_demo_aspects", {"modabs": {"rouge1": 1.0}})
 
 
 def by_name(tables):
@@ -125,7 +139,7 @@ def test_a_dataset_without_validation_items_borrows_the_training_tasks(study):
     )
 
 
-def test_failed_unfinished_and_missing_runs_show_as_such(study):
+def test_failed_unfinished_and_missing_runs_show_as_such(study, as_in_papers):
     study.add_run(gamma=1), study.add_run(gamma=2, status="running"), study.add_run(gamma=3, status="running")
     stages = [
         {
@@ -158,7 +172,7 @@ def test_failed_unfinished_and_missing_runs_show_as_such(study):
 
 
 @pytest.mark.parametrize("kind", ["mtft", "modabs", None])
-def test_a_study_of_one_method_or_none_is_reported(study, kind, tmp_path):
+def test_a_study_of_one_method_or_none_is_reported(study, as_in_papers, kind, tmp_path):
     if kind:
         study.add_run(kind)
     study.evaluate(runs="*" if kind else None)
@@ -171,9 +185,7 @@ def test_a_study_of_one_method_or_none_is_reported(study, kind, tmp_path):
     assert all("lead" in score_figure(comparison).layout.yaxis.ticktext for comparison in comparisons)
 
 
-def test_mtft_tables_stand_beside_the_published_figures(study, monkeypatch):
-    for table in ("mtft_table1", "mtft_table2"):
-        monkeypatch.setitem(PUBLISHED, f"{table}_demo_questions", PUBLISHED[f"{table}_mediqa_ans"])
+def test_mtft_tables_stand_beside_the_published_figures(study, as_in_papers):
     tasks = ["demo_answers", "demo_facets", "demo_yes_no"]
     for size, skill in [(3, 1.0), (2, 0.5), (1, 0.8)]:
         study.add_run(tasks=tasks[:size], test=skill, validation=size / 3)
@@ -195,9 +207,7 @@ def test_mtft_tables_stand_beside_the_published_figures(study, monkeypatch):
     assert fourth["Δ"][1:].astype(float).tolist() == pytest.approx(np.diff(scores), abs=0.011)
 
 
-def test_only_zero_shot_systems_stand_beside_the_published_figures(study, monkeypatch):
-    for table in ("mtft_table1", "mtft_table2"):
-        monkeypatch.setitem(PUBLISHED, f"{table}_demo_questions", PUBLISHED[f"{table}_mediqa_ans"])
+def test_only_zero_shot_systems_stand_beside_the_published_figures(study, as_in_papers):
     study.add_run(target_task="demo_questions"), study.add_run(test=0.5, validation=0.5)
     study.evaluate()
     comparisons = study.comparisons()
@@ -222,7 +232,7 @@ def test_mixing_rules_are_compared_on_runs_that_are_otherwise_alike(study):
     assert [note.split()[2] for note in table.notes if "other settings" in note] == ["rule.py:Mine"]
 
 
-def test_modabs_tables_and_count_errors(study):
+def test_modabs_tables_and_count_errors(study, as_in_papers):
     study.add_run("modabs"), study.add_run("modabs", count_weight=0, test=0, validation=0)
     study.evaluate()
     comparisons = study.comparisons()
@@ -269,7 +279,9 @@ def test_a_metric_for_which_lower_is_better_chooses_the_winner_and_words_the_ver
         compare(questions.board, metric="wrong")
 
 
-def test_a_users_system_and_metric_are_in_the_tables_and_figures_without_their_file(study, own, tmp_path):
+def test_a_users_system_and_metric_are_in_the_tables_and_figures_without_their_file(
+    study, as_in_papers, own, tmp_path
+):
     study.add_run(), study.add_run("modabs")
     study.evaluate(**own)
     (tmp_path / "own.py").unlink()
@@ -332,6 +344,107 @@ def test_scores_csv_has_the_fixed_columns(study):
     assert any(line.startswith("demo_aspects,lead,,abs_aspect_diff,") for line in lines)
 
 
+def test_scores_csv_holds_every_figure_of_the_tables(study):
+    for seed, skill in enumerate([0.4, 0.9]):
+        study.add_run(seed=seed, test=skill)
+    study.add_run(tasks=["demo_facets"], test=0.2, validation=0.5)
+    study.evaluate(test_sets=["demo_questions"])
+    [comparison] = study.comparisons()
+    [ablation] = mtft_tables([comparison])
+    scores = all_scores([comparison], [ablation])
+
+    def rounded(values):
+        return {f"{value:z.{digits}f}" for value in values for digits in (0, 1, 2)}
+
+    def figures(cells):
+        return set(re.findall(r"-?\d+\.?\d*", " ".join(cells)))
+
+    for system, *cells in leaderboard(comparison).cells.to_numpy():
+        name = system.replace("the winner's length", f"the length of {comparison.winner.label}")
+        assert figures(cells) <= rounded(scores.value[scores.system == name]), system
+    assert figures(ablation.cells.iloc[:, 2:].stack()) <= rounded(scores.value)
+    assert not scores.duplicated(["dataset", "system", "seed", "metric"]).any()
+
+
+def test_a_user_chooses_rows_columns_and_names_and_the_tests_stay_the_same(study):
+    study.add_run(mixing="my/rules.py:Inverse"), study.add_run(mixing="uniform", test=0.5, validation=0)
+    study.evaluate(test_sets=["demo_questions"], test_items=16, validation_items=4)
+    [plain] = study.comparisons()
+
+    def laid_out(**layout):
+        return compare(Scoreboard(study.out, layout=Layout(**layout)), resamples=1000)
+
+    names = {"mtft mixing=my/rules.py:Inverse": "Inverse", "lead": "Lead", "coco_rougeL": "R-L"}
+    [chosen] = laid_out(rows=["lead", "mtft*"], columns=["bleu1", "COCO ROUGE-L", "words"], names=names)
+    [table], [mixing] = leaderboards([chosen]), mtft_tables([chosen])
+
+    assert table.cells.columns.tolist() == ["System", "BLEU-1", "R-L", "Words"]
+    assert table.cells["System"].tolist() == ["Lead", "Inverse", "mtft mixing=uniform"]
+    assert list(score_figure(chosen).layout.yaxis.ticktext) == table.cells["System"].tolist()
+    assert chosen.p_values("rouge1")["Lead"] == plain.p_values("rouge1")["lead"]
+    texts = [table.latex(), mixing.latex(), verdict_of(chosen), all_scores([chosen]).to_csv()]
+    assert all("Inverse" in text and "rules.py" not in text for text in texts)
+    for layout, message in [
+        ({"rows": ["laed"]}, "rows holds 'laed'.*Did you mean 'lead'"),
+        ({"columns": ["rouge9"]}, "columns holds 'rouge9'"),
+        ({"names": {"mtft*": "Ours"}}, "names holds 'mtft"),
+        ({"names": {"lead": "copy"}}, "Two systems would be called 'copy'"),
+        ({"names": {"rouge1": "Words"}}, "Two columns"),
+    ]:
+        with pytest.raises(CondsumError, match=message):
+            leaderboards(laid_out(**layout))
+
+
+def test_a_papers_table_and_names_are_kept_for_its_data_and_models(study, request):
+    for mixing in ("uniform", "proportional"):
+        study.add_run(model="google/flan-t5-small", mixing=mixing)
+    study.add_run("modabs")
+    study.evaluate(test_items=8, validation_items=4)
+    comparisons = study.comparisons()
+
+    assert [table.caption.split(":")[0] for table in mtft_tables(comparisons)] == ["Mixing rules"]
+    assert modabs_tables(comparisons) == []
+
+    request.getfixturevalue("as_in_papers")
+    first, second = mtft_tables(comparisons)
+    assert second.caption.startswith("MTFT Table 2, mixing rules")
+    assert first.cells["System"].tolist()[:2] == ["flan-t5-small", "flan-t5-small +MTFT"]
+    assert not any("published" in column for column in first.cells)
+
+
+def test_the_table_of_runs_says_why_a_finished_run_has_no_score(study):
+    study.add_run(gamma=1)
+    study.evaluate(test_sets=["demo_questions"], test_items=8, validation_items=4)
+    study.add_run(gamma=4)
+    unscored, scored = run_table(Scoreboard(study.out)).cells.to_dict("records")
+
+    assert (unscored["Status"], scored["Status"]) == ("finished but not scored", "finished")
+    assert "demo_questions. Run notebook 05_evaluate" in unscored["Reason"]
+    assert "No run matches runs='mtfs*'" in Scoreboard(study.out, "mtfs*").remarks[0]
+
+
+@pytest.mark.skipif(not os.getenv("CONDSUM_TEST_LATEX"), reason="set CONDSUM_TEST_LATEX=1; it needs pdflatex")
+def test_every_table_compiles_and_can_be_referred_to(study, as_in_papers, tmp_path):
+    study.add_run(seed=0), study.add_run(seed=1), study.add_run(mixing="my_rules.py:Mine")
+    study.add_run(tasks=["demo_facets"]), study.add_run("modabs"), study.add_run("modabs", count_weight=0)
+    study.evaluate(test_items=16, validation_items=4)
+    names = {"lead": r"[β ≤ λ] 5% & $x_1^2$ \input{é} #~", "copy": "*Σ|<b>"}
+    board = Scoreboard(study.out, layout=Layout(names=names))
+    comparisons = compare(board, resamples=200)
+    tables = [*leaderboards(comparisons), *mtft_tables(comparisons), *modabs_tables(comparisons)]
+    tables += [signature_table(board), run_table(board), Table.of("none", "No runs", [])]
+    export(tables, tmp_path)
+    body = "".join(rf"Table~\ref{{tab:{t.name}}} \input{{{t.name}}}\clearpage " for t in tables)
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+
+    for _ in range(2):  # the second pass resolves the references
+        command = ["pdflatex", "-interaction=nonstopmode", "paper.tex"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
+        assert done.returncode == 0, done.stdout
+    assert not re.search("undefined|multiply|too large", done.stdout)
+
+
 def test_users_text_stays_text_in_every_export(tmp_path):
     texts = ["=SUM(A1)", r"\input{x} 5% a_b", "<script>$x$|[a](b)", "-0.5"]
     table = Table("t", r"\bad <b>", pd.DataFrame({"@name": texts}), [r"* \note"])
@@ -341,6 +454,7 @@ def test_users_text_stays_text_in_every_export(tmp_path):
         assert [row[0] for row in csv.reader(stream)] == ["'@name", "'=SUM(A1)", *texts[1:]]
     latex = (tmp_path / "t.tex").read_text()
     assert r"\textbackslash{}input\{x\} 5\% a\_b" in latex
+    assert r"\label{tab:t}" in latex
     assert not any(command in latex for command in (r"\input", r"\bad", r"\note", "$x$"))
     assert r"| \<script\>\$x\$\|\[a\](b) |" in (tmp_path / "t.md").read_text()
     assert not any(tag in result_table(table).data for tag in ("<script>", "<b>"))

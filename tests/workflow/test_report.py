@@ -1,4 +1,7 @@
 import json
+import re
+import shutil
+from itertools import pairwise
 
 import nbformat
 import numpy as np
@@ -10,6 +13,9 @@ from playwright.sync_api import expect
 from plotly.offline import get_plotlyjs
 
 from condsum_lib import viz
+from condsum_lib.evaluation.reporting.examples import Column, ShownItem
+from condsum_lib.viz.examples import example_browser
+from condsum_lib.viz.panels import Panels, with_slider
 from condsum_lib.viz.theme import plain, styled
 from condsum_lib.workflow.cli import main
 
@@ -23,7 +29,27 @@ def shown(data):
 
 def figure(name="loss", y=(3, 2, 1), trace=go.Scatter):
     drawing = styled(go.Figure(trace(y=y, name=plain(name), showlegend=True, meta=name)), "Loss")
+    return drawn(drawing)
+
+
+def drawn(drawing):
     return shown({"application/vnd.plotly.v1+json": json.loads(drawing.to_json())})
+
+
+def crowded_figures():
+    """Dots beside long names and a legend; and a row of panels behind a slider."""
+    names = ["mtft mixing=params/mine/rules.py:Inverse", "lead"]
+    dots = go.Figure(go.Scatter(x=[30, 20], y=[0, 1], name="reads the references", showlegend=True))
+    styled(dots.update_yaxes(tickvals=[0, 1], ticktext=names), "Scores")
+    headings = [f"a heading of some length, {letter}" for letter in "abc"]
+    panels = Panels("Rates", [headings])
+    for heading in headings:
+        panels.add(heading, [{"y": [1, 2, 3], "name": heading}])
+    return [drawn(dots), drawn(with_slider({"1": panels.spec(), "2": panels.spec()}, "T"))]
+
+
+def boxes(locator):
+    return [element.bounding_box() for element in locator.all()]
 
 
 def cell(*outputs, source="show()"):
@@ -57,7 +83,7 @@ def report(tmp_path):
 @pytest.fixture
 def visit(browser):
     """Open a file with the network off. Any request, script error or refusal fails the test."""
-    context = browser.new_context(offline=True)
+    context = browser.new_context(offline=True, has_touch=True)
     page, problems = context.new_page(), []
     page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
     page.on("pageerror", problems.append)
@@ -89,6 +115,76 @@ def test_results_come_first_with_code_folded_and_every_figure_drawn(notebook, re
     page.get_by_text("Code").first.click()
     expect(page.get_by_text("show()").first).to_be_visible()
     assert file.read_text(encoding="utf-8").count(get_plotlyjs()[:2000]) == 1
+
+
+def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, report, visit):
+    columns = [Column(name, 1.0, [[("A summary.", False)]]) for name in ("Reference", "a", "b", "c", "d")]
+    cards = example_browser("demo", {"Worst": [ShownItem("1", "Why?", [], columns, [])]})
+    outputs = [shown({"text/plain": "It wins."}), *crowded_figures(), shown({"text/html": cards.data})]
+    page = visit(report(notebook("a", cell(*outputs))))
+    expect(page.locator(".figure[data-drawn=yes]")).to_have_count(2, timeout=30_000)
+    summaries = page.locator(".condsum-examples").get_by_text("A summary.")
+    assert len({box["y"] for box in boxes(summaries)[1:]}) == 1
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator(".figure[data-form=narrow]")).to_have_count(2, timeout=30_000)
+    page.locator(".slider-rail-touch-rect").click(position={"x": 200, "y": 15})
+    page.evaluate("scrollTo(0, 0)")
+
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.get_by_text("It wins.").bounding_box()["y"] < page.locator("nav").bounding_box()["y"]
+    assert len({box["x"] for box in boxes(summaries)[1:]}) == 1
+    plots, headings = boxes(page.locator(".nsewdrag")), boxes(page.locator(".annotation-text"))
+    assert min(plot["width"] for plot in plots) > 150
+    assert all(above["y"] + above["height"] < below["y"] for above, below in pairwise(headings))
+
+    touch = page.context.new_cdp_session(page)
+    x, y = plots[0]["x"] + 50, plots[0]["y"] + plots[0]["height"] - 10
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 5]):
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y - 30 * step}]})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.wait_for_function("() => scrollY > 50")
+
+
+def test_a_printed_report_loses_nothing_and_a_long_word_wraps(notebook, report, visit):
+    wide = viz.table(pd.DataFrame({f"metric{number}": [10.25] for number in range(20)}))
+    long = viz.table(pd.DataFrame({"summary": ["x" * 400], "words": [1]}))
+    tall = f'<div id="tall" style="max-height:2em;overflow-y:auto">{"A line.<br>" * 9}<mark>x</mark></div>'
+    outputs = [*(shown({"text/html": html}) for html in (wide.data, long.data, tall)), figure()]
+    runs = [notebook(f"s{n}", cell(*outputs), source="03_train_mtft", parameters={"seed": n}) for n in (0, 1)]
+    page = visit(report(*runs))
+    assert page.locator("table", has_text="xxx").first.bounding_box()["width"] <= 960
+
+    page.set_viewport_size({"width": 703, "height": 1000})  # A4, less its margins
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+
+    expect(page.locator(".figure[data-drawn=yes]")).to_have_count(2, timeout=30_000)
+    assert max(box["x"] + box["width"] for box in boxes(page.locator("table, .figure"))) <= 703
+    assert page.locator("#tall").first.bounding_box()["height"] > 200
+    expect(page.locator("#provenance .default", has_text="batch_size")).to_be_visible()
+    expect(page.locator("mark").first).to_have_css("print-color-adjust", "exact")
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    expect(page.locator("details[open]")).to_have_count(0)
+
+
+def test_every_figure_is_exported_at_a_columns_width(notebook, tmp_path, capsys):
+    pytest.importorskip("kaleido")
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    source = notebook("06_compare_runs", cell(*crowded_figures()))
+
+    assert main(["figures", str(source)]) == 0
+
+    for name in ("scores", "rates"):
+        file = tmp_path / "figures" / f"06_compare_runs-{name}"
+        points = re.search(rb"/MediaBox \[0 0 ([\d.]+)", file.with_suffix(".pdf").read_bytes())[1]
+        assert float(points) / 72 == pytest.approx(3.25, abs=0.05)
+        assert 'width="312"' in file.with_suffix(".svg").read_text(encoding="utf-8")
+    assert "Rates (T = 1)" in file.with_suffix(".svg").read_text(encoding="utf-8")
+    file.with_suffix(".svg").write_text("Retouched.")
+    assert main(["figures", str(source)]) == 2
+    assert "It is untouched" in capsys.readouterr().err
 
 
 def test_text_stays_text_wherever_it_stands(notebook, report, visit):
@@ -217,6 +313,16 @@ def test_provenance_has_the_defaults_too_and_the_machine_that_ran_the_notebook(n
     expect(page.locator("#provenance .default", has_text="batch_size")).to_have_count(1)
     expect(page.locator("#provenance")).to_contain_text("Abacus")
     expect(page.locator("#provenance")).to_contain_text("torch 0.1")
+
+
+def test_a_copied_output_folder_lists_its_own_runs(notebook, report, root, tmp_path):
+    original = root / "tests/release/version1/reports/study"
+    shutil.copytree(original / "runs/mtft-seed1-34cde56d", tmp_path / "copy/runs/mtft-seed1-34cde56d")
+    (tmp_path / "copy/executed").mkdir()
+
+    file = report(notebook("copy/executed/03_train_mtft", cell(), parameters={"out_dir": str(original)}))
+
+    assert set(re.findall(r"\w+-seed\d", file.read_text(encoding="utf-8"))) == {"mtft-seed1"}
 
 
 def test_without_text_an_error_shows_no_message(notebook, report):

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 
 from condsum_lib.workflow.runner import preview
 from condsum_lib.workflow.study import load_study
@@ -122,6 +123,10 @@ def test_one_failed_training_stops_neither_the_others_nor_the_report(project):
     report = (project.out / "report.html").read_text(encoding="utf-8")
     assert "This report is partial" in report
     assert "the loss is &lt;b&gt;nan&lt;/b&gt;" in report
+    page = BeautifulSoup(report, "html.parser")
+    banner = page.select_one(".trouble")
+    assert str(project.root) not in banner.text
+    assert "the loss is" in page.select_one(banner.a["href"]).text
 
     (project.root / "mended").touch()
     assert project.run() == 0

@@ -7,18 +7,29 @@ examples and rating sheets of those two.
 
 from condsum_lib.evaluation.reporting.examples import pick_examples, side_by_side
 from condsum_lib.evaluation.reporting.export import export, write_csv
+from condsum_lib.evaluation.reporting.layout import Layout
 from condsum_lib.evaluation.reporting.papers.modabs import modabs_tables
 from condsum_lib.evaluation.reporting.papers.mtft import mtft_tables
 from condsum_lib.evaluation.reporting.ratings import rating_tables, write_rating_sheets
+from condsum_lib.evaluation.reporting.score_lines import all_scores
 from condsum_lib.evaluation.reporting.significance import compare
 from condsum_lib.evaluation.reporting.system_results import Scoreboard
-from condsum_lib.evaluation.reporting.tables import leaderboard, run_table, score_table, signature_table
+from condsum_lib.evaluation.reporting.tables import (
+    leaderboard,
+    leaderboards,
+    run_table,
+    score_table,
+    signature_table,
+)
 
 __all__ = [
+    "Layout",
     "Scoreboard",
+    "all_scores",
     "compare",
     "export",
     "leaderboard",
+    "leaderboards",
     "modabs_tables",
     "mtft_tables",
     "pick_examples",

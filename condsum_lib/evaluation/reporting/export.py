@@ -1,10 +1,11 @@
 """Tables as CSV, Markdown and LaTeX. In each, a cell's text stays text."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -25,8 +26,22 @@ _LATEX_ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "–": "--"}
-    | {"±": r"$\pm$", "−": "$-$", "γ": r"$\gamma$", "Δ": r"$\Delta$", "λ": r"$\lambda$"}
+    | {"±": r"$\pm$", "−": "$-$", "≤": r"$\leq$", "≥": r"$\geq$", "λ": r"$\lambda$", "Λ": r"$\Lambda$"}
+    | {letter: f"$\\{unicodedata.name(letter).split()[-1].lower()}$" for letter in "αβγδεζηθικμνξπρστυφχψω"}
+    | {letter: f"$\\{unicodedata.name(letter).split()[-1].title()}$" for letter in "ΓΔΘΞΠΣΦΨΩ"}
 )
+_LONGEST_UNWRAPPED = 60  # characters in a LaTeX cell
+
+
+class ScoreLine(NamedTuple):
+    """A line of `scores.csv`."""
+
+    dataset: str
+    system: str
+    seed: int | None
+    metric: str
+    value: float
+    n: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,7 @@ class Table:
     caption: str
     cells: pd.DataFrame  # text
     notes: Sequence[str] = ()
+    scores: Sequence[ScoreLine] = ()  # those of its figures that only this table computes
 
     @classmethod
     def of(
@@ -51,17 +67,15 @@ class Table:
 
     def markdown(self) -> str:
         cells = self.cells.map(_markdown_text).rename(columns=_markdown_text)
-        lines = [cells.columns, ["---"] * len(cells.columns), *cells.to_numpy()]
-        grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return (
-            "\n\n".join([f"**{_markdown_text(self.caption)}**", grid, *map(_markdown_text, self.notes)])
-            + "\n"
-        )
+        alignment = ["left" if self.holds_words(column) else "right" for column in self.cells.columns]
+        grid = cells.to_markdown(index=False, disable_numparse=True, colalign=alignment)
+        paragraphs = [f"**{_markdown_text(self.caption)}**", grid, *map(_markdown_text, self.notes)]
+        return "\n\n".join(paragraphs) + "\n"
 
     def latex(self) -> str:
-        """A `table` environment. It needs the booktabs and graphicx packages."""
+        """A `table` environment, labelled tab:NAME. It needs the booktabs and graphicx packages."""
         cells = self.cells.map(_latex_text).rename(columns=_latex_text)
-        alignment = "".join("l" if self.holds_words(column) else "r" for column in self.cells.columns)
+        alignment = "".join(map(self._latex_column, self.cells.columns)) or "l"
         tabular = cells.to_latex(index=False, column_format=alignment, escape=False, longtable=False).rstrip()
         caption = _latex_text(" ".join([f"{self.caption}.", *self.notes]))
         lines = [
@@ -70,9 +84,15 @@ class Table:
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrunk only if too wide
             tabular + "}",
             rf"\caption{{{caption}}}",
+            rf"\label{{tab:{self.name}}}",
             r"\end{table}",
         ]
         return "\n".join(lines) + "\n"
+
+    def _latex_column(self, column: str) -> str:
+        if not self.holds_words(column):
+            return "r"
+        return "p{22em}" if self.cells[column].str.len().max() > _LONGEST_UNWRAPPED else "l"
 
 
 def _markdown_text(text: str) -> str:

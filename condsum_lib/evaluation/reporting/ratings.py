@@ -3,7 +3,7 @@
 import csv
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,8 @@ import pandas as pd
 from condsum_lib.data.records import source_text
 from condsum_lib.data.summary_files import parts
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.reporting.export import Table, write_csv
+from condsum_lib.evaluation.reporting.export import ScoreLine, Table, write_csv
+from condsum_lib.evaluation.reporting.layout import Layout
 from condsum_lib.evaluation.reporting.system_results import Scoreboard
 from condsum_lib.evaluation.reporting.tables import number
 from condsum_lib.evaluation.scoring.items import Items
@@ -68,14 +69,14 @@ def rating_tables(out_dir: Path, board: Scoreboard | None = None) -> list[Table]
 
     Given the board, a system is marked if no current one writes the summaries that were rated.
     """
-    tables = []
+    tables, layout = [], board.layout if board else Layout()
     for key_file in sorted(out_dir.glob("ratings/*/key.json")):
         key, folder = _read_key(key_file), key_file.parent
         for workbook in folder.glob("rater-*.xls*"):
             say(f"{workbook} is not read. Save it as CSV, in UTF-8, for its ratings to count.")
         if raters := _files_by_rater(folder, key["codes"]):
             outdated = _outdated_systems(board, key["dataset"], key["codes"]) if board else set()
-            tables.append(_rating_table(folder.name, key["dataset"], raters, key["codes"], outdated))
+            tables.append(_rating_table(folder.name, key["dataset"], raters, key["codes"], outdated, layout))
     return tables
 
 
@@ -201,17 +202,28 @@ def _mean_and_deviation(ratings: pd.Series) -> str:
 
 
 def _rating_table(
-    name: str, dataset: str, raters: list[list[_Sheet]], codes: Codes, outdated: set[str]
+    name: str, dataset: str, raters: list[list[_Sheet]], codes: Codes, outdated: set[str], layout: Layout
 ) -> Table:
     ratings = pd.concat(map(_merged, raters))
     titles = {criterion: criterion.replace("_", " ").capitalize() for criterion in CRITERIA}
-    lines = []
+    task, _, _ = name.rpartition("-")
+    lines, scores = [], []
+
+    def record(system: str, metric: str, value: float, given: pd.Series) -> None:
+        scores.append(ScoreLine(task, system, None, f"rated_{metric}", value, given.count()))
+
     for system, own in ratings.groupby(lambda code: codes[code]["system"]):
         means = {title: _mean_and_deviation(own[criterion]) for criterion, title in titles.items()}
-        lines.append({"System": f"{system} (out of date)" if system in outdated else str(system), **means})
-    agreement = {
-        title: number(krippendorff_alpha(ratings[criterion]), 2) for criterion, title in titles.items()
-    }
+        label = layout.name(str(system)) + (" (out of date)" if system in outdated else "")
+        lines.append({"System": label, **means})
+        for criterion in CRITERIA:
+            record(label, criterion, own[criterion].mean(), own[criterion])
+            record(label, f"{criterion}_sd", own[criterion].std(), own[criterion])
+    agreement = {}
+    for criterion, title in titles.items():
+        alpha = krippendorff_alpha(ratings[criterion])
+        agreement[title] = number(alpha, 2)
+        record("all systems", f"{criterion}_agreement", alpha, ratings[criterion])
     lines.append({"System": "Agreement", **agreement})
     items = len({codes[code]["id"] for code in ratings.dropna(how="all").index})
     people = "1 rater" if len(raters) == 1 else f"{len(raters)} raters"
@@ -224,4 +236,5 @@ def _rating_table(
         notes.append(
             "Out of date: no current system has the summaries that were rated among its scored ones."
         )
-    return Table.of(f"modabs_table3_{name}", f"MODABS Table 3, human ratings: {dataset}", lines, notes)
+    table = Table.of(f"modabs_table3_{name}", f"Human ratings: {dataset}", lines, notes)
+    return replace(table, scores=scores)

@@ -8,6 +8,7 @@ import numpy as np
 
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.metrics import Metric
+from condsum_lib.evaluation.reporting.layout import chosen_places
 from condsum_lib.evaluation.reporting.system_results import Scoreboard, SystemResult
 from condsum_lib.evaluation.reporting.verdict import verdict
 from condsum_lib.evaluation.scoring.results import Dataset
@@ -66,8 +67,16 @@ class Comparison:
             elif self.winner and system.label == matched_name(self.winner.label):
                 # In a grid, the winner's own name is long.
                 label = "lead at the winner's length" if len(ranks) > 1 else system.label
-                shown.append(replace(system, label=label))
+                shown.append(replace(system, label=self.board.layout.name(label), default_name=label))
         return sorted(shown, key=lambda system: ranks.get(system.label, len(ranks)))
+
+    @property
+    def shown(self) -> list[SystemResult]:
+        """The systems that the user chose as `rows`. The others still count in the winner and the tests."""
+        if not (rows := self.board.layout.rows):
+            return self.systems
+        aliases = [(system.label, system.default_name) for system in self.systems]
+        return [self.systems[place] for place in chosen_places(rows, aliases)]
 
     def verdict(self) -> list[str]:
         return verdict(self)

@@ -13,6 +13,8 @@ from condsum_lib.data.tasks import substitutions
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics import BUILT_IN, Metric, metric_named
 from condsum_lib.evaluation.reporting.expected_runs import ExpectedRun, expected_runs, remarks_on_copies
+from condsum_lib.evaluation.reporting.export import ScoreLine
+from condsum_lib.evaluation.reporting.layout import Layout
 from condsum_lib.evaluation.reporting.up_to_date import scoring_studies, up_to_date_results
 from condsum_lib.evaluation.scoring.results import Dataset, Result
 from condsum_lib.runs import Manifest, Run
@@ -32,6 +34,7 @@ class SystemResult:
     results: list[Result] = field(default_factory=list)
     seeds: list[int | None] = field(default_factory=list)  # of the results
     absent: dict[int, str] = field(default_factory=dict)  # why a seed has no result
+    default_name: str = ""  # the name and the setting, which the user's `names` may replace in the label
     # The rest is a trained system's, as `ExpectedRun` has it.
     manifest: Manifest | None = None
     freshness: Freshness = field(default_factory=Freshness)
@@ -92,12 +95,15 @@ def shortfall(score: float, metric: Metric) -> float:
 class Scoreboard:
     """The scores that notebook 05 left for a glob of run folders, with the baselines beside them."""
 
-    def __init__(self, out_dir: Path, runs: str | None = "*") -> None:
+    def __init__(self, out_dir: Path, runs: str | None = "*", layout: Layout | None = None) -> None:
+        self.layout = layout or Layout()
         self.runs = expected_runs(out_dir, runs) if runs else []
         self.substitutions = substitutions(out_dir)
         on_disk = [expected.run for expected in self.runs if expected.run]
         self._stored, self.remarks = up_to_date_results(out_dir, on_disk)
         self.remarks += remarks_on_copies(self.runs)
+        if runs and runs != "*" and not self.runs:
+            self.remarks.insert(0, f"No run matches runs={runs!r}, so none is compared.")
         results = [result for _, result in self._stored]
         self._varied_settings = _varied_settings(results)
 
@@ -128,7 +134,11 @@ class Scoreboard:
 
     def system_results(self, dataset: Dataset) -> list[SystemResult]:
         """Every system that has, or should have, a score on this test set."""
-        return sorted([*self._trained(dataset, dataset), *self._baselines(dataset)], key=_table_order)
+        systems = sorted([*self._trained(dataset, dataset), *self._baselines(dataset)], key=_table_order)
+        for name in self.layout.names.values():
+            if len({system.default_name for system in systems if system.label == name}) > 1:
+                raise CondsumError(f"Two systems would be called {name!r}. Give each its own in `names`.")
+        return systems
 
     standings = system_results  # the name that it was released with
 
@@ -166,7 +176,7 @@ class Scoreboard:
         return sorted(ranking, key=lambda pair: shortfall(pair[1], metric))
 
     def scores(self) -> pd.DataFrame:
-        """Every test score, one per line: the content of `scores.csv`."""
+        """Each metric's test score for each seed: the first lines of `scores.csv`."""
         lines = [
             (dataset.name, system.label, seed, metric, result.value(metric), result.count(metric))
             for dataset in self.datasets
@@ -175,8 +185,7 @@ class Scoreboard:
             for metric in [*metrics_of([result]), "condition_gain"]
             if metric in result.rows
         ]
-        columns = ["dataset", "system", "seed", "metric", "value", "n"]
-        return pd.DataFrame(lines, columns=columns).astype({"seed": "Int64"})
+        return pd.DataFrame(lines, columns=ScoreLine._fields).astype({"seed": "Int64"})
 
     def _results(self, run: Run | None, items: Dataset) -> list[Result]:
         """A run's results on these items, oldest first. With no run, those of the baselines."""
@@ -192,7 +201,8 @@ class Scoreboard:
         for seeds in _grouped_by_system(self._runs_on[test.name]):
             first = seeds[0]
             for setting, results in self._latest_by_setting(seeds, items).items():
-                label = _joined(first.system, setting, first.mark)
+                name = _joined(first.system, setting)
+                label = _joined(self.layout.name(name), first.mark)
                 scored: list[int | None] = [expected.seed for expected in results]
                 yield SystemResult(
                     label,
@@ -202,6 +212,7 @@ class Scoreboard:
                     results=list(results.values()),
                     seeds=scored,
                     absent={other.seed: other.why_unscored for other in seeds if other.seed not in scored},
+                    default_name=name,
                     manifest=first.manifest,
                     freshness=first.freshness,
                     supervision=first.supervision,
@@ -246,7 +257,16 @@ class Scoreboard:
         for name, results in by_name.items():
             latest = dict(zip(_setting_labels(results, self._varied_settings), results, strict=True))
             for setting, result in latest.items():
-                yield SystemResult(_joined(name, setting), result.role, name, setting, [result], seeds=[None])
+                default = _joined(name, setting)
+                yield SystemResult(
+                    self.layout.name(default),
+                    result.role,
+                    name,
+                    setting,
+                    [result],
+                    [None],
+                    default_name=default,
+                )
 
 
 def _table_order(system: SystemResult) -> tuple[int, bool, bool, str]:

@@ -2,12 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
+from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics import BUILT_IN, Metric
 from condsum_lib.evaluation.reporting.expected_runs import ExpectedRun
 from condsum_lib.evaluation.reporting.export import BLANK, RUN_TABLE, Table
+from condsum_lib.evaluation.reporting.layout import chosen_places
 from condsum_lib.evaluation.reporting.significance import Comparison
 from condsum_lib.evaluation.reporting.system_results import Scoreboard, SystemResult
 from condsum_lib.evaluation.reporting.verdict import star_note
@@ -16,6 +19,10 @@ from condsum_lib.evaluation.scoring.results import Dataset
 # Tables have no room for every metric. `scores.csv` has them all.
 _NOT_IN_SCORE_TABLE = ("bleu1", "bleu2", "bleu3")
 _NOT_IN_LEADERBOARD = (*_NOT_IN_SCORE_TABLE, "rougeLsum", "eacs", "vecs", "gms")
+_UNSCORED = (
+    "It has no up-to-date score on the latest items of {}. Run notebook 05_evaluate with `runs` that match "
+    "its folder."
+)
 
 
 def number(value: float | None, digits: int = 1, sign: str = "") -> str:
@@ -62,36 +69,76 @@ def score_table(board: Scoreboard, dataset: Dataset) -> Table:
     return Table.of(f"scores_{dataset.name}", caption, lines, _notes_on_scores(systems, metrics))
 
 
+def leaderboards(comparisons: Sequence[Comparison]) -> list[Table]:
+    """A table for each test set, once the user's layout is known to name only what they have."""
+    systems = [system for comparison in comparisons for system in comparison.systems]
+    columns = [column for comparison in comparisons for column in _headings(comparison).items()]
+    comparisons[0].board.layout.check(
+        {name for system in systems for name in (system.label, system.default_name)}, set(chain(*columns))
+    )
+    return [leaderboard(comparison) for comparison in comparisons]
+
+
 def leaderboard(comparison: Comparison) -> Table:
-    """Every system on one test set, with what a reader needs to weigh its score."""
-    dataset, systems, chosen = comparison.dataset, comparison.systems, comparison.metric
-    metrics = [
-        metric
-        for name, metric in comparison.board.metrics(dataset).items()
-        if name not in _NOT_IN_LEADERBOARD
-    ]
-    validation_scores = {system.label: score for system, score in comparison.ranking}
-    any_empty = any(system.mean("empty") > 0 for system in systems)
+    """The systems on one test set, with what a reader needs to weigh their scores."""
+    dataset, systems, columns = comparison.dataset, comparison.shown, _columns(comparison)
+    metrics = [metric for name, metric in comparison.board.metrics(dataset).items() if name in columns]
     lines = []
     for system in systems:
-        line = {"System": system.label, chosen.label: starred_cell(comparison, system, chosen)}
-        lines.append(line)
-        if not system.results:
-            continue
-        level = 100 * (1 - comparison.resampling.alpha)
-        line[f"{level:g}% interval"] = _interval(comparison, system, chosen.name, chosen.digits) or BLANK
-        for metric in metrics:
-            line[metric.label] = starred_cell(comparison, system, metric)
-        line["Words"] = number(system.mean("words"), 0)
-        line["Copied %"] = number(system.mean("copied"), 0)
-        if any_empty:
-            line["Empty"] = f"{round(system.mean('empty') * len(dataset.ids), 1):g}"
-        gain = number(system.mean("condition_gain"))
-        line["Condition gain"] = f"{gain} {_interval(comparison, system, 'condition_gain')}".strip()
-        if len(validation_scores) > 1:
-            line["Validation"] = number(validation_scores.get(system.label), chosen.digits)
+        if system.results:
+            cells = _cells(comparison, system, metrics)
+        else:  # the first column says why
+            cells = {name: mean_cell(system, comparison.metric) for name in list(columns)[:1]}
+        line = {heading: cells.get(name) or BLANK for name, heading in columns.items()}
+        lines.append({"System": system.label, **line})
     caption = f"{dataset.label}: {len(dataset.ids):,} test items"
     return Table.of(f"results_{dataset.name}", caption, lines, footnotes(comparison, systems, metrics))
+
+
+def _headings(comparison: Comparison) -> dict[str, str]:
+    """Every column that a leaderboard can have, in the usual order."""
+    return {
+        comparison.metric.name: comparison.metric.label,
+        "interval": f"{100 * (1 - comparison.resampling.alpha):g}% interval",
+        **{name: metric.label for name, metric in comparison.board.metrics(comparison.dataset).items()},
+        "words": "Words",
+        "copied": "Copied %",
+        "empty": "Empty",
+        "condition_gain": "Condition gain",
+        "validation": "Validation",
+    }
+
+
+def _columns(comparison: Comparison) -> dict[str, str]:
+    """The columns that the user chose, or else those that tell something, each with its heading."""
+    layout, known = comparison.board.layout, list(_headings(comparison).items())
+    if layout.columns:
+        shown = [known[place] for place in chosen_places(layout.columns, known)]
+    else:
+        hidden = set(_NOT_IN_LEADERBOARD) - {comparison.metric.name}
+        if not any(system.mean("empty") > 0 for system in comparison.shown):
+            hidden.add("empty")
+        if len(comparison.ranking) < 2:
+            hidden.add("validation")
+        shown = [(name, heading) for name, heading in known if name not in hidden]
+    columns = {name: layout.name(name, heading) for name, heading in shown}
+    if len({"System", *columns.values()}) <= len(columns):
+        raise CondsumError("Two columns would have the same heading. Give each its own in `names`.")
+    return columns
+
+
+def _cells(comparison: Comparison, system: SystemResult, metrics: Sequence[Metric]) -> dict[str, str]:
+    chosen, gain = comparison.metric, number(system.mean("condition_gain"))
+    validation_scores = {ranked.label: score for ranked, score in comparison.ranking}
+    return {
+        **{metric.name: starred_cell(comparison, system, metric) for metric in metrics},
+        "interval": _interval(comparison, system, chosen.name, chosen.digits),
+        "words": number(system.mean("words"), 0),
+        "copied": number(system.mean("copied"), 0),
+        "empty": f"{round(system.mean('empty') * len(comparison.dataset.ids), 1):g}",
+        "condition_gain": f"{gain} {_interval(comparison, system, 'condition_gain')}".strip(),
+        "validation": number(validation_scores.get(system.label), chosen.digits),
+    }
 
 
 def signature_table(board: Scoreboard) -> Table:
@@ -118,10 +165,22 @@ def signature_table(board: Scoreboard) -> Table:
 
 def run_table(board: Scoreboard, include_text: bool = True) -> Table:
     """Every run on disk or in the plan. An error may quote a dataset, so `include_text` governs it."""
+    unscored = defaultdict(list)  # the test sets, by run
+    for dataset in board.datasets:
+        for system in board.system_results(dataset):
+            for seed in (seed for seed, why in system.absent.items() if why == "not scored"):
+                setting = f" with {system.setting}" if system.setting else ""
+                unscored[system.name, seed].append(dataset.name + setting)
 
     def status(run: ExpectedRun) -> str:
-        freshness = board.freshness(run)
-        return run.status if freshness.is_current else f"{run.status} but {freshness.state}"
+        if not (freshness := board.freshness(run)).is_current:
+            return f"{run.status} but {freshness.state}"
+        return f"{run.status} but not scored" if (run.system, run.seed) in unscored else run.status
+
+    def reason(run: ExpectedRun) -> str:
+        datasets = unscored.get((run.system, run.seed))
+        why_unscored = _UNSCORED.format(", ".join(datasets)) if datasets else ""
+        return f"{board.freshness(run).reason} {why_unscored}".strip()
 
     def troubled_first(run: ExpectedRun) -> tuple[bool, str, int]:
         return status(run) == "finished", run.system, run.seed
@@ -134,7 +193,7 @@ def run_table(board: Scoreboard, include_text: bool = True) -> Table:
             "Steps": number(expected.manifest.result.get("steps"), 0),
             "Validation loss": number(expected.manifest.result.get("validation_loss"), 3),
             "Folder": expected.run.path.name if expected.run else BLANK,
-            "Reason": board.freshness(expected).reason or BLANK,
+            "Reason": reason(expected) or BLANK,
             "Error": expected.manifest.error[:300] if include_text and expected.manifest.error else BLANK,
         }
         for expected in sorted(board.runs, key=troubled_first)

@@ -63,6 +63,8 @@ def remarks_on(
 ) -> list[str]:
     """What the reader should know before the scoring: unscored runs, misread text and ignored settings."""
     remarks, tests = [], [items.task for items, _ in work if items.split == "test"]
+    if not runs and params.runs not in (None, "*"):
+        remarks.append(f"No run matches runs={params.runs!r}, so none is scored.")
     for run in runs:
         if not run.finished:
             remarks.append(f"{run.path.name} is not finished, so it is not scored.")

@@ -9,7 +9,7 @@ Spec = dict[str, Any]  # a figure or a part of one, as plotly's JSON has it
 
 PHONE_WIDTH = 350  # pixels, like every length here
 _FONT, _LETTER, _LINE = 11, 6.6, 15  # the font's size, a wide letter, and a line of text
-_PANEL, _BELOW_PANEL, _SLIDER = 140, 50, 90
+_PANEL, _BELOW_PANEL, _SLIDER = 110, 45, 90
 _CHARACTER = r"(?>&#?\w+;|<[^>]*>|.)"  # an entity or a tag is never split
 
 
@@ -17,7 +17,9 @@ def narrow_layout(figure: Spec, width: int) -> Spec:
     layout, traces = deepcopy(figure.get("layout", {})), figure.get("data", [])
     letters = int(width / _LETTER)
     title = _wrapped(layout.get("title", {}).get("text", ""), letters - 5)
-    panels = _panels(layout)
+    panels = _panels(layout, traces)
+    for _, x_axis, _ in panels:
+        _fit_x_axis(x_axis, int(0.55 * letters))
     heights = [_fit_labels(y_axis, traces, name, int(0.4 * letters)) for name, _, y_axis in panels]
     plot_height, above = _stack(layout, panels, heights, letters) if len(panels) > 1 else (0, 0)
     plot_height = plot_height or max([200, *heights])
@@ -42,16 +44,24 @@ def narrow_frames(figure: Spec, width: int) -> list[Spec]:
     return [{key: layout[key] for key in change} for layout, change in zip(layouts, changes, strict=True)]
 
 
-def _panels(layout: Spec) -> list[tuple[str, Spec, Spec]]:
+def _panels(layout: Spec, traces: list[Spec]) -> list[tuple[str, Spec, Spec]]:
     """Each panel's y axis by name, and its two axes. A figure whose panels share an axis is left as it is."""
     x_numbers, y_numbers = ({key[5:] for key in layout if key.startswith(f"{xy}axis")} for xy in "xy")
-    panels = [(f"y{n}", layout.get(f"xaxis{n}", {}), layout[f"yaxis{n}"]) for n in y_numbers]
+    panels = [(f"y{n}", layout.get(f"xaxis{n}", {}), layout.get(f"yaxis{n}", {})) for n in x_numbers | y_numbers]
     if len(panels) <= 1:
         return panels
     if x_numbers != y_numbers or not all("domain" in x and "domain" in y for _, x, y in panels):
         return []
-    drawn = [panel for panel in panels if panel[2].get("visible", True)]
+    filled = {trace.get("yaxis", "y") for trace in traces}
+    drawn = [(name, x, y) for name, x, y in panels if name in filled or _headings(layout, x, y)]
     return sorted(drawn, key=lambda panel: (-panel[2]["domain"][1], panel[1]["domain"][0]))
+
+
+def _fit_x_axis(axis: Spec, letters: int) -> None:
+    if title := axis.get("title", {}).get("text"):
+        axis["title"] |= {"text": _wrapped(title, letters), "font": {"size": _FONT}}
+    if axis.get("dtick") == "D2":  # three labels a decade would overprint
+        axis["tickangle"] = -45
 
 
 def _fit_labels(axis: Spec, traces: list[Spec], name: str, letters: int) -> int:
@@ -63,7 +73,7 @@ def _fit_labels(axis: Spec, traces: list[Spec], name: str, letters: int) -> int:
     if not (labels := axis.get("ticktext")):
         return _PANEL
     axis |= {"ticktext": [_wrapped(str(label), letters) for label in labels], "showticklabels": True}
-    return len(labels) * (4 + _LINE * max(map(_lines, axis["ticktext"])))
+    return len(labels) * (5 + 12 * max(map(_lines, axis["ticktext"])))
 
 
 def _stack(
@@ -111,7 +121,7 @@ def _wrapped(text: str, letters: int) -> str:
     >>> _wrapped("mtft<br>mixing=my/rules.py:A&amp;B", 12)
     'mtft mixing=<br>my/rules.py:<br>A&amp;B'
     """
-    line = rf"{_CHARACTER}{{1,{letters}}}(?:$|(?<=[ /_=:,]))|{_CHARACTER}{{{letters}}}"
+    line = rf"{_CHARACTER}{{1,{letters}}}(?:$|(?<=[ /_=:])|(?<=,)(?!\d))|{_CHARACTER}{{{letters}}}"
     return "<br>".join(found.strip() for found in re.findall(line, text.replace("<br>", " ")))
 
 

@@ -9,14 +9,16 @@ from condsum_lib.data.summary_files import parts
 from condsum_lib.evaluation.metrics import metric_named
 from condsum_lib.evaluation.reporting.export import Table
 from condsum_lib.evaluation.reporting.papers.shared import (
-    PUBLISHED,
     beside_published,
     best_per_row,
     controlled_rows,
+    name_in_paper,
     notes_naming_systems,
     parameters_of,
     published_column,
+    published_figures,
     quotable,
+    row_title,
     trained_by,
 )
 from condsum_lib.evaluation.reporting.significance import Comparison
@@ -40,9 +42,10 @@ _LOSS_ROWS = {
 
 
 def modabs_tables(comparisons: Sequence[Comparison]) -> list[Table]:
-    """Tables 1 (systems), 2 (aspect counts) and 4 (loss terms)."""
+    """Tables 1 (systems), 2 (aspect counts) and 4 (loss terms). 1 and 2 need the paper's data."""
     ours = [comparison for comparison in comparisons if trained_by("MODABS", comparison)]
-    tables = [*map(_system_table, ours), _count_table(ours), *map(_loss_table, ours)]
+    in_paper = [comparison for comparison in ours if published_figures("modabs_table1", comparison)]
+    tables = [*map(_system_table, in_paper), _count_table(in_paper), *map(_loss_table, ours)]
     return [table for table in tables if table]
 
 
@@ -76,12 +79,12 @@ def count_errors(comparison: Comparison) -> pd.DataFrame:
 
 
 def _system_table(comparison: Comparison) -> Table:
-    figures = PUBLISHED.get(f"modabs_table1_{_name_in_paper(comparison)}", {})
+    figures = published_figures("modabs_table1", comparison)
     best = best_per_row(_system_row, quotable(comparison))
     rows = [(row, best.get(row)) for row in dict.fromkeys([*figures, *best])]
-    title, notes = "MODABS Table 1, systems", notes_naming_systems(rows)
+    notes = notes_naming_systems(rows, comparison)
     return beside_published(
-        comparison, "modabs_table1", title, rows, _COLUMNS, figures, digits=1, notes=notes, credit=_CREDIT
+        comparison, "modabs_table1", "systems", rows, _COLUMNS, digits=1, notes=notes, credit=_CREDIT
     )
 
 
@@ -92,14 +95,14 @@ def _count_table(comparisons: Sequence[Comparison]) -> Table | None:
         dataset = comparison.dataset
         counting = [system for system in quotable(comparison) if system.system_class.predicts_count]
         best = best_per_row(_system_row, counting)
-        published = published_column("modabs_table2", _name_in_paper(comparison))
+        published = published_column("modabs_table2", name_in_paper(comparison))
         for row in dict.fromkeys([*published, *best]):
-            line = lines.setdefault(row, {"System": row})
+            line = lines.setdefault(row, {"System": row_title(row, best.get(row), comparison)})
             line[dataset.label] = (
                 starred_cell(comparison, best[row], _COUNT_ERROR) if row in best else "not run"
             )
             line[f"{dataset.name} (published)"] = number(published.get(row), 2)
-        notes += [*footnotes(comparison, list(best.values())), _CREDIT if published else ""]
+        notes += [*footnotes(comparison, list(best.values())), _CREDIT]
     title = "MODABS Table 2, error in the number of aspects"
     return Table.of("modabs_table2", title, list(lines.values()), notes) if lines else None
 
@@ -110,16 +113,9 @@ def _loss_table(comparison: Comparison) -> Table | None:
     if len(best) < 2:
         return None
     rows = [(row, best[row]) for row in _LOSS_ROWS.values() if row in best]
-    figures = PUBLISHED.get(f"modabs_table4_{_name_in_paper(comparison)}", {})
-    title = "MODABS Table 4, loss terms"
     return beside_published(
-        comparison, "modabs_table4", title, rows, _COLUMNS, figures, digits=2, notes=notes, credit=_CREDIT
+        comparison, "modabs_table4", "loss terms", rows, _COLUMNS, digits=2, notes=notes, credit=_CREDIT
     )
-
-
-def _name_in_paper(comparison: Comparison) -> str:
-    """The files that the authors released get the same figures as our build of the dataset."""
-    return comparison.dataset.name.removesuffix("_released")
 
 
 def _system_row(system: SystemResult) -> str:

@@ -1,10 +1,13 @@
 """The MTFT paper's tables."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
+from pathlib import PurePath
 
 from condsum_lib.evaluation.metrics import metric_named
-from condsum_lib.evaluation.reporting.export import Table
+from condsum_lib.evaluation.reporting.export import BLANK, ScoreLine, Table
 from condsum_lib.evaluation.reporting.papers.shared import (
     PUBLISHED,
     PaperRow,
@@ -15,6 +18,8 @@ from condsum_lib.evaluation.reporting.papers.shared import (
     notes_naming_systems,
     parameters_of,
     published_column,
+    published_figures,
+    title_of,
     trained_by,
 )
 from condsum_lib.evaluation.reporting.significance import Comparison
@@ -31,12 +36,13 @@ _MIXING_PARAMETERS = ("mixing", "temperature", "gamma", "weights", "target_task"
 
 
 def mtft_tables(comparisons: Sequence[Comparison]) -> list[Table]:
-    """Tables 1 (fine-tuning), 2 (mixing), 3 (seeds) and 4 (ablation)."""
+    """Tables 1 (fine-tuning), 2 (mixing), 3 (seeds) and 4 (ablation). 1 and 3 need the paper's data."""
     ours = [comparison for comparison in comparisons if trained_by("MTFT", comparison)]
+    in_paper = [comparison for comparison in ours if published_figures("mtft_table1", comparison)]
     tables = [
-        *map(_fine_tuning_table, ours),
+        *map(_fine_tuning_table, in_paper),
         *map(_mixing_table, ours),
-        _seed_table(ours),
+        _seed_table(in_paper),
         *map(_ablation_table, ours),
     ]
     return [table for table in tables if table]
@@ -53,12 +59,11 @@ def _fine_tuning_table(comparison: Comparison) -> Table:
     return beside_published(
         comparison,
         "mtft_table1",
-        "MTFT Table 1, multi-task fine-tuning",
+        "multi-task fine-tuning",
         rows,
         _COLUMNS,
-        PUBLISHED.get(f"mtft_table1_{comparison.dataset.name}", {}),
         digits=2,
-        notes=notes_naming_systems(rows),
+        notes=notes_naming_systems(rows, comparison),
         credit=_CREDIT,
     )
 
@@ -72,10 +77,9 @@ def _mixing_table(comparison: Comparison) -> Table | None:
     return beside_published(
         comparison,
         "mtft_table2",
-        "MTFT Table 2, mixing rules",
+        "mixing rules",
         [*rows, *_baseline_rows(comparison)],
         ("bleu4", "coco_rougeL"),
-        PUBLISHED.get(f"mtft_table2_{comparison.dataset.name}", {}),
         digits=3,
         notes=notes,
         credit=_CREDIT,
@@ -84,11 +88,9 @@ def _mixing_table(comparison: Comparison) -> Table | None:
 
 def _seed_table(comparisons: Sequence[Comparison]) -> Table | None:
     lines: dict[str, dict[str, str]] = {}
-    notes = []
     for comparison in comparisons:
         dataset = comparison.dataset
         published = published_column("mtft_table3", dataset.name)
-        notes.append(_CREDIT if published else "")
         for system in trained_by("MTFT", comparison):
             if len(system.results) > 1:
                 line = lines.setdefault(system.label, {"System": system.label})
@@ -96,7 +98,7 @@ def _seed_table(comparisons: Sequence[Comparison]) -> Table | None:
                 row = _model_family(system) + _departures(system)
                 line[f"{dataset.name} (published)"] = number(published.get(row), 2)
     title = "MTFT Table 3, standard deviation of COCO ROUGE-L over seeds"
-    return Table.of("mtft_table3", title, list(lines.values()), notes) if lines else None
+    return Table.of("mtft_table3", title, list(lines.values()), [_CREDIT]) if lines else None
 
 
 def _ablation_table(comparison: Comparison) -> Table | None:
@@ -114,17 +116,24 @@ def _ablation_table(comparison: Comparison) -> Table | None:
     published_steps = {task: published[task] - published[above] for above, task in pairwise(published)}
     is_cumulative = all(_tasks(below) < _tasks(above) for above, below in pairwise(systems))
 
+    heading = comparison.board.layout.name(_ROUGE_L.name, _ROUGE_L.label)
+    differences = []
+
+    def difference(kind: str, system: SystemResult, other: SystemResult) -> str:
+        value, name = system.mean(_ROUGE_L.name) - other.mean(_ROUGE_L.name), f"{_ROUGE_L.name}_{kind}"
+        differences.append(ScoreLine(dataset.name, system.label, None, name, value, len(dataset.ids)))
+        return number(value, 2, "+")
+
     def line(
         title: str, system: SystemResult, above: SystemResult | None, published_row: str
     ) -> dict[str, str]:
-        score = system.mean(_ROUGE_L.name)
         return {
             "Ablation": title,
             "Tasks": str(len(_tasks(system))),
-            _ROUGE_L.label: starred_cell(comparison, system, _ROUGE_L, 2),
-            "Δ": number(score - above.mean(_ROUGE_L.name) if above else None, 2, "+"),
-            "Δ from all tasks": number(score - full.mean(_ROUGE_L.name) if above else None, 2, "+"),
-            f"{_ROUGE_L.label} (published)": number(published.get(published_row), 2),
+            heading: starred_cell(comparison, system, _ROUGE_L, 2),
+            "Δ": difference("step", system, above) if above else BLANK,
+            "Δ from all tasks": difference("from_all_tasks", system, full) if above else BLANK,
+            f"{heading} (published)": number(published.get(published_row), 2),
             "Δ (published)": number(published_steps.get(published_row), 2, "+"),
         }
 
@@ -140,9 +149,8 @@ def _ablation_table(comparison: Comparison) -> Table | None:
     notes += footnotes(comparison, systems)
     if published:
         notes.append(f"{_CREDIT} There, removals add up in the paper's order.")
-    return Table.of(
-        f"mtft_table4_{dataset.name}", f"MTFT Table 4, task ablation: {dataset.label}", lines, notes
-    )
+    caption = f"{title_of('mtft_table4', 'task ablation', comparison)}: {dataset.label}"
+    return replace(Table.of(f"mtft_table4_{dataset.name}", caption, lines, notes), scores=differences)
 
 
 def _fine_tuning_row(system: SystemResult) -> str:
@@ -190,10 +198,10 @@ def _base_model(system: SystemResult) -> str:
 
 
 def _model_family(system: SystemResult) -> str:
-    for family in ("BART", "T5"):
-        if family in _base_model(system).upper():
-            return family
-    return "Backbone"
+    """The paper's name for its two models, at any size. Others, such as Flan-T5, keep their own."""
+    name = PurePath(_base_model(system)).name
+    original = re.fullmatch(r"(t5|bart)-(small|base|large|3b|11b)", name)
+    return original[1].upper() if original else name
 
 
 def _tasks(system: SystemResult) -> set[str]:

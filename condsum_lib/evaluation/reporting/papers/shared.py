@@ -34,6 +34,29 @@ def published_column(table: str, column: str) -> dict[str, float]:
     return {row: figures[column] for row, figures in PUBLISHED[table].items() if column in figures}
 
 
+def title_of(table: str, subject: str, comparison: Comparison) -> str:
+    """A table has the paper's number only on a dataset that the paper has that table for."""
+    paper, _, place = table.partition("_table")
+    dataset = name_in_paper(comparison)
+    if f"{table}_{dataset}" in PUBLISHED or (table in PUBLISHED and published_column(table, dataset)):
+        return f"{paper.upper()} Table {place}, {subject}"
+    return subject.capitalize()
+
+
+def name_in_paper(comparison: Comparison) -> str:
+    """The files that the authors released get the same figures as our build of the dataset."""
+    return comparison.dataset.name.removesuffix("_released")
+
+
+def published_figures(table: str, comparison: Comparison) -> Figures:
+    return PUBLISHED.get(f"{table}_{name_in_paper(comparison)}", {})
+
+
+def row_title(row: str, system: SystemResult | None, comparison: Comparison) -> str:
+    """The user's name for a system takes the place of the paper's."""
+    return system.label if system and system.default_name in comparison.board.layout.names else row
+
+
 def quotable(comparison: Comparison) -> list[SystemResult]:
     """These tables give a system the paper's name, which hides its mark. So none may be in doubt."""
     return [
@@ -86,39 +109,39 @@ def controlled_rows(
     return best, [f"The row {row} also differs in other settings: {best[row].label}." for row in others]
 
 
-def notes_naming_systems(rows: Sequence[PaperRow]) -> list[str]:
+def notes_naming_systems(rows: Sequence[PaperRow], comparison: Comparison) -> list[str]:
     return [
         f"The {row} row is {system.label}."
         for row, system in rows
-        if system and system.role in ("trained", "untuned") and row != system.label
+        if system and system.role in ("trained", "untuned")
+        if row_title(row, system, comparison) != system.label
     ]
 
 
 def beside_published(
     comparison: Comparison,
     name: str,
-    title: str,
+    subject: str,
     rows: Sequence[PaperRow],
     columns: Sequence[str],
-    figures: Figures,
     digits: int,
     notes: Sequence[str],
     credit: str,
 ) -> Table:
     """Our score beside the paper's figure, which has the paper's `digits`. Users' metrics come last."""
     dataset, systems = comparison.dataset, [system for _, system in rows if system]
+    figures, layout = published_figures(name, comparison), comparison.board.layout
     scored = metrics_of(result for system in systems for result in system.results)
     metrics = [scored[column] for column in columns if column in scored] or [metric_named(columns[0])]
     metrics += [metric for metric in scored.values() if metric.name not in BUILT_IN]
     lines = []
     for row, system in rows:
-        line = {"System": row}
+        line = {"System": row_title(row, system, comparison)}
         for metric in metrics:
-            line[metric.label] = (
-                starred_cell(comparison, system, metric, min(digits, 2)) if system else "not run"
-            )
-            line[f"{metric.label} (published)"] = number(figures.get(row, {}).get(metric.name), digits)
+            heading = layout.name(metric.name, metric.label)
+            line[heading] = starred_cell(comparison, system, metric, min(digits, 2)) if system else "not run"
+            line[f"{heading} (published)"] = number(figures.get(row, {}).get(metric.name), digits)
         lines.append(line)
     notes = [*notes, *footnotes(comparison, systems, metrics), credit if figures else ""]
-    caption = f"{title}: {dataset.label}, {len(dataset.ids):,} test items"
+    caption = f"{title_of(name, subject, comparison)}: {dataset.label}, {len(dataset.ids):,} test items"
     return Table.of(f"{name}_{dataset.name}", caption, lines, notes)

@@ -22,7 +22,8 @@ def export_figures(notebooks: Sequence[Path], folder: Path, inches: float) -> li
     for path in notebooks:
         outputs = [output for cell in read_notebook(path).cells for output in cell.get("outputs", [])]
         for figure in (output.data[PLOTLY] for output in outputs if PLOTLY in output.get("data", {})):
-            figures[_unused_name(path, figure, figures)] = _for_paper(figure, inches)
+            name = _unused_name(path, figure, figures)
+            figures[name] = _for_paper(figure, inches)
     if not figures:
         raise CondsumError("There are no figures there. Give an output folder, or an executed notebook.")
     files = {folder / f"{name}.{form}": figure for name, figure in figures.items() for form in ("pdf", "svg")}

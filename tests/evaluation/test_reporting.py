@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -432,7 +433,8 @@ def test_every_table_compiles_and_can_be_referred_to(study, as_in_papers, tmp_pa
     board = Scoreboard(study.out, layout=Layout(names=names))
     comparisons = compare(board, resamples=200)
     tables = [*leaderboards(comparisons), *mtft_tables(comparisons), *modabs_tables(comparisons)]
-    tables += [signature_table(board), run_table(board), Table.of("none", "No runs", [])]
+    tables += [signature_table(board), run_table(board)]
+    tables.append(replace(run_table(Scoreboard(study.out, runs=None)), name="no_runs"))
     export(tables, tmp_path)
     body = "".join(rf"Table~\ref{{tab:{t.name}}} \input{{{t.name}}}\clearpage " for t in tables)
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"

@@ -75,7 +75,7 @@ class Table:
     def latex(self) -> str:
         """A `table` environment, labelled tab:NAME. It needs the booktabs and graphicx packages."""
         cells = self.cells.map(_latex_text).rename(columns=_latex_text)
-        alignment = "".join(map(self._latex_column, self.cells.columns)) or "l"
+        alignment = "".join(map(self._latex_column, self.cells.columns))
         tabular = cells.to_latex(index=False, column_format=alignment, escape=False, longtable=False).rstrip()
         caption = _latex_text(" ".join([f"{self.caption}.", *self.notes]))
         lines = [
@@ -92,7 +92,7 @@ class Table:
     def _latex_column(self, column: str) -> str:
         if not self.holds_words(column):
             return "r"
-        return "p{22em}" if self.cells[column].str.len().max() > _LONGEST_UNWRAPPED else "l"
+        return "p{40em}" if self.cells[column].str.len().max() > _LONGEST_UNWRAPPED else "l"
 
 
 def _markdown_text(text: str) -> str:

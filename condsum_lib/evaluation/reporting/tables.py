@@ -200,7 +200,7 @@ def run_table(board: Scoreboard, include_text: bool = True) -> Table:
     ]
     statuses = Counter(sorted(status(run) for run in board.runs))
     counts = ", ".join(f"{count} {name}" for name, count in statuses.most_common())
-    return Table.of(RUN_TABLE, f"Runs: {counts or 'none'}", lines, board.remarks)
+    return Table.of(RUN_TABLE, f"Runs: {counts or 'none'}", lines or [{"System": "none"}], board.remarks)
 
 
 def _interval(comparison: Comparison, system: SystemResult, metric: str, digits: int = 1) -> str:

@@ -47,7 +47,9 @@ def narrow_frames(figure: Spec, width: int) -> list[Spec]:
 def _panels(layout: Spec, traces: list[Spec]) -> list[tuple[str, Spec, Spec]]:
     """Each panel's y axis by name, and its two axes. A figure whose panels share an axis is left as it is."""
     x_numbers, y_numbers = ({key[5:] for key in layout if key.startswith(f"{xy}axis")} for xy in "xy")
-    panels = [(f"y{n}", layout.get(f"xaxis{n}", {}), layout.get(f"yaxis{n}", {})) for n in x_numbers | y_numbers]
+    panels = [
+        (f"y{n}", layout.get(f"xaxis{n}", {}), layout.get(f"yaxis{n}", {})) for n in x_numbers | y_numbers
+    ]
     if len(panels) <= 1:
         return panels
     if x_numbers != y_numbers or not all("domain" in x and "domain" in y for _, x, y in panels):

@@ -16,8 +16,8 @@ from condsum_lib.data.catalog import catalog
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics import BUILT_IN
 from condsum_lib.evaluation.reporting import (
-    Layout,
     Scoreboard,
+    TableLayout,
     all_scores,
     compare,
     export,
@@ -373,7 +373,7 @@ def test_a_user_chooses_rows_columns_and_names_and_the_tests_stay_the_same(study
     [plain] = study.comparisons()
 
     def laid_out(**layout):
-        return compare(Scoreboard(study.out, layout=Layout(**layout)), resamples=1000)
+        return compare(Scoreboard(study.out, layout=TableLayout(**layout)), resamples=1000)
 
     names = {"mtft mixing=my/rules.py:Inverse": "Inverse", "lead": "Lead", "coco_rougeL": "R-L"}
     [chosen] = laid_out(rows=["lead", "mtft*"], columns=["bleu1", "COCO ROUGE-L", "words"], names=names)
@@ -430,7 +430,7 @@ def test_every_table_compiles_and_can_be_referred_to(study, as_in_papers, tmp_pa
     study.add_run(tasks=["demo_facets"]), study.add_run("modabs"), study.add_run("modabs", count_weight=0)
     study.evaluate(test_items=16, validation_items=4)
     names = {"lead": r"[β ≤ λ] 5% & $x_1^2$ \input{é} #~", "copy": "*Σ|<b>"}
-    board = Scoreboard(study.out, layout=Layout(names=names))
+    board = Scoreboard(study.out, layout=TableLayout(names=names))
     comparisons = compare(board, resamples=200)
     tables = [*leaderboards(comparisons), *mtft_tables(comparisons), *modabs_tables(comparisons)]
     tables += [signature_table(board), run_table(board)]

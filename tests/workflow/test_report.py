@@ -118,7 +118,9 @@ def test_results_come_first_with_code_folded_and_every_figure_drawn(notebook, re
 
 
 def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, report, visit):
-    columns = [Column(name, 1.0, [[("A summary.", False)]]) for name in ("Reference", "a", "b", "c", "d")]
+    columns = [
+        Column(name, 1.0, [[([("A summary.", False)], False)]]) for name in ("Reference", "a", "b", "c", "d")
+    ]
     cards = example_browser("demo", {"Worst": [ShownItem("1", "Why?", [], columns, [])]})
     outputs = [shown({"text/plain": "It wins."}), *crowded_figures(), shown({"text/html": cards.data})]
     page = visit(report(notebook("a", cell(*outputs))))

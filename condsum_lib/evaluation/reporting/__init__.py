@@ -7,7 +7,7 @@ examples and rating sheets of those two.
 
 from condsum_lib.evaluation.reporting.examples import pick_examples, side_by_side
 from condsum_lib.evaluation.reporting.export import export, write_csv
-from condsum_lib.evaluation.reporting.layout import Layout
+from condsum_lib.evaluation.reporting.layout import TableLayout
 from condsum_lib.evaluation.reporting.papers.modabs import modabs_tables
 from condsum_lib.evaluation.reporting.papers.mtft import mtft_tables
 from condsum_lib.evaluation.reporting.ratings import rating_tables, write_rating_sheets
@@ -23,8 +23,8 @@ from condsum_lib.evaluation.reporting.tables import (
 )
 
 __all__ = [
-    "Layout",
     "Scoreboard",
+    "TableLayout",
     "all_scores",
     "compare",
     "export",

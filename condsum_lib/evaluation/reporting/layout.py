@@ -8,7 +8,7 @@ from condsum_lib.errors import CondsumError, suggest
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Notebook 06's parameters of these names. A column goes by its name in `scores.csv`, or its heading."""
 
     rows: Sequence[str] | None = None

@@ -13,7 +13,7 @@ from condsum_lib.data.records import source_text
 from condsum_lib.data.summary_files import parts
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.reporting.export import ScoreLine, Table, write_csv
-from condsum_lib.evaluation.reporting.layout import Layout
+from condsum_lib.evaluation.reporting.layout import TableLayout
 from condsum_lib.evaluation.reporting.system_results import Scoreboard
 from condsum_lib.evaluation.reporting.tables import number
 from condsum_lib.evaluation.scoring.items import Items
@@ -69,7 +69,7 @@ def rating_tables(out_dir: Path, board: Scoreboard | None = None) -> list[Table]
 
     Given the board, a system is marked if no current one writes the summaries that were rated.
     """
-    tables, layout = [], board.layout if board else Layout()
+    tables, layout = [], board.layout if board else TableLayout()
     for key_file in sorted(out_dir.glob("ratings/*/key.json")):
         key, folder = _read_key(key_file), key_file.parent
         for workbook in folder.glob("rater-*.xls*"):
@@ -202,7 +202,7 @@ def _mean_and_deviation(ratings: pd.Series) -> str:
 
 
 def _rating_table(
-    name: str, dataset: str, raters: list[list[_Sheet]], codes: Codes, outdated: set[str], layout: Layout
+    name: str, dataset: str, raters: list[list[_Sheet]], codes: Codes, outdated: set[str], layout: TableLayout
 ) -> Table:
     ratings = pd.concat(map(_merged, raters))
     titles = {criterion: criterion.replace("_", " ").capitalize() for criterion in CRITERIA}

@@ -14,7 +14,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics import BUILT_IN, Metric, metric_named
 from condsum_lib.evaluation.reporting.expected_runs import ExpectedRun, expected_runs, remarks_on_copies
 from condsum_lib.evaluation.reporting.export import ScoreLine
-from condsum_lib.evaluation.reporting.layout import Layout
+from condsum_lib.evaluation.reporting.layout import TableLayout
 from condsum_lib.evaluation.reporting.up_to_date import scoring_studies, up_to_date_results
 from condsum_lib.evaluation.scoring.results import Dataset, Result
 from condsum_lib.runs import Manifest, Run
@@ -95,8 +95,8 @@ def shortfall(score: float, metric: Metric) -> float:
 class Scoreboard:
     """The scores that notebook 05 left for a glob of run folders, with the baselines beside them."""
 
-    def __init__(self, out_dir: Path, runs: str | None = "*", layout: Layout | None = None) -> None:
-        self.layout = layout or Layout()
+    def __init__(self, out_dir: Path, runs: str | None = "*", layout: TableLayout | None = None) -> None:
+        self.layout = layout or TableLayout()
         self.runs = expected_runs(out_dir, runs) if runs else []
         self.substitutions = substitutions(out_dir)
         on_disk = [expected.run for expected in self.runs if expected.run]

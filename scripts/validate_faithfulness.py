@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.stats import bootstrap, spearmanr
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data import split_sentences
@@ -24,6 +24,7 @@ from condsum_lib.data.records import words
 from condsum_lib.evaluation.metrics.faithfulness import PREMISE_WORDS, THRESHOLD, Faithfulness
 
 RESAMPLES = 1000
+CANDIDATES = [(1,), (50,), (1, 50)]  # the words in each premise that is tried; 1 is one passage
 
 Statistic = Callable[[pd.DataFrame], float]
 
@@ -79,19 +80,19 @@ def auc(column: str) -> Statistic:
     return lambda table: roc_auc_score(table.supported, table[column])
 
 
-def balanced_accuracy(threshold: float) -> Statistic:
-    return lambda table: balanced_accuracy_score(table.supported, table.entailment >= threshold)
+def report_verdicts(table: pd.DataFrame) -> None:
+    for name, rows in {"unsupported": table[~table.supported], "supported": table[table.supported]}.items():
+        report(f"share marked, of {name} sentences", lambda rows: (rows.entailment < THRESHOLD).mean(), rows)
 
 
-def choose_settings(metric: Faithfulness, file: Path, lengths: Sequence[int]) -> None:
+def choose_settings(metric: Faithfulness, file: Path) -> None:
     """On the first article, the third, and so on."""
-    for length in lengths:
-        metric.premise_words = length
+    for lengths in CANDIDATES:
+        metric.premise_words = lengths
         table = qags_sentences(metric, read_lines(file)[0::2])
-        print(f"{file.name}, development half: premises of {length} words, {len(table)} sentences")
+        print(f"{file.name}, development half: premises of {lengths} words, {len(table)} sentences")
         report("AUC", auc("entailment"), table)
-        for threshold in (0.3, 0.5, 0.7, 0.8, 0.9, 0.95):
-            print(f"  balanced accuracy at {threshold}: {balanced_accuracy(threshold)(table):.3f}")
+        report_verdicts(table)
     metric.premise_words = PREMISE_WORDS
 
 
@@ -102,9 +103,7 @@ def report_qags(metric: Faithfulness, file: Path) -> None:
     for column in ("entailment", "word overlap", "bigram overlap"):
         report(f"AUC of {column}", auc(column), table)
     report("AUC of entailment, where raters are unanimous", auc("entailment"), table[table.unanimous])
-    report(f"balanced accuracy at {THRESHOLD}", balanced_accuracy(THRESHOLD), table)
-    for name, rows in {"unsupported": table[~table.supported], "supported": table[table.supported]}.items():
-        report(f"share marked, of {name} sentences", lambda rows: (rows.entailment < THRESHOLD).mean(), rows)
+    report_verdicts(table)
 
 
 def squality_summaries(metric: Faithfulness, folder: Path, questions: int, sentences: int) -> pd.DataFrame:
@@ -144,9 +143,8 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA", type=Path)
     parser.add_argument("--model", default=FAITHFULNESS_MODEL)
-    parser.add_argument("--premise-words", type=int, nargs="*", default=[1, PREMISE_WORDS], help="to compare")
     parser.add_argument("--questions", type=int, default=1, choices=range(1, 6), help="per SQuALITY story")
-    parser.add_argument("--sentences", type=int, default=5, help="at most, per SQuALITY summary")
+    parser.add_argument("--sentences", type=int, default=3, help="at most, per SQuALITY summary")
     parser.add_argument("--cache", type=Path, help="a JSON file that keeps the models' probabilities")
     arguments = parser.parse_args()
 
@@ -154,7 +152,7 @@ def main() -> None:
     stored = json.loads(cache.read_bytes()) if cache and cache.exists() else {}
     metric.probabilities = {(premise, text): p for premise, text, p in stored.get(metric.model, [])}
     try:
-        choose_settings(metric, arguments.data / "qags/mturk_cnndm.jsonl", arguments.premise_words)
+        choose_settings(metric, arguments.data / "qags/mturk_cnndm.jsonl")
         for file in sorted(arguments.data.glob("qags/mturk_*.jsonl")):
             report_qags(metric, file)
         folder = arguments.data / "squality"

@@ -21,6 +21,7 @@ _CARD = (
 _GRID = "display:grid;grid-template-columns:repeat(auto-fit,minmax(168px,1fr));gap:4px 12px;margin:6px 0"
 _COLUMN = "display:grid;grid-template-rows:subgrid"
 _TITLE = "align-self:end;padding-top:4px;border-bottom:1px solid #d0d7de"
+_TEXT = "max-height:24em;overflow-y:auto;padding-bottom:5px"  # or the last line's underline is clipped
 _MARK = "background:#fff0b3;color:#24292f"
 _UNDERLINED = '<u style="text-decoration:underline wavy #e5484d;text-underline-offset:3px">{}</u>'
 UNSUPPORTED_LEGEND = (
@@ -78,7 +79,7 @@ def _column(column: Column, lines: int, numbered: int) -> str:
         badge = aspect_badge(line) if line < numbered else ""
         if label:
             badge += f" <em>{escape(label)}:</em>"
-        cells += f'<div style="max-height:24em;overflow-y:auto">{badge} {_underlined(text) or "–"}</div>'
+        cells += f'<div style="{_TEXT}">{badge} {_underlined(text) or "–"}</div>'
     title = f'<strong style="{_TITLE}">{_title(column)}</strong>'
     return f'<div style="{_COLUMN};grid-row:span {lines + 1}">{title}{cells}</div>'
 

@@ -53,6 +53,12 @@ def test_only_a_whole_copied_sentence_goes_unchecked(asked):
     assert [sentence for _, sentence in asked] == ["It sank."]
 
 
+def test_only_a_sentence_that_its_nearest_passage_fails_is_checked_against_several(asked):
+    assert score(["The ferry leaves. The ferry is late."], [SOURCE]) == 100
+    assert [sentence for premise, sentence in asked if premise == SOURCE] == ["The ferry is late."]
+    assert len(asked) == 3
+
+
 @pytest.mark.parametrize("filler", ["Gulls circle above the harbour wall. ", "gulls circle and "])
 def test_a_long_source_costs_one_short_premise_a_sentence(asked, filler):
     documents = [filler * 2000, f"{filler * 500}{SOURCE} {filler * 500}"]
@@ -156,9 +162,9 @@ def test_only_the_unsupported_sentence_is_underlined_and_text_stays_text():
 
 @pytest.mark.filterwarnings("ignore:An input array is constant", "ignore:The BCa")
 def test_the_validation_script_reports_both_datasets(root, real_data, asked, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["validate", str(real_data), "--premise-words", "--sentences", "1"])
+    monkeypatch.setattr(sys, "argv", ["validate", str(real_data), "--sentences", "1"])
     run = runpy.run_path(str(root / "scripts/validate_faithfulness.py"))["main"]
-    run.__globals__["RESAMPLES"] = 5
+    run.__globals__.update(RESAMPLES=5, CANDIDATES=[])
     run()
     printed = capsys.readouterr().out
     assert "AUC of word overlap" in printed

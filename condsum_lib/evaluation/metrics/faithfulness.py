@@ -2,7 +2,9 @@
 
 import textwrap
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +20,22 @@ from condsum_lib.support.files import resolve
 from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
 from condsum_lib.support.progress import ProgressLog
 
-# These two were chosen on half of QAGS's articles, with scripts/validate_faithfulness.py.
-PREMISE_WORDS = 50
+# A sentence is checked against its nearest passage alone, and if that fails, against as many as hold 50
+# words. This was chosen on half of QAGS's articles, with scripts/validate_faithfulness.py.
+PREMISE_WORDS: tuple[int, ...] = (1, 50)
 THRESHOLD = 0.5
 _PASSAGE_CHARACTERS = 600  # a transcript without punctuation is one long sentence
 _MAX_TOKENS = 512
 _BATCH = 8
 
 Claim = tuple[str, str]  # a premise from the source, and a sentence of the summary
+
+
+@dataclass
+class _Check:
+    sentence: str
+    premises: list[str]  # none if it needs no model
+    probability: float = 0
 
 
 class Faithfulness(Metric):
@@ -49,7 +59,7 @@ class Faithfulness(Metric):
     def definition(self) -> str:
         return (
             f"share of sentences ({SPLITTER}) that are copied whole, or that {self.model} finds entailed "
-            f"(p >= {THRESHOLD}) by the source's nearest sentences (BM25, {self.premise_words} words)"
+            f"(p >= {THRESHOLD}) by the nearest passage (BM25) or the nearest {self.premise_words[-1]} words"
         )
 
     def score_batch(self, predictions: Sequence[str], records: Sequence[Record]) -> list[float]:
@@ -69,35 +79,38 @@ class Faithfulness(Metric):
 
     def support(self, sentences: Sequence[Sequence[str]], records: Sequence[Record]) -> list[list[float]]:
         """For each item's sentences, the probability that its source entails them."""
-        claims = [self._claims(own, record) for own, record in zip(sentences, records, strict=True)]
-        new = dict.fromkeys(claim for item in claims for claim in item if claim not in self.probabilities)
+        checks = [self._checks(own, record) for own, record in zip(sentences, records, strict=True)]
+        for attempt in range(len(self.premise_words)):
+            doubtful = [check for check in chain(*checks) if check.premises and check.probability < THRESHOLD]
+            claims = [(check.premises[attempt], check.sentence) for check in doubtful]
+            self._classify(claims)
+            for check, claim in zip(doubtful, claims, strict=True):
+                check.probability = max(check.probability, self.probabilities[claim])
+        return [[check.probability for check in item] for item in checks]
+
+    def _checks(self, sentences: Sequence[str], record: Record) -> list[_Check]:
+        source, language = "\n\n".join(record.get("sentences") or record["documents"]), language_of(record)
+        originals = split_sentences(source, language)
+        # A system that copies drops the line breaks, and the text may then split in other places.
+        copies = {text.casefold() for text in [*originals, *split_sentences(one_line(source), language)]}
+        passages = [piece for text in originals for piece in textwrap.wrap(text, _PASSAGE_CHARACTERS)]
+
+        def check(sentence: str) -> _Check:
+            if (is_copied := sentence.casefold() in copies) or not passages:
+                return _Check(sentence, [], float(is_copied))
+            nearest = partial(nearest_extract, [passages], sentence, scorer=bm25_scores, language=language)
+            return _Check(sentence, [" ".join(nearest(words)) for words in self.premise_words])
+
+        return list(map(check, sentences))
+
+    def _classify(self, claims: Sequence[Claim]) -> None:
+        new = dict.fromkeys(claim for claim in claims if claim not in self.probabilities)
         waiting = sorted(new, key=lambda claim: len("".join(claim)))  # like lengths share a batch
         progress = ProgressLog("Checking sentences", len(waiting))
         for start in range(0, len(waiting), _BATCH):
             batch = waiting[start : start + _BATCH]
             self.probabilities.update(zip(batch, _entailment(self.model, batch), strict=True))
             progress.update(start + len(batch))
-        return [[self.probabilities[claim] for claim in item] for item in claims]
-
-    def _claims(self, sentences: Sequence[str], record: Record) -> list[Claim]:
-        """Each sentence with its premise. Those that need no model get their probability here."""
-        source, language = "\n\n".join(record.get("sentences") or record["documents"]), language_of(record)
-        originals = split_sentences(source, language)
-        # A system that copies drops the line breaks, and the text may then split in other places.
-        copies = {text.casefold() for text in [*originals, *split_sentences(one_line(source), language)]}
-        passages = [piece for text in originals for piece in textwrap.wrap(text, _PASSAGE_CHARACTERS)]
-        claims = []
-        for sentence in sentences:
-            if sentence.casefold() in copies:
-                premise = sentence
-                self.probabilities[premise, sentence] = 1
-            else:
-                nearest = nearest_extract([passages], sentence, self.premise_words, bm25_scores, language)
-                premise = " ".join(nearest)
-            if not premise:
-                self.probabilities[premise, sentence] = 0
-            claims.append((premise, sentence))
-        return claims
 
 
 def unsupported_sentences(

@@ -49,6 +49,7 @@ def train(method: str, **parameters: Any) -> Run:
 
 def evaluate(**parameters: Any) -> "pd.DataFrame":
     """Score runs and baselines as notebook 05 does, and return the lines of notebook 06's `scores.csv`."""
+    from condsum_lib.evaluation.cards import add_scores_to_cards
     from condsum_lib.evaluation.reporting import Scoreboard, all_scores, compare
     from condsum_lib.evaluation.scoring import (
         Evaluator,
@@ -69,7 +70,9 @@ def evaluate(**parameters: Any) -> "pd.DataFrame":
         say(remark)
     for items, systems in work:
         evaluator.score(items, systems)
-    return all_scores(compare(Scoreboard(params.out_path, params.runs), params.seed))
+    board = Scoreboard(params.out_path, params.runs)
+    add_scores_to_cards(board, params.out_path)
+    return all_scores(compare(board, params.seed))
 
 
 @contextmanager

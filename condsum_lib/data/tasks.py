@@ -49,6 +49,8 @@ class Task(BaseModel):
     role: TaskRole
     prompt: Prompt
     language: str = "en"
+    origin: str = ""
+    licence: str = ""
     synthetic: bool = False
     shuffled_from: str = ""  # of a deliberately bad task: the task that it copies
     note: str = ""  # a footnote for tables

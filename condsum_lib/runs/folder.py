@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.files import digest, file_stamps, folder_digest, resolve, write_json
+from condsum_lib.support.files import digest, file_hash, file_stamps, resolve, write_json
 from condsum_lib.support.formats import FORMAT_VERSION, read_json
 from condsum_lib.support.pretrained import missing_model
 
@@ -22,14 +22,18 @@ if TYPE_CHECKING:
 
 MODEL_FOLDERS = ("model", "sentence_encoder")  # the parameters that may name a local model
 MODEL_MANIFEST = "training.json"
+MODEL_CARD = "README.md"
 _FIRST_DEFAULTS = {"chat_model": "gpt-3.5-turbo"}  # the first release's, where today's is None
 
 
 class TaskRecord(BaseModel):
-    """How a task was put to the model."""
+    """How a task was put to the model, and whose data it is."""
 
     prompt: dict[str, Any]
     max_summary_tokens: int | None = None
+    language: str = "en"
+    origin: str = ""
+    licence: str = ""
 
 
 class Manifest(BaseModel):
@@ -242,14 +246,20 @@ def plugin_file_digest(file: Path) -> str:
     return digest([line.hex() for line in file.read_bytes().splitlines()])
 
 
+def is_model_card(file: Path) -> bool:
+    """Scores and the user's edits change the card of a model that condsum trained, but not the model."""
+    return file.name == MODEL_CARD and file.with_name(MODEL_MANIFEST).is_file()
+
+
 def model_digest(folder: Path) -> str:
-    """`folder_digest`, which reads gigabytes, and so is remembered while the files stay untouched."""
-    return _remembered_digest(folder, file_stamps(folder.iterdir()))
+    """A hash of a model's files. It reads gigabytes, and so is remembered while they stay untouched."""
+    files = tuple(file for file in folder.glob("[!.]*") if file.is_file() and not is_model_card(file))
+    return _remembered_digest(files, file_stamps(files))
 
 
 @cache
-def _remembered_digest(folder: Path, stamps: object) -> str:
-    return folder_digest(folder)
+def _remembered_digest(files: tuple[Path, ...], stamps: object) -> str:
+    return digest({file.name: file_hash(file) for file in files})
 
 
 def _read_manifest(file: Path) -> Manifest:

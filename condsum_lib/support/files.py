@@ -145,11 +145,6 @@ def file_stamps(paths: Iterable[Path]) -> frozenset[tuple[Path, int, int, int]]:
     return frozenset((path, s.st_ino, s.st_size, s.st_ctime_ns) for path, s in statuses.items())
 
 
-def folder_digest(folder: Path) -> str:
-    """A hash of the names and contents of the files directly in a folder."""
-    return digest({file.name: file_hash(file) for file in folder.glob("[!.]*") if file.is_file()})
-
-
 def digest(value: object) -> str:
     """A hash of a JSON value that does not depend on the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

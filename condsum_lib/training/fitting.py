@@ -13,6 +13,7 @@ from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.data.vocabulary import require_readable
 from condsum_lib.errors import CondsumError
+from condsum_lib.models.card import set_generation_length, write_card
 from condsum_lib.models.objective import Objective, Ready
 from condsum_lib.runs.contamination import record_rows
 from condsum_lib.runs.folder import Manifest, Run, run_of, save_with_model
@@ -81,8 +82,10 @@ def _save_model(run: Run, objective: Objective[Any] | Ready, manifest: Manifest)
     with replacing(run.model_dir) as draft:
         objective.save(draft)
         save_with_model(manifest, draft)
+        set_generation_length(draft, manifest)
         if run.rows_dir.is_dir():
             shutil.copytree(run.rows_dir, draft / run.rows_dir.name)
+    write_card(run)
 
 
 def _reuse_finished(run: Run, objective: Objective[Any] | Ready) -> None:

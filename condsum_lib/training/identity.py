@@ -69,10 +69,7 @@ def identify(
         parameters=chosen,
         data=data,
         inputs=inputs,
-        tasks={
-            name: TaskRecord(prompt=task.prompt.model_dump(), max_summary_tokens=task.max_summary_tokens)
-            for name, task in tasks.items()
-        },
+        tasks={name: TaskRecord.model_validate(task.model_dump()) for name, task in tasks.items()},
         plugin_files={file: plugin_file_digest(resolve(file)) for file in files},
         code=code,
         requested_at=time.time(),

@@ -20,6 +20,7 @@ from condsum_lib.config import (
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run, find_runs
+from condsum_lib.runs.folder import is_model_card
 from condsum_lib.support.files import digest, matching, remove, write_json
 from condsum_lib.support.formats import FORMAT_VERSION, read_json
 from condsum_lib.workflow.notebooks import notebook_digest, read_notebook
@@ -202,6 +203,7 @@ def _stamps(paths: Iterable[Path], out: Path) -> dict[str, str]:
             # out_dir may lie inside data_dir.
             subfolders[:] = [name for name in subfolders if name[0] != "." and Path(folder, name) != out]
             files += [Path(folder, name) for name in names if name[0] != "."]
+    files = [file for file in files if not is_model_card(file)]
     stamps = {file.relative_to(out) if file.is_relative_to(out) else file: _stamp(file) for file in files}
     return {name.as_posix(): stamp for name, stamp in stamps.items() if stamp}
 

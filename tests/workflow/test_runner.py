@@ -31,6 +31,8 @@ TRAIN = """
     manifest = Manifest(kind="mtft", status="finished", parameters=parameters, data={}, provenance={})
     write("runs/a/manifest.json", manifest.model_dump_json())
     write("runs/a/model/weights")
+    write("runs/a/model/training.json")
+    write("runs/a/model/README.md")
     write("runs/a/checkpoint/state")
 """
 WAIT = """
@@ -71,6 +73,7 @@ def test_a_study_runs_once_and_then_only_where_something_changed(project, capsys
     }
 
     shutil.rmtree(project.out / "runs/a/checkpoint")
+    (project.out / "runs/a/model/README.md").write_text("A card, now with scores.")
     (project.out / "report.html").unlink()
     assert project.run() == 0
     assert project.executions() == []

@@ -144,8 +144,9 @@ def test_05_puts_each_item_in_each_systems_confusion_matrix(study):
     assert matrices["lead"].trace() == matrices["lead within the limit"].trace() == 12  # a sentence an aspect
 
 
-def test_the_playground_shows_as_many_aspects_as_asked_and_keeps_text_as_text(study):
-    study.run("playground", runs="modabs-seed*", count=3, text="Winters bring <b>fog</b>. Soup costs $5.")
+def test_the_playground_shows_as_many_aspects_as_asked_and_keeps_text_as_text(study, entailment_model):
+    text = "Winters bring <b>fog</b>. Soup costs $5."
+    study.run("playground", runs="modabs-seed*", count=3, text=text, faithfulness_model=entailment_model)
 
     (card,) = study.outputs("playground", "text/html")
     summaries, source = card.split("<hr>")

@@ -13,3 +13,6 @@ class PlaygroundParameters(Parameters):
     question: str = Field("", description="for an MTFT run")
     task: str | None = Field(None, description="for an MTFT run: the task whose prompt to use")
     count: int | None = Field(None, ge=1, description="for a MODABS run; None lets it count the aspects")
+    faithfulness_model: str | None = Field(
+        None, min_length=1, description="marks unsupported sentences; None is the default, once downloaded"
+    )

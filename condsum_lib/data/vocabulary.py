@@ -51,14 +51,20 @@ def unknown_characters(tokenizer: Tokenizer, records: Iterable[Record]) -> Unkno
     return Unknown(counts, counts.total() / max(1, total))
 
 
-def require_readable(tokenizer: Tokenizer, records: Iterable[Record], what: str = "the input") -> None:
-    """Say how much of a text is lost on the model, and refuse one that is mostly lost."""
+def refuse_unreadable(tokenizer: Tokenizer, records: Iterable[Record], what: str) -> Unknown:
+    """Refuse a text that is mostly lost on the model."""
     unknown = unknown_characters(tokenizer, records)
     if unknown.share > _MOST_UNKNOWN:
         raise CondsumError(
             f"{unknown.share:.0%} of the characters of {what} are outside this model's vocabulary, such as "
             f"{unknown.commonest}. Choose a model that can read them, such as google/mt5-base."
         )
+    return unknown
+
+
+def require_readable(tokenizer: Tokenizer, records: Iterable[Record], what: str = "the input") -> None:
+    """Also say how much is lost of a text that passes."""
+    unknown = refuse_unreadable(tokenizer, records, what)
     if unknown.counts:
         say(
             f"The model cannot read {unknown.counts.total():,} of the characters of {what} "

@@ -9,40 +9,62 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from condsum_lib.config import Decoding
+from condsum_lib.config.languages import language_code
 from condsum_lib.config.training import Precision
 from condsum_lib.data.attribution import supporting_sentences
+from condsum_lib.data.labels import aspect_labels
+from condsum_lib.data.languages import language_of
+from condsum_lib.data.records import Record, Summary, source_text
 from condsum_lib.data.sentences import document_sentences
+from condsum_lib.data.tokens import own_frame, to_tokens
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.models import Aspect, AspectSummarizer, load_summarizer
-from condsum_lib.models.task_prompts import choose_prompt
-from condsum_lib.runs.folder import MODEL_MANIFEST, Run, find_runs, manifest_of, run_of
+from condsum_lib.models.nearest import NearestSentences
+from condsum_lib.models.task_prompts import TaskPrompt, choose_prompt
+from condsum_lib.runs.folder import MODEL_MANIFEST, Manifest, Run, find_runs, manifest_of, run_of
 from condsum_lib.runs.freshness import freshness
 from condsum_lib.support.files import resolve
 from condsum_lib.support.progress import say
 from condsum_lib.systems import system_in
+from condsum_lib.systems.pretrained import DEFAULT_SOURCE_TOKENS
 
 
 class Answer(NamedTuple):
     aspects: list[Aspect]  # a conditional model gives one
     sentences: list[str]  # of the text, as the aspects number them
     remark: str  # says so if the model read only part of the text, or got a prompt that it does not know
+    source: str  # the documents as one text
+    labels: list[str]  # a few keywords for each aspect; a single summary's label is empty
 
 
 class LoadedModel:
-    """A model with the prompts and limits that it was trained with."""
+    """A model with the prompts and limits that it was trained with. With none, it answers by an extract."""
 
-    def __init__(self, model: str | os.PathLike[str], precision: Precision = "auto") -> None:
-        folder = resolve(Path(model))
-        self.run = run_of(folder)
-        if self.run:
-            model = self.run.require_model()
-        elif runs := find_runs(folder):
-            raise CondsumError(f"{model} is a study's output. Name one of its runs, such as {runs[0].path}.")
-        elif not folder.is_dir():
-            model = _from_hub(os.fspath(model))
-        self.manifest = manifest_of(resolve(Path(model)))
-        self.accepts = system_in(os.fspath(model)).accepts
-        self.summarizer = load_summarizer(os.fspath(model), precision)
+    def __init__(self, model: str | os.PathLike[str] | None = None, precision: Precision = "auto") -> None:
+        self.run: Run | None = None
+        self.manifest: Manifest | None = None
+        self.accepts: tuple[str, ...] = ("question",)
+        self.summarizer: Any = NearestSentences()
+        if model is not None:
+            self.run = run_of(resolve(Path(model)))
+            name = os.fspath(self.run.require_model() if self.run else _folder_or_hub_id(model))
+            self.manifest = manifest_of(resolve(name))
+            self.accepts = system_in(name).accepts
+            self.summarizer = load_summarizer(name, precision)
+        trained_with = self.manifest.parameters if self.manifest else {}
+        self.source_tokens = trained_with.get("max_source_tokens", DEFAULT_SOURCE_TOKENS)
+        self.truncation = trained_with.get("truncation", "right")
+        languages = {task.language for task in self.manifest.tasks.values()} if self.manifest else set()
+        self.language = languages.pop() if len(languages) == 1 else "en"
+
+    @property
+    def finds_aspects(self) -> bool:
+        return isinstance(self.summarizer, AspectSummarizer)
+
+    @property
+    def generates(self) -> bool:
+        """Whether it reads a prompt and writes one summary."""
+        return "task" in self.accepts
 
     def summarize(
         self,
@@ -51,18 +73,19 @@ class LoadedModel:
         *,
         task: str | None = None,
         count: int | None = None,
+        language: str | None = None,
         **decoding: Any,
-    ) -> str | list[str]:
+    ) -> Summary:
         """A text's summary or, from an aspect model, a list of them. Several documents are one input.
 
-        `task` says whose prompt to use, and `count` how many summaries MODABS writes. Other keywords are
-        decoding settings, such as `num_beams` and `max_new_tokens`.
+        `task` says whose prompt to use, and `count` how many summaries MODABS writes. `language` is by
+        default that of the training data. Other keywords are decoding settings, such as `num_beams`.
         """
-        answer = self.answer(text, question, task=task, count=count, **decoding)
+        answer = self.answer(text, question, task=task, count=count, language=language, **decoding)
         if answer.remark:
             say(answer.remark)
         summaries = [aspect.summary for aspect in answer.aspects]
-        return summaries if isinstance(self.summarizer, AspectSummarizer) else summaries[0]
+        return summaries if self.finds_aspects else summaries[0]
 
     def answer(
         self,
@@ -71,6 +94,7 @@ class LoadedModel:
         *,
         task: str | None = None,
         count: int | None = None,
+        language: str | None = None,
         **decoding: Any,
     ) -> Answer:
         """As `summarize`, with the sentences that each summary rests on."""
@@ -79,50 +103,86 @@ class LoadedModel:
             raise CondsumError(f"Give a text, or a list of texts that are one input, not {text!r:.60}.")
         if "condition" in decoding:
             raise CondsumError("Give the condition as `question`.")
-        record = {"condition": question, "documents": documents}
-        summarizer, sentences = self.summarizer, document_sentences(record)
-        if not sentences:
+        self.require_accepted(question, task, count, **decoding)
+        record = self.in_language({"condition": question, "documents": documents}, language)
+        if not (sentences := document_sentences(record)):
             raise CondsumError("The text is empty, so there is nothing to summarize.")
-        if task and "task" not in self.accepts:
+        if self.finds_aspects:
+            aspects = self.summarizer.aspects(sentences, count)
+            labels = aspect_labels([aspect.summary for aspect in aspects], sentences, language_of(record))
+        else:
+            (summary,) = map(str, self.summaries([record], task, **decoding))
+            aspects, labels = [Aspect(summary, self._sources(summary, sentences))], [""]
+        remarks = [self.question_remark(question, task), self.length_remark(record, task)]
+        return Answer(aspects, sentences, " ".join(filter(None, remarks)), "\n\n".join(documents), labels)
+
+    def in_language(self, record: Record, language: str | None) -> Record:
+        language = language_code(language) if language else self.language
+        return record if language == "en" else record | {"language": language}
+
+    def require_accepted(self, question: str, task: str | None, count: int | None, **decoding: Any) -> None:
+        if task and not self.generates:
             raise CondsumError("This model reads no prompt, so it takes no task.")
-
-        if isinstance(summarizer, AspectSummarizer):
-            if question:
-                raise CondsumError("This model finds the aspects itself, so it takes no question.")
-            if decoding:
-                raise CondsumError(f"This model has its own way to decode, so it takes no {min(decoding)}.")
-            remark = self._length_remark(" ".join(sentences), summarizer.reading_limit)
-            return Answer(summarizer.aspects(sentences, count), sentences, remark)
-
-        if count is not None:
+        if question and self.finds_aspects:
+            raise CondsumError("This model finds the aspects itself, so it takes no question.")
+        if decoding and self.finds_aspects:
+            raise CondsumError(f"This model has its own way to decode, so it takes no {min(decoding)}.")
+        if count is not None and not self.finds_aspects:
             raise CondsumError("This model writes one summary. Only MODABS takes a count.")
-        chosen = choose_prompt(task, self.manifest, self.run)
-        trained_with = self.manifest.parameters if self.manifest else {}
-        limit, truncation = (
-            trained_with.get("max_source_tokens", 512),
-            trained_with.get("truncation", "right"),
-        )
+
+    def summaries(
+        self, records: Sequence[Record], task: str | None = None, count: int | None = None, **decoding: Any
+    ) -> list[Summary]:
+        """One for each record. Many at once decode faster."""
+        if self.finds_aspects:
+            texts = [record | {"sentences": document_sentences(record)} for record in records]
+            return self.summarizer.summarize(texts, count)
+        chosen = self._prompt(task)
         if chosen.max_summary_tokens:
             decoding.setdefault("max_new_tokens", chosen.max_summary_tokens)
-        (summary,) = summarizer.summarize(
-            [record], chosen.prompt, Decoding.check(decoding), limit, truncation
+        settings = Decoding.check(decoding)
+        return self.summarizer.summarize(
+            records, chosen.prompt, settings, self.source_tokens, self.truncation
         )
 
-        remarks = []
-        if "task" in self.accepts:  # an extractive model reads all of the text, and no prompt
-            remarks = [chosen.remark, self._length_remark(chosen.prompt.render(record), limit)]
-            if question and "{condition}" not in chosen.prompt.template:
-                remarks.append(
-                    "This task's prompt has no place for the question, so the model did not see it."
-                )
-        (support,) = supporting_sentences(sentences, [summary])
-        return Answer([Aspect(summary, support)], sentences, " ".join(filter(None, remarks)))
-
-    def _length_remark(self, text: str, limit: int | None) -> str:
-        length = len(self.summarizer.tokenizer(text, verbose=False).input_ids)
-        if limit is None or length <= limit:
+    def question_remark(self, question: str, task: str | None) -> str:
+        """Says so if the prompt is not one that the model knows, or if a question is lost or lacking."""
+        if isinstance(self.summarizer, NearestSentences) and not question:
+            return "With no question and no model, the summary is the opening of the text."
+        if question and self.finds_aspects:
+            return "This model finds the aspects itself, so it did not see the question."
+        if not self.generates:
             return ""
-        return f"The input has {length:,} tokens, of which the model reads {limit:,}."
+        chosen = self._prompt(task)
+        if question and "{condition}" not in chosen.prompt.template:
+            unseen = "This task's prompt has no place for the question, so the model did not see it."
+            return f"{chosen.remark} {unseen}".strip()
+        return chosen.remark
+
+    def length_remark(self, record: Record, task: str | None) -> str:
+        """Says so if the model reads only part of the record. An extractive one reads all of it."""
+        if self.generates:
+            text, frame = self._prompt(task).prompt.render(record), self.summarizer.backbone.frame
+            limit = self.source_tokens
+        elif self.finds_aspects and self.summarizer.reading_limit:
+            text, frame = source_text(record), own_frame(self.summarizer.tokenizer)
+            limit = self.summarizer.reading_limit
+        else:
+            return ""
+        length = len(frame.around(to_tokens(self.summarizer.tokenizer, text)))
+        return (
+            f"The input has {length:,} tokens, of which the model reads {limit:,}." if length > limit else ""
+        )
+
+    def _prompt(self, task: str | None) -> TaskPrompt:
+        is_chat = self.generates and bool(self.summarizer.tokenizer.chat_template)
+        return choose_prompt(task, self.manifest, self.run, is_chat)
+
+    def _sources(self, summary: str, sentences: Sequence[str]) -> list[int]:
+        if self.generates:
+            return supporting_sentences(sentences, [summary])[0]
+        copied = dict.fromkeys(sentence for sentence in sentences if sentence in summary)  # it is an extract
+        return [sentences.index(sentence) for sentence in copied]
 
 
 def load(model: str | os.PathLike[str], precision: Precision = "auto") -> LoadedModel:
@@ -146,8 +206,13 @@ def staleness(run: Run) -> str:
     return "" if found.is_current else f"This run is {found.state}. {found.reason}"
 
 
-def _from_hub(name: str) -> str:
+def _folder_or_hub_id(model: str | os.PathLike[str]) -> str:
     """A model that condsum trained has files beside its weights, so its whole folder is fetched."""
+    name, folder = os.fspath(model), resolve(Path(model))
+    if runs := find_runs(folder):
+        raise CondsumError(f"{name} is a study's output. Name one of its runs, such as {runs[0].path}.")
+    if folder.is_dir():
+        return name
     try:
         try:
             hf_hub_download(name, MODEL_MANIFEST)

@@ -4,11 +4,14 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from condsum_lib.data import Prompt, Task, open_tasks
+from condsum_lib.data import Prompt, Task
+from condsum_lib.data.prompts import SUMMARIZE_INSTRUCTION
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.runs.folder import Manifest, Run
+from condsum_lib.runs.freshness import built_tasks
 
 ZERO_SHOT_TASK = "chiqa s2a extract"  # the MTFT paper's task name for its unseen summarization test
+_INSTRUCTION = Prompt(name="", template=SUMMARIZE_INSTRUCTION)
 
 
 class TaskPrompt(NamedTuple):
@@ -22,7 +25,8 @@ def known_prompts(manifest: Manifest | None, run: Run | None) -> dict[str, TaskP
     built: dict[str, Task] = {}
     if run:
         with suppress(CondsumError):  # a run may travel without its data
-            built = open_tasks(run.path.parent.parent, kind="conditional")
+            tasks = built_tasks(run.path.parent.parent)
+            built = {name: task for name, task in tasks.items() if task.kind == "conditional"}
     prompts: dict[str, TaskPrompt] = {}
     for training in manifest.lineage if manifest else []:
         for name, fingerprint in training.data.items():
@@ -37,7 +41,9 @@ def known_prompts(manifest: Manifest | None, run: Run | None) -> dict[str, TaskP
     return prompts
 
 
-def choose_prompt(task: str | None, manifest: Manifest | None, run: Run | None) -> TaskPrompt:
+def choose_prompt(
+    task: str | None, manifest: Manifest | None, run: Run | None, is_chat: bool = False
+) -> TaskPrompt:
     """The named task's prompt. Without a name: the model's only prompt, or else the zero-shot one."""
     known = known_prompts(manifest, run)
     if task in known:
@@ -47,11 +53,13 @@ def choose_prompt(task: str | None, manifest: Manifest | None, run: Run | None) 
     if task:
         return TaskPrompt(Prompt(name=task), remark=f"{task!r} is a task name that is new to this model.")
     if not manifest:
-        return TaskPrompt(Prompt(name=ZERO_SHOT_TASK))
+        return TaskPrompt(_INSTRUCTION if is_chat else Prompt(name=ZERO_SHOT_TASK))
     trained = [known.get(name) for name in manifest.data]
     if trained and trained[0] and all(other == trained[0] for other in trained):
         return trained[0]
-    remark = f"The prompt is the zero-shot one, {ZERO_SHOT_TASK!r}."
+    learnt_instructions = any(other and not other.prompt.name for other in trained)
+    prompt = _INSTRUCTION if learnt_instructions else Prompt(name=ZERO_SHOT_TASK)
+    remark = f"The prompt is the zero-shot one, {prompt.name or prompt.template!r}."
     if known:
         remark += f" For another, name a task: {', '.join(known)}."
-    return TaskPrompt(Prompt(name=ZERO_SHOT_TASK), remark=remark)
+    return TaskPrompt(prompt, remark=remark)

@@ -16,6 +16,7 @@ _VERSIONED = rb'\A\{\s*"format_version"'
 _FORMATS = {
     r"(manifest|task|_index|plan|key|jobs|gpu)\.json": _VERSIONED,
     r"(executed|searches|test|test/lead|validation|decoded/\w+)/[^/]+\.json": _VERSIONED,
+    r"\.[^/]+\.inputs\.json": _VERSIONED,
     r"scores\.csv": rb"\Adataset,system,seed,metric,value,n\r?\n",
     r"mixing-robustness\.csv": rb"\Amixer,seed,bad_task_share,",
     r"fine-tuning/[^/]+-seed\d+\.jsonl": rb'\A\{"messages": ',

@@ -8,11 +8,15 @@ import ipywidgets as widgets
 from IPython.display import HTML
 
 from condsum_lib.config import PlaygroundParameters
+from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
 from condsum_lib.models.loading import Answer, LoadedModel, staleness
 from condsum_lib.models.task_prompts import known_prompts
 from condsum_lib.runs import Run, find_runs
+from condsum_lib.runs.names import system_names
 from condsum_lib.viz.aspects import aspect_badge, coloured_sentences
+from condsum_lib.viz.examples import UNSUPPORTED_LEGEND, marked_summary
 from condsum_lib.viz.live import is_attended
 
 __all__ = ["playground", "runs_to_try"]
@@ -43,13 +47,25 @@ def playground(runs: Sequence[Run], params: PlaygroundParameters) -> widgets.Wid
     if is_attended():
         return _Form(runs, params)
     answer = _loaded(runs[0]).answer(params.text, params.question, task=params.task, count=params.count)
-    return HTML(_card(runs[0], params.question, answer))
+    checker = entailment_model_at_hand(params.faithfulness_model)
+    return HTML(_card(runs[0], _run_labels(runs)[0], params.question, answer, checker))
+
+
+def _run_labels(runs: Sequence[Run]) -> list[str]:
+    """As tables name the runs, with what tables show elsewhere: the seed, and any one dataset."""
+    manifests = [run.manifest for run in runs]
+    labels = []
+    for name, manifest in zip(system_names(manifests), manifests, strict=True):
+        data = "" if manifest.system_class.is_multi_task else f" on {', '.join(manifest.data)}"
+        labels.append(f"{name}{data}, seed {manifest.parameters['seed']}")
+    return labels
 
 
 class _Form(widgets.VBox):
     def __init__(self, runs: Sequence[Run], params: PlaygroundParameters) -> None:
         wide = {"layout": {"width": "95%"}}
-        self._run = widgets.Dropdown(description="run", options=[(r.path.name, r) for r in runs], **wide)
+        options = list(zip(_run_labels(runs), runs, strict=True))
+        self._run = widgets.Dropdown(description="run", options=options, **wide)
         self._text = widgets.Textarea(params.text, description="text", rows=8, **wide)
         self._question = widgets.Text(params.question, description="question", **wide)
         self._task = widgets.Combobox(
@@ -58,9 +74,15 @@ class _Form(widgets.VBox):
         self._count = widgets.Text(
             str(params.count or ""), description="count", placeholder="the model's own"
         )
+        at_hand = entailment_model_at_hand(params.faithfulness_model)
+        self._checker = at_hand or FAITHFULNESS_MODEL
+        cost = "" if at_hand else " (downloads a model of 1.6 GB)"
+        self._mark = widgets.Checkbox(bool(at_hand), description=f"Mark unsupported sentences{cost}", **wide)
         self._button, self._result = widgets.Button(description="Summarize"), widgets.HTML()
-        inputs = [self._text, self._question, self._task, self._count]
-        super().__init__([self._run, *inputs, self._button, self._result])
+        inputs = [self._run, self._text, self._question, self._task, self._count, self._mark]
+        super().__init__([*inputs, self._button, self._result])
+        for box in inputs:
+            box.observe(self._clear_answer, "value")
         self._run.observe(self._offer_what_the_run_takes, "value")
         self._button.on_click(self._summarize)
         self._offer_what_the_run_takes()
@@ -74,10 +96,13 @@ class _Form(widgets.VBox):
         self._task.disabled = "task" not in accepts
         self._count.disabled = "count" not in accepts
         self._task.options = () if self._task.disabled else tuple(known_prompts(run.manifest, run))
-        self._result.value = _warning(run)
+        self._result.value = self._warning = _warning(run)
+
+    def _clear_answer(self, change: object) -> None:
+        self._result.value = self._warning
 
     def _summarize(self, button: object = None) -> None:
-        run, self._result.value = self._run.value, "Working…"
+        run, shown, self._result.value = self._run.value, "", "Working…"
         boxes = self._question, self._task, self._count
         question, task, count = ("" if box.disabled else box.value.strip() for box in boxes)
         try:
@@ -86,9 +111,13 @@ class _Form(widgets.VBox):
             answer = _loaded(run).answer(
                 self._text.value, question, task=task, count=int(count) if count else None
             )
-            self._result.value = _card(run, question, answer)
+            shown = _card(run, self._run.label, question, answer, None)
+            if self._mark.value:  # this takes seconds, so the answer comes first
+                self._result.value = f"{shown}Checking its sentences…"
+                shown = _card(run, self._run.label, question, answer, self._checker)
         except Exception as error:  # which would otherwise go to a hidden log
-            self._result.value = _text_only(f'<p style="color:#b42318">{escape(str(error))}</p>')
+            shown += _text_only(f'<p style="color:#b42318">{escape(str(error))}</p>')
+        self._result.value = shown
 
 
 def _warning(run: Run) -> str:
@@ -96,16 +125,26 @@ def _warning(run: Run) -> str:
     return _text_only(f'<p role="alert" style="color:#b54708">{escape(warning)}</p>') if warning else ""
 
 
-def _card(run: Run, question: str, answer: Answer) -> str:
-    aspects = list(enumerate(answer.aspects))
-    summaries = "".join(f"<div>{aspect_badge(n)} {escape(aspect.summary)}</div>" for n, aspect in aspects)
+def _card(run: Run, label: str, question: str, answer: Answer, checker: str | None) -> str:
+    """`checker` is the entailment model that marks unsupported sentences, if any does."""
+    aspects, language, lines = list(enumerate(answer.aspects)), _loaded(run).language, []
+    for number, aspect in aspects:
+        unsupported = (
+            unsupported_sentences(aspect.summary, answer.source, checker, language) if checker else []
+        )
+        keywords = f"<strong>{escape(answer.labels[number])}:</strong> " if answer.labels[number] else ""
+        summary = marked_summary(aspect.summary, unsupported, language)
+        lines.append(f"<div>{aspect_badge(number)} {keywords}{summary}</div>")
+    legend = f"<p><small>{UNSUPPORTED_LEGEND}</small></p>" if checker else ""
     source = coloured_sentences(
-        (sentence, [n for n, aspect in aspects if row in aspect.sentences])
+        (sentence, [number for number, aspect in aspects if row in aspect.sentences])
         for row, sentence in enumerate(answer.sentences)
     )
     return _warning(run) + _text_only(
-        f"<p><code>{escape(run.path.name)}</code> <strong>{escape(question)}</strong></p>"
-        f"{summaries or 'It gave no summary.'}<hr><p>{source}</p><p><em>{escape(answer.remark)}</em></p>"
+        f'<p><code title="{escape(run.path.name)}">{escape(label)}</code> '
+        f"<strong>{escape(question)}</strong></p>"
+        f"{''.join(lines) or 'It gave no summary.'}{legend}"
+        f"<hr><p>{source}</p><p><em>{escape(answer.remark)}</em></p>"
     )
 
 

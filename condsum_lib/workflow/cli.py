@@ -109,18 +109,32 @@ def _figures(arguments: Namespace) -> None:
 
 
 def _summarize(arguments: Namespace) -> None:
-    from condsum_lib.workflow.summarize import summary_lines
+    from condsum_lib.workflow.batch import summarize_rows
+    from condsum_lib.workflow.summarize import SummaryRequest, file_options, summary_lines
 
-    lines = summary_lines(
-        arguments.model,
-        arguments.files,
-        arguments.question,
-        arguments.count,
-        arguments.sources,
-        arguments.task,
+    if bool(arguments.files) == bool(arguments.input) or bool(arguments.input) != bool(arguments.output):
+        raise CondsumError(
+            "Give text files, or else both --input and --output. See `condsum summarize --help`."
+        )
+    with_sources = arguments.sources or bool(arguments.faithfulness_model)
+    if with_sources and arguments.input:
+        raise CondsumError("--sources and --faithfulness-model work on text files, and not with --input.")
+    options = file_options(dict(arguments.set))
+    request = SummaryRequest(
+        _from_here(arguments.model), arguments.question, arguments.task, arguments.count, options
     )
-    for line in lines:
-        print(line)
+    if arguments.input:
+        summarize_rows(request, arguments.input, arguments.output)
+    else:
+        for line in summary_lines(
+            request, arguments.files, with_sources, _from_here(arguments.faithfulness_model)
+        ):
+            print(line, flush=True)
+
+
+def _from_here(model: str | None) -> str | None:
+    """On a command line, a relative path starts at the current folder rather than at the project's root."""
+    return str(Path(model).resolve()) if model and Path(model).exists() else model
 
 
 def _score(arguments: Namespace) -> None:
@@ -175,13 +189,17 @@ def _gpus(text: str) -> list[str]:
 
 def _add_study(parser: ArgumentParser) -> None:
     parser.add_argument("study", metavar="STUDY", type=Path, help="a folder such as params/demo")
+    _add_settings(parser, "override a parameter in every notebook that has it")
+
+
+def _add_settings(parser: ArgumentParser, purpose: str) -> None:
     parser.add_argument(
         "--set",
         metavar="KEY=VALUE",
         type=_setting,
         action="append",
         default=[],
-        help="override a parameter in every notebook that has it; repeatable",
+        help=f"{purpose}; repeatable",
     )
 
 
@@ -265,17 +283,34 @@ def _parser() -> ArgumentParser:
         _summarize,
         "summarize",
         "summarize your own text",
-        "Summarize the files together, as the documents of one input. An MTFT model prints one summary; "
-        "a MODABS model prints one line per aspect.",
+        "Summarize the text files together, as the documents of one input; or summarize each row of --input. "
+        "An MTFT model gives one summary, and a MODABS model one for each aspect. With no model, the answer "
+        "is the sentences nearest the question.",
     )
-    summarize.add_argument("files", metavar="FILE", type=Path, nargs="+", help="UTF-8 text")
-    summarize.add_argument("--model", metavar="M", required=True, help="a run, a model folder or a Hub id")
+    summarize.add_argument("files", metavar="FILE", type=Path, nargs="*", help="UTF-8 text")
+    summarize.add_argument(
+        "--input",
+        metavar="FILE",
+        type=Path,
+        nargs="+",
+        help="a table with the columns id, question and document",
+    )
+    summarize.add_argument(
+        "--output", metavar="FILE", type=Path, help="JSONL; repeat the command to resume it"
+    )
+    summarize.add_argument("--model", metavar="M", help="a run, a model folder or a Hub id")
     summarize.add_argument("--question", metavar="Q", default="", help="what to answer; not for MODABS")
     summarize.add_argument(
         "--task", metavar="NAME", help="whose prompt to use: a task that the model learnt, or any other name"
     )
     summarize.add_argument("--count", metavar="N", type=int, help="for MODABS: write this many summaries")
     summarize.add_argument("--sources", action="store_true", help="list the sentences that each rests on")
+    summarize.add_argument(
+        "--faithfulness-model",
+        metavar="M",
+        help="--sources, with unsupported sentences marked by this NLI model",
+    )
+    _add_settings(summarize, "how to read the input, as for own data: encoding, language, sheet, each, ...")
 
     score = add(
         _score,

@@ -1,41 +1,84 @@
 """`condsum summarize`: a model on the user's own files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from condsum_lib.config.data import FileOptions
+from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
+from condsum_lib.data.catalog.entries import Source
+from condsum_lib.data.readers.text_files import whole_text
+from condsum_lib.data.records import one_line
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
 from condsum_lib.support.progress import say
+
+if TYPE_CHECKING:
+    from condsum_lib.models.loading import LoadedModel
+
+
+@dataclass(frozen=True)
+class SummaryRequest:
+    """What the command's flags ask of every text."""
+
+    model: str | None = None
+    question: str = ""
+    task: str | None = None
+    count: int | None = None
+    options: FileOptions = field(default_factory=FileOptions)
+
+    @property
+    def language(self) -> str | None:
+        return self.options.language if "language" in self.options.model_fields_set else None
+
+    def load(self) -> "LoadedModel":
+        from condsum_lib.models.loading import LoadedModel, load  # slow, so only once the input has passed
+
+        loaded = LoadedModel() if self.model is None else load(self.model)
+        loaded.require_accepted(self.question, self.task, self.count)
+        return loaded
+
+
+def file_options(settings: Mapping[str, str]) -> FileOptions:
+    """The keys that say how an entry of `own` is read, as `--set` gives them."""
+    options = FileOptions.check({key: value for key, value in settings.items() if key != "reader"})
+    return Source(files={}, own_reader=settings.get("reader"), **options.model_dump(exclude_unset=True))
 
 
 def summary_lines(
-    model: str | Path,
+    request: SummaryRequest,
     files: Sequence[Path],
-    question: str,
-    count: int | None,
-    with_sources: bool,
-    task: str | None = None,
+    with_sources: bool = False,
+    faithfulness_model: str | None = None,
 ) -> Iterator[str]:
-    """A line per summary. Its source sentences follow it, indented."""
-    documents = [_read_text(file) for file in files]
-
-    from condsum_lib.models.loading import load  # slow, so only once the input has passed
-
-    # On a command line, a relative path starts at the current folder rather than at the project's root.
-    loaded = load(Path(model).resolve() if Path(model).exists() else model)
-    answer = loaded.answer(documents, question, task=task, count=count)
+    """A line per summary. With its sources, indented lines follow it, the unsupported sentences last."""
+    documents = [_read_text(file, request.options.encoding) for file in files]
+    loaded = request.load()
+    language = request.language or loaded.language
+    answer = loaded.answer(
+        documents, request.question, task=request.task, count=request.count, language=language
+    )
     if answer.remark:
         say(answer.remark)
-    for aspect in answer.aspects:
-        yield " ".join(aspect.summary.split())
+    checker = None
+    if with_sources and request.model and not (checker := entailment_model_at_hand(faithfulness_model)):
+        say(
+            "Unsupported sentences are not marked, since that needs a download of 1.6 GB. To allow it, add "
+            f"--faithfulness-model {FAITHFULNESS_MODEL}."
+        )
+    for aspect, label in zip(answer.aspects, answer.labels, strict=True):
+        yield one_line(aspect.summary)
         if with_sources:
+            if label:
+                yield f"  Keywords: {label}"
             yield from (f"    {answer.sentences[row]}" for row in aspect.sentences)
+        if checker:
+            for sentence in unsupported_sentences(aspect.summary, answer.source, checker, language):
+                yield f"  Unsupported: {sentence}"
 
 
-def _read_text(file: Path) -> str:
-    try:
-        text = file.read_text(encoding="utf-8-sig").strip()
-    except UnicodeDecodeError:
-        raise CondsumError(f"{file} is not UTF-8 text. Save it as plain text in UTF-8.") from None
-    if not text:
+def _read_text(file: Path, encoding: str) -> str:
+    if not (text := whole_text(file, encoding).strip()):
         raise CondsumError(f"{file} is empty, so there is nothing to summarize.")
     return text

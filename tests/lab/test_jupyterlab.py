@@ -90,9 +90,11 @@ def test_the_playground_summarizes_pasted_text(open_notebook, built_demo, tiny_m
 
     for pasted, shown in [
         (" ", "The text is empty"),
-        ("It costs <i>$5</i> or $6.", "1 It costs <i>$5</i> or $6."),
+        ("It costs <i>$5</i> or $6.", ": It costs <i>$5</i> or $6."),
     ]:
+        expect(result).not_to_be_empty(timeout=PATIENCE)
         text.fill(pasted)
+        expect(result).to_be_empty(timeout=PATIENCE)
         page.get_by_role("button", name="Summarize").click()
         expect(result).to_contain_text(shown, timeout=PATIENCE)
 

@@ -15,8 +15,9 @@ from condsum_lib.runs.contamination import contaminating_tasks
 from condsum_lib.runs.freshness import freshness
 from condsum_lib.runs.history import robustness
 from condsum_lib.runs.names import system_names
+from condsum_lib.viz.examples import marked_summary
 from condsum_lib.viz.playground import _Form, playground, runs_to_try
-from condsum_lib.workflow.summarize import summary_lines
+from condsum_lib.workflow.summarize import SummaryRequest, summary_lines
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1}
 NEW_RECORDS = ("name", "tasks", "plugin_files", "objective", "parent")
@@ -27,7 +28,7 @@ def rows(numbers, ending=""):
     return [
         {
             "ask": "What is it about?",
-            "text": " ".join(f"w{n}x{i}" for i in range(20)) + ending,
+            "text": " ".join(f"word{n}x{i}" for i in range(20)) + ending,
             "gist": f"Gist {n}.",
         }
         for n in numbers
@@ -275,7 +276,7 @@ def test_the_user_names_the_task_of_a_model_that_learnt_several(training, asked,
     text.write_text("Some text.")
 
     for task in ("demo_facets", "demo_questions", "recipes", None):
-        assert list(summary_lines(run.path, [text], "", None, False, task)) == ["A summary."]
+        assert list(summary_lines(SummaryRequest(str(run.path), task=task), [text])) == ["A summary."]
 
     names = [setup.tasks["demo_facets"].prompt.name, "guide", "recipes", "chiqa s2a extract"]
     assert [prompt.name for prompt, *_ in asked] == names
@@ -284,10 +285,15 @@ def test_the_user_names_the_task_of_a_model_that_learnt_several(training, asked,
         load(run).summarize("Some text.", task="demo_facet")
 
 
-def test_the_playground_prefers_a_current_run_and_marks_another(run, build, training, asked, out_dir):
+def test_the_playground_prefers_a_current_run_and_marks_another(
+    run, build, training, asked, out_dir, monkeypatch
+):
     build(notes=(rows(range(40)), NOTES[1]))
     current = training(seed=1, **BRIEF).fit()
     params = PlaygroundParameters(out_dir=str(out_dir))
+    monkeypatch.setattr(
+        "huggingface_hub.constants.HF_HUB_CACHE", str(out_dir)
+    )  # no entailment model is there
 
     assert runs_to_try(params) == [current, run]
     assert "out of date" not in playground([current], params).data
@@ -297,3 +303,23 @@ def test_the_playground_prefers_a_current_run_and_marks_another(run, build, trai
     assert "out of date" not in form._result.value
     form._run.value = run
     assert "This run is out of date" in form._result.value
+    assert [label.split(", ")[-1] for label, _ in form._run.options] == ["seed 1", "seed 0"]
+    assert not any(each.path.name in label for label, each in form._run.options)
+
+
+def test_the_playground_drops_an_answer_when_any_input_changes(run, asked, out_dir, monkeypatch):
+    monkeypatch.setattr("condsum_lib.viz.playground.unsupported_sentences", lambda summary, *_: [summary])
+    form = _Form([run], PlaygroundParameters(out_dir=str(out_dir), faithfulness_model="an/nli-model"))
+    assert marked_summary("A summary.", ["A summary."]) in form._result.value
+
+    for box, value in [
+        (form._text, "New."),
+        (form._question, "Why?"),
+        (form._task, "x"),
+        (form._mark, False),
+    ]:
+        box.value = value
+        assert form._result.value == ""
+        form._button.click()
+        assert "A summary." in form._result.value
+    assert marked_summary("A summary.", ["A summary."]) not in form._result.value

@@ -3,10 +3,12 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from condsum_lib.config import DataParameters, Decoding, MtftParameters
 from condsum_lib.data import Prompt, build_tasks
+from condsum_lib.data.labels import aspect_labels
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.backbones import inference_backbone
@@ -21,6 +23,8 @@ SECOND = "Nobody came to the harbour. " * 20
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     (tmp_path / "first.txt").write_text(FIRST, encoding="utf-8-sig", newline="\r\n")
     (tmp_path / "second.txt").write_text(SECOND)
     (tmp_path / "utf16.txt").write_text(FIRST, encoding="utf-16")
@@ -71,7 +75,11 @@ def test_help_loads_no_heavy_library():
         ("report list.ipynb -o r.html", "list.ipynb is not a Jupyter notebook"),
         ("report list.ipynb -o list.ipynb", "would replace list.ipynb"),
         ("summarize --model . gone.txt", "gone.txt: No such file"),
-        ("summarize --model . utf16.txt", "not UTF-8"),
+        ("summarize --model . utf16.txt", "not utf-8"),
+        ("summarize --question Why?", "Give text files"),
+        ("summarize --input first.txt", "both --input and --output"),
+        ("summarize --set encodng=cp1252 first.txt", "Did you mean 'encoding'"),
+        ("summarize --count 2 first.txt", "Only MODABS takes a count"),
         ("summarize --model . empty.txt", "is empty"),
         ("summarize --model gone first.txt", "gone is not a folder"),
         ("summarize --model . first.txt", "Cannot load the model"),
@@ -137,11 +145,50 @@ def test_summarize_prints_a_line_per_aspect(tiny_models, tmp_path, capsys):
     assert [line.split() for line in capsys.readouterr().out.splitlines()] == [s.split() for s in expected]
     assert main(["summarize", "--model", "aspects", "--question", "When?", "first.txt"]) == 2
 
-    assert main(["summarize", "--model", "aspects", "--count", "2", "--sources", "first.txt"]) == 0
-    expected = []
-    for aspect in load_summarizer("aspects").aspects(sentences[:2], count=2):
-        expected += [aspect.summary, *(f"    {sentences[row]}" for row in aspect.sentences)]
-    assert capsys.readouterr().out.splitlines() == expected
+    command = ["summarize", "--model", "aspects", "--count", "2", "--sources", "first.txt"]
+    assert main(command) == 0
+    aspects, expected = load_summarizer("aspects").aspects(sentences[:2], count=2), []
+    labels = aspect_labels([aspect.summary for aspect in aspects], sentences[:2])
+    for aspect, label in zip(aspects, labels, strict=True):
+        expected += [aspect.summary, f"  Keywords: {label}"] if label else [aspect.summary]
+        expected += [f"    {sentences[row]}" for row in aspect.sentences]
+    assert any(labels)
+    printed = capsys.readouterr()
+    assert printed.out.splitlines() == expected
+    assert "Unsupported sentences are not marked" in printed.err
+
+
+def test_sources_marks_the_sentences_that_the_entailment_model_rejects(
+    tiny_models, entailment_model, monkeypatch, capsys
+):
+    monkeypatch.setattr(ConditionalSummarizer, "summarize", lambda *_: ["It closed in June. It sold boats."])
+    monkeypatch.setattr("condsum_lib.evaluation.metrics.faithfulness.THRESHOLD", 1)  # only a copy passes
+    flags = ["--model", tiny_models["t5"], "--sources", "--faithfulness-model", entailment_model]
+
+    assert main(["summarize", *flags, "first.txt"]) == 0
+
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "    It closed in June.",
+        "  Unsupported: It sold boats.",
+    ]
+
+
+@pytest.mark.parametrize("ending", [".", ""], ids=["sentences", "no punctuation"])
+def test_with_no_model_the_answer_is_a_short_extract_near_the_question(ending, tmp_path, monkeypatch, capsys):
+    def embed(encoder, texts):
+        return np.array([[1, 0] if "ferry" in text else [0, 1] for text in texts], np.float32)
+
+    monkeypatch.setattr("condsum_lib.data.retrieval._embed", embed)
+    sentences = [f"Shop number {number} sells bread{ending}" for number in range(400)]
+    sentences[300] = f"The ferry leaves at noon{ending}"
+    (tmp_path / "long.txt").write_text(" ".join(sentences))
+
+    assert main(["summarize", "--question", "When is the ferry?", "--sources", "long.txt"]) == 0
+
+    answer, *sources = capsys.readouterr().out.splitlines()
+    assert "ferry" in answer
+    assert len(answer.split()) < 250
+    assert " ".join(map(str.strip, sources)) == (answer if ending else "")
 
 
 def test_score_prints_one_json_object_or_a_line_per_metric(tmp_path, capsys):

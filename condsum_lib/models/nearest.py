@@ -1,0 +1,45 @@
+"""What answers when no model is named: the sentences nearest the question. An extract invents nothing."""
+
+import textwrap
+from collections.abc import Iterable
+
+from condsum_lib.data.languages import language_of, split_words
+from condsum_lib.data.records import Record, source_text
+from condsum_lib.data.retrieval import nearest_extract, semantic_scores
+from condsum_lib.data.sentences import split_sentences
+
+_MOST_WORDS = 100
+_MOST_SHARE = 0.25  # of a short text, which would otherwise come back whole
+# Single sentences from all over a meeting or a story make no sense together, so those are cut into passages.
+_LONG_TEXT_WORDS, _PASSAGE_WORDS = 1000, 30
+_SENTENCE_CHARACTERS = 600  # a transcript without punctuation is one long sentence
+
+
+class NearestSentences:
+    def summarize(self, records: Iterable[Record], *generation_settings: object) -> list[str]:
+        """It stands where a `ConditionalSummarizer` does, but has no prompt and does not decode."""
+        return list(map(_extract, records))
+
+
+def _extract(record: Record) -> str:
+    language = language_of(record)
+    words = len(split_words(source_text(record), language))
+    least = _PASSAGE_WORDS if words > _LONG_TEXT_WORDS else 0
+    documents = [_passages(text, least, language) for text in record["documents"]]
+    length = min(_MOST_WORDS, int(_MOST_SHARE * words))
+    return " ".join(nearest_extract(documents, record["condition"], length, semantic_scores, language))
+
+
+def _passages(text: str, least_words: int, language: str) -> list[str]:
+    """
+    >>> _passages("It rained. We left. The ferry was late.", 3, "en")
+    ['It rained. We left.', 'The ferry was late.']
+    """
+    passages: list[str] = []
+    for sentence in split_sentences(text, language):
+        for piece in textwrap.wrap(sentence, _SENTENCE_CHARACTERS, break_on_hyphens=False):
+            if passages and len(split_words(passages[-1], language)) < least_words:
+                passages[-1] += f" {piece}"
+            else:
+                passages.append(piece)
+    return passages

@@ -1,0 +1,145 @@
+"""`condsum summarize --input --output`: a summary for each row of a file, appended as it is written.
+
+The input is read twice, a row at a time: first to find any mistake before the model loads, and then to
+summarize the rows that the output lacks. A hidden file beside the output holds a hash of what each summary
+is made from, so that summaries of other texts, or by another model, are never taken for finished work.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from condsum_lib.data.readers.formats import file_rows
+from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, Summary, size, too_large
+from condsum_lib.data.vocabulary import refuse_unreadable
+from condsum_lib.errors import CondsumError
+from condsum_lib.runs.origins import content_hashes
+from condsum_lib.support.files import claimed, digest, resolve
+from condsum_lib.support.formats import read_json, write_versioned
+from condsum_lib.support.pretrained import model_folder
+from condsum_lib.support.progress import ProgressLog, say
+from condsum_lib.workflow.summarize import SummaryRequest
+
+_SAVE_EVERY = {"cpu": 32, "cuda": 512}  # documents
+_LINE_START = b'{"id"'
+
+
+def summarize_rows(request: SummaryRequest, files: Sequence[Path], output: Path) -> None:
+    if output.exists() and not output.is_file():
+        raise CondsumError(f"{output} is not a file. Give --output one such as summaries.jsonl.")
+    hashes, hashes_file = _row_hashes(request, files), output.with_name(f".{output.name}.inputs.json")
+    with claimed(output.with_name(f".{output.name}.lock"), f"Another process is writing {output}."):
+        done = _resume(output, hashes, hashes_file) if output.exists() else set()
+        write_versioned(hashes_file, {"rows": hashes})
+        if len(done) < len(hashes):
+            say(f"Summarizing {len(hashes) - len(done):,} of {len(hashes):,} rows.")
+            records = (record for record in _records(request, files) if record["id"] not in done)
+            _append_summaries(request, records, output, len(done), len(hashes))
+    say(f"{output} has a line for each of the {len(hashes):,} rows.")
+
+
+def _records(request: SummaryRequest, files: Sequence[Path]) -> Iterator[Record]:
+    """Without an `id`, a row is known by its `key`, as in a folder, or else by its number."""
+    rows = (row for file in files for row in file_rows(file, ["document"], request.options))
+    for number, row in enumerate(rows, 1):
+        record = {
+            "id": row.text("id") or row.text("key") or str(number),
+            "condition": row.one_text("question") or request.question,
+            "documents": row.texts("document"),
+            "where": row.where,
+        }
+        if size(record) > MAX_RECORD_CHARACTERS:
+            raise too_large(row.where)
+        yield record
+
+
+def _row_hashes(request: SummaryRequest, files: Sequence[Path]) -> dict[str, str]:
+    """By id, a hash of everything that shapes the row's summary."""
+    weights = content_hashes(resolve(model_folder(request.model))) if request.model else {}
+    settings = [list(weights.values()) or request.model, request.task, request.count, request.language]
+    hashes: dict[str, str] = {}
+    for record in _records(request, files):
+        if record["id"] in hashes:
+            raise CondsumError(
+                f"{record['where']} repeats the id {record['id']!r:.60}. Give each row its own."
+            )
+        hashes[record["id"]] = digest([settings, record["condition"], record["documents"]])
+    if not hashes:
+        raise CondsumError(f"{files[0]} has no rows, so there is nothing to summarize.")
+    return hashes
+
+
+def _resume(output: Path, hashes: Mapping[str, str], hashes_file: Path) -> set[str]:
+    """The ids that the output has. Once all of it has proved ours, a line that a kill has torn is removed."""
+    advice = "Move it away, or choose another --output. It is untouched."
+    not_ours = CondsumError(f"{output} is not condsum's output for this input. {advice}")
+    is_recorded = hashes_file.exists()  # the output may have been copied here without it
+    recorded = read_json(hashes_file, "Remove it.", lambda file: file["rows"]) if is_recorded else hashes
+    done, length, last = set[str](), 0, b"\n"
+    with output.open("r+b") as file:
+        for line in file:
+            name = _id_in(line)
+            if name is None and _is_torn(line) and (is_recorded or done):
+                break
+            if name not in recorded or name in done:
+                raise not_ours
+            if recorded[name] != hashes.get(name):
+                raise CondsumError(
+                    f"{output} has a summary of {name!r:.60} from another model, question or text. {advice}"
+                )
+            done.add(name)
+            length, last = length + len(line), line
+        if done and not is_recorded:
+            if len(done) == len(hashes):  # with nothing to resume, it is more likely a file of references
+                raise not_ours
+            say(f"There is no record of which model wrote the first {len(done):,} lines of {output}.")
+        file.truncate(length)
+        if not last.endswith(b"\n"):
+            file.seek(length)
+            file.write(b"\n")
+    return done
+
+
+def _id_in(line: bytes) -> str | None:
+    """None if the line is not JSON. No row has the empty id that any other foreign line gets."""
+    try:
+        value = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return str(value["id"]) if isinstance(value, dict) and value.keys() == {"id", "summary"} else ""
+
+
+def _is_torn(line: bytes) -> bool:
+    return not line.endswith(b"\n") and _LINE_START.startswith(line[: len(_LINE_START)])
+
+
+def _append_summaries(
+    request: SummaryRequest, rows: Iterator[Record], output: Path, done: int, total: int
+) -> None:
+    from condsum_lib.support.devices import default_device
+
+    loaded, progress = request.load(), ProgressLog("Summarized", total, done)
+    remarks, cut, empty = {""}, 0, 0
+    while chunk := list(islice(rows, _SAVE_EVERY[default_device().type])):
+        records = [loaded.in_language(row, request.language) for row in chunk if row["documents"]]
+        empty += len(chunk) - len(records)
+        for record in records:
+            if loaded.generates:  # the model's own check is of the whole chunk
+                refuse_unreadable(loaded.summarizer.tokenizer, [record], record["where"])
+            if (remark := loaded.question_remark(record["condition"], request.task)) not in remarks:
+                say(remark)
+                remarks.add(remark)
+            cut += bool(loaded.length_remark(record, request.task))
+        summaries = iter(loaded.summaries(records, request.task, request.count) if records else [])
+        blank: Summary = [] if loaded.finds_aspects else ""
+        with output.open("a", encoding="utf-8", newline="\n") as file:
+            for row in chunk:
+                line = {"id": row["id"], "summary": next(summaries) if row["documents"] else blank}
+                print(json.dumps(line, ensure_ascii=False), file=file)
+        done += len(chunk)
+        progress.update(done)
+    if cut:
+        say(f"The model read only part of {cut:,} of these documents, which were too long for it.")
+    if empty:
+        say(f"{empty:,} of these rows had no document, and so have an empty summary.")

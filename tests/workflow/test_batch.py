@@ -1,0 +1,173 @@
+"""`condsum summarize --input --output`."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import condsum_lib as cs
+from condsum_lib.data import Prompt
+from condsum_lib.models.loading import LoadedModel
+from condsum_lib.models.task_prompts import TaskPrompt
+from condsum_lib.workflow import batch
+from condsum_lib.workflow.cli import main
+
+ROWS = [
+    {"id": f"d{n}", "question": "", "document": f"Café {n} opens at nine. It sells bread, tea and soup."}
+    for n in range(7)
+]
+WHOLE = "".join(f'{{"id": "d{n}", "summary": "Café {n} opens at nine."}}\n' for n in range(7)).encode()
+OUTPUT = Path("out.jsonl")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(batch, "_SAVE_EVERY", {"cpu": 3, "cuda": 3})
+    save(ROWS)
+
+
+@pytest.fixture
+def summarized(monkeypatch):
+    """The ids of each chunk that the model is given."""
+    chunks, summaries = [], LoadedModel.summaries
+
+    def spy(self, records, *arguments):
+        chunks.append([record["id"] for record in records])
+        return summaries(self, records, *arguments)
+
+    monkeypatch.setattr(LoadedModel, "summaries", spy)
+    return chunks
+
+
+def save(rows):
+    pd.DataFrame(rows).to_csv("docs.csv", index=False)
+
+
+def summarize(*flags, source="docs.csv"):
+    """With no model and no question, a summary is its document's opening, and nothing is loaded."""
+    return main(["summarize", "--input", source, "--output", str(OUTPUT), *flags])
+
+
+def test_every_format_gives_the_same_file():
+    frame = pd.DataFrame(ROWS)
+    frame.rename(columns=str.title).to_csv("excel.csv", sep=";", encoding="cp1252", lineterminator="\r\n")
+    frame.to_csv("docs.tsv.gz", sep="\t")
+    frame.to_json("docs.json", orient="records")
+    frame.to_json("docs.jsonl", orient="records", lines=True)
+    frame.to_parquet("docs.parquet")
+    frame.to_excel("docs.xlsx")
+    Path("texts/document").mkdir(parents=True)
+    for row in ROWS:
+        Path(f"texts/document/{row['id']}.txt").write_text(row["document"], encoding="utf-8")
+    Path("reader.py").write_text(f"def rows(path):\n    return {ROWS!a}\n")
+    sources = {
+        name: [] for name in ("docs.tsv.gz", "docs.json", "docs.jsonl", "docs.parquet", "docs.xlsx", "texts")
+    }
+    sources |= {"excel.csv": ["--set", "encoding=cp1252"], "reader.py": ["--set", "reader=reader.py:rows"]}
+
+    for source, flags in sources.items():
+        assert summarize(*flags, source=source) == 0
+        assert OUTPUT.read_bytes() == WHOLE
+        OUTPUT.unlink()
+
+
+def test_a_model_is_loaded_once_and_gives_each_row_its_own_summary(tiny_models, monkeypatch, capsys):
+    rows = [ROWS[0] | {"question": "When?"}, ROWS[1] | {"document": ""}, *ROWS[2:4]]
+    rows[3] = rows[3] | {"document": "Fog. " * 600}
+    save(rows)
+    monkeypatch.setattr("condsum_lib.models.loading.choose_prompt", lambda *_: TaskPrompt(Prompt(name=""), 6))
+    model, loads = cs.load(tiny_models["t5"], "fp32"), []
+    monkeypatch.setattr("condsum_lib.models.loading.load", lambda name: loads.append(name) or model)
+
+    assert summarize("--model", tiny_models["t5"], "--question", "What?") == 0
+
+    told = capsys.readouterr().err
+    expected = [
+        row["document"] and model.summarize(row["document"], row["question"] or "What?") for row in rows
+    ]
+    assert [json.loads(line)["summary"] for line in OUTPUT.read_bytes().splitlines()] == expected
+    assert len(loads) == 1
+    assert "only part of 1 of these" in told
+    assert "1 of these rows had no document" in told
+
+    save([*rows, ROWS[4], ROWS[5] | {"document": "今天下雨。" * 9}])
+    assert summarize("--model", tiny_models["t5"], "--question", "What?") == 2
+    assert "docs.csv, row 7 are outside this model's vocabulary" in capsys.readouterr().err
+
+
+def test_a_file_cut_at_any_byte_resumes_to_the_whole(summarized):
+    assert summarize() == 0
+    assert summarized == [["d0", "d1", "d2"], ["d3", "d4", "d5"], ["d6"]]
+    line = len(WHOLE) // 7
+
+    for length in [0, 2, *range(line - 2, 2 * line + 1), len(WHOLE) - 1, len(WHOLE)]:
+        OUTPUT.write_bytes(WHOLE[:length])
+        summarized.clear()
+        assert summarize() == 0
+        assert OUTPUT.read_bytes() == WHOLE
+        assert sum(map(len, summarized)) == 7 - (length + 1) // line
+
+
+def test_added_rows_and_a_copied_output_resume(summarized, capsys):
+    save(ROWS[:4])
+    OUTPUT.write_bytes(WHOLE[:60])
+
+    assert summarize() == 0
+    save(ROWS)
+    assert summarize() == 0
+
+    assert summarized == [["d1", "d2", "d3"], ["d4", "d5", "d6"]]
+    assert OUTPUT.read_bytes() == WHOLE
+    assert "no record of which model" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"My notes",
+        b"My notes\n",
+        b'{"id": "d0", "text": "Mine."}',
+        b'{"id": "x", "summary": ""}\n',
+        b"{",
+        b"\xff",
+        WHOLE,
+    ],
+)
+def test_a_file_of_the_users_is_refused_and_untouched(content, capsys):
+    OUTPUT.write_bytes(content)
+
+    assert summarize() == 2
+
+    assert "is not condsum's output" in capsys.readouterr().err
+    assert OUTPUT.read_bytes() == content
+
+
+def test_summaries_of_another_model_question_or_text_are_not_resumed(tiny_models, capsys):
+    assert summarize() == 0
+    OUTPUT.write_bytes(WHOLE[:60])
+
+    assert [summarize("--question", "Why?"), summarize("--model", tiny_models["t5"])] == [2, 2]
+    save([ROWS[0] | {"document": "Corrected."}, *ROWS[1:]])
+    assert summarize() == 2
+
+    assert capsys.readouterr().err.count("from another model, question or text") == 3
+    assert OUTPUT.read_bytes() == WHOLE[:60]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([*ROWS, ROWS[0]], "row 9 repeats the id 'd0'"),
+        ([{"id": "a", "documents": "Text."}], "no column 'document'"),
+        (pd.DataFrame(ROWS).head(0), "has no rows"),
+    ],
+)
+def test_a_mistake_in_the_input_is_found_before_any_work(rows, cause, capsys):
+    save(rows)
+
+    assert summarize("--model", "never/loaded") == 2
+
+    assert cause in capsys.readouterr().err
+    assert not OUTPUT.exists()

@@ -82,7 +82,7 @@ def own_task(out_dir, tmp_path, tiny_models):
 def test_a_model_learns_to_write_the_characters_that_it_gained(training, own_task, tmp_path, lora_rank):
     text = "µg < 5"
     setup = training(
-        **own_task(text), add_characters=True, lora_rank=lora_rank, memorize=True, steps_per_epoch=60
+        **own_task(text), add_characters=True, lora_rank=lora_rank, memorize=True
     )
     task, records = setup.overfit(tmp_path / "model", count=1)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -37,10 +37,11 @@ def own_frame(tokenizer: Tokenizer) -> Frame:
 def to_tokens(tokenizer: Tokenizer, text: str) -> list[int]:
     """A text's tokens, with none added. A literal `</s>` is four characters like any others."""
     tokens = tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
-    controls, spelled = _control_tokens(tokenizer), []
+    controls = _control_tokens(tokenizer)
+    spelled: list[Any] = []
     for token in tokens:
         if token in controls:  # T5 has them among its ordinary pieces too, which the option above spares
-            spelled += tokenizer.convert_tokens_to_ids(list(controls[token]))
+            spelled += map(tokenizer.convert_tokens_to_ids, controls[token])
         else:
             spelled.append(token)
     return spelled

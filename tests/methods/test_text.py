@@ -3,6 +3,8 @@
 import shutil
 
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
 
 from condsum_lib.config import Decoding
 from condsum_lib.data import Prompt, encode_source
@@ -81,12 +83,24 @@ def own_task(out_dir, tmp_path, tiny_models):
 @pytest.mark.parametrize("lora_rank", [None, 8])
 def test_a_model_learns_to_write_the_characters_that_it_gained(training, own_task, tmp_path, lora_rank):
     text = "µg < 5"
-    setup = training(
-        **own_task(text), add_characters=True, lora_rank=lora_rank, memorize=True
-    )
+    setup = training(**own_task(text), add_characters=True, lora_rank=lora_rank, memorize=True)
     task, records = setup.overfit(tmp_path / "model", count=1)
 
     assert load_summarizer(tmp_path / "model", "fp32").summarize(records, task.prompt, Decoding()) == [text]
+
+
+def test_adding_characters_keeps_an_output_layer_that_is_not_tied(training, own_task, tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models["t5"], tmp_path / "like-flan")
+    weights = load_file(folder / "model.safetensors")
+    weights["lm_head.weight"] = torch.ones_like(weights["shared.weight"])
+    save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+
+    objective = training(**own_task("µg"), model=str(folder), add_characters=True, lora_rank=2).objective
+    objective.save(tmp_path / "model")
+
+    head = load_summarizer(tmp_path / "model", "fp32").backbone.model.lm_head.weight
+    assert len(head) > len(weights["lm_head.weight"])
+    assert head.eq(1).all()
 
 
 def test_a_text_that_is_mostly_unknown_is_refused_with_a_model_that_reads_it(training, own_task, tiny_models):

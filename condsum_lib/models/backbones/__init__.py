@@ -13,11 +13,10 @@ from transformers import (
 )
 
 from condsum_lib.config.training import Precision, TrainingParameters
-from condsum_lib.data.records import each
-from condsum_lib.data.vocabulary import add_characters, unknown_characters
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.base import Backbone
+from condsum_lib.models.backbones.characters import learn_characters
 from condsum_lib.models.backbones.decoder_only import DecoderOnly
 from condsum_lib.models.backbones.fast.attention import ATTENTION
 from condsum_lib.models.backbones.led import Led, led_from_bart
@@ -25,7 +24,6 @@ from condsum_lib.models.backbones.plain import PlainEncoderDecoder
 from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.support.devices import compute_dtype, default_device, tune_gpu
 from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
-from condsum_lib.systems import system_of
 
 _FAMILIES: dict[str, type[Backbone]] = {"t5": T5OrBart, "bart": T5OrBart, "led": Led}
 
@@ -38,7 +36,7 @@ def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backb
     only_adapters_train = params.lora_rank and not params.add_characters and not params.accelerate_config
     model = _load_model(params.model, dtype if only_adapters_train else torch.float32, params.dropout, as_led)
     tokenizer = load_tokenizer(params.model)
-    has_new_tokens = params.add_characters and _learn_characters(model, tokenizer, params)
+    has_new_tokens = params.add_characters and learn_characters(model, tokenizer, params)
     if params.lora_rank:
         lora.add_adapters(model, params.lora_rank, params.seed, train_embeddings=has_new_tokens)
     backbone = _checked_backbone(model, tokenizer, dtype)
@@ -99,19 +97,3 @@ def _checked_backbone(model: Any, tokenizer: Any, dtype: torch.dtype) -> Backbon
     backbone = _family(model.config)(model.eval(), tokenizer, dtype)
     backbone.require_own_logits()
     return backbone
-
-
-def _learn_characters(model: Any, tokenizer: Any, params: TrainingParameters) -> bool:
-    """Add the characters that the training data needs, and say whether there were any."""
-    tasks = system_of(params).tasks(params).values()
-    records = (row for task in tasks for split in ("train", "validation") for row in each(task.split(split)))
-    missing = unknown_characters(tokenizer, records).counts
-    if not missing:
-        return False
-    new_tokens = add_characters(tokenizer, missing)
-    if len(tokenizer) > model.get_input_embeddings().num_embeddings:
-        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    # In pretraining, the unknown token stood where these characters did.
-    for table in (model.get_input_embeddings(), model.get_output_embeddings()):
-        table.weight.data[new_tokens] = table.weight.data[tokenizer.unk_token_id].clone()
-    return True

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
-from transformers.modeling_outputs import BaseModelOutput
 
 from condsum_lib.models.backbones.base import Inputs, Sequences, Steps, picked
 from condsum_lib.models.backbones.cached import CachedStepper
@@ -32,15 +31,19 @@ class PlainEncoderDecoder(EncoderDecoder):
         return states.float()
 
     def stepper(self, sources: Sequences, max_steps: int) -> Steps:
-        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        mask = self.encoder_inputs(sources)["attention_mask"]
-        return _WholeModelStepper(self, cache, encoded=self.encode(sources), mask=mask)
+        return _WholeModelStepper(self, sources)
 
 
 class _WholeModelStepper(CachedStepper):
+    def __init__(self, backbone: PlainEncoderDecoder, sources: Sequences) -> None:
+        inputs, cache = backbone.encoder_inputs(sources), EncoderDecoderCache(DynamicCache(), DynamicCache())
+        encoded = backbone.model.get_encoder()(**inputs)
+        self._as_output = type(encoded)
+        super().__init__(backbone, cache, encoded=encoded.last_hidden_state, mask=inputs["attention_mask"])
+
     def step(self, tokens: Sequence[Token]) -> Tensor:
         return self.backbone.model(
-            encoder_outputs=BaseModelOutput(self.inputs["encoded"]),  # type: ignore[arg-type]
+            encoder_outputs=self._as_output(last_hidden_state=self.inputs["encoded"]),
             attention_mask=self.inputs["mask"],
             decoder_input_ids=long_tensor(tokens, self.backbone.device)[:, None],
             **self._caching,

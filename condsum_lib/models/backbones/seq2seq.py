@@ -11,7 +11,6 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig
 
 from condsum_lib.config.training import Backend
-from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.base import (
     Backbone,
@@ -33,10 +32,9 @@ from condsum_lib.support.devices import long_tensor, padded
 class EncoderDecoder(Backbone):
     def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__(model, tokenizer, dtype)
-        self.start_token = model.generation_config.decoder_start_token_id
-        if self.start_token is None:
-            raise CondsumError(f"{model.name_or_path} has no decoder_start_token_id. Set one in its config.")
-        self.opening = self.frame.before
+        declared = model.generation_config.decoder_start_token_id
+        self.start_token = model.generation_config.bos_token_id if declared is None else declared
+        self.opening = [token for token in self.frame.before if token != self.start_token]
         positions = getattr(model.config, "max_position_embeddings", None)  # T5 has no limit
         self.source_positions = self.target_positions = positions
         sentinel = tokenizer.convert_tokens_to_ids(tokenizer.mask_token or "<extra_id_0>")

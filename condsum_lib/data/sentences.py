@@ -2,6 +2,7 @@
 
 import re
 from importlib.metadata import version
+from itertools import pairwise
 
 from sentencex import segment
 
@@ -12,6 +13,7 @@ SPLITTER = f"sentencex {version('sentencex')}"  # for signatures, and for the or
 
 # sentencex reads a single line break as a hard wrap, but one before "Speaker: " starts a turn of a dialogue.
 _NEW_TURN = re.compile(r"\n(?=[^\sa-z:：]\S{0,30}(?: \S{1,30}){0,3}(?:: |：))")
+_LISTED = re.compile(r"^([ \t]*)(?:[-*•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
 
 
 def split_sentences(text: str, language: str = "en") -> list[str]:
@@ -38,3 +40,9 @@ def document_sentences(record: Record) -> list[str]:
     check_record(record, "conditional")
     documents, language = record.get("documents") or (), language_of(record)
     return [sentence for document in documents for sentence in split_sentences(document, language)]
+
+
+def list_items(text: str) -> list[str]:
+    """The items of a bulleted or numbered list, but for those that head a deeper one."""
+    items = [*_LISTED.findall(text.replace("**", "")), ("", "")]
+    return [item for (indent, item), (following, _) in pairwise(items) if len(following) <= len(indent)]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from condsum_lib.config import EvaluateParameters
-from condsum_lib.data import split_sentences
 from condsum_lib.data.records import Kind, Record, Summary, source_text
+from condsum_lib.data.sentences import list_items, split_sentences
 from condsum_lib.runs.origins import Origin
 
 # In the order of table rows. An "external" system is a file of predictions or an entry of `systems`,
@@ -67,6 +67,12 @@ def as_conditional(record: Record) -> Record:
     return {"condition": "", "documents": [source_text(record)], **language}
 
 
-def sentences_as_aspects(summary: str, language: str) -> list[str]:
-    """How a single summary is scored on an aspect dataset: each distinct sentence is an aspect."""
-    return list(dict.fromkeys(split_sentences(summary, language)))
+def as_aspects(summary: str, language: str) -> list[str]:
+    r"""How a single summary is scored on an aspect dataset: each item of its list, or else each sentence.
+
+    >>> as_aspects("Steps:\n- Boil it. Wait.\n- Pour it", "en"), as_aspects("Boil it\npour it. Go. Go.", "en")
+    (['Boil it. Wait.', 'Pour it'], ['Boil it', 'pour it.', 'Go.'])
+    """
+    aspects = list_items(summary) if "\n" in summary else []
+    sentences = (sentence for line in summary.splitlines() for sentence in split_sentences(line, language))
+    return list(dict.fromkeys(aspects or sentences))

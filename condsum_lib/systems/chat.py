@@ -8,7 +8,7 @@ from condsum_lib.config.evaluation import DEFAULT_MAX_NEW_TOKENS
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.truncation import shortened_prompt
 from condsum_lib.runs.origins import Origin
-from condsum_lib.systems.base import as_conditional, sentences_as_aspects
+from condsum_lib.systems.base import as_aspects, as_conditional
 from condsum_lib.systems.cache import cached
 from condsum_lib.systems.pretrained import Pretrained
 
@@ -30,13 +30,13 @@ class ChatModel(Pretrained):
 
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
         """Each reply may cost money, so it is saved as it comes, and as it was written."""
-        from condsum_lib.models.baselines.endpoint import list_items, without_thoughts
+        from condsum_lib.models.baselines.endpoint import without_thoughts
 
         ask = cached(self.decode, self.folder, self.cache_key, self.progress_label, 1, retry_blank=True)
         replies = ask([*map(as_conditional, records)] if self._is_on_aspects else records)
         answers = [without_thoughts(str(reply)).strip() for reply in replies]
         if self._is_on_aspects:
-            return [list_items(text) or sentences_as_aspects(text, self.task.language) for text in answers]
+            return [as_aspects(text, self.task.language) for text in answers]
         return list(answers)
 
     def decode(self, records: Sequence[Record]) -> list[Summary]:

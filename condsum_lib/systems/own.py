@@ -16,7 +16,7 @@ from condsum_lib.data.records import Record, Summary
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.origins import Origin, content_hashes
 from condsum_lib.support.plugins import is_built_in, load_class
-from condsum_lib.systems.base import System, as_conditional, sentences_as_aspects
+from condsum_lib.systems.base import System, as_aspects, as_conditional
 from condsum_lib.systems.cache import without_answers
 
 _first_hashes: WeakKeyDictionary[type, dict[str, str]] = WeakKeyDictionary()
@@ -65,7 +65,7 @@ class OwnSystem(System):
     def _checked(self, summary: object, record: Record) -> Summary:
         wants_aspects = self.task.kind == "aspects"
         if isinstance(summary, str):
-            return sentences_as_aspects(summary, self.task.language) if wants_aspects else str(summary)
+            return as_aspects(summary, self.task.language) if wants_aspects else str(summary)
         is_aspects = isinstance(summary, list | tuple) and all(isinstance(text, str) for text in summary)
         if is_aspects and wants_aspects:
             return [str(text) for text in summary]  # type: ignore[attr-defined]

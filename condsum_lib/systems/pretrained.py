@@ -11,7 +11,7 @@ from condsum_lib.data.records import Record, Summary
 from condsum_lib.runs import Manifest
 from condsum_lib.runs.origins import Origin, content_hashes
 from condsum_lib.support.files import digest, resolve
-from condsum_lib.systems.base import as_conditional, sentences_as_aspects, shared_folder
+from condsum_lib.systems.base import as_aspects, as_conditional, shared_folder
 from condsum_lib.systems.model import ModelSystem, as_trained
 
 DEFAULT_SOURCE_TOKENS = 512
@@ -29,8 +29,9 @@ class Pretrained(ModelSystem):
         """The model that a run started from, untuned, with its input cut as the run's was."""
         name, model = manifest.system_class.untuned_name(manifest), manifest.base_model
         entry = as_trained(ModelEntry(model=model), manifest)
-        if task.kind == "aspects" and (entry.max_source_tokens or 0) > _MOST_ASPECT_SOURCE_TOKENS:
-            entry = entry.model_copy(update={"max_source_tokens": _MOST_ASPECT_SOURCE_TOKENS})
+        if task.kind == "aspects":
+            tokens = entry.max_source_tokens or task.max_source_tokens or DEFAULT_SOURCE_TOKENS
+            entry = entry.model_copy(update={"max_source_tokens": min(tokens, _MOST_ASPECT_SOURCE_TOKENS)})
         folder = shared_folder(params.out_path, f"untuned-{digest([name, model])[:8]}")
         return cls(name, "untuned", folder, entry, Origin(files=content_hashes(resolve(model))), task, params)
 
@@ -43,7 +44,7 @@ class Pretrained(ModelSystem):
         if not self._is_on_aspects:
             return super().summarize(records)
         summaries = super().summarize([as_conditional(record) for record in records])
-        return [sentences_as_aspects(str(summary), self.task.language) for summary in summaries]
+        return [as_aspects(str(summary), self.task.language) for summary in summaries]
 
     @property
     def prompt(self) -> Prompt:
@@ -62,11 +63,7 @@ class Pretrained(ModelSystem):
 
     @property
     def source_tokens(self) -> int:
-        if self.entry.max_source_tokens:
-            return self.entry.max_source_tokens
-        if self._is_on_aspects:
-            return min(self.task.max_source_tokens or DEFAULT_SOURCE_TOKENS, _MOST_ASPECT_SOURCE_TOKENS)
-        return DEFAULT_SOURCE_TOKENS
+        return self.entry.max_source_tokens or DEFAULT_SOURCE_TOKENS
 
     @property
     def truncation(self) -> Truncation:

@@ -13,7 +13,7 @@ from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
 from condsum_lib.data.languages import first_words, language_of, split_words
 from condsum_lib.data.records import Record, Summary, source_text
-from condsum_lib.data.retrieval import Scorer, nearest_extract, semantic_scores, tfidf_scores
+from condsum_lib.data.retrieval import nearest_extract, semantic_scores, tfidf_scores
 from condsum_lib.data.sentences import SPLITTER, document_sentences, split_sentences
 from condsum_lib.runs.origins import Origin
 from condsum_lib.systems.base import Role, System, shared_folder
@@ -95,7 +95,7 @@ class QuestionMatched(Rule):
     reads = ("lead_words",)
     needs_conditions = True
     splits_sentences = True
-    scorer: ClassVar[Scorer] = staticmethod(tfidf_scores)
+    scorer = staticmethod(tfidf_scores)
     method: ClassVar[str] = "TF-IDF"
 
     def __init__(self, task: Task, params: EvaluateParameters) -> None:

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Sequence
 from importlib.util import find_spec
-from itertools import pairwise
 from time import sleep
 from typing import Any, NamedTuple
 
@@ -24,7 +23,6 @@ _REASONING_TOKENS = 25_000  # the room that OpenAI's guide to reasoning models a
 _MOST_TOKENS = 64_000
 _PLACEHOLDER_LENGTH = 8  # a key as short as "none" may also be a word of a summary
 _THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
-_LISTED = re.compile(r"^([ \t]*)(?:[-*•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
 
 
 class _Completion(NamedTuple):
@@ -155,12 +153,6 @@ def _connect() -> Any:
 def without_thoughts(text: str) -> str:
     """Open reasoning models write their thoughts into the reply."""
     return _THOUGHTS.sub("", text)
-
-
-def list_items(reply: str) -> list[str]:
-    """The items of a bulleted or numbered list, but for those that head a deeper one."""
-    items = [*_LISTED.findall(without_thoughts(reply).replace("**", "")), ("", "")]
-    return [text for (indent, text), (following, _) in pairwise(items) if len(following) <= len(indent)]
 
 
 def _read(response: Any, keeps_cut_replies: bool) -> _Completion:

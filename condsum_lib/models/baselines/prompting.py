@@ -13,9 +13,10 @@ from condsum_lib.config import ModabsParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.data.records import Record
+from condsum_lib.data.sentences import list_items
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer, cut
-from condsum_lib.models.baselines.endpoint import Endpoint, Message, list_items
+from condsum_lib.models.baselines.endpoint import Endpoint, Message, without_thoughts
 from condsum_lib.support.files import replacing, write_json
 from condsum_lib.support.pretrained import load_tokenizer
 
@@ -65,7 +66,7 @@ class PromptingSummarizer(AspectSummarizer):
 
     def parse(self, reply: str) -> list[str]:
         """A reply that holds no list is malformed."""
-        return self._within_limits(list_items(reply))
+        return self._within_limits(list_items(without_thoughts(reply)))
 
     def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
         summaries = []

@@ -28,10 +28,10 @@ Scorer = Callable[[Documents, str, str], list[float]]
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _STORED_DOCUMENTS = 100_000
-# Chosen on validation sets, with scripts/measure_retrieval.py.
-LONG_DOCUMENT = 100  # sentences
-NEIGHBOURS = 2  # on each side
-LEAD_BONUS = 0.2
+# Chosen on validation sets; docs/retrieval.md has the scores.
+_LONG_DOCUMENT = 100  # sentences
+_NEIGHBOURS = 2  # on each side
+_LEAD_BONUS = 0.4
 
 
 def ranked(scores: Sequence[float]) -> list[int]:
@@ -92,24 +92,27 @@ def tfidf_scores(documents: Documents, query: str, language: str = "en") -> list
 
 
 def semantic_scores(documents: Documents, query: str, language: str = "en") -> list[float]:
-    """The cosine of sentence embeddings, in context. Without a query, only position counts."""
+    """The cosine of sentence embeddings, in context. Without a query, the earlier sentence is the better.
+
+    In a long text the answer is a passage, so neighbours count. A short one tends to open with its main
+    point, so position counts. One rule serves all the documents, so that their scores compare.
+    """
     if not query.strip():
-        return [score for sentences in documents for score in in_context([0.0] * len(sentences))]
+        return [0.0] * sum(map(len, documents))
+    is_long = any(len(sentences) >= _LONG_DOCUMENT for sentences in documents)
+    in_context = _with_neighbours if is_long else _with_position
     asked = embeddings([query], language)[0]
     cosines = [embeddings(sentences, language) @ asked for sentences in documents if sentences]
     return [score for document in cosines for score in in_context(document.tolist())]
 
 
-def in_context(cosines: Sequence[float]) -> list[float]:
-    """One document's scores, given each sentence's cosine with the query.
-
-    In a long document the answer is a passage, so a sentence shares its score with its neighbours.
-    A short one tends to open with its main point, so early sentences get a bonus.
-    """
-    if len(cosines) < LONG_DOCUMENT:
-        return [cosine + LEAD_BONUS / math.sqrt(place) for place, cosine in enumerate(cosines, 1)]
-    windows = (cosines[max(0, row - NEIGHBOURS) : row + NEIGHBOURS + 1] for row in range(len(cosines)))
+def _with_neighbours(cosines: list[float]) -> list[float]:
+    windows = (cosines[max(0, row - _NEIGHBOURS) : row + _NEIGHBOURS + 1] for row in range(len(cosines)))
     return [(cosine + sum(near) / len(near)) / 2 for cosine, near in zip(cosines, windows, strict=True)]
+
+
+def _with_position(cosines: list[float]) -> list[float]:
+    return [cosine + _LEAD_BONUS / math.sqrt(place) for place, cosine in enumerate(cosines, 1)]
 
 
 def embeddings(sentences: Sequence[str], language: str = "en") -> "np.ndarray":

@@ -57,7 +57,7 @@ def test_the_semantic_baseline_and_its_download_wait_to_be_asked_for(embedded, o
 def test_neighbours_come_along_in_a_long_document_and_the_lead_in_a_short_one(embedded):
     long, short = [*FILLER[:150], "A ferry runs.", *FILLER[150:]], [*FILLER[:9], "A ferry runs."]
 
-    assert nearest_extract([long], "boat", 19, semantic_scores) == long[148:153]
+    assert nearest_extract([["It rains."], long], "boat", 19, semantic_scores) == long[148:153]
     assert nearest_extract([short], "boat", 11, semantic_scores) == [*short[:2], "A ferry runs."]
 
 

@@ -119,8 +119,8 @@ def test_a_mistake_in_it_is_reported_under_its_name(study, cls, cause):
 @pytest.mark.parametrize(
     ("systems", "cause"),
     [
-        ({"mine": "mine.py"}, "a system is a class, file.py:Class, or"),
-        ({"mine": Echoing()}, "a system is a class, file.py:Class, or"),
+        ({"mine": "mine.py"}, "a system is a class, file.py:Class, "),
+        ({"mine": Echoing()}, "a system is a class, file.py:Class, "),
         ({"mine": {"num_beams": 2}}, "model is missing"),
         ({"mine": {"model": "m", "beams": 2}}, "Did you mean 'num_beams'"),
         ({"mine": {"model": "m", "num_beams": 2, "backend": "ctranslate2"}}, "mine: Only the torch backend"),

@@ -11,14 +11,13 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from xml.etree import ElementTree
 
-from condsum_lib import benchmark
+from condsum_lib.benchmark.comparisons import COMPARISONS
 from condsum_lib.benchmark.limits import measure_longest_step
 from condsum_lib.benchmark.shapes import random_model
 from condsum_lib.benchmark.workloads import RandomWorkload
@@ -34,7 +33,7 @@ from condsum_lib.workflow.study import load_study
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = {
     "correctness": ["tests", "study"],
-    "speed": ["train_t5_base", "decode", "paper_steps", "train_t5", "train_bart", "train_modabs", "rouge"],
+    "speed": ["paper_steps", *COMPARISONS],
 }
 SIZES = {"rounds": 3, "steps": 10, "decode_items": 128}
 REHEARSAL_SIZES = {"rounds": 1, "steps": 1, "decode_items": 2, "precision": "fp32"}
@@ -43,7 +42,7 @@ TINY_STUDY = {"epochs": 2, "steps_per_epoch": 5, "test_items": 4, "validation_it
 
 @dataclass
 class Checks:
-    """Each method returns what the report holds under its name."""
+    """The checks beside the benchmark's. Each method returns what the report holds under its name."""
 
     workload: RandomWorkload
     scratch: Path
@@ -88,25 +87,6 @@ class Checks:
             by_study[folder.name] = {case: measured[case] for case in trainings}
         return by_study
 
-    def train_t5_base(self) -> dict[str, Any]:
-        return benchmark.race_mtft(self.workload, "google-t5/t5-base")
-
-    def train_t5(self) -> dict[str, Any]:
-        return benchmark.race_mtft(self.workload, "google-t5/t5-small")
-
-    def train_bart(self) -> dict[str, Any]:
-        return benchmark.race_mtft(self.workload, "facebook/bart-base")
-
-    def train_modabs(self) -> dict[str, Any]:
-        return benchmark.race_modabs(self.workload)
-
-    def decode(self) -> dict[str, Any]:
-        return benchmark.race_decoding(self.workload)
-
-    def rouge(self) -> dict[str, Any]:
-        texts = [record["documents"][0] for _, record in self.workload.questions(500)]
-        return benchmark.measure_rouge(texts, pairs=10 if self.rehearse else 500)
-
 
 def _method_trainings(study: Path) -> list[MtftParameters | ModabsParameters]:
     """A study's MTFT and MODABS runs, without the baselines."""
@@ -133,9 +113,10 @@ def run_checks(checks: Checks, names: list[str], report_file: Path) -> list[str]
     for name in names:
         say(f"Checking {name}")
         started = time.monotonic()
-        check: Callable[[], dict[str, Any]] = getattr(checks, name)
         try:
-            report[name] = check()
+            report[name] = (
+                COMPARISONS[name](checks.workload) if name in COMPARISONS else getattr(checks, name)()
+            )
         except Exception as error:  # the later checks can still tell something
             traceback.print_exc()
             report[name] = {"error": f"{type(error).__name__}: {error}"}

@@ -21,7 +21,8 @@ def test_the_rehearsal_passes_and_reports_every_figure(root, tmp_path):
     assert report["tests"]["passed"] > 20
     assert report["tests"]["failed"] == 0
     assert report["study"]["trained_on"] == {"mtft": report["device"], "modabs": report["device"]}
-    for key in ("train_t5_base", "train_t5", "train_bart", "train_modabs", "decode", "rouge"):
+    trainings = "train_t5_base", "train_t5", "train_bart", "train_modabs", "train_lora"
+    for key in (*trainings, "decode", "decode_beams", "rouge"):
         assert report[key]["ratio"] == pytest.approx(report[key]["ours"] / report[key]["peer"])
     assert report["paper_steps"].keys() == {folder.name for folder in root.glob("params/paper-*")}
     assert report["paper_steps"]["paper-modabs-table4"]["allenai/led-base-16384 on oasum"]["seconds"] > 0

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from condsum_lib.benchmark.shapes import random_model
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.data import open_tasks
 from condsum_lib.runs import find_runs
@@ -203,16 +204,20 @@ def test_a_misspelt_parameter_stops_bare_papermill_before_any_model_loads(tmp_pa
     assert "Unknown parameter 'gama'. Did you mean 'gamma'?" in done.stderr
 
 
-def test_the_benchmark_writes_every_ratio(tiny_models, tmp_path):
-    project = Project(tmp_path)
-    for name, folder in {"t5-small": tiny_models["t5"], "bart-base": tiny_models["bart"]}.items():
-        link = tmp_path / "reports/benchmark/random-weights" / name
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(folder)  # in place of the real shapes, which take minutes
+def test_the_benchmark_adds_its_figures_to_those_of_another_precision(tmp_path):
+    """tests/test_gpu_check.py runs every comparison."""
+    project, report = Project(tmp_path), tmp_path / "reports/benchmark.json"
+    random_model("google-t5/t5-small", tmp_path / "reports/benchmark/random-weights", shrunk=True)
+    in_bf16 = {"ours": 3.0, "peer": 1.0, "ratio": 3.0, "settings": {"precision": "torch.bfloat16"}}
+    report.write_text(json.dumps({"decode": in_bf16, "train_t5": in_bf16}))
 
-    project.run("benchmark", offline=True, precision="fp32", rounds=1, steps=1, decode_items=2)
+    project.run(
+        "benchmark", offline=True, precision="fp32", rounds=1, decode_items=2, works="[decode, rouge]"
+    )
 
-    results = json.loads((tmp_path / "reports/benchmark.json").read_text())
-    for key in ("train_t5", "train_bart", "train_modabs", "decode", "rouge"):
+    results = json.loads(report.read_text())
+    assert results["decode_bfloat16"] == results["train_t5"] == in_bf16
+    for key in ("decode", "rouge"):
+        assert results[key]["settings"]["precision"] == "torch.float32"
         assert results[key]["ratio"] == pytest.approx(results[key]["ours"] / results[key]["peer"])
     assert results["decode"]["fp32_same_tokens"] == results["decode"]["fp32_items"] == 2

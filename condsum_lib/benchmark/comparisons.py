@@ -1,5 +1,6 @@
 """Each comparison: which implementations, on which examples, and the figures that come of it."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -11,11 +12,13 @@ from typing import Any
 
 import torch
 
-from condsum_lib.benchmark.peers import Generate, PaddedModabs, StockTrainer
+from condsum_lib.benchmark.peers import Generate, PaddedModabs, StockTrainer, TrlTrainer
+from condsum_lib.benchmark.rouge import measure_rouge
 from condsum_lib.benchmark.timing import Implementation, Timings, time_in_rounds, timed
 from condsum_lib.benchmark.workloads import Workload
 from condsum_lib.config import BenchmarkParameters, Decoding
-from condsum_lib.config.training import Backend, Precision, TrainingParameters
+from condsum_lib.config.training import Precision, TrainingParameters
+from condsum_lib.errors import CondsumError
 from condsum_lib.models import ModabsObjective, MtftObjective
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.backbones.base import Backbone
@@ -24,18 +27,20 @@ from condsum_lib.models.objective import Objective
 from condsum_lib.runs.provenance import provenance
 from condsum_lib.support.devices import compute_dtype
 from condsum_lib.support.files import resolve, write_json
+from condsum_lib.support.ownership import is_ours
 from condsum_lib.training.steps import Learner
 
 _T5 = "google-t5/t5-small"
+_SMOLLM, _LORA_RANK = "HuggingFaceTB/SmolLM2-135M-Instruct", 16
 _FP32_ITEMS = 32
+_ROUGE_PAIRS_PER_ITEM = 16  # so that a short benchmark is short here too
 
 
 def race_mtft(workload: Workload, model: str) -> dict[str, Any]:
     """MTFT steps, against `Seq2SeqTrainer` as it comes and at its best."""
     params = workload.mtft.model_copy(update={"model": workload.model(model), "cuda_graphs": True})
     objective = MtftObjective(params)
-    pairs = [objective.encode(*item) for item in workload.conditional(_batches(workload))]
-    warm_up, timed_pairs = _warm_up_and_timed(pairs, params.batch_size * _warm_batches(workload))
+    warm_up, timed_pairs = _pairs(workload, objective)
     lengths = [(len(source), len(target)) for source, target in timed_pairs]
 
     def compare(at_its_best: bool) -> dict[str, Any]:  # in pairs, since three BARTs can fill the memory
@@ -48,6 +53,21 @@ def race_mtft(workload: Workload, model: str) -> dict[str, Any]:
 
     stock, best = compare(at_its_best=False), compare(at_its_best=True)
     return stock | {"peer_at_its_best": best["peer"], "ratio_at_its_best": best["ratio"]}
+
+
+def race_lora(workload: Workload) -> dict[str, Any]:
+    """MTFT steps with LoRA on a decoder-only model, against TRL's `SFTTrainer`."""
+    if not find_spec("trl"):
+        raise CondsumError("train_lora is timed against TRL. Run pip install trl, or leave it out of works.")
+    params = workload.mtft.model_copy(update={"model": workload.model(_SMOLLM), "lora_rank": _LORA_RANK})
+    objective = MtftObjective(params)
+    warm_up, timed_pairs = _pairs(workload, objective)
+    factories: dict[str, Callable[[], Implementation]] = {
+        "ours": partial(_trainer, partial(MtftObjective, params), params),
+        "peer": partial(TrlTrainer, params, objective.backbone.start_token),
+    }
+    timings = time_in_rounds(factories, warm_up, _in_rounds(timed_pairs, workload.params.rounds))
+    return _figures(timings, [(len(source), len(target)) for source, target in timed_pairs])
 
 
 def race_modabs(workload: Workload) -> dict[str, Any]:
@@ -68,38 +88,67 @@ def race_modabs(workload: Workload) -> dict[str, Any]:
     return figures | {"memory_ratio": timings["ours"].peak_gb / timings["peer"].peak_gb}
 
 
-def race_decoding(workload: Workload) -> dict[str, Any]:
-    """Greedy decoding, against `generate` and, on a CPU where it is installed, CTranslate2."""
-    params, name, limit = workload.params, workload.model(_T5), Decoding().max_new_tokens
+def race_decoding(workload: Workload, num_beams: int = 1) -> dict[str, Any]:
+    """Decoding, against `generate`. On a CPU where CTranslate2 is installed, it decodes greedily too."""
+    params, name, settings = workload.params, workload.model(_T5), Decoding(num_beams=num_beams)
     objective = MtftObjective(workload.mtft.model_copy(update={"model": name}))
     sources = [
         objective.encode(*item).source for item in workload.questions(params.rounds * params.decode_items)
     ]
     factories: dict[str, Callable[[], Implementation]] = {
-        "ours": partial(_decoder, name, params.precision),
-        "peer": partial(Generate, name, params.precision, limit),
+        "ours": partial(_decoder, name, params.precision, settings),
+        "peer": partial(Generate, name, params.precision, settings),
     }
     if torch.cuda.is_available():  # where a large batch costs little more than a small one
-        factories["peer_at_its_best"] = partial(Generate, name, params.precision, limit, params.decode_items)
-    elif find_spec("ctranslate2") and not params.offline:
-        factories["ctranslate2_float32"] = partial(_decoder, name, "fp32", "ctranslate2")
-        factories["ctranslate2_int8"] = partial(_decoder, name, "fp32", "ctranslate2-int8")
+        factories["peer_at_its_best"] = partial(factories["peer"], params.decode_items)
+    elif find_spec("ctranslate2") and not params.offline and num_beams == 1:
+        factories["ctranslate2_float32"] = partial(_decoder, name, "fp32", Decoding(backend="ctranslate2"))
+        factories["ctranslate2_int8"] = partial(_decoder, name, "fp32", Decoding(backend="ctranslate2-int8"))
     timings = time_in_rounds(factories, sources[:2], _in_rounds(sources, params.rounds))
-    lengths = [(len(s), len(t) + 1) for s, t in zip(sources, chain(*timings["ours"].outputs), strict=True)]
+    ours, peer = ([*chain(*timings[side].outputs)] for side in ("ours", "peer"))
+    lengths = [(len(source), len(tokens) + 1) for source, tokens in zip(sources, ours, strict=True)]
+    flops = _forward_flops(objective.backbone, lengths) if num_beams == 1 else None
 
-    sample = sources[:: max(1, len(sources) // _FP32_ITEMS)]
-    ours, peer = _decoder(name, "fp32")(sample)[1], Generate(name, "fp32", limit)(sample)[1]
-    return _figures(timings, lengths, _forward_flops(objective.backbone, lengths)) | {
-        "fp32_items": len(sample),
-        "fp32_same_tokens": sum(map(eq, ours, peer)),
-    }
+    if compute_dtype(params.precision) != torch.float32:
+        sample = sources[:: max(1, len(sources) // _FP32_ITEMS)]
+        ours, peer = (make(name, "fp32", settings)(sample)[1] for make in (_decoder, Generate))
+    same = sum(map(eq, ours, peer))
+    return _figures(timings, lengths, flops) | {"fp32_items": len(ours), "fp32_same_tokens": same}
+
+
+def _race_rouge(workload: Workload) -> dict[str, Any]:
+    texts = [record["documents"][0] for _, record in workload.questions(500)]
+    return measure_rouge(texts, pairs=_ROUGE_PAIRS_PER_ITEM * workload.params.decode_items)
+
+
+# By their keys in a report.
+COMPARISONS: dict[str, Callable[[Workload], dict[str, Any]]] = {
+    "train_t5_base": partial(race_mtft, model="google-t5/t5-base"),
+    "train_t5": partial(race_mtft, model=_T5),
+    "train_bart": partial(race_mtft, model="facebook/bart-base"),
+    "train_modabs": race_modabs,
+    "train_lora": race_lora,
+    "decode": race_decoding,
+    "decode_beams": partial(race_decoding, num_beams=4),
+    "rouge": _race_rouge,
+}
 
 
 def save_results(results: Mapping[str, Any], params: BenchmarkParameters) -> Path:
-    settings = params.model_dump(exclude={"data_dir", "out_dir", "result_file"})
-    settings["precision"] = str(compute_dtype(params.precision))
-    write_json(resolve(params.result_file), {**results, "settings": settings, "machine": provenance()})
-    return resolve(params.result_file)
+    """Add to the report. Figures that those of another precision replace stay, as in `decode_bfloat16`."""
+    file, precision = resolve(params.result_file), str(compute_dtype(params.precision))
+    settings = params.model_dump(exclude={"data_dir", "out_dir", "result_file", "works"})
+    origin = {"settings": settings | {"precision": precision}, "machine": provenance()}
+    report = json.loads(file.read_bytes()) if is_ours(file) else {}
+    for work, figures in results.items():
+        if isinstance(figures, dict):
+            if earlier := report.get(work, {}).get("settings"):
+                report[f"{work}_{earlier['precision'].removeprefix('torch.')}"] = report[work]
+            report.pop(f"{work}_{precision.removeprefix('torch.')}", None)
+            figures = figures | origin
+        report[work] = figures
+    write_json(file, report | origin)
+    return file
 
 
 def _trainer(make_objective: Callable[[], Objective[Any]], params: TrainingParameters) -> Implementation:
@@ -112,9 +161,14 @@ def _trainer(make_objective: Callable[[], Objective[Any]], params: TrainingParam
     return lambda examples: timed(partial(train, examples))
 
 
-def _decoder(name: str, precision: Precision, backend: Backend = "torch") -> Implementation:
+def _decoder(name: str, precision: Precision, settings: Decoding) -> Implementation:
     backbone = inference_backbone(name, precision)
-    return lambda sources: timed(partial(decode, backbone, sources, Decoding(backend=backend)))
+    return lambda sources: timed(partial(decode, backbone, sources, settings))
+
+
+def _pairs(workload: Workload, objective: MtftObjective) -> tuple[Sequence[Any], Sequence[Any]]:
+    pairs = [objective.encode(*item) for item in workload.conditional(_batches(workload))]
+    return _warm_up_and_timed(pairs, objective.params.batch_size * _warm_batches(workload))
 
 
 def _batches(workload: Workload) -> int:
@@ -136,7 +190,7 @@ def _in_rounds(examples: Sequence[Any], rounds: int) -> list[Sequence[Any]]:
 
 
 def _figures(
-    timings: Mapping[str, Timings], lengths: Sequence[tuple[int, int]], flops: float
+    timings: Mapping[str, Timings], lengths: Sequence[tuple[int, int]], flops: float | None = None
 ) -> dict[str, Any]:
     speeds = {name: len(lengths) / sum(timing.seconds) for name, timing in timings.items()}
     return {
@@ -147,7 +201,7 @@ def _figures(
             peer / ours for ours, peer in zip(timings["ours"].seconds, timings["peer"].seconds, strict=True)
         ],
         "peak_gb": {name: timing.peak_gb for name, timing in timings.items()},
-        "useful_flops": flops / sum(timings["ours"].seconds),
+        **({"useful_flops": flops / sum(timings["ours"].seconds)} if flops else {}),
         "examples": len(lengths),
         "mean_source_tokens": fmean(source for source, _ in lengths),
         "mean_target_tokens": fmean(target for _, target in lengths),

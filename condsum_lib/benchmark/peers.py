@@ -1,12 +1,16 @@
-"""What a researcher would write with transformers alone."""
+"""What a researcher would write with transformers, or with TRL."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from datasets import Dataset
+from huggingface_hub import constants
 from torch import Tensor
 from transformers import (
+    AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
     DataCollatorForSeq2Seq,
     PrinterCallback,
@@ -17,11 +21,12 @@ from transformers import (
 
 from condsum_lib import losses
 from condsum_lib.benchmark.timing import now, timed
-from condsum_lib.config import ModabsParameters, MtftParameters
+from condsum_lib.config import Decoding, ModabsParameters, MtftParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.models.backbones.base import Sequences
 from condsum_lib.models.backbones.fast.memory import reuse_freed_memory
+from condsum_lib.models.backbones.lora import lora_config
 from condsum_lib.models.modabs.objective import AspectExample, ModabsObjective
 from condsum_lib.models.mtft import Pair
 from condsum_lib.support.devices import compute_dtype, default_device, long_tensor, padded, tune_gpu
@@ -48,8 +53,40 @@ class _StepEnds(TrainerCallback):
         self.times.append(now())
 
 
-class StockTrainer:
-    """`Seq2SeqTrainer` with dynamic padding and fused AdamW.
+class _PeerTrainer(ABC):
+    """One of transformers' trainers, with dynamic padding and fused AdamW. Only its steps are timed."""
+
+    params: MtftParameters
+
+    @abstractmethod
+    def _trainer(self, pairs: Sequence[Pair], **arguments: Any) -> Any: ...
+
+    def __call__(self, pairs: Sequence[Pair]) -> tuple[float, None]:
+        params, ends = self.params, _StepEnds()
+        # An untimed first step absorbs the Trainer's setting up.
+        untimed = [Pair(pairs[0].source[:8], pairs[0].target[:2])] * params.batch_size
+        with TemporaryDirectory() as scratch:
+            trainer = self._trainer(
+                [*untimed, *pairs],
+                output_dir=scratch,
+                per_device_train_batch_size=params.batch_size,
+                learning_rate=params.learning_rate,
+                num_train_epochs=1,
+                train_sampling_strategy="sequential",
+                optim="adamw_torch_fused",
+                bf16=compute_dtype(params.precision) == torch.bfloat16,
+                use_cpu=not torch.cuda.is_available(),
+                save_strategy="no",
+                disable_tqdm=True,
+            )
+            trainer.add_callback(ends)
+            trainer.remove_callback(PrinterCallback)
+            trainer.train()
+        return ends.times[-1] - ends.times[0], None
+
+
+class StockTrainer(_PeerTrainer):
+    """`Seq2SeqTrainer`.
 
     At its best it has each round's examples sorted by length across tasks, which is at least as tight as its
     own length grouping; our settings for a GPU; and, on a CPU, eager attention and our allocator setting.
@@ -67,28 +104,40 @@ class StockTrainer:
         self.collator = DataCollatorForSeq2Seq(load_tokenizer(params.model), self.model)
 
     def __call__(self, pairs: Sequence[Pair]) -> tuple[float, None]:
-        params, ends = self.params, _StepEnds()
-        ordered = sorted(pairs, key=lambda pair: len(pair.source)) if self.sorts else pairs
-        # An untimed first step absorbs the Trainer's setting up.
-        untimed = [Pair(pairs[0].source[:8], pairs[0].target[:2])] * params.batch_size
-        with TemporaryDirectory() as scratch:
-            arguments = Seq2SeqTrainingArguments(
-                scratch,
-                per_device_train_batch_size=params.batch_size,
-                learning_rate=params.learning_rate,
-                num_train_epochs=1,
-                train_sampling_strategy="sequential",
-                optim="adamw_torch_fused",
-                bf16=compute_dtype(params.precision) == torch.bfloat16,
-                use_cpu=not torch.cuda.is_available(),
-                save_strategy="no",
-                disable_tqdm=True,
-            )
-            rows = [{"input_ids": source, "labels": target} for source, target in [*untimed, *ordered]]
-            trainer = Seq2SeqTrainer(self.model, arguments, self.collator, rows, callbacks=[ends])
-            trainer.remove_callback(PrinterCallback)
-            trainer.train()
-        return ends.times[-1] - ends.times[0], None
+        return super().__call__(sorted(pairs, key=lambda pair: len(pair.source)) if self.sorts else pairs)
+
+    def _trainer(self, pairs: Sequence[Pair], **arguments: Any) -> Any:
+        rows = [{"input_ids": source, "labels": target} for source, target in pairs]
+        return Seq2SeqTrainer(self.model, Seq2SeqTrainingArguments(**arguments), self.collator, rows)
+
+
+class TrlTrainer(_PeerTrainer):
+    """TRL's `SFTTrainer`, with our LoRA settings and the loss on the answer alone.
+
+    Its gradient checkpointing, which is on by default and slows it, is off, as ours is.
+    """
+
+    def __init__(self, params: MtftParameters, start_token: int) -> None:
+        from peft import get_peft_model
+
+        constants.HF_HUB_DISABLE_TELEMETRY = True  # or TRL would report each round as a training
+        self.params, self.start_token, self.tokenizer = params, start_token, load_tokenizer(params.model)
+        dtype = compute_dtype(params.precision)
+        model = load_pretrained(AutoModelForCausalLM.from_pretrained, params.model, dtype=dtype)
+        self.model = get_peft_model(model, lora_config(params.lora_rank)).to(default_device())
+
+    def _trainer(self, pairs: Sequence[Pair], **arguments: Any) -> Any:
+        from trl import SFTConfig, SFTTrainer
+
+        rows = [
+            {"input_ids": [*source, self.start_token, *target], "labels": [-100] * (len(source) + 1) + target}
+            for source, target in pairs
+        ]
+        as_given = {"max_length": None, "dataset_kwargs": {"skip_prepare_dataset": True}}
+        config = SFTConfig(**arguments, **as_given, gradient_checkpointing=False)
+        return SFTTrainer(
+            self.model, config, train_dataset=Dataset.from_list(rows), processing_class=self.tokenizer
+        )
 
 
 class PaddedModabs(ModabsObjective):
@@ -135,12 +184,12 @@ def padded_divergence(log_probs: Tensor, is_real: Tensor) -> Tensor:
 
 
 class Generate:
-    """Greedy `generate`, on the items in their own order."""
+    """`generate`, on the items in their own order."""
 
-    def __init__(self, name: str, precision: Precision, max_new_tokens: int, batch_size: int = 16) -> None:
+    def __init__(self, name: str, precision: Precision, settings: Decoding, batch_size: int = 16) -> None:
         tune_gpu(precision)
         self.model = _stock_model(name, compute_dtype(precision))
-        self.max_new_tokens, self.batch_size = max_new_tokens, batch_size
+        self.settings, self.batch_size = settings.model_dump(exclude={"backend"}), batch_size
 
     def __call__(self, sources: Sequences) -> tuple[float, list[list[int]]]:
         batches = [sources[i : i + self.batch_size] for i in range(0, len(sources), self.batch_size)]
@@ -149,6 +198,6 @@ class Generate:
     def _batch(self, sources: Sequences) -> list[list[int]]:
         config = self.model.config
         inputs = _padded_inputs(sources, config.pad_token_id)
-        greedy = {"num_beams": 1, "do_sample": False, "min_length": 0, "no_repeat_ngram_size": 0}
-        rows = self.model.generate(**inputs, **greedy, max_new_tokens=self.max_new_tokens)
+        stops_early = self.settings["num_beams"] > 1
+        rows = self.model.generate(**inputs, **self.settings, do_sample=False, early_stopping=stops_early)
         return [row[: [*row, config.eos_token_id].index(config.eos_token_id)] for row in rows[:, 1:].tolist()]

@@ -107,6 +107,8 @@ class RandomWorkload:
 
     def _text(self, median_words: int) -> str:
         length = 1 + int(median_words * self._rng.lognormal(sigma=0.6))
+        if self.shrunk:
+            length = 1 + length // 8
         return " ".join(self._rng.choice(RANDOM_WORDS, length))
 
 

@@ -32,7 +32,7 @@ def in_batches(
     results: dict[int, _T] = {}
     while waiting:
         longest = len(sources[waiting[0]])
-        row_bytes = beams * backbone.bytes_per_row(longest, new_tokens)
+        row_bytes = backbone.bytes_per_row(longest, new_tokens, beams)
         batch = waiting[: max(1, min(most_rows, room // row_bytes))]
         try:
             results.update(zip(batch, compute(batch), strict=True))

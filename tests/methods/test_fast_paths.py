@@ -7,7 +7,13 @@ from unittest.mock import Mock
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from transformers import AutoModelForSeq2SeqLM, GenerationConfig
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    GenerationConfig,
+)
 
 from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.errors import CondsumError
@@ -64,6 +70,30 @@ def test_loss_and_gradients_equal_the_stock_models(tiny_model, path, checkpointi
     torch.testing.assert_close(
         gradients(learner.objective.backbone.model), gradients(stock), atol=1e-5, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen2", "qwen3", "granite"])
+def test_a_packed_decoder_only_batch_has_the_stock_models_loss_and_gradients(family, tiny_llama, tmp_path):
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "vocab_size": 320}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8, "sliding_window": None}
+    stock = AutoModelForCausalLM.from_config(
+        AutoConfig.for_model(family, **sizes, **heads, initializer_range=0.2)
+    )
+    stock.save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(tiny_llama).save_pretrained(tmp_path)
+    learner = learner_for(str(tmp_path), gradient_checkpointing=family == "llama")
+    backbone = learner.objective.backbone
+    assert backbone.packs
+
+    # The sources share nothing, then all of the shortest, and then there is only one.
+    for pairs in (PAIRS, [Pair(PAIRS[1].source + s[3:], t) for s, t in PAIRS], PAIRS[:1]):
+        ids = padded([[*s, backbone.start_token, *t] for s, t in pairs], 0, CPU)
+        labels = padded([[-100] * (len(s) + 1) + t for s, t in pairs], -100, CPU)
+        stock.zero_grad()
+        (expected := stock(ids, labels=labels).loss).backward()
+
+        assert learner.gradients(pairs)["summary"].item() == pytest.approx(expected.item(), abs=1e-5)
+        torch.testing.assert_close(gradients(backbone.model), gradients(stock), atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"])

@@ -19,6 +19,7 @@ from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.backbones.characters import learn_characters
 from condsum_lib.models.backbones.decoder_only import DecoderOnly
 from condsum_lib.models.backbones.fast.attention import ATTENTION
+from condsum_lib.models.backbones.fast.tuning import transpose_weights
 from condsum_lib.models.backbones.led import Led, led_from_bart
 from condsum_lib.models.backbones.plain import PlainEncoderDecoder
 from condsum_lib.models.backbones.seq2seq import T5OrBart
@@ -53,7 +54,10 @@ def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backb
 def inference_backbone(name: str | Path, precision: Precision) -> Backbone:
     tune_gpu(precision)
     dtype = compute_dtype(precision)
-    return _checked_backbone(_load_model(str(name), dtype), load_tokenizer(name), dtype).eval()
+    model = _load_model(str(name), dtype)
+    if _family(model.config) is T5OrBart:
+        transpose_weights(model)
+    return _checked_backbone(model, load_tokenizer(name), dtype).eval()
 
 
 def weight_count(name: str, as_led: bool) -> int:

@@ -106,11 +106,11 @@ class Backbone(nn.Module, ABC):
                 f"{self.model.name_or_path} differ from the model's own. Choose another model."
             )
 
-    def bytes_per_row(self, source_tokens: int, new_tokens: int) -> int:
+    def bytes_per_row(self, source_tokens: int, new_tokens: int, beams: int = 1) -> int:
         """What decoding one source holds in memory: every layer's keys and values."""
         config = self.model.config.get_text_config(decoder=True)
         per_token = 2 * config.num_hidden_layers * config.hidden_size * self.dtype.itemsize
-        return per_token * (source_tokens + new_tokens)
+        return beams * per_token * (source_tokens + new_tokens)
 
     def compile_stacks(self) -> None:
         self.model.get_decoder().compile(dynamic=True)

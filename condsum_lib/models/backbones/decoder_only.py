@@ -19,6 +19,9 @@ from condsum_lib.models.backbones.base import (
     refuse_past_positions,
 )
 from condsum_lib.models.backbones.cached import CachedStepper
+from condsum_lib.models.backbones.fast.attention import ATTENTION
+from condsum_lib.models.backbones.fast.causal_packing import can_pack, causal_states, shared_length
+from condsum_lib.models.backbones.fast.memory import reuse_freed_memory
 from condsum_lib.models.backbones.slices import Token
 from condsum_lib.support.devices import long_tensor, padded
 
@@ -30,6 +33,10 @@ class DecoderOnly(Backbone):
         super().__init__(model, tokenizer, dtype)
         self.start_token = self.separator = self.line_break()
         self.opening = []
+        self.packs = model.device.type == "cpu" and can_pack(model.config)
+        if self.packs:
+            model.set_attn_implementation(ATTENTION)
+            reuse_freed_memory()
 
     def use_chat_template(self) -> None:
         if self.tokenizer.chat_template:
@@ -72,6 +79,11 @@ class DecoderOnly(Backbone):
         joined = [
             torch.cat(parts) for parts in zip(self.embedded(sources), self.embedded(inputs), strict=True)
         ]
+        if self.packs:
+            shared = shared_length(sources)
+            with self.autocast():
+                own_states = causal_states(self.model.get_decoder(), joined, shared)
+            return torch.cat([own[len(s) - shared :] for own, s in zip(own_states, sources, strict=True)])
         with self.autocast():  # padding comes last, where causal attention hides it without a mask
             vectors = pad_sequence(joined, batch_first=True)
             states = self.model.get_decoder()(inputs_embeds=vectors, use_cache=False).last_hidden_state
@@ -79,6 +91,10 @@ class DecoderOnly(Backbone):
 
     def stepper(self, sources: Sequences, max_steps: int) -> Steps:
         return _Continuation(self, sources)
+
+    def compile_stacks(self) -> None:
+        self.packs = False  # its Python loop over sequences would recompile for every batch
+        super().compile_stacks()
 
 
 class _Continuation(CachedStepper):

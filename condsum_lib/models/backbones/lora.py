@@ -7,13 +7,19 @@ import torch
 from torch import Tensor, nn
 
 
+def lora_config(rank: int) -> Any:
+    from peft import LoraConfig
+
+    return LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+
+
 def add_adapters(model: Any, rank: int, seed: int, train_embeddings: bool) -> None:
     """Change the model in place. Its state, and so a checkpoint, then holds only what trains."""
-    from peft import LoraConfig, inject_adapter_in_model
+    from peft import inject_adapter_in_model
 
     with torch.random.fork_rng():
         torch.manual_seed(seed)  # so that workers start alike
-        inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"), model)
+        inject_adapter_in_model(lora_config(rank), model)
     for weight in model.parameters():
         if weight.requires_grad:
             weight.data = weight.data.float()  # small updates would round away in bf16

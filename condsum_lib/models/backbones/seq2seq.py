@@ -137,8 +137,9 @@ class T5OrBart(EncoderDecoder):
             return super().stepper(sources, max_steps)
         return Stepper(self.model, self.encode(sources), self.source_mask(sources), max_steps)
 
-    def bytes_per_row(self, source_tokens: int, new_tokens: int) -> int:
-        size, config = super().bytes_per_row(source_tokens, new_tokens), self.model.config
+    def bytes_per_row(self, source_tokens: int, new_tokens: int, beams: int = 1) -> int:
+        config = self.model.config
+        size = super().bytes_per_row(source_tokens, beams * new_tokens)  # the beams share their source
         if config.model_type == "t5" and not self.packs:  # its bias has an entry for every pair of tokens
             size += config.num_heads * source_tokens**2 * self.dtype.itemsize
         return size

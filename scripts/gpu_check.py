@@ -83,7 +83,9 @@ class Checks:
                 changes: dict[str, Any] = {"model": self.workload.model(trainings[case].model)}
                 if self.rehearse:
                     changes |= {"batch_size": 1, "accumulation": 1, "max_source_tokens": 16}
-                measured[case] = measure_longest_step(trainings[case].model_copy(update=changes))
+                measured[case] = measure_longest_step(
+                    trainings[case].model_copy(update=changes), self.workload.params.rounds
+                )
             by_study[folder.name] = {case: measured[case] for case in trainings}
         return by_study
 

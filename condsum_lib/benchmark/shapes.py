@@ -1,6 +1,8 @@
 """Random weights in the shapes of published models, for machines with no network."""
 
+from collections import Counter
 from pathlib import Path
+from string import printable
 from typing import Any
 
 import torch
@@ -8,9 +10,11 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
 
 from condsum_lib.data.demo import demo_corpus
+from condsum_lib.data.vocabulary import all_text
 from condsum_lib.support.files import replacing
 
 RANDOM_WORDS = [f"w{number}" for number in range(2000)]
+_DEMO_WORDS = 300
 
 _SPECIAL = {"pad": "<pad>", "eos": "</s>", "unk": "<unk>", "bos": "<s>", "mask": "<mask>"}
 _PAD, _END, _OPENING = 0, 1, 3  # their places above
@@ -67,6 +71,8 @@ def random_model(name: str, parent: Path, shrunk: bool = False) -> str:
         settings = family(*(_SHRUNK if shrunk else sizes), **other)
         if shrunk:
             settings["vocab_size"] = len(tokenizer)
+            if "attention_window" in settings:  # LED pads every source to it
+                settings["attention_window"] = 32
         config = AutoConfig.for_model(**settings, pad_token_id=_PAD, eos_token_id=_END)
         torch.manual_seed(0)
         auto_model = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
@@ -77,11 +83,13 @@ def random_model(name: str, parent: Path, shrunk: bool = False) -> str:
 
 
 def _word_tokenizer(opens: bool) -> PreTrainedTokenizerFast:
-    """A token for each random word, and for each word of the demo's summaries and questions."""
+    """A token for each random word, and for each of the demo's commonest. Other words are spelt out."""
     records = demo_corpus(0)["demo_facets"]["train"]
-    texts = {text for record in records for text in (record["condition"], *record["references"])}
-    words = [*_SPECIAL.values(), *RANDOM_WORDS, *sorted({word for text in texts for word in text.split()})]
-    tokenizer = Tokenizer(models.WordLevel({word: token for token, word in enumerate(words)}, "<unk>"))
+    common = Counter(word for record in records for word in all_text(record).split()).most_common(_DEMO_WORDS)
+    letters = [prefix + letter for letter in printable.strip() for prefix in ("", "##")]
+    pieces = dict.fromkeys([*_SPECIAL.values(), *RANDOM_WORDS, *dict(common), *letters])
+    vocabulary = {piece: token for token, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.post_processor = processors.TemplateProcessing(
         "<s> $A </s>" if opens else "$A </s>", special_tokens=[("</s>", _END), ("<s>", _OPENING)]

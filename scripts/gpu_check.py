@@ -21,14 +21,14 @@ from condsum_lib.benchmark.comparisons import COMPARISONS
 from condsum_lib.benchmark.limits import measure_longest_step
 from condsum_lib.benchmark.shapes import random_model
 from condsum_lib.benchmark.workloads import RandomWorkload
-from condsum_lib.config import BenchmarkParameters, ModabsParameters, MtftParameters
+from condsum_lib.config import BenchmarkParameters, DataParameters, ModabsParameters, MtftParameters
+from condsum_lib.data import build_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import find_runs
 from condsum_lib.runs.provenance import provenance
 from condsum_lib.support.files import write_json
 from condsum_lib.support.progress import say
 from condsum_lib.workflow.gpus import usable_gpus
-from condsum_lib.workflow.study import load_study
 
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = {
@@ -59,11 +59,12 @@ class Checks:
         return {"passed": passed, "failed": failed, "skipped": count["skipped"]}
 
     def study(self) -> dict[str, Any]:
-        """The demo's data, both trainings and the scoring, as a user would start them."""
+        """Both trainings and the scoring on the demo's data, as a user would start them."""
         out = self.scratch / "study"
         model = random_model("google/flan-t5-small", self.scratch / "shrunk", shrunk=True)
+        build_tasks(DataParameters(out_dir=str(out), tokenizer=model))
         command = [sys.executable, "-m", "condsum_lib", "run", "params/demo", "--out", str(out)]
-        for notebook in ("01_build_data", "03_train_mtft", "04_train_modabs", "05_evaluate"):
+        for notebook in ("03_train_mtft", "04_train_modabs", "05_evaluate"):
             command += ["--only", notebook]
         for name, value in {**TINY_STUDY, "model": model, "tokenizer": model}.items():
             command += ["--set", f"{name}={value}"]
@@ -92,6 +93,9 @@ class Checks:
 
 def _method_trainings(study: Path) -> list[MtftParameters | ModabsParameters]:
     """A study's MTFT and MODABS runs, without the baselines."""
+    # Every timed worker imports this file anew, and Jupyter's packages would cost each of them seconds.
+    from condsum_lib.workflow.study import load_study
+
     stages = [stage.given for stage in load_study(study, {"missing": "fail"}).stages]
     trainings = [params for params in stages if isinstance(params, MtftParameters | ModabsParameters)]
     return [params for params in trainings if params.kind in ("mtft", "modabs")]

@@ -17,5 +17,7 @@ def language_code(given: str) -> str:
     codes = {name.casefold(): code for code, name in names.items()} | {code: code for code in names}
     language, *_ = re.split("[-_]", str(given).casefold())
     if language not in codes:
-        raise CondsumError(f"There is no language {given!r}. Give its ISO 639 code, such as en, de or zh.")
+        raise CondsumError(
+            f"There is no language {given!r}. Give its shortest ISO 639 code, such as en, de or zh."
+        )
     return codes[language]

@@ -1,6 +1,6 @@
 """Building a study's data. A task is rebuilt only when something that it depends on has changed.
 
-Once there are runs, a change to condsum itself is not enough: new records would put them out of date.
+Once there are runs or scores, a change to condsum is not enough: new records would put them out of date.
 """
 
 from collections.abc import Callable, Mapping
@@ -44,6 +44,7 @@ _DESCRIPTIVE = {
     "title", "origin", "licence", "sources", "downloads", "obtain", "stand_ins", "files", "tried", "note",
     "compared",
 }  # fmt: skip
+_RESULTS = ("runs/*/manifest.json", "eval/*/*/*.json")
 
 
 @dataclass(frozen=True)
@@ -123,11 +124,7 @@ def _build_task(
         inputs,
         method=[files_by_split, *(part.model_dump(exclude=_DESCRIPTIVE) for part in (entry, planned.source))],
         write=lambda draft: write_task(planned, params, draft, tokenizer),
-        version1_hashes=lambda: (
-            []
-            if is_instructed
-            else version1.hashes(planned, params, files, lambda: tokenizer_hash(tokenizer()))
-        ),
+        version1_hashes=lambda: [] if is_instructed else version1.hashes(planned.name, params, files, inputs),
     )
     task = _reuse_or_write(folder, recipe, params)
     described = {"note": planned.note, "compared": entry.compared, "language": planned.source.language}
@@ -150,8 +147,8 @@ def _reuse_or_write(folder: Path, recipe: _Recipe, params: DataParameters) -> Ta
     if task := _load_if_intact(folder):
         if task.built_from == built_from:
             return task
-        has_runs = any(params.out_path.glob("runs/*/manifest.json"))
-        if has_runs and not params.rebuild and recipe.has_inputs_of(task):
+        has_results = any(any(params.out_path.glob(pattern)) for pattern in _RESULTS)
+        if has_results and not params.rebuild and recipe.has_inputs_of(task):
             say(f"Keeping {folder.name} as another condsum built it. To build it anew, set rebuild: true.")
             return task.model_copy(update={"inputs": recipe.inputs})
     _require_room(folder)

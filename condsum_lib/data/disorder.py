@@ -17,9 +17,7 @@ def segmented(aspects: Iterable[tuple[str, str]], language: str = "en") -> Recor
     >>> segmented([("Boil. Wait.", "Heat"), ("", "Enjoy"), ("Pour.", "Serve")])
     {'sentences': ['Boil.', 'Wait.', 'Pour.'], 'references': ['Heat', 'Serve'], 'sentence_aspects': [0, 0, 1]}
     """
-    pairs = (
-        (list(filter(_has_words, split_sentences(text, language))), summary) for text, summary in aspects
-    )
+    pairs = (([*filter(_has_words, split_sentences(text, language))], summary) for text, summary in aspects)
     kept = [(sentences, summary) for sentences, summary in pairs if sentences and _has_words(summary)]
     return {
         "sentences": [sentence for sentences, _ in kept for sentence in sentences],
@@ -42,7 +40,7 @@ def merged(articles: Iterable[Record], sizes: Iterable[int], language: str = "en
     remaining = iter(articles)
     for size in sizes:
         group = list(islice(remaining, size))
-        pairs = [("\n".join(article["documents"]), article["references"][0]) for article in group]
+        pairs = [("\n\n".join(article["documents"]), article["references"][0]) for article in group]
         yield {"id": group[0]["id"], **segmented(pairs, language)}
 
 

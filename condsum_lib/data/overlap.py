@@ -57,9 +57,8 @@ def find_overlaps(task: Task, index: TextIndex) -> dict[str, Overlap]:
     }
     for split in ("train", "validation"):
         for row, record in enumerate(each(open_records(task.path / f"{split}.arrow"))):
-            found = {
-                number for _, text in _texts(record, _TRAINING_FIELDS) for number in matches(text)
-            } - allowed
+            found = {number for _, text in _texts(record, _TRAINING_FIELDS) for number in matches(text)}
+            found -= allowed
             matched |= found
             for name in {index.owners[number][0] for number in found} - {task.name}:
                 rows[name][split].append(row)

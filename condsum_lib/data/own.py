@@ -1,9 +1,9 @@
 """One of the user's datasets, as a catalog entry."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from condsum_lib.config.data import Columns, FileOptions, Limits, OwnData
-from condsum_lib.data.catalog import catalog
 from condsum_lib.data.catalog.entries import Entry, HubSplit, Source
 from condsum_lib.data.prompts import ANSWER, ANSWER_INSTRUCTION, SUMMARIZE, SUMMARIZE_INSTRUCTION, Prompt
 from condsum_lib.errors import CondsumError, suggest
@@ -13,10 +13,10 @@ _SETTINGS = {"role", "disorder", "note", "validation_share", "test_share", *Limi
 _INHERITED = {"origin", "licence", "downloads", "obtain", "synthetic", "compared"}
 
 
-def own_entry(name: str, spec: OwnData) -> Entry:
+def own_entry(name: str, spec: OwnData, catalog: Mapping[str, Entry]) -> Entry:
     instruction = ANSWER_INSTRUCTION if spec.task == "answer" else SUMMARIZE_INSTRUCTION
     values: dict[str, Any] = {"title": name, "kind": "aspects" if spec.task == "aspects" else "conditional"}
-    origin = _from_catalog(name, spec) if spec.catalog else _from_files(spec)
+    origin = _from_catalog(name, spec, catalog) if spec.catalog else _from_files(spec)
     compared = spec.model_dump(include={"compared"}, exclude_none=True)
     values |= {"prompt": _prompt(name, spec), "instruction": instruction}
     values |= spec.model_dump(include=_SETTINGS) | origin | compared
@@ -79,10 +79,10 @@ def _from_files(spec: OwnData) -> dict[str, Any]:
     }
 
 
-def _from_catalog(name: str, spec: OwnData) -> dict[str, Any]:
+def _from_catalog(name: str, spec: OwnData, catalog: Mapping[str, Entry]) -> dict[str, Any]:
     """A catalog dataset's files and reader, under the user's settings."""
-    if (base := catalog().get(str(spec.catalog))) is None:
-        raise CondsumError(f"The catalog has no {spec.catalog!r}. {suggest(str(spec.catalog), catalog())}")
+    if (base := catalog.get(str(spec.catalog))) is None:
+        raise CondsumError(f"The catalog has no {spec.catalog!r}. {suggest(str(spec.catalog), catalog)}")
     holds_samples = base.kind == "aspects" and base.disorder != "merge"
     if holds_samples != _reads_samples(spec):
         fix = "task: aspects, and no merge" if holds_samples else "disorder: merge to make it an aspect task"

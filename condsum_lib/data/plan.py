@@ -31,7 +31,7 @@ class PlannedDataset:
 def plan_study(params: DataParameters) -> tuple[dict[str, PlannedDataset], dict[str, str]]:
     """What to build, and why each other dataset is left out. Nothing is fetched yet."""
     _check_names([*params.own, *params.shuffled_targets, *catalog()])
-    own = {name: own_entry(name, spec) for name, spec in params.own.items()}
+    own = {name: own_entry(name, spec, catalog()) for name, spec in params.own.items()}
     entries, names = catalog() | own, [*expand(params.datasets), *own]
     sources = {name: _usable_source(entry, params) for name, entry in entries.items()}
     absent = {name: _how_to_get(name, entries[name], params) for name in names if not sources[name]}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import string
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -64,6 +65,9 @@ class SkipLog(dict[str, Skipped]):
         skipped.count += 1
         if len(skipped.examples) < 3:
             skipped.examples.append(where)
+
+    def sentences(self) -> list[str]:
+        return [f"Skipped {rows.count:,}: {why} (first in {rows.examples[0]})." for why, rows in self.items()]
 
 
 def source_text(record: Record) -> str:
@@ -130,15 +134,18 @@ def tidy(record: Mapping[str, Any], kind: Kind) -> Record:
             "references": [one_line(reference) for reference in record["references"]],
             "sentence_aspects": list(record.get("sentence_aspects", ())),
         }
-    # Documents keep their line breaks, which mark headings, list items and turns.
-    documents = ("\n".join(filter(None, map(one_line, d.splitlines()))) for d in record.get("documents", ()))
     return {
         "condition": one_line(record.get("condition", "")),
-        "documents": list(filter(None, documents)),
+        "documents": list(filter(None, map(_tidy_document, record.get("documents", ())))),
         "references": lines("references"),
         "choices": lines("choices"),
         "topic": one_line(record.get("topic", "")),
     }
+
+
+def _tidy_document(text: str) -> str:
+    """Line breaks stay, as they mark turns, and so does one blank line, as it ends a heading or paragraph."""
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(map(one_line, text.splitlines()))).strip()
 
 
 def size(record: Mapping[str, Any]) -> int:

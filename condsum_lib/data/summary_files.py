@@ -9,8 +9,8 @@ from pathlib import Path
 from rouge_score_rs.tokenizers import UnicodeTokenizer
 
 from condsum_lib.config.data import FileOptions
-from condsum_lib.data.readers import text_files
 from condsum_lib.data.readers.formats import file_rows
+from condsum_lib.data.readers.text_files import item_lines, suffix_of
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Summary, too_large
 from condsum_lib.errors import CondsumError
 
@@ -67,19 +67,11 @@ def _some(ids: set[str]) -> str:
 
 
 def read_summaries(path: Path) -> SummaryFile:
-    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):  # its header and ids would be scored as words
+    if suffix_of(path) in (".csv", ".tsv", ".xlsx"):  # its header and ids would be scored as words
         raise CondsumError(f"{path} is a table. Give a text file with one summary a line, or JSONL.")
-    try:
-        with path.open(encoding="utf-8-sig", newline="\n") as stream:  # a carriage return ends no item
-            lines = [line.rstrip("\r\n") for line in stream]
-    except OSError as error:
-        raise CondsumError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise CondsumError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    if any("\0" in line for line in lines):
-        raise CondsumError(f"{path} holds a NUL character, so it may be UTF-16. Save it as UTF-8.")
+    lines = list(item_lines(path))
     # JSON under another name must not be scored as if it were prose.
-    is_json = path.suffix.lower() in (".jsonl", ".json") or bool(re.match(r'\s*\{\s*"', "".join(lines[:1])))
+    is_json = suffix_of(path) in (".jsonl", ".json") or bool(re.match(r'\s*\{\s*"', "".join(lines[:1])))
     file = SummaryFile(path, {}, has_ids=is_json)
     for number, line in enumerate(lines, start=1):
         if file.has_ids and not line.strip():
@@ -95,8 +87,8 @@ def read_summaries(path: Path) -> SummaryFile:
 
 def read_sources(path: Path) -> SummaryFile:
     """What was summarized: text with one item a line, or any table with `document`, and perhaps `id`."""
-    if path.suffix.lower() in (".txt", ".source", ".src"):
-        items = [("", line) for line in text_files.lines(path)]
+    if suffix_of(path) in (".txt", ".source", ".src"):
+        items = [("", line) for line in item_lines(path)]
     else:
         rows = file_rows(path, ["document"], FileOptions())
         items = [(row.text("id"), "\n\n".join(row.texts("document"))) for row in rows]

@@ -5,33 +5,30 @@ made again here, from today's inputs and from that code and catalog, which `vers
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from condsum_lib.config.data import DataParameters
-from condsum_lib.data.plan import PlannedDataset
+from condsum_lib.config.data import DataParameters, OwnData
+from condsum_lib.data.catalog.entries import Entry
+from condsum_lib.data.own import own_entry
 from condsum_lib.support.files import digest
 
 
 def hashes(
-    planned: PlannedDataset,
-    params: DataParameters,
-    files: Mapping[str, object],
-    tokenizer_hash: Callable[[], str],
+    name: str, params: DataParameters, files: Mapping[str, object], inputs: Mapping[str, str]
 ) -> list[str]:
     """The `built_from` of each of the dataset's sources that reads these files, given by path and hash."""
-    entry = _own_entry(planned) if planned.name in params.own else _released().get(planned.name)
+    entry = _own_entry(name, params.own[name]) if name in params.own else _released().get(name)
     if not entry:
         return []
-    has_limits = entry["max_source_tokens"] and entry["max_summary_tokens"]
     shared = {
         "entry": entry,
         "code": _released()["_code"],
         "files": list(files.values()),
         "parameters": [params.data_seed, params.max_train_examples],
-        "tokenizer": tokenizer_hash() if entry["kind"] == "aspects" and not has_limits else None,
+        "tokenizer": inputs.get("tokenizer"),
     }
     return [digest(shared | {"source": source}) for source in entry["sources"]]
 
@@ -40,12 +37,17 @@ def copy_hash(inputs: list[Any]) -> str:
     return digest([*inputs, _released()["_code"]])
 
 
-def _own_entry(planned: PlannedDataset) -> dict[str, Any]:
-    """Today's entry, without the fields that have been added since."""
-    example = _released()["demo_facets"]
-    entry = planned.entry.model_dump(include=set(example))
-    entry["sources"] = [each.model_dump(include=set(example["sources"][0])) for each in planned.entry.sources]
-    return entry
+def _own_entry(name: str, spec: OwnData) -> dict[str, Any] | None:
+    """What that release made of these settings. One that it did not have, such as `each`, alters the hash."""
+    catalog = {key: Entry.check(entry) for key, entry in _released().items() if key == spec.catalog}
+    if spec.catalog and not catalog:
+        return None
+    entry, example = own_entry(name, spec, catalog), _released()["demo_facets"]
+    sources = [
+        source.model_dump(exclude_defaults=True) | source.model_dump(include=set(example["sources"][0]))
+        for source in entry.sources
+    ]
+    return entry.model_dump(include=set(example)) | {"sources": sources}
 
 
 @cache

@@ -45,15 +45,16 @@ def write_task(
         cause = f"Rows that share a document or a group stay in one split, and {link}"
     _require_rows(planned, sizes, skipped, cause)
     if cause:
-        say(
-            f"{planned.name} has only {' and '.join(f'{sizes[s]:,} {s}' for s in shrunken)} examples. {cause}"
-        )
+        counts = " and ".join(f"{sizes[split]:,} {split}" for split in shrunken)
+        say(f"{planned.name} has only {counts} examples. {cause}")
     cap = _aspect_cap(entry, pool, rows["train"]) if entry.kind == "aspects" else None
     stored = {}
     for split in filter(rows.get, SPLITS):
         records = _examples(planned, pool, rows[split], split, cap, params, skipped)
         stored[split] = write_records(records, folder / f"{split}.arrow", entry.kind)
     _require_rows(planned, {split: count for split, (count, _) in stored.items()}, skipped)
+    if skipped and planned.name in params.own:
+        say(" ".join(skipped.sentences()))
     del pool  # Windows cannot remove a mapped file
     (folder / "pool.arrow").unlink()
 
@@ -165,9 +166,8 @@ def _examples(
         sizes = merge_sizes(len(rows), entry.max_merged or cap or _MERGE_CAP, rng)
         if sum(sizes) < len(rows):
             skipped.add("left over after merging", f"the {split} split")
-        records = merged(
-            each(pool.select(rng.sample(rows, len(rows)))), sizes[:most], planned.source.language
-        )
+        articles = each(pool.select(rng.sample(rows, len(rows))))
+        records = merged(articles, sizes[:most], planned.source.language)
     else:
         if most and most < len(rows):
             rows = sorted(rng.sample(rows, most))
@@ -184,12 +184,9 @@ def _examples(
 def _require_rows(planned: PlannedDataset, sizes: dict[str, int], skipped: SkipLog, cause: str = "") -> None:
     for split in ("train", "validation") if planned.entry.role == "train" else ("test",):
         if not sizes.get(split):
-            reasons = (
-                f"Skipped {s.count:,}: {why} (first in {s.examples[0]})." for why, s in skipped.items()
-            )
             problem = f"{planned.name} has no {split} examples in {', '.join(planned.source.paths[:3])}."
             advice = f"{cause} Remove what they share, or add examples." if cause else "Add examples."
-            raise CondsumError(" ".join([problem, *reasons, advice]))
+            raise CondsumError(" ".join([problem, *skipped.sentences(), advice]))
 
 
 def write_shuffled_targets(name: str, original: Task, seed: int, folder: Path) -> Task:

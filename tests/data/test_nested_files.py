@@ -87,6 +87,7 @@ def test_elements_may_use_the_fields_own_names(read):
     [
         ([], "paragraphs.qas.question", "a list of 2 texts.*set `each: paragraphs.qas`"),
         ("paragraphs", "paragraphs.qas.question", "a list of 2 texts.*set `each: paragraphs.qas`"),
+        ("paragraphs", "{context} {paragraphs.qas.question}", "set `each: paragraphs.qas`"),
         ("paragraph.qas", "question", "Did you mean 'paragraphs'"),
         ("paragraphs.qa", "question", "nothing in paragraphs.qa"),
         ("paragraphs.qas", "questions", "Did you mean 'question'"),
@@ -98,6 +99,12 @@ def test_a_mapping_that_does_not_fit_the_lists_is_refused(read, path, condition,
     columns = {"documents": "paragraphs.context", "references": "paragraphs.qas.answers.text"}
     with pytest.raises(CondsumError, match=cause):
         read("squad.json", SQUAD, path, condition=condition, **columns)
+
+
+def test_a_list_of_answers_beside_the_questions_is_refused(read):
+    rows = [{"story": "Rain in May.", "questions": ["What?", "When?"], "answers": ["Rain", "May"]}]
+    with pytest.raises(CondsumError, match=r"line 1, column 'answers' is a list outside.*`reader`"):
+        read("rows.jsonl", rows, "questions", documents="story", condition="questions", references="answers")
 
 
 @pytest.mark.parametrize("leaks", [False, True])

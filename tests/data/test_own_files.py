@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import json
+import re
 
 import openpyxl
 import pandas as pd
@@ -14,6 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, each
+from condsum_lib.data.sentences import document_sentences
 from condsum_lib.errors import CondsumError
 
 HEADER = ["question", "text", "summary"]
@@ -133,11 +135,8 @@ REFUSED = {
     "short.csv": ("question,text,summary,note\na,b,c,d\nWhy?,Wet,old\n", "row 3 has 3 cells"),
     "long.csv": ("question,text,summary,note\na,b,c\nWhy?,Rain, mostly,Wet\n", "row 2 has 3 cells"),
     "formula.csv": (CLEAN + "Why?,Rain,#NAME?\n", "row 5, column 'summary' holds the error #NAME"),
-    "lookup.csv": (CLEAN + "Why?,Rain,#N/A\n", "row 5, column 'summary' holds the error #N/A"),
+    "formula.xlsx": (workbook([HEADER, ["a", "b", "#REF!"]]), "row 2, column 'summary' holds the error #REF"),
     "converted.jsonl": ([OBJECTS[0] | {"text": "#WERT!"}], "line 1, column 'text' holds the error #WERT"),
-    "array.csv": (table([HEADER, ["a", "b", "['One.'\n \"It's two.\"]"]]), "row 2.*holds a printed list"),
-    "list.csv": (table([HEADER, ["a", "b", ["One.", "Two."]]]), "row 2.*holds a printed list"),
-    "objects.csv": (table([HEADER, ["a", [{"turn": "Hi."}], "c"]]), "row 2.*holds a printed list"),
     "unmarked.csv": (CLEAN.replace("é", "e").encode("utf-16-le"), "may be UTF-16 with no byte order mark"),
     "unmarked.json": (json.dumps(OBJECTS).encode("utf-16-be"), "may be UTF-16 with no byte order mark"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-20], "cannot be read.*Check that it is whole"),
@@ -164,7 +163,6 @@ REFUSED = {
         "row 2, column 'summary'.*as text",
     ),
     "padded.xlsx": (workbook([HEADER, ["a", "b", 7]], edit=padded), "row 2.*7 in the format '000'"),
-    "error.xlsx": (workbook([HEADER, ["a", "b", "#N/A"]]), "row 2.*the error #N/A"),
     "sheets.xlsx": (workbook([HEADER, *ROWS], [HEADER, *ROWS]), "several sheets. Set `sheet`"),
     "old.xls": ("", "no known format"),
 }
@@ -177,9 +175,35 @@ def test_an_ambiguous_file_is_refused_with_its_name_row_and_cause(read, file):
         read(file, content)
 
 
-def test_text_in_brackets_stays_text_and_so_does_any_text_inside_a_real_list(read):
-    row = {"question": '["Help!" is a song] Whose? [1]', "text": "[Music]", "summary": ["#N/A", "['a' 'b']"]}
-    assert read("mine.jsonl", [row]) == [[row["question"], "[Music]", "#N/A", "['a' 'b']"]]
+@pytest.mark.parametrize("file", ["lookup.csv", "lookup.xlsx"])
+def test_a_lookup_that_found_nothing_skips_its_row_and_says_so(read, file, capsys):
+    rows = [HEADER, *ROWS, ["Why?", "Rain.", "#N/A"]]
+
+    assert read(file, table(rows) if file.endswith(".csv") else workbook(rows)) == ROWS
+    assert re.search(r"Skipped 1: nothing in summary \(first in .*row 5\)", capsys.readouterr().err)
+
+
+def test_a_printed_list_stays_one_text_with_a_warning(read, capsys):
+    rows = [
+        ['["Help!" is a song] Whose? [1]', "[Music]", "[1, 2]"],
+        ["a", "b", "['One.' \"It's two.\"]"],
+        ["['Who?', 'Why?']", "c", "d"],
+        ["e", "[{'turn': 'Hi.'}]", "f"],
+    ]
+    assert read("mine.csv", table([HEADER, *rows])) == rows
+    assert re.search(r"In 3 of the rows .* a printed list.*mine.csv, row 3", capsys.readouterr().err)
+
+
+def test_a_heading_and_each_of_several_documents_end_a_sentence(build, own):
+    rows = [
+        {"text": [f"Town {n}\r\n \r\n\r\nIt lies\nlow", "It is old"], "summary": ["A", "B"]} for n in range(3)
+    ]
+    aspects = own(rows, task="aspects", max_source_tokens=64, max_summary_tokens=16)
+    single = {"path": aspects["path"], "columns": aspects["columns"]}
+    tasks = build(own={"aspects": aspects, "single": single})
+
+    sample, record = (task.split("train")[0] for task in tasks.values())
+    assert sample["sentences"][1:] == document_sentences(record)[1:] == ["It lies low", "It is old"]
 
 
 def test_a_glob_reads_its_files_in_order_and_sees_a_new_one(read, write, tmp_path):

@@ -1,8 +1,9 @@
+import gzip
 import json
 
 import pytest
 
-from condsum_lib.data.summary_files import read_summaries
+from condsum_lib.data.summary_files import read_sources, read_summaries
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation import score_files, signatures
 
@@ -58,6 +59,15 @@ def test_only_a_line_feed_ends_an_item(write):
         write("p", "\ufeffa\u2028b\rc\x85d\fe\r\nf\r\n"), [write("r", "a b c d e\nf\n")], ["coco_rougeL"]
     )
     assert scores == {"coco_rougeL": 100}
+
+
+def test_sources_and_gzipped_files_have_the_same_items(tmp_path):
+    (text := tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"a\rb\r\nc\n"))
+    (table := tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"id,summary\n"))
+
+    assert read_sources(text).summaries == read_summaries(text).summaries == {"1": "a\rb", "2": "c"}
+    with pytest.raises(CondsumError, match="is a table"):
+        read_summaries(table)
 
 
 def test_other_scripts_are_reported(write, capfd):

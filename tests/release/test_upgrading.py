@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from condsum_lib.config import DataParameters
-from condsum_lib.data import build, build_tasks, writing
+from condsum_lib.data import build, build_tasks, version1, writing
 from condsum_lib.data.catalog import catalog
 from condsum_lib.runs import find_runs
 from condsum_lib.runs.freshness import freshness
@@ -83,7 +83,25 @@ def test_asking_rebuilds_everything(changed, upgrade, pinned):
     assert changed(rebuild=True) == set(pinned["fingerprints"])
 
 
-def test_without_runs_the_data_follows_the_code(changed, upgrade, old_out, pinned):
+def test_a_setting_that_the_release_lacked_is_a_changed_input(changed, upgrade, capsys):
+    upgrade("two")
+    changed(own=OWN | {"towns": OWN["towns"] | {"language": "de"}})
+    assert "Building towns" in capsys.readouterr().err
+
+
+def test_own_data_from_the_catalog_is_known_though_its_reader_has_changed():
+    params = DataParameters.check({"own": {"meet": {"catalog": "qmsum"}}})
+    files = {
+        "val.jsonl": "6570f9b005d83acc2b3c3766269ff798b30b1b4e6fbabf726790b9fb3b846f72",
+        "test.jsonl": "54f1be568c2dc0488f49eec465f717b64b5ab7b07030aba15f24ece26b3ce76e",
+    }
+    recorded = "d17ec35821ffc3a6"  # by the release, for files with these hashes
+    assert version1.hashes("meet", params, files, {}) == [recorded]
+
+
+def test_without_runs_or_scores_the_data_follows_the_code(changed, upgrade, old_out, pinned):
     upgrade("two")
     shutil.rmtree(old_out / "runs")
+    assert changed() == set()  # predictions from elsewhere name their items by id
+    shutil.rmtree(old_out / "eval")
     assert changed() == set(pinned["fingerprints"])

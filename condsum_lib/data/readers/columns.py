@@ -1,5 +1,6 @@
 """Readers for any file whose columns map onto a record's fields."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, groupby
 from unicodedata import normalize
@@ -10,11 +11,14 @@ from condsum_lib.data.readers.rows import Row, column_key, columns_in
 from condsum_lib.data.records import Record
 from condsum_lib.data.sentences import split_sentences
 from condsum_lib.errors import CondsumError
+from condsum_lib.support.progress import say
 
 _LISTS = ("documents", "references", "choices")
 _SPLITS = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
     ["validation", "valid", "val", "dev"], "validation"
 )
+# How pandas and `datasets` save a list or an object in a table: ['a', 'b'], ['a' 'b'] or [{'text': 'a'}].
+_PRINTED = re.compile(r"""\[+\s*['"].*['"]\s*\]+|\[?\{'\w+': .*\}\]?""", re.DOTALL)
 
 
 def columns(raw: RawSplit) -> Iterator[Record]:
@@ -25,12 +29,25 @@ def columns(raw: RawSplit) -> Iterator[Record]:
     }
     essential = [field for field in ("documents", "references") if field not in raw.source.optional]
     needed = [column for name in chain(*mapped.values()) for column in columns_in(name)] or essential
+    printed = []
     for path in raw.paths:
         for row in file_rows(path, needed, raw.source, raw.skipped):
             if all(_repeats_name(row[column], column) for column in needed):
                 raw.skipped.add("repeats the header", row.where)
             elif record := _record(row, mapped or _own_names(row, essential, raw), raw):
+                if _has_printed_list(record):
+                    printed.append(row.where)
                 yield record
+    if printed:
+        say(
+            f"In {len(printed):,} of the rows a cell looks like a printed list, and is read as one text "
+            f"(first in {printed[0]}). If it is a list, save the data as JSONL or Parquet, which hold lists."
+        )
+
+
+def _has_printed_list(record: Record) -> bool:
+    texts = [record.get("condition", ""), *(text for field in _LISTS for text in record.get(field, ()))]
+    return any(map(_PRINTED.fullmatch, texts))
 
 
 def _repeats_name(cell: object, column: str) -> bool:
@@ -81,14 +98,11 @@ def aspect_columns(raw: RawSplit) -> Iterator[Record]:
         seen.add(group)
         texts, summaries = [_text(row) for row in rows], [row["references"][0] for row in rows]
         if len(set(texts)) == 1:  # each row repeats the whole source
-            yield rows[0] | {
-                "id": group,
-                "sentences": split_sentences(texts[0], language),
-                "references": summaries,
-            }
+            sample = {"sentences": split_sentences(texts[0], language), "references": summaries}
         else:
-            yield rows[0] | {"id": group} | segmented(zip(texts, summaries, strict=True), language)
+            sample = segmented(zip(texts, summaries, strict=True), language)
+        yield rows[0] | {"id": group} | sample
 
 
 def _text(row: Record) -> str:
-    return "\n".join(row["documents"])
+    return "\n\n".join(row["documents"])  # a single line break would not end a sentence

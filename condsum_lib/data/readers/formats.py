@@ -1,7 +1,6 @@
 """Rows of every file format, and the files of one split, which a reader is handed."""
 
 import json
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from condsum_lib.config.data import FileOptions
 from condsum_lib.data.catalog.entries import Source
 from condsum_lib.data.readers.rows import Row
 from condsum_lib.data.readers.tables import delimited_rows, workbook_rows
-from condsum_lib.data.readers.text_files import lines, open_bytes, whole_text
+from condsum_lib.data.readers.text_files import lines, open_bytes, reading, suffix_of, whole_text
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, SkipLog, too_large
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.plugins import load_function
@@ -38,33 +37,42 @@ def file_rows(
     """The rows of a file or folder in any format, one at a time. The first must have these columns."""
     rows = _stored_rows(path, options.each or columns, options)
     if options.each:
-        rows = _elements(rows, options.each, columns, SkipLog() if skipped is None else skipped)
-    try:
+        rows = _elements(rows, options, columns, SkipLog() if skipped is None else skipped)
+    with reading(path):
         for number, row in enumerate(rows):
             if number == 0:  # a later row that lacks a column is only incomplete
                 row.require(columns)
             yield row
-    except CondsumError:
-        raise
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise CondsumError(
-            f"{path} cannot be read ({error}). Check that it is whole, and of the kind that its name says."
-        ) from error
 
 
-def _elements(rows: Iterator[Row], lists: list[str], columns: list[str], skipped: SkipLog) -> Iterator[Row]:
+def _elements(
+    rows: Iterator[Row], options: FileOptions, columns: list[str], skipped: SkipLog
+) -> Iterator[Row]:
+    lists = options.each
     for number, row in enumerate(rows):
         if number == 0:
             row.require(lists)
         if not (elements := [element for path in lists for element in row.each(path, columns)]):
             skipped.add(f"nothing in {' or '.join(lists)}", row.where)
+        for column in options.columns.references if isinstance(options, Source) else ():
+            _refuse_shared_list(row, elements, column)
         yield from elements
+
+
+def _refuse_shared_list(row: Row, elements: list[Row], column: str) -> None:
+    """A list of answers that stands beside the questions would give every question all the answers."""
+    answers = row[column]
+    if isinstance(answers, list) and len(answers) > 1 and elements and elements[0][column] == answers:
+        raise CondsumError(
+            f"{row.where}, column {column!r} is a list outside the one that `each` names, so every example "
+            "would get all of it as references. Name a key of the elements, or pair the lists in a `reader`."
+        )
 
 
 def _stored_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
     if isinstance(options, Source) and options.own_reader:
         return _own_rows(options.own_reader, path)
-    read = _folder_rows if path.is_dir() else _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    read = _folder_rows if path.is_dir() else _FORMATS.get(suffix_of(path))
     if read is None:
         raise CondsumError(
             f"{path} is in no known format. Save it as one of: {', '.join(_FORMATS)}. Or give it a `reader`."
@@ -152,10 +160,8 @@ def _folder_rows(path: Path, columns: list[str], options: FileOptions) -> Iterat
         )
 
     def read(text_file: Path) -> str:
-        if (
-            len(text := whole_text(text_file, options.encoding, MAX_RECORD_CHARACTERS + 1))
-            > MAX_RECORD_CHARACTERS
-        ):
+        text = whole_text(text_file, options.encoding, MAX_RECORD_CHARACTERS + 1)
+        if len(text) > MAX_RECORD_CHARACTERS:
             raise too_large(str(text_file))
         return text
 

@@ -10,15 +10,11 @@ from unicodedata import normalize
 from condsum_lib.errors import CondsumError, suggest
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)}")
-# What spreadsheets save for a failed formula, in several languages. "- a list item" becomes #NAME?.
-_FORMULA_ERROR = re.compile(
-    r"#(N/[ADB]|NV|Н/Д|[¡¿]?(NAME|NOM|NOME|NOMBRE|REF|BEZUG|VALUE|VALEUR|VALOR|WERT|DIV/0|NUM|ZAHL|NULL|SPILL"
-    r"|CALC|ERROR)[!?])|Err:5\d\d"
-)
-# What pandas and `datasets` save in a table for a list of texts, an array of them, or nested objects.
-_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_PRINTED = re.compile(
-    rf"\[+\s*{_QUOTED}(?:[\s,.\[\]]*+{_QUOTED})*+[\s,]*\]+|\[?\{{'\w+': .*\}}\]?", re.DOTALL
+# What spreadsheets save, in several languages, where a lookup found nothing and where a formula failed.
+_NOT_AVAILABLE = {"#N/A", "#N/D", "#N/B", "#NV", "#Н/Д"}
+_FORMULA_ERROR = re.compile(  # "- a list item" becomes #NAME?
+    r"#[¡¿]?(NAME|NOM|NOME|NOMBRE|REF|BEZUG|VALUE|VALEUR|VALOR|WERT|DIV/0|NUM|ZAHL|NULL|SPILL|CALC|FIELD"
+    r"|BLOCKED|BUSY|CONNECT|UNKNOWN|ERROR)[!?]|Err:5\d\d"
 )
 
 
@@ -102,9 +98,9 @@ class Row:
         found = []
         for column in columns:
             if _PLACEHOLDER.search(column):
-                found.append(self._filled(column))
+                found.append("\n".join(self._filled(column)))
             else:
-                found += self._as_texts(self._intact(column), column)
+                found += self._as_texts(self[column], column)
         return list(filter(None, found))
 
     def text(self, column: str | None) -> str:
@@ -112,17 +108,19 @@ class Row:
 
     def one_text(self, column: str) -> str:
         """The text of a column that may not hold several, as a question's may not."""
-        if len(texts := self.texts(column)) > 1:
+        texts = self._filled(column) if _PLACEHOLDER.search(column) else self.texts(column)
+        if len(texts) > 1:
+            listed = max(columns_in(column), key=lambda name: len(self.texts(name)))
             raise CondsumError(
                 f"{self.where}, column {column!r} holds a list of {len(texts)} texts, and an example has one "
-                f"condition. To make an example of each, set `each: {column.rpartition('.')[0] or column}`."
+                f"condition. To make an example of each, set `each: {listed.rpartition('.')[0] or listed}`."
             )
         return "".join(texts)
 
-    def _filled(self, template: str) -> str:
-        """A template with the cells in their places. Where they are lists, it has a line for each element."""
+    def _filled(self, template: str) -> list[str]:
+        """A template with the cells in their places. Where they are lists, once for each element."""
         columns, pattern = columns_in(template), _PLACEHOLDER.sub("%s", template.replace("%", "%%"))
-        cells = list(map(self._intact, columns))
+        cells = [self[column] for column in columns]
         lengths = {len(cell) for cell in cells if isinstance(cell, list)} or {1}
         if len(lengths) > 1:
             raise CondsumError(f"{self.where}: the lists in {template!r} differ in length.")
@@ -130,25 +128,17 @@ class Row:
         for column, cell in zip(columns, cells, strict=True):
             elements = cell if isinstance(cell, list) else [cell] * max(lengths)
             texts.append([" ".join(self._as_texts(element, column)) for element in elements])
-        return "\n".join(pattern % line for line in zip(*texts, strict=True) if any(line))
-
-    def _intact(self, column: str) -> Any:
-        """A cell, unless its text is only what a program printed in place of its content."""
-        cell = self[column]
-        if isinstance(cell, str) and _FORMULA_ERROR.fullmatch(cell.strip()):
-            return Unreadable(f"the error {cell.strip()}. Mend the cell, or empty it to skip the row")
-        if isinstance(cell, str) and _PRINTED.fullmatch(cell.strip()):
-            return Unreadable(
-                "a printed list or object. Save the data as JSONL or Parquet, whose cells can be real lists. "
-                "If this is the text that you mean, put it there inside a list of one"
-            )
-        return cell
+        return [pattern % line for line in zip(*texts, strict=True) if any(line)]
 
     def _as_texts(self, value: Any, column: str) -> list[str]:
         if isinstance(value, str):
-            if value.isascii() or not re.search("[\ud800-\udfff]", value):
-                return [value.strip()]
-            value = Unreadable("half of a surrogate pair, which is no character. Remove it")
+            text = value.strip()
+            if _FORMULA_ERROR.fullmatch(text):
+                value = Unreadable(f"the error {text}. Mend the cell, or empty it to skip the row")
+            elif not text.isascii() and re.search("[\ud800-\udfff]", text):
+                value = Unreadable("half of a surrogate pair, which is no character. Remove it")
+            else:
+                return [] if text in _NOT_AVAILABLE else [text]
         if isinstance(value, list | tuple):
             return [text for item in value for text in self._as_texts(item, column)]
         if isinstance(value, int | float):

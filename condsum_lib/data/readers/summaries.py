@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from condsum_lib.data.demo import demo_corpus
 from condsum_lib.data.readers.formats import RawSplit, json_lines
-from condsum_lib.data.readers.text_files import lines
+from condsum_lib.data.readers.text_files import item_lines, lines
 from condsum_lib.data.records import Record
 
 
@@ -43,7 +43,7 @@ def scientific_papers(raw: RawSplit) -> Iterator[Record]:
 
 def aligned_lines(raw: RawSplit) -> Iterator[Record]:
     """A file of documents, one of summaries and perhaps one of questions, with an item a line."""
-    for item in zip(*map(lines, raw.paths), strict=True):
+    for item in zip(*map(item_lines, raw.paths), strict=True):
         document, summary, *question = (
             line.strip().removeprefix("<s>").removesuffix("<eos>") for line in item
         )

@@ -111,8 +111,6 @@ def _holds_whole_rows(cells: list[str]) -> bool:
 
 def _cell_value(cell: Any) -> Any:
     """A workbook stores 007, 5% and 1 May as other numbers, with a format. Only plain ones are certain."""
-    if cell.data_type == "e":
-        return Unreadable(f"the error {cell.value}. Mend the cell, or empty it to skip the row")
     if isinstance(cell.value, str):
         return cell.value.replace("_x000D_", "\r")  # Excel's escape, which openpyxl leaves in the text
     if isinstance(cell.value, bool) or cell.number_format in ("General", "@"):

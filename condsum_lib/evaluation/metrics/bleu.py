@@ -26,9 +26,8 @@ class Bleu(ReferenceMetric):
 
     def rows(self, predictions: Sequence[str], records: Sequence[Record]) -> np.ndarray:
         references = tuple(tuple(record["references"]) for record in records)
-        return np.array(
-            _counts(tuple(predictions), references, tuple(map(language_of, records))), dtype=float
-        )
+        languages = tuple(map(language_of, records))
+        return np.array(_counts(tuple(predictions), references, languages), dtype=float)
 
     def pool(self, totals: np.ndarray) -> np.ndarray:
         """The tiny constants are nlg-eval's."""

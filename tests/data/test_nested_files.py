@@ -130,3 +130,12 @@ def test_a_training_split_may_share_questions_with_its_test_set_but_no_document(
     )
     assert contaminating_tasks(run, evaluation, built={}) == (["qmsum_train"] if leaks else [])
     assert [supervision_on(run.manifest, name) for name in ("qmsum", "squality")] == ["supervised", ""]
+
+
+def test_a_column_with_braces_in_its_name_is_no_template(build, own, articles):
+    rows = [{"Text {en}": row["text"], "gist": row["summary"]} for row in articles(12)]
+    entry = own(rows, columns={"documents": "Text {en}", "references": "gist"})
+
+    (document,) = build(own={"mine": entry})["mine"].split("train")[0]["documents"]
+
+    assert document in [row["Text {en}"] for row in rows]

@@ -26,7 +26,11 @@ def column_key(name: str) -> str:
 
 def columns_in(template: str) -> list[str]:
     """The columns that a template such as "{title}: {question}" reads. A plain name reads itself."""
-    return _PLACEHOLDER.findall(template) or [template]
+    return _PLACEHOLDER.findall(template) if _is_template(template) else [template]
+
+
+def _is_template(name: str) -> bool:
+    return len(_PLACEHOLDER.findall(name)) > 1  # "Text {en}" is a column's own name
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ class Row:
         """The non-empty texts in these columns or templates. A cell may hold a list of them."""
         found = []
         for column in columns:
-            if _PLACEHOLDER.search(column):
+            if _is_template(column):
                 found.append("\n".join(self._filled(column)))
             else:
                 found += self._as_texts(self[column], column)
@@ -108,7 +112,7 @@ class Row:
 
     def one_text(self, column: str) -> str:
         """The text of a column that may not hold several, as a question's may not."""
-        texts = self._filled(column) if _PLACEHOLDER.search(column) else self.texts(column)
+        texts = self._filled(column) if _is_template(column) else self.texts(column)
         if len(texts) > 1:
             listed = max(columns_in(column), key=lambda name: len(self.texts(name)))
             raise CondsumError(

@@ -1,4 +1,6 @@
-"""How often each task is drawn: the formulas, the mixers that apply them, and a simulator."""
+"""How often each task is drawn: the formulas, the mixers that apply them, a simulator, and mixing laws."""
+
+from typing import TYPE_CHECKING
 
 from condsum_lib.mixing.mixers import Feedback, Mixer, mixer_for
 from condsum_lib.mixing.rates import (
@@ -8,14 +10,23 @@ from condsum_lib.mixing.rates import (
     self_adaptive_rates,
     temperature_rates,
 )
+from condsum_lib.support.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from condsum_lib.mixing.law import fit_mixing_law
 
 __all__ = [
     "Feedback",
     "Mixer",
     "adaptive_rates",
+    "fit_mixing_law",
     "fixed_rates",
     "mixer_for",
     "proportional_rates",
     "self_adaptive_rates",
     "temperature_rates",
 ]
+
+__getattr__ = lazy_names(
+    __name__, {"fit_mixing_law": "condsum_lib.mixing.law"}
+)  # scikit-learn imports slowly

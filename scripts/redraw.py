@@ -20,7 +20,7 @@ PRESS = """([handle, plot, key]) => new Promise(done => {
 
 def redraws(page: Page, cell: Locator, slider: str) -> list[float]:
     handle = cell.locator(".widget-slider", has=page.get_by_text(slider, exact=True)).locator(".noUi-handle")
-    parts = [handle.element_handle(), cell.locator(".js-plotly-plot").element_handle()]
+    parts = [handle.element_handle(), cell.locator(".jupyter-widgets .js-plotly-plot").element_handle()]
     times = []
     for key in ["ArrowRight"] * 10 + ["ArrowLeft"] * 10:
         page.wait_for_timeout(400)

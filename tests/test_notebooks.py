@@ -17,6 +17,7 @@ from condsum_lib.data import open_tasks
 from condsum_lib.runs import find_runs
 from condsum_lib.workflow.cli import main
 
+DEMO = [name for name in NOTEBOOKS if name != "plan_mixture"]
 PLOTLY = "application/vnd.plotly.v1+json"
 OWN_TERM = (Path(__file__).parent.parent / "docs/modabs.md").read_text().split("```python")[1].split("```")[0]
 
@@ -29,7 +30,7 @@ class Project:
     def papermill(self, name, start=".", **parameters):
         up = "." if start == "." else ".."
         files = [f"{up}/notebooks/{name}.ipynb", self.root / f"{name}.ipynb"]
-        study = ["-f", f"{up}/params/demo/{name}.yaml"] if name in NOTEBOOKS else []
+        study = ["-f", f"{up}/params/demo/{name}.yaml"] if name in DEMO else []
         options = [str(part) for item in parameters.items() for part in ("-p", *item)]
         command = [sys.executable, "-m", "papermill", *files, *study, *options]
         return subprocess.run(command, cwd=self.root / start, capture_output=True, text=True)
@@ -171,9 +172,7 @@ def test_05_and_06_put_each_trained_model_beside_the_untuned_one_and_lead(study)
 
 def test_the_report_draws_every_figure_offline_and_its_sliders_move(study, browser):
     report = study.root / "report.html"
-    assert (
-        main(["report", *(str(study.root / f"{name}.ipynb") for name in NOTEBOOKS), "-o", str(report)]) == 0
-    )
+    assert main(["report", *(str(study.root / f"{name}.ipynb") for name in DEMO), "-o", str(report)]) == 0
     page, errors = browser.new_context(offline=True).new_page(), []
     page.on("pageerror", lambda error: errors.append(error))
 
@@ -184,7 +183,7 @@ def test_the_report_draws_every_figure_offline_and_its_sliders_move(study, brows
     figure.locator(".slider-rail-touch-rect").click(position={"x": 5, "y": 15})
 
     figure.locator(".gtitle", has_not_text=before).wait_for()
-    assert page.locator(".figure").count() == sum(len(study.outputs(name, PLOTLY)) for name in NOTEBOOKS)
+    assert page.locator(".figure").count() == sum(len(study.outputs(name, PLOTLY)) for name in DEMO)
     assert report.stat().st_size < 8e6
     assert errors == []
 

@@ -5,6 +5,7 @@ from condsum_lib.config.base import Parameters
 from condsum_lib.config.benchmark import BenchmarkParameters
 from condsum_lib.config.data import DataParameters
 from condsum_lib.config.evaluation import CompareParameters, EvaluateParameters, SearchParameters
+from condsum_lib.config.planner import PlannerParameters
 from condsum_lib.config.playground import PlaygroundParameters
 from condsum_lib.config.training import Decoding, ExploreParameters, MtftParameters
 
@@ -17,14 +18,16 @@ __all__ = [
     "ExploreParameters",
     "ModabsParameters",
     "MtftParameters",
+    "PlannerParameters",
     "PlaygroundParameters",
     "SearchParameters",
 ]
 
-# A study's stages, in the order they run. 02 replays what 03 trained.
+# A study's stages, in the order they run. 02 replays what 03 and the planner trained.
 NOTEBOOKS: dict[str, type[Parameters]] = {
     "01_build_data": DataParameters,
     "03_train_mtft": MtftParameters,
+    "plan_mixture": PlannerParameters,
     "02_explore_mixing": ExploreParameters,
     "04_train_modabs": ModabsParameters,
     "05_evaluate": EvaluateParameters,

@@ -83,9 +83,9 @@ def fitted_curves(trace: Trace) -> dict[str, Curve]:
 
 
 def _fit_curve(trace: Trace, task: str, size: int) -> Curve:
-    updates = trace.updates[1:]
-    seen = [update["seen"][task] for update in updates]
-    losses = trace.validation[task][[update["step"] for update in updates]].to_numpy()
+    seen_by_step = {update["step"]: update["seen"][task] for update in trace.updates[1:]}
+    measured = trace.validation[task].reindex(seen_by_step).dropna()
+    seen, losses = [seen_by_step[step] for step in measured.index], measured.to_numpy()
 
     def residuals(values: np.ndarray) -> np.ndarray:
         curve = _curve(size, *values)

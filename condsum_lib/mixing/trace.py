@@ -24,10 +24,12 @@ class Trace:
     batch_size: int
     training: pd.DataFrame
     validation: pd.DataFrame
+    window: int = 1  # each training loss is a mean over the task's batches among this many steps
 
     @classmethod
     def of(cls, run: "Run") -> Self:
         """Read a run's history. The run may still be going."""
+        updates = run.history("rates")  # first, so that the steps and losses behind each one are written
         steps = pd.DataFrame(run.history("step"), columns=["step", "task", "loss"])
         validation = pd.DataFrame(run.history("validation"), columns=["step", "task", "loss"])
         window = max(1, len(steps) // _LOSS_POINTS)
@@ -35,11 +37,12 @@ class Trace:
         return cls(
             name=run_label(run),
             steps=len(steps),
-            updates=run.history("rates"),
+            updates=updates,
             batches=steps["task"].value_counts(),
             batch_size=run.manifest.parameters["batch_size"],
             training=steps.groupby([window_ends, "task"])["loss"].mean().unstack(),
             validation=validation.groupby(["step", "task"])["loss"].mean().unstack(),
+            window=window,
         )
 
     @property
@@ -77,4 +80,4 @@ def run_label(run: "Run") -> str:
 
 
 def by_step(rows: Mapping[int, Mapping[str, float]]) -> pd.DataFrame:
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="step"))
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="step"), dtype=float)

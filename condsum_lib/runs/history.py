@@ -1,10 +1,13 @@
 """What the histories of a study's MTFT runs say about mixing. A run may still be going."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
 
+from condsum_lib.errors import CondsumError
 from condsum_lib.mixing.trace import Trace
 from condsum_lib.runs.folder import Run, find_runs
 from condsum_lib.runs.freshness import freshness
@@ -12,11 +15,87 @@ from condsum_lib.runs.names import system_names
 
 __all__ = ["alignment_map", "robustness", "started_runs", "task_ranking"]
 
+PLANNER = "planner"  # the folder under out_dir with the planner's runs and tables
+EXAMPLE = Path(__file__).with_name("example")  # the numbers from that folder, for params/mixing-planner
+
 
 def started_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
-    """The MTFT runs that have drawn their first rates."""
-    runs = find_runs(out_dir, pattern)
-    return [run for run in runs if run.manifest.system_class.is_multi_task and run.history("rates")]
+    """The MTFT runs that have drawn their first rates, but for damaged ones."""
+    started = []
+    for run in find_runs(out_dir, pattern):
+        with suppress(CondsumError):  # `remarks` names it
+            if _has_started(run):
+                started.append(run)
+    return started
+
+
+def runs_to_replay(out_dir: Path, pattern: str = "*") -> list[Run]:
+    """The runs of notebook 03, or else the planner's full-length runs, or else the examples."""
+    return (
+        started_runs(out_dir, pattern)
+        or started_runs(out_dir / PLANNER, "mtft-seed*")
+        or started_runs(EXAMPLE)
+    )
+
+
+def is_example(run: Run) -> bool:
+    return run.path.is_relative_to(EXAMPLE)
+
+
+def remarks(out_dir: Path, pattern: str = "*") -> list[str]:
+    """What a reader of `runs_to_replay` should know: which runs are damaged, out of date, or examples."""
+    found = []
+    for run in find_runs(out_dir, pattern):
+        try:
+            _has_started(run)
+        except CondsumError as error:
+            found.append(f"{run.path.name} is left out. {error}")
+    stale = outdated(started_runs(out_dir, pattern))
+    found += [f"{run.path.name} is out of date. {reason}" for run, reason in stale.items()]
+    if any(map(is_example, runs_to_replay(out_dir, pattern))):
+        found.append(
+            f"No run of notebook 03 matches {pattern!r} here, so these are examples: real runs of t5-small, "
+            "from the study params/mixing-planner."
+        )
+    return found
+
+
+def trace_of(run: Run) -> Trace:
+    """A run's trace. Its history is read again only if it has changed."""
+    status = run.history_file.stat()
+    return _checked_trace(run, (status.st_size, status.st_mtime_ns))
+
+
+def _has_started(run: Run) -> bool:
+    is_mtft = run.manifest.system_class.is_multi_task
+    return is_mtft and run.history_file.exists() and bool(trace_of(run).updates)
+
+
+@lru_cache(maxsize=512)
+def _checked_trace(run: Run, stamp: object) -> Trace:
+    """Derive each table once, so that a line which lacks a field fails here, and not in some figure."""
+    try:
+        trace = Trace.of(run)
+        if trace.updates:
+            trace.budget()
+            alignment_map(run)
+        for number, update in enumerate(trace.updates[1:], 1):
+            trace.terms(number).assign(seen=update["seen"], loss=trace.validation.loc[update["step"]])
+    except CondsumError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        raise CondsumError(f"{run.history_file} is damaged: {error!r:.100}. Restore it.") from None
+    return trace
+
+
+def proxy_results(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The mixtures and the losses in a planner's folder, with a row per proxy run."""
+    try:
+        return pd.read_csv(folder / "mixtures.csv"), pd.read_csv(folder / "losses.csv")
+    except FileNotFoundError:
+        raise CondsumError("No proxy runs are here. The notebook plan_mixture trains them.") from None
+    except ValueError as error:
+        raise CondsumError(f"A table in {folder} is damaged: {error}. Run plan_mixture again.") from None
 
 
 def outdated(runs: Sequence[Run]) -> dict[Run, str]:
@@ -50,7 +129,7 @@ def robustness(runs: Sequence[Run], bad_tasks: Collection[str]) -> pd.DataFrame:
     ]
     rows = []
     for run, system in zip(compared, system_names([run.manifest for run in compared]), strict=True):
-        trace, parameters = Trace.of(run), run.manifest.parameters
+        trace, parameters = trace_of(run), run.manifest.parameters
         is_bad = trace.rates.columns.isin(bad_tasks)
         other_settings = [word for word in system.split()[1:] if not word.startswith("mixing=")]
         rows.append(

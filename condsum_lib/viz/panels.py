@@ -10,6 +10,7 @@ from condsum_lib.viz.theme import TEMPLATE, plain
 
 Spec = dict[str, Any]
 _HEADING, _ROW_GAP, _COLUMN_GAP = 70, 75, 0.07  # pixels, pixels, and a share of the width
+_SAME_IN_EACH_FRAME = ("template", "height", "margin", "legend")
 
 
 class Panels:
@@ -25,6 +26,7 @@ class Panels:
             "margin": {"t": _HEADING},
             "legend": {"font": {"size": 11}, "tracegroupgap": 0, "traceorder": "normal"},
             "annotations": [],
+            "barmode": "stack",
         }
         # Plotly names its axes x, x2, x3 and so on.
         self._numbers = {heading: "" if n == 1 else str(n) for n, heading in enumerate(chain(*rows), 1)}
@@ -66,9 +68,7 @@ def with_slider(specs: Mapping[str, Spec], setting: str, start: str | None = Non
             # A frame is merged into the figure, so it must hide what another frame added.
             "data": [{**trace, "visible": True} for trace in spec["data"]]
             + [{"visible": False}] * (most_traces - len(spec["data"])),
-            "layout": {
-                key: value for key, value in spec["layout"].items() if key == "title" or "axis" in key
-            },
+            "layout": {key: value for key, value in spec["layout"].items() if key not in _SAME_IN_EACH_FRAME},
         }
         for number, (label, spec) in enumerate(specs.items())
     }

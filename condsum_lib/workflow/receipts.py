@@ -15,6 +15,7 @@ from condsum_lib.config import (
     DataParameters,
     EvaluateParameters,
     ExploreParameters,
+    PlannerParameters,
     SearchParameters,
 )
 from condsum_lib.config.training import TrainingParameters
@@ -41,9 +42,12 @@ _TRAINED = [*_BUILT, "03_train_mtft", "04_train_modabs"]
 _MANIFESTS, _SCORES = ["runs/*/manifest.json"], ["runs/*/eval", "eval"]
 _LINKS = {
     "01_build_data": _Links(writes=["data"]),
-    "02_explore_mixing": _Links([*_BUILT, "03_train_mtft"], ["runs/mtft-*/manifest.json"]),
+    "02_explore_mixing": _Links(
+        [*_BUILT, "03_train_mtft", "plan_mixture"], ["runs/mtft-*/manifest.json", "planner/*.csv"]
+    ),
     "03_train_mtft": _Links(_BUILT),
     "04_train_modabs": _Links(_BUILT),
+    "plan_mixture": _Links(_BUILT, writes=["planner/*.csv", "mixing-planner.csv"]),
     "choose_winner": _Links(_TRAINED),
     "05_evaluate": _Links([*_TRAINED, "choose_winner"], _MANIFESTS, _SCORES),
     "06_compare_runs": _Links(
@@ -165,6 +169,8 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
         named = [params.model, params.result_parameters().get("sentence_encoder")]
         if plugins:  # only a run knows which other modules of the user's they call
             named = [named, *(list(run.manifest.plugin_files) for run in runs_of(stage))]
+    elif isinstance(params, PlannerParameters):
+        named = params.run_parameters().model
     elif isinstance(params, EvaluateParameters):
         named = [params.system_models, params.predictions, params.vectors]
         named = [named, params.bertscore_model, params.faithfulness_model]

@@ -6,7 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from condsum_lib.config import EvaluateParameters, ExploreParameters, Parameters, SearchParameters
+from condsum_lib.config import (
+    EvaluateParameters,
+    ExploreParameters,
+    Parameters,
+    PlannerParameters,
+    SearchParameters,
+)
 from condsum_lib.config.training import PLUGIN, TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.files import digest
@@ -62,6 +68,8 @@ class Stage:
         params, roles = self.params, dict[str, str]()
         if isinstance(params, ExploreParameters):
             roles = dict.fromkeys(params.rules, "rule")
+        elif isinstance(params, PlannerParameters):
+            roles = dict.fromkeys(params.compare, "rule")
         elif isinstance(params, TrainingParameters):
             read = params.result_parameters()
             roles = {read.get("mixing", ""): "rule"} | dict.fromkeys(read.get("extra_terms", ()), "loss term")

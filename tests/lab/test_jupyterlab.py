@@ -18,7 +18,11 @@ from condsum_lib.samplers import TaskSampler
 from condsum_lib.training import fit, modabs_task
 from condsum_lib.workflow.cli import main
 
-PATIENCE = 120_000  # ms
+PATIENCE = 300_000  # ms
+SETTINGS = {
+    "notebook-extension/tracker": '{"windowingMode": "none"}',  # else cells out of view are not in the page
+    "docmanager-extension/plugin": '{"autosave": false}',
+}
 
 
 @pytest.fixture
@@ -26,11 +30,10 @@ def open_notebook(browser, tmp_path):
     main(["init", str(tmp_path)])
     with socket.create_server(("127.0.0.1", 0)) as free:
         port, token = free.getsockname()[1], secrets.token_hex()
-    settings = (
-        tmp_path / "jupyter/lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
-    )
-    settings.parent.mkdir(parents=True)
-    settings.write_text('{"windowingMode": "none"}')  # else cells out of view are not in the page
+    for plugin, text in SETTINGS.items():
+        file = tmp_path / f"jupyter/lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
+        file.parent.mkdir(parents=True)
+        file.write_text(text)
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--expose-app-in-browser"]
     options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
     options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
@@ -45,12 +48,15 @@ def open_notebook(browser, tmp_path):
     page = browser.new_page(viewport={"width": 1300, "height": 1000})
     page.set_default_timeout(PATIENCE)
 
-    def run_all(name):
+    def run_all(name, slowdown=1):
         page.goto(f"http://127.0.0.1:{port}/doc/tree/notebooks/{name}.ipynb?token={token}")
         page.wait_for_function(
             f"() => {KERNEL}?.connectionStatus == 'connected' && {KERNEL}.status == 'idle'"
         )
+        throttle = page.context.new_cdp_session(page).send
+        throttle("Emulation.setCPUThrottlingRate", {"rate": slowdown})
         command(page, "notebook:run-all-cells")
+        page.stop_throttling = lambda: throttle("Emulation.setCPUThrottlingRate", {"rate": 1})
         return page
 
     yield run_all
@@ -60,23 +66,47 @@ def open_notebook(browser, tmp_path):
 
 
 KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+HIDDEN = "plot => plot.data.filter(trace => trace.visible == 'legendonly').map(trace => trace.name)"
 
 
 def command(page, name):
     page.evaluate("name => { jupyterapp.commands.execute(name) }", name)
 
 
-def test_a_slider_changes_the_figure_with_no_data_or_model_at_hand(open_notebook):
-    page = open_notebook("02_explore_mixing")
+def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_controls_work(open_notebook):
+    page = open_notebook("02_explore_mixing", slowdown=2)
     page.get_by_text("No run here had a target_task.", exact=True).wait_for()
+    expect(page.locator(".jupyter-widgets .gtitle")).to_have_count(5, timeout=PATIENCE)
+    expect(page.locator(".gtitle:visible")).to_have_count(7, timeout=PATIENCE)
+    page.stop_throttling()
+    expect(page.locator(".jupyter-widgets .annotation-text", has_text="Wary")).to_have_count(1)
     title = page.locator(".jupyter-widgets .gtitle", has_text="Entropy")
-    expect(title).to_contain_text("Entropy 3.99 bits", timeout=PATIENCE)
+    expect(title).to_contain_text("Entropy 3.99 bits")
 
     slider = page.locator(".widget-slider", has=page.get_by_text("T", exact=True)).locator(".noUi-base")
     slider.click(position={"x": slider.bounding_box()["width"] - 1, "y": 1})
-
     expect(title).to_contain_text("Entropy 4.45 bits", timeout=PATIENCE)
-    expect(page.locator(".jupyter-widgets .annotation-text", has_text="Wary")).to_have_count(1)
+
+    cell = page.locator(".jp-CodeCell", has_text="lab.replay")
+    replay = cell.locator(".jupyter-widgets .js-plotly-plot")
+    replay.locator(".legendtoggle").first.click()
+    page.wait_for_function(f"plot => ({HIDDEN})(plot).length", arg=replay.element_handle())
+    hidden = replay.evaluate(HIDDEN)
+    cell.get_by_label("highlight").select_option("scitldr")  # which redraws, as Play does
+    page.wait_for_function(
+        "plot => JSON.stringify(plot.data).includes('#dfe3e7')", arg=replay.element_handle()
+    )
+    assert replay.evaluate(HIDDEN) == hidden
+
+    page.evaluate("() => jupyterapp.shell.currentWidget.context.save()")
+    page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.reload()
+    page.get_by_text("model not found").first.wait_for(state="attached")
+    saved = page.locator(
+        ".gtitle:visible, img.plot-img:visible"
+    )  # plotly shows a picture until it is hovered
+    expect(saved).to_have_count(7, timeout=PATIENCE)
+    expect(page.get_by_text("model not found").locator("visible=true")).to_have_count(0)
 
 
 def test_the_playground_summarizes_pasted_text(open_notebook, built_demo, tiny_models, tmp_path):
@@ -126,6 +156,8 @@ def test_a_cells_rule_trains_live_and_resumes_after_an_interrupt(
     (run,) = find_runs(out)
     assert run.manifest.status == "interrupted"
     assert {line["task"] for line in run.history("step")[5:]} == {"demo_facets"}
+    last_drawn = "document.querySelector('.js-plotly-plot')?.layout.xaxis.autorangeoptions.include[1]"
+    page.wait_for_function(f"() => {last_drawn} == {len(run.history('step'))}")
 
     command(page, "notebook:run-all-cells")
 

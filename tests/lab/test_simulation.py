@@ -1,10 +1,13 @@
+from itertools import combinations
+from math import dist
+
 import pytest
 
 from condsum_lib.config import MtftParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing.mixers import Aligned, Mixer, mixer_for
 from condsum_lib.mixing.simulation import PAPER_SIZES, PRESETS, Curve, fitted_curves, simulate
-from condsum_lib.viz.theme import task_colour
+from condsum_lib.viz.theme import task_colours
 
 
 def simulated(rule, **settings):
@@ -58,5 +61,8 @@ def test_a_rule_that_needs_gradients_is_refused():
         simulate(Aligned(), PRESETS)
 
 
-def test_each_of_the_papers_tasks_has_a_colour_of_its_own():
-    assert len({task_colour(task) for task in PAPER_SIZES}) == 22
+@pytest.mark.parametrize("tasks", [PAPER_SIZES, [f"own_{number}" for number in range(22)]])
+def test_no_two_of_22_tasks_have_a_like_colour(tasks):
+    colours = [bytes.fromhex(colour[1:]) for colour in task_colours(tasks).values()]
+
+    assert min(dist(*pair) for pair in combinations(colours, 2)) > 30

@@ -81,6 +81,7 @@ def test_seeds_cross_with_the_overrides_of_training_notebooks_only(whole_project
         "03_train_mtft gamma=4 seed=1",
         "03_train_mtft gamma=4 seed=2",
         "03_train_mtft mixing=uniform seed=7",
+        "plan_mixture",
         "02_explore_mixing",
         "04_train_modabs seed=1",
         "04_train_modabs seed=2",
@@ -155,7 +156,7 @@ def test_a_study_elsewhere_uses_the_notebooks_beside_it(project, tmp_path, monke
         ("05_evaluate.yaml", "seed: 1\n'seed': 2", [], "'seed' twice"),
         ("grid.yaml", "", ["--set", "weights={a: 1, a: 2}"], "'a' twice"),
         pytest.param(
-            "grid.yaml", MILLION_RUNS, [], "makes 1,000,005 stages, and the limit is 2,000", id="grid"
+            "grid.yaml", MILLION_RUNS, [], "makes 1,000,006 stages, and the limit is 2,000", id="grid"
         ),
         pytest.param("05_evaluate.yaml", ALIASES, [], "With its aliases expanded", id="aliases"),
         pytest.param("05_evaluate.yaml", "# a\n" * 50_000, [], "limit of 100,000 characters", id="long"),

@@ -71,6 +71,10 @@ def shortened_prompt(
     return f"{before}{''.join(kept)} {after}".strip()
 
 
+def needs_encoder(truncation: str) -> bool:
+    return _SCORERS.get(truncation) is semantic_scores
+
+
 def _kept(
     record: Mapping[str, Any], documents: list[str], budget: int, truncation: Truncation, encode: _Encode
 ) -> list[list[Any]]:

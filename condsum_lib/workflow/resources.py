@@ -11,6 +11,7 @@ from huggingface_hub.errors import HFValidationError
 from condsum_lib.config import DataParameters, EvaluateParameters, Parameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data.retrieval import encoder_for, load_sentence_encoder
+from condsum_lib.data.truncation import needs_encoder
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.folder import manifest_of
 from condsum_lib.support.files import resolve
@@ -71,8 +72,8 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
 def _sentence_encoders(study: Sequence[Parameters]) -> list[Resource]:
     """For semantic truncation and the semantic baseline, in each language of the study's data."""
     settings = [*study, *(entry for params in study for entry in getattr(params, "systems", {}).values())]
-    truncations = [getattr(each, "truncation", None) for each in settings]
-    if "semantic" not in truncations and not any(getattr(each, "semantic_baseline", False) for each in study):
+    truncates_by_encoder = any(needs_encoder(getattr(each, "truncation", "")) for each in settings)
+    if not truncates_by_encoder and not any(getattr(each, "semantic_baseline", False) for each in study):
         return []
     languages = {"en", *(own.language for params in study for own in getattr(params, "own", {}).values())}
     return [_model(encoder_for(language), load_sentence_encoder) for language in sorted(languages)]

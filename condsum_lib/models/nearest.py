@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
+from itertools import islice
 
 from condsum_lib.data.languages import language_of, split_words
 from condsum_lib.data.records import Record, source_text
@@ -24,22 +25,33 @@ class NearestSentences:
 def _extract(record: Record) -> str:
     language = language_of(record)
     words = len(split_words(source_text(record), language))
+    documents = [_sentences(text, language) for text in record["documents"]]
+    scores = iter(semantic_scores(documents, record["condition"], language))
     least = _PASSAGE_WORDS if words > _LONG_TEXT_WORDS else 0
-    documents = [_passages(text, least, language) for text in record["documents"]]
-    length = min(_MOST_WORDS, int(_MOST_SHARE * words))
-    return " ".join(nearest_extract(documents, record["condition"], length, semantic_scores, language))
+    passages = [passage for sentences in documents for passage in _passages(sentences, least, language)]
+    # A passage ranks by its best sentence. Embedded whole, it would dilute one that states the answer.
+    best = [max(islice(scores, len(passage))) for passage in passages]
+    texts, length = [" ".join(passage) for passage in passages], min(_MOST_WORDS, int(_MOST_SHARE * words))
+    return " ".join(nearest_extract([texts], record["condition"], length, lambda *_: best, language))
 
 
-def _passages(text: str, least_words: int, language: str) -> list[str]:
+def _sentences(text: str, language: str) -> list[str]:
+    return [
+        piece
+        for sentence in split_sentences(text, language)
+        for piece in textwrap.wrap(sentence, _SENTENCE_CHARACTERS, break_on_hyphens=False)
+    ]
+
+
+def _passages(sentences: list[str], least_words: int, language: str) -> list[list[str]]:
     """
-    >>> _passages("It rained. We left. The ferry was late.", 3, "en")
-    ['It rained. We left.', 'The ferry was late.']
+    >>> _passages(["It rained.", "We left.", "The ferry was late."], 3, "en")
+    [['It rained.', 'We left.'], ['The ferry was late.']]
     """
-    passages: list[str] = []
-    for sentence in split_sentences(text, language):
-        for piece in textwrap.wrap(sentence, _SENTENCE_CHARACTERS, break_on_hyphens=False):
-            if passages and len(split_words(passages[-1], language)) < least_words:
-                passages[-1] += f" {piece}"
-            else:
-                passages.append(piece)
+    passages: list[list[str]] = []
+    for sentence in sentences:
+        if passages and len(split_words(" ".join(passages[-1]), language)) < least_words:
+            passages[-1].append(sentence)
+        else:
+            passages.append([sentence])
     return passages

@@ -97,7 +97,7 @@ class ModelSystem(System):
         return list(summarize(records))
 
     def ignored(self, params: EvaluateParameters) -> list[str]:
-        unread = [name for name in params.changed(_DECODING_SETTINGS) if name not in self.origin.settings]
+        unread = [name for name in params.changed(_DECODING_SETTINGS) if name not in self.reads]
         if isinstance(self.origin.entry, dict):
             unread += [name for name in self.origin.entry if name not in {"model", *self.reads, *unread}]
         return unread

@@ -92,7 +92,7 @@ class Copy(Rule):
 class QuestionMatched(Rule):
     name = "question-matched"
     takes = "conditional"
-    reads = ("lead_words",)
+    reads: ClassVar[tuple[str, ...]] = ("lead_words",)
     needs_conditions = True
     splits_sentences = True
     scorer = staticmethod(tfidf_scores)
@@ -113,6 +113,7 @@ class QuestionMatched(Rule):
 
 class Semantic(QuestionMatched):
     name = "semantic"
+    reads = ("lead_words", "semantic_baseline")
     scorer = staticmethod(semantic_scores)
     method = "a sentence encoder"
 

@@ -8,6 +8,7 @@ import pytest
 
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.data import Prompt
+from condsum_lib.data.retrieval import bm25_scores
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.reporting import Scoreboard
 from condsum_lib.evaluation.scoring import Evaluator, items_to_score, remarks_on, systems_for
@@ -15,6 +16,8 @@ from condsum_lib.models import load_summarizer
 from condsum_lib.runs.plans import save_plan
 from condsum_lib.support.files import write_json
 from condsum_lib.systems import System, trainable
+from condsum_lib.systems.entries import entry_systems
+from condsum_lib.systems.rules import Semantic
 
 CONDITIONAL, ASPECTS = "demo_questions", "demo_aspects"
 ECHO_FILE = """
@@ -150,6 +153,25 @@ def test_its_scores_are_left_out_once_its_file_is_edited_or_it_leaves_the_study(
         assert "mine" not in scored(study)
     plan(study, {"systems": systems})
     assert "mine" in scored(study)
+
+
+def test_the_semantic_baseline_goes_once_the_study_no_longer_asks_for_it(study, monkeypatch):
+    monkeypatch.setattr(Semantic, "scorer", staticmethod(bm25_scores))
+    plan(study, {"semantic_baseline": True})
+    evaluate(study, {}, semantic_baseline=True)
+    with_it = scored(study)
+
+    plan(study, {})
+
+    assert with_it - scored(study) == {"semantic"}
+
+
+def test_a_setting_that_an_entry_replaces_is_not_called_ignored(study, tiny_models):
+    entry = {"model": tiny_models["t5"], "max_new_tokens": 4}
+    params = EvaluateParameters(out_dir=str(study.out), systems={"mine": entry}, max_new_tokens=9)
+    (mine,) = entry_systems(study.tasks[CONDITIONAL], params)
+
+    assert (mine.decoding.max_new_tokens, mine.ignored(params)) == (4, [])
 
 
 def test_an_imported_class_is_not_scored_as_the_file_that_has_replaced_it(study, tmp_path, monkeypatch):

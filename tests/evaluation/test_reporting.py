@@ -364,7 +364,15 @@ def test_scores_csv_holds_every_figure_of_the_tables(study):
         name = system.replace("the winner's length", f"the length of {comparison.winner.label}")
         assert figures(cells) <= rounded(scores.value[scores.system == name]), system
     assert figures(ablation.cells.iloc[:, 2:].stack()) <= rounded(scores.value)
-    assert not scores.duplicated(["dataset", "system", "seed", "metric"]).any()
+    # A program that pivots the file gets a row for each run and each baseline, and no others.
+    runs = ["dataset", "system", "seed"]
+    assert len(scores.pivot(index=runs, columns="metric")) == len(
+        comparison.board.scores()[runs].drop_duplicates()
+    )
+    assert scores.columns.tolist() == [*runs, "metric", "value", "n"]
+    assert set(scores.n[scores.metric == "coco_rougeL_validation"]) == {
+        len(comparison.board.validation_sets(comparison.dataset)[0].ids)
+    }
 
 
 def test_a_user_chooses_rows_columns_and_names_and_the_tests_stay_the_same(study):

@@ -10,6 +10,7 @@ from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.backbones.decoder_only import DecoderOnly
 from condsum_lib.models.backbones.led import led_from_bart
+from condsum_lib.models.decoding import decode
 from condsum_lib.training.steps import Learner
 
 TOKENS = {"vocab_size": 301, "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 3}
@@ -133,6 +134,44 @@ def test_logits_that_a_model_scales_or_caps_are_its_own(tiny_llama, tmp_path, mo
     monkeypatch.delattr(DecoderOnly, "logits")
     with pytest.raises(CondsumError, match="differ from the model's own"):
         inference_backbone(folder, "fp32")
+
+
+def test_a_model_with_convolutions_among_its_layers_decodes_as_generate_does(tiny_llama, tmp_path):
+    settings = CAUSAL | {"num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]}
+    folder = saved(tmp_path, AutoModelForCausalLM, tiny_llama, "lfm2", **settings)
+    backbone, sources = inference_backbone(folder, "fp32"), [[5, 6, 7, 8], [9]]
+
+    for source, tokens in zip(
+        sources, decode(backbone, sources, Decoding(max_new_tokens=4, num_beams=2)), strict=True
+    ):
+        prompt = torch.tensor([[*source, backbone.start_token]])
+        assert backbone.model.generate(prompt, max_new_tokens=4, num_beams=2)[0, -4:].tolist() == tokens
+
+
+def test_a_model_that_does_not_read_our_cache_is_refused_before_it_trains(training, tiny_llama, tmp_path):
+    settings = {"hidden_size": 32, "num_hidden_layers": 1, "initializer_range": 0.5}
+    folder = saved(tmp_path / "mamba", AutoModelForCausalLM, tiny_llama, "mamba", **settings)
+
+    with pytest.raises(CondsumError, match="differ from the model's own"):
+        training(model=folder, precision="fp32")
+    with pytest.raises(CondsumError, match="Leave out lora_rank"):
+        training(model=folder, lora_rank=2)
+
+
+def test_a_mixture_of_experts_is_saved_with_all_its_adapters_merged(training, tiny_llama, tmp_path):
+    folder = saved(
+        tmp_path / "experts", AutoModelForCausalLM, tiny_llama, "mixtral", **CAUSAL, num_local_experts=2
+    )
+    backbone = training(model=folder, lora_rank=2, precision="fp32").objective.backbone.eval()
+    for weight in backbone.parameters():
+        if weight.requires_grad:
+            weight.data.normal_(std=0.1)
+
+    backbone.save(tmp_path / "model")
+
+    tokens = torch.tensor([[5, 6, 7]])
+    merged = AutoModelForCausalLM.from_pretrained(tmp_path / "model")
+    torch.testing.assert_close(merged(tokens).logits, backbone.model(tokens).logits, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(("kind", "precision"), [("mtft", "bf16"), ("mtft", "fp32"), ("modabs", "fp32")])

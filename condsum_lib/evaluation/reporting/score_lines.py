@@ -13,7 +13,10 @@ _OF_OUTPUTS = ("words", "copied", "empty")
 
 
 def all_scores(comparisons: Sequence[Comparison], tables: Sequence[Table] = ()) -> pd.DataFrame:
-    """The metrics' scores, then what stands beside them, then what only these tables compute."""
+    """The metrics' scores, then what stands beside them and what only these tables compute.
+
+    A figure about all of a system's seeds is given for each of them, since a blank seed means a baseline.
+    """
     lines = [
         line
         for comparison in comparisons
@@ -22,8 +25,11 @@ def all_scores(comparisons: Sequence[Comparison], tables: Sequence[Table] = ()) 
         for line in _beside_the_scores(comparison, system)
     ]
     lines += [line for table in tables for line in table.scores]
+    scores = comparisons[0].board.scores()
     more = pd.DataFrame(lines).astype({"seed": "Int64"}).dropna(subset="value")
-    return pd.concat([comparisons[0].board.scores(), more], ignore_index=True)
+    seeds = scores[["dataset", "system", "seed"]].drop_duplicates()
+    of_all_seeds = more[more.seed.isna()].drop(columns="seed").merge(seeds, how="left")
+    return pd.concat([scores, more.dropna(subset="seed"), of_all_seeds], ignore_index=True)
 
 
 def _beside_the_scores(comparison: Comparison, system: SystemResult) -> Iterator[ScoreLine]:
@@ -47,7 +53,6 @@ def _beside_the_scores(comparison: Comparison, system: SystemResult) -> Iterator
         yield line(f"{name}_high", high, first.count(name))
     if system.label in (p_values := comparison.p_values(headline)):
         yield line(f"{headline}_p", p_values[system.label], first.count(headline))
-    for ranked, score in comparison.ranking:
-        if ranked.label == system.label:
-            items = sum(len(each.ids) for each in comparison.board.validation_sets(dataset))
-            yield line(f"{headline}_validation", score, items)
+    if system.label in (ranking := {ranked.label: score for ranked, score in comparison.ranking}):
+        items = comparison.board.validation_count(dataset, system, headline)
+        yield line(f"{headline}_validation", ranking[system.label], items)

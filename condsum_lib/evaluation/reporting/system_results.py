@@ -156,6 +156,13 @@ class Scoreboard:
         borrowed = [other for other in others if other.training and not other.aspects]
         return sorted(borrowed, key=lambda other: other.name)
 
+    def validation_count(self, dataset: Dataset, system: SystemResult, metric: str) -> int:
+        """How many items a system's validation score rests on."""
+        rows = (row for items in self.validation_sets(dataset) for row in self._trained(items, test=dataset))
+        return sum(
+            row.results[0].count(metric) for row in rows if row.label == system.label and row.has(metric)
+        )
+
     def ranking(self, dataset: Dataset, metric: Metric | None = None) -> list[tuple[SystemResult, float]]:
         """The trained systems with their validation scores, best first. Test scores play no part.
 

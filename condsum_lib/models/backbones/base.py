@@ -95,12 +95,13 @@ class Backbone(nn.Module, ABC):
 
     @torch.no_grad()
     def require_own_logits(self) -> None:
-        """We call the model's parts ourselves, so an unforeseen step between them would go unnoticed."""
+        """Training and decoding call the model's parts, and would miss an unforeseen step between them."""
         source, inputs = self.framed("The pool opens at nine.", 12), [self.start_token, self.end_token]
-        ours = self.logits(self.decoder_states([source], [inputs]))
         with self.autocast():
-            theirs = self.own_logits(source, inputs).float()
-        if (ours - theirs).norm() > _TOLERANCE[self.dtype] * theirs.norm():
+            theirs, stepper = self.own_logits(source, inputs).float(), self.stepper([source], len(inputs))
+            stepped = torch.cat([stepper.step([token]) for token in inputs])
+        ours = map(self.logits, [self.decoder_states([source], [inputs]), stepped])
+        if any((logits - theirs).norm() > _TOLERANCE[self.dtype] * theirs.norm() for logits in ours):
             raise CondsumError(
                 f"condsum cannot run {self.model.config.model_type} models: its logits for "
                 f"{self.model.name_or_path} differ from the model's own. Choose another model."
@@ -144,9 +145,8 @@ class Backbone(nn.Module, ABC):
         return self.tokenizer("\n", add_special_tokens=False).input_ids[-1]
 
     def save(self, folder: Path) -> None:
-        (lora.merged_copy(self.model) if lora.has_adapters(self.model) else self.model).save_pretrained(
-            folder
-        )
+        model = lora.merged_copy(self.model) if lora.has_adapters(self.model) else self.model
+        model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
     def autocast(self) -> torch.autocast:

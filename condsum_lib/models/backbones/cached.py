@@ -44,6 +44,6 @@ class CachedStepper:
         places = [place for place, row in enumerate(self.rows) if row not in finished]
         beams = [place * self._beams + beam for place in places for beam in range(self._beams)]
         kept = long_tensor(beams, self.backbone.device)
-        self.cache.batch_select_indices(kept)
+        self.cache.reorder_cache(kept)
         self.inputs = {name: values[kept] for name, values in self.inputs.items()}
         self.rows = [self.rows[place] for place in places]

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from condsum_lib.errors import CondsumError
+
 
 def lora_config(rank: int) -> Any:
     from peft import LoraConfig
@@ -19,7 +21,10 @@ def add_adapters(model: Any, rank: int, seed: int, train_embeddings: bool) -> No
 
     with torch.random.fork_rng():
         torch.manual_seed(seed)  # so that workers start alike
-        inject_adapter_in_model(lora_config(rank), model)
+        try:
+            inject_adapter_in_model(lora_config(rank), model)
+        except ValueError as error:
+            raise CondsumError(f"peft cannot adapt this model. Leave out lora_rank. {error}") from error
     for weight in model.parameters():
         if weight.requires_grad:
             weight.data = weight.data.float()  # small updates would round away in bf16
@@ -39,7 +44,8 @@ def merged_copy(model: Any) -> Any:
     device = model.device
     plain = deepcopy(model.cpu()).float()  # a GPU may have no room for two
     model.to(device)
-    for name, layer in list(plain.named_modules()):
+    # Inner layers go first, since a mixture of experts has adapters within adapters.
+    for name, layer in reversed(list(plain.named_modules())):
         if isinstance(layer, LoraLayer):
             layer.merge()
             plain.set_submodule(name, layer.get_base_layer())

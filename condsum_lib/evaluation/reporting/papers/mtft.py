@@ -182,7 +182,7 @@ def _baseline_rows(comparison: Comparison) -> list[PaperRow]:
         if system.is_users_own:
             rows.append((system.label, system))
         elif system.system_class.in_paper_tables:
-            rows.append((system.label.capitalize(), system))
+            rows.append((system.default_name.capitalize(), system))
     return rows
 
 

@@ -10,8 +10,8 @@ training:
   max_source_tokens: 64
   max_target_tokens: 28
   validation_examples: 6
-proxy_runs: 24
-proxy_examples: 24
+proxy_runs: 32
+proxy_examples: 32
 target_task: debatepedia
 target_examples: 64
 test_examples: 200

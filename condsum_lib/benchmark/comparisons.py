@@ -64,7 +64,7 @@ def race_lora(workload: Workload) -> dict[str, Any]:
     warm_up, timed_pairs = _pairs(workload, objective)
     factories: dict[str, Callable[[], Implementation]] = {
         "ours": partial(_trainer, partial(MtftObjective, params), params),
-        "peer": partial(TrlTrainer, params, objective.backbone.start_token),
+        "peer": partial(TrlTrainer, params, _LORA_RANK, objective.backbone.start_token),
     }
     timings = time_in_rounds(factories, warm_up, _in_rounds(timed_pairs, workload.params.rounds))
     return _figures(timings, [(len(source), len(target)) for source, target in timed_pairs])
@@ -100,7 +100,9 @@ def race_decoding(workload: Workload, num_beams: int = 1) -> dict[str, Any]:
         "peer": partial(Generate, name, params.precision, settings),
     }
     if torch.cuda.is_available():  # where a large batch costs little more than a small one
-        factories["peer_at_its_best"] = partial(factories["peer"], params.decode_items)
+        factories["peer_at_its_best"] = partial(
+            Generate, name, params.precision, settings, params.decode_items
+        )
     elif find_spec("ctranslate2") and not params.offline and num_beams == 1:
         factories["ctranslate2_float32"] = partial(_decoder, name, "fp32", Decoding(backend="ctranslate2"))
         factories["ctranslate2_int8"] = partial(_decoder, name, "fp32", Decoding(backend="ctranslate2-int8"))

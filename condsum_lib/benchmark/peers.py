@@ -117,14 +117,14 @@ class TrlTrainer(_PeerTrainer):
     Its gradient checkpointing, which is on by default and slows it, is off, as ours is.
     """
 
-    def __init__(self, params: MtftParameters, start_token: int) -> None:
+    def __init__(self, params: MtftParameters, rank: int, start_token: int) -> None:
         from peft import get_peft_model
 
         constants.HF_HUB_DISABLE_TELEMETRY = True  # or TRL would report each round as a training
         self.params, self.start_token, self.tokenizer = params, start_token, load_tokenizer(params.model)
         dtype = compute_dtype(params.precision)
         model = load_pretrained(AutoModelForCausalLM.from_pretrained, params.model, dtype=dtype)
-        self.model = get_peft_model(model, lora_config(params.lora_rank)).to(default_device())
+        self.model = get_peft_model(model, lora_config(rank)).to(default_device())
 
     def _trainer(self, pairs: Sequence[Pair], **arguments: Any) -> Any:
         from trl import SFTConfig, SFTTrainer
@@ -133,8 +133,12 @@ class TrlTrainer(_PeerTrainer):
             {"input_ids": [*source, self.start_token, *target], "labels": [-100] * (len(source) + 1) + target}
             for source, target in pairs
         ]
-        as_given = {"max_length": None, "dataset_kwargs": {"skip_prepare_dataset": True}}
-        config = SFTConfig(**arguments, **as_given, gradient_checkpointing=False)
+        config = SFTConfig(
+            **arguments,
+            max_length=None,
+            dataset_kwargs={"skip_prepare_dataset": True},
+            gradient_checkpointing=False,
+        )
         return SFTTrainer(
             self.model, config, train_dataset=Dataset.from_list(rows), processing_class=self.tokenizer
         )

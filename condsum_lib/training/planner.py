@@ -89,9 +89,10 @@ def _train(planner: PlannerParameters, is_tested: bool = False, **changes: Any) 
         with run.recording(manifest):
             learner = Learner(objective, params.for_examples(sum(sampler.sizes.values())))
             _WithoutCheckpoints(run, learner, tasks, sampler).complete(lambda: None)
-            for name, (split, count) in samples.items():
-                examples = [objective.encode(target, record) for record in target.spread(split, count)]
-                manifest.result[name] = learner.validate(examples)["loss"]
+            if target:
+                for name, (split, count) in samples.items():
+                    examples = [objective.encode(target, record) for record in target.spread(split, count)]
+                    manifest.result[name] = learner.validate(examples)["loss"]
     return run
 
 
@@ -100,5 +101,5 @@ def _target_samples(params: PlannerParameters, target: Task, is_tested: bool) ->
     splits = [split for split in ("train", "validation", "test") if split in target.sizes]
     if params.compare and len(splits) < 2:
         raise CondsumError(f"{target.name} has one split, and the comparison needs a second, unseen one.")
-    samples = {"target_loss": (splits[-2:][0], params.target_examples)}
+    samples: dict[str, tuple[str, int]] = {"target_loss": (splits[-2:][0], params.target_examples)}
     return samples | {"test_loss": (splits[-1], params.test_examples)} if is_tested else samples

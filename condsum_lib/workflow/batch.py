@@ -82,7 +82,7 @@ def _resume(output: Path, hashes: Mapping[str, str], hashes_file: Path) -> set[s
             name = _id_in(line)
             if name is None and _is_torn(line) and (is_recorded or done):
                 break
-            if name not in recorded or name in done:
+            if name is None or name not in recorded or name in done:
                 raise not_ours
             if recorded[name] != hashes.get(name):
                 raise CondsumError(

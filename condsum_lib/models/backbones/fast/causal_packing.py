@@ -51,9 +51,9 @@ def _attend(
     shared, *examples = zip(*(part.squeeze(2).split(lengths) for part in (query, key, value)), strict=True)
     outputs = []
     for own in examples:
-        whole = [torch.cat(pair).transpose(0, 1)[None] for pair in zip(shared, own, strict=True)]
+        q, k, v = (torch.cat(pair).transpose(0, 1)[None] for pair in zip(shared, own, strict=True))
         attended = scaled_dot_product_attention(  # [1, head, token, width]
-            *whole, dropout_p=dropout, is_causal=True, scale=1.0, enable_gqa=True
+            q, k, v, dropout_p=dropout, is_causal=True, scale=1.0, enable_gqa=True
         )
         outputs.append(attended[0, :, lengths[0] if outputs else 0 :].transpose(0, 1))
     return torch.cat(outputs).unsqueeze(1)

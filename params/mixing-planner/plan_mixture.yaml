@@ -7,6 +7,7 @@ training:
   batch_size: 2
   learning_rate: 3.0e-4
   dropout: 0.0
+  precision: fp32
   max_source_tokens: 64
   max_target_tokens: 28
   validation_examples: 6

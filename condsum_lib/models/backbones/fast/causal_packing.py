@@ -49,7 +49,7 @@ def _attend(
     lengths: list[int], module: Any, query: Tensor, key: Tensor, value: Tensor, dropout: float
 ) -> Tensor:
     shared, *examples = zip(*(part.squeeze(2).split(lengths) for part in (query, key, value)), strict=True)
-    outputs = []
+    outputs: list[Tensor] = []
     for own in examples:
         q, k, v = (torch.cat(pair).transpose(0, 1)[None] for pair in zip(shared, own, strict=True))
         attended = scaled_dot_product_attention(  # [1, head, token, width]

@@ -2,10 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PIP_INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
 .PHONY: demo test lint gpu-check constraints
 
-demo: $(INSTALLED)
+demo: .venv/.library
 	$(BIN)/condsum run params/demo
 
 test: $(INSTALLED)
@@ -25,7 +26,13 @@ constraints:
 	$(BIN)/python -m pip list --format=freeze --exclude condsum --exclude pip --exclude setuptools > .venv/pins
 	{ echo "# The releases that make installs. Refresh with: make constraints"; sed 's/+.*//' .venv/pins; } > constraints.txt
 
-$(INSTALLED): pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.library: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) .
 	touch $@
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) ".[dev]"
+	touch $@ .venv/.library

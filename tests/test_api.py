@@ -86,6 +86,7 @@ def test_a_gap_in_a_frame_skips_its_row():
         ("notes.csv", "For a file, give a `path`"),
         (["Some text."], "is not an object"),
         ([], "has no train examples"),
+        ({"rows": {"test": ROWS * 2}}, r"no train examples in \S+ Add examples.*set `role: evaluate`"),
         ([{"question": "Why?", "documents": "Text.", "references": "Gist."}], "has 'question'"),
         ([{"documents": b"Text.", "references": "Gist."}], "Row 1 of mine .* holds a bytes"),
         ({"rows": ROWS, "path": "notes.csv"}, "both rows and a path"),

@@ -134,9 +134,9 @@ def _assign_splits(
     sizes = {
         split: max(least, round(share * len(rows["train"])))
         for split, share in _held_out_shares(entry).items()
-        if not rows[split]
+        if rows["train"] and not rows[split]
     }
-    if sizes and rows["train"]:
+    if sizes:
         rows |= hold_out(items, rows["train"], sizes, seed)
     expected = Counter(item.split for item in items) + Counter(sizes) - Counter(train=sum(sizes.values()))
     return rows, [split for split in SPLITS if items and len(rows[split]) < expected[split] / 2]
@@ -186,6 +186,8 @@ def _require_rows(planned: PlannedDataset, sizes: dict[str, int], skipped: SkipL
         if not sizes.get(split):
             problem = f"{planned.name} has no {split} examples in {', '.join(planned.source.paths[:3])}."
             advice = f"{cause} Remove what they share, or add examples." if cause else "Add examples."
+            if sizes.get("test") and not cause:
+                advice += " For a dataset that is only scored, set `role: evaluate`."
             raise CondsumError(" ".join([problem, *skipped.sentences(), advice]))
 
 

@@ -42,6 +42,7 @@ dependencies:
   - scikit-learn>=1.6,<2
   - scipy>=1.15,<2
   - sentence-transformers>=5
+  - tabulate>=0.9,<1
   - tokenizers>=0.22
   - traitlets>=5.14,<6
   - transformers>=5.17,<6

@@ -70,13 +70,13 @@ def test_a_long_source_costs_one_short_premise_a_sentence(asked, filler):
 def test_the_probability_is_the_one_that_transformers_gives_for_entailment(entailment_model):
     from transformers import pipeline
 
-    sentences = ["A small town.", "It has a long harbour wall and a market."]
+    premise, sentences = "The ferry leaves at noon.", ["A small town.", "It has a harbour wall and a market."]
     classify = pipeline("text-classification", entailment_model, top_k=None, device="cpu")
-    labelled = [classify({"text": SOURCE, "text_pair": sentence}) for sentence in sentences]
+    labelled = [classify({"text": premise, "text_pair": sentence}) for sentence in sentences]
     expected = [entry["score"] for labels in labelled for entry in labels if entry["label"] == "ENTAILMENT"]
     awkward = ["It ends </s> here.", "Long " * 3000]
 
-    (support,) = Faithfulness(entailment_model).support([sentences + awkward], [{"documents": [SOURCE]}])
+    (support,) = Faithfulness(entailment_model).support([sentences + awkward], [{"documents": [premise]}])
     assert support[:2] == pytest.approx(expected, abs=1e-4)
     assert abs(support[0] - support[1]) > 1e-3
 

@@ -146,6 +146,9 @@ class Backbone(nn.Module, ABC):
 
     def save(self, folder: Path) -> None:
         model = lora.merged_copy(self.model) if lora.has_adapters(self.model) else self.model
+        for weight in model.parameters():
+            if not weight.is_contiguous():  # decoding stores it transposed, which transformers cannot save
+                weight.data = weight.data.contiguous()
         model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 

@@ -66,7 +66,10 @@ def race_lora(workload: Workload) -> dict[str, Any]:
         "ours": partial(_trainer, partial(MtftObjective, params), params),
         "peer": partial(TrlTrainer, params, _LORA_RANK, objective.backbone.start_token),
     }
-    timings = time_in_rounds(factories, warm_up, _in_rounds(timed_pairs, workload.params.rounds))
+    rounds = _in_rounds(timed_pairs, workload.params.rounds)
+    timings: dict[str, Timings] = {}
+    for name, make in factories.items():  # one after the other, since together they need over 23 GB
+        timings |= time_in_rounds({name: make}, warm_up, rounds)
     return _figures(timings, [(len(source), len(target)) for source, target in timed_pairs])
 
 

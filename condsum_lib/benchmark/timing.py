@@ -5,7 +5,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from multiprocessing import get_context
@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from condsum_lib.config.training import Precision
+from condsum_lib.errors import CondsumError
 from condsum_lib.support.devices import compute_dtype, default_device
 from condsum_lib.support.progress import say
 
@@ -42,10 +43,10 @@ def time_in_rounds(
     with ExitStack() as stack:
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in factories}
         for name, make in factories.items():
-            workers[name].submit(_enter, make, warm_up).result()
+            _result(name, workers[name].submit(_enter, make, warm_up))
         for number, work in enumerate(rounds, start=1):
             for name, timing in timings.items():
-                seconds, outputs, timing.peak_gb = workers[name].submit(_run, work).result()
+                seconds, outputs, timing.peak_gb = _result(name, workers[name].submit(_run, work))
                 timing.seconds.append(seconds)
                 timing.outputs.append(outputs)
             say(
@@ -73,6 +74,15 @@ def matmul_rate(precision: Precision = "auto") -> float:
     size = 8192 if torch.cuda.is_available() else 2048
     matrix = torch.randn(size, size, dtype=compute_dtype(precision), device=default_device())
     return 2 * size**3 / min(timed(lambda: matrix @ matrix.T)[0] for _ in range(10))
+
+
+def _result(name: str, future: Future[Any]) -> Any:
+    try:
+        return future.result()
+    except BrokenExecutor as error:
+        raise CondsumError(
+            f"The process that times {name!r} was killed. The usual cause is too little memory."
+        ) from error
 
 
 def _enter(make: Callable[[], Implementation], warm_up: Sequence[Any]) -> None:

@@ -54,9 +54,11 @@ def test_each_recipe_does_what_its_heading_says(root):
     made = follow(page)
     (command,) = re.findall(r"^condsum (.*)", page.read_text(encoding="utf-8"), re.M)
 
-    assert made["longer"].finished and made["longer"].path != made["run"].path
+    assert made["longer"].finished
+    assert made["longer"].path != made["run"].path
     on_new = made["on_new"].query("dataset == 'new' and metric == 'rougeL' and seed == 0")
-    assert len(on_new) >= 2 and not on_new.system.str.contains("out of date").any()
+    assert len(on_new) >= 2
+    assert not on_new.system.str.contains("out of date").any()
     swept = made["swept"].query("dataset == 'mine' and metric == 'coco_rougeL_validation'")
     assert set(swept.system) == {"mtft num_beams=1", "mtft num_beams=4"}
     assert main(command.replace("RUN_FOLDER", str(made["run"].path)).split()) == 0

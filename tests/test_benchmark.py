@@ -1,6 +1,10 @@
+import os
+from functools import partial
+
 import pytest
 
 from condsum_lib.benchmark.rouge import measure_rouge
+from condsum_lib.benchmark.timing import time_in_rounds
 from condsum_lib.errors import CondsumError
 
 
@@ -16,3 +20,8 @@ def test_the_benchmark_reports_both_speeds_and_their_ratio():
 def test_the_benchmark_refuses_an_unfair_comparison(texts, message):
     with pytest.raises(CondsumError, match=message):
         measure_rouge(texts, pairs=1)
+
+
+def test_a_process_that_dies_is_named():
+    with pytest.raises(CondsumError, match="times 'peer' was killed"):
+        time_in_rounds({"peer": partial(os._exit, 1)}, [], [])

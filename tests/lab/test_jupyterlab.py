@@ -75,9 +75,9 @@ def command(page, name):
 
 def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_controls_work(open_notebook):
     page = open_notebook("02_explore_mixing", slowdown=2)
-    page.locator(".gtitle", has_text="few-shot").wait_for()
+    page.locator(".jp-OutputArea .gtitle", has_text="few-shot").wait_for()
     expect(page.locator(".jupyter-widgets .gtitle")).to_have_count(5, timeout=PATIENCE)
-    expect(page.locator(".gtitle:visible")).to_have_count(8, timeout=PATIENCE)
+    expect(page.locator(".jp-OutputArea .gtitle:visible")).to_have_count(8, timeout=PATIENCE)
     page.stop_throttling()
     expect(page.locator(".jupyter-widgets .annotation-text", has_text="Wary")).to_have_count(1)
     title = page.locator(".jupyter-widgets .gtitle", has_text="Entropy")
@@ -102,9 +102,8 @@ def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_control
     page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     page.reload()
     page.get_by_text("model not found").first.wait_for(state="attached")
-    saved = page.locator(
-        ".gtitle:visible, img.plot-img:visible"
-    )  # plotly shows a picture until it is hovered
+    # Plotly shows a picture until it is hovered.
+    saved = page.locator(".jp-OutputArea").locator(".gtitle:visible, img.plot-img:visible")
     expect(saved).to_have_count(8, timeout=PATIENCE)
     expect(page.get_by_text("model not found").locator("visible=true")).to_have_count(0)
 

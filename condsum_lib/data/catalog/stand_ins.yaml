@@ -24,6 +24,7 @@ datasets:
     role: evaluate
     sources:
       - <<: &meetings
+          reader: qmsum
           each: [general_query_list, specific_query_list]
           columns:
             condition: query

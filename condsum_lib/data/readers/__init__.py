@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
 from condsum_lib.data.catalog.entries import Source
-from condsum_lib.data.readers import aspects, columns, medical, nist, qa, summaries
+from condsum_lib.data.readers import aspects, columns, derived, medical, nist, qa, summaries
 from condsum_lib.data.readers.formats import RawSplit
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, SkipLog, size, too_large
 from condsum_lib.errors import CondsumError
@@ -22,7 +22,8 @@ READERS: dict[str, Callable[[RawSplit], Iterator[Record]]] = {
         *(medical.nlm_collection, medical.nlm_bioasq, medical.nlm_ebm, medical.bioasq_snippets, medical.ebm),
         *(medical.pubmedqa, medical.mediqa2021),
         *(summaries.demo, summaries.cnn_dailymail, summaries.joined, summaries.scientific_papers),
-        *(summaries.aligned_lines, summaries.movie_rationales, summaries.newts),
+        *(summaries.aligned_lines, summaries.movie_rationales, summaries.newts, summaries.qmsum),
+        *(derived.cnn_topics, derived.pubmedqa_passages),
         *(nist.duc2004, nist.duc2007, nist.tac),
         *(aspects.wikihow, aspects.oasum, aspects.released, aspects.aclsum),
     )

@@ -4,9 +4,15 @@ import re
 from collections.abc import Iterator
 
 from condsum_lib.data.demo import demo_corpus
+from condsum_lib.data.readers.columns import columns
 from condsum_lib.data.readers.formats import RawSplit, json_lines
 from condsum_lib.data.readers.text_files import item_lines, lines
 from condsum_lib.data.records import Record
+
+# The transcribers' marks, such as {vocalsound}, and fillers with the punctuation that follows them.
+_NOT_WORDS = re.compile(
+    r"\{\w+\}|(?<![\w-])(?:[Uu]h-huh|[Mm]m-hmm|[Uu]h|[Uu]m|[Mm]m|[Hh]mm)(?![\w-])(?: [,.](?!\S))?"
+)
 
 
 def demo(raw: RawSplit) -> Iterator[Record]:
@@ -67,3 +73,20 @@ def newts(raw: RawSplit) -> Iterator[Record]:
                 "documents": [row["article"]],
                 "references": [row[f"summary{topic}"]],
             }
+
+
+def qmsum(raw: RawSplit) -> Iterator[Record]:
+    for record in columns(raw):
+        yield record | {"documents": [_as_prose(transcript) for transcript in record["documents"]]}
+
+
+def _as_prose(transcript: str) -> str:
+    r"""A transcript without its marks and fillers, or the turns that held nothing else.
+
+    >>> _as_prose("Ann: Um , the T_V_ {disfmarker} it 's red .\nBo: Mm-hmm . {vocalsound}")
+    "Ann: the TV it's red."
+    """
+    text = _NOT_WORDS.sub("", transcript)
+    text = re.sub(r"(?<=[A-Z])_", "", text)  # letters that were spelt out
+    text = re.sub(r" +(?=[ ,.?!]|'(?:s|t|d|m|re|ve|ll)\b)", "", text)
+    return "\n".join(turn.strip() for turn in text.splitlines() if not re.search(r"^[^:]*:\W*$", turn))

@@ -152,7 +152,7 @@ class DataParameters(Parameters):
     tokenizer: str = Field("google-t5/t5-small", min_length=1, description="measures lengths")
     max_source_tokens: int = Field(512, ge=16, description="the limit to preview; training sets its own")
     truncation: Truncation = Field(
-        "right", description="the cut to preview: right, fair, nearest or semantic"
+        "right", description="the cut to preview: right, fair, nearest, semantic or hybrid"
     )
     include_text: bool = Field(True, description="False keeps all dataset text out of the output")
 

@@ -17,7 +17,7 @@ from condsum_lib.support.pretrained import model_folder
 
 Precision = Literal["auto", "bf16", "fp32"]
 Backend = Literal["torch", "ctranslate2", "ctranslate2-int8"]
-Truncation = Literal["right", "fair", "nearest", "semantic"]
+Truncation = Literal["right", "fair", "nearest", "semantic", "hybrid"]
 PLUGIN = r".+\.py:\w+|[A-Z]\w*"
 # The built-in mixing rules, and the settings that each reads.
 _RULES: dict[str, set[str]] = {
@@ -206,7 +206,7 @@ class MtftParameters(TrainingParameters):
     max_source_tokens: int = Field(512, ge=16, description="longer sources are truncated")
     max_target_tokens: int = Field(512, ge=4, description="longer targets are truncated")
     truncation: Truncation = Field(
-        "right", description="how to cut sources: right, fair, nearest or semantic"
+        "right", description="how to cut sources: right, fair, nearest, semantic or hybrid"
     )
     extractive: bool = Field(False, description="train an extractive model, not an abstractive one")
 

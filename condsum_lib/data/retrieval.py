@@ -32,6 +32,8 @@ _STORED_DOCUMENTS = 100_000
 _LONG_DOCUMENT = 100  # sentences
 _NEIGHBOURS = 2  # on each side
 _LEAD_BONUS = 0.4
+_PASSAGE_REACH, _PASSAGE_SHARE = 30, 0.85  # sentences on each side, and their share of a sentence's score
+_FULL_SENTENCE = 20  # words
 
 
 def ranked(scores: Sequence[float]) -> list[int]:
@@ -99,11 +101,34 @@ def semantic_scores(documents: Documents, query: str, language: str = "en") -> l
     """
     if not query.strip():
         return [0.0] * sum(map(len, documents))
-    is_long = any(len(sentences) >= _LONG_DOCUMENT for sentences in documents)
-    in_context = _with_neighbours if is_long else _with_position
+    in_context = _with_neighbours if _has_long_document(documents) else _with_position
     asked = embeddings([query], language)[0]
     cosines = [embeddings(sentences, language) @ asked for sentences in documents if sentences]
     return [score for document in cosines for score in in_context(document.tolist())]
+
+
+def hybrid_scores(documents: Documents, query: str, language: str = "en") -> list[float]:
+    """`semantic_scores` in short texts. In long ones, the BM25 of the passage around each sentence.
+
+    A question about a meeting or a story names its people and things, so words find the passage better than
+    the encoder does, and hundreds of sentences need no embedding.
+    """
+    from scipy.ndimage import convolve1d
+    from scipy.signal.windows import triang
+
+    if not _has_long_document(documents):
+        return semantic_scores(documents, query, language)
+    own, window = bm25_scores(documents, query, language), triang(2 * _PASSAGE_REACH + 1)
+    around = convolve1d(own, window / window.sum(), mode="constant")
+    lengths = [len(split_words(sentence, language)) for sentence in chain.from_iterable(documents)]
+    return [  # a remark such as "Yes." says little, even in the right passage
+        ((1 - _PASSAGE_SHARE) * alone + _PASSAGE_SHARE * passage) * math.sqrt(min(1, length / _FULL_SENTENCE))
+        for alone, passage, length in zip(own, around, lengths, strict=True)
+    ]
+
+
+def _has_long_document(documents: Documents) -> bool:
+    return any(len(sentences) >= _LONG_DOCUMENT for sentences in documents)
 
 
 def _with_neighbours(cosines: list[float]) -> list[float]:

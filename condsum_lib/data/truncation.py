@@ -8,7 +8,7 @@ from typing import Any
 from condsum_lib.config.training import Truncation
 from condsum_lib.data.languages import language_of
 from condsum_lib.data.prompts import Prompt
-from condsum_lib.data.retrieval import Scorer, bm25_scores, ranked, semantic_scores
+from condsum_lib.data.retrieval import Scorer, bm25_scores, hybrid_scores, ranked, semantic_scores
 from condsum_lib.data.sentences import split_sentences
 from condsum_lib.data.tokens import Frame, Tokenizer, own_frame, to_tokens
 from condsum_lib.errors import CondsumError
@@ -16,7 +16,7 @@ from condsum_lib.errors import CondsumError
 _Encode = Callable[[Sequence[str]], list[list[Any]]]
 _ROUGH_TOKEN = re.compile(r"\s*(?:[A-Za-z]{1,6}|\S)")  # six ASCII letters, or any other character
 _BART_POSITIONS = 1024
-_SCORERS: dict[str, Scorer] = {"nearest": bm25_scores, "semantic": semantic_scores}
+_SCORERS: dict[str, Scorer] = {"nearest": bm25_scores, "semantic": semantic_scores, "hybrid": hybrid_scores}
 
 
 def encode_source(
@@ -29,9 +29,9 @@ def encode_source(
 ) -> list[int]:
     """The token ids of a record's prompt, special tokens included, with its documents cut to fit.
 
-    `right` keeps the start, as the paper does; `fair` gives each document an equal share; `nearest` and
-    `semantic` keep the sentences most like the condition, in words and in meaning. The condition and choices
-    stay whole: if they alone exceed `max_tokens`, so does the result, and it holds no document.
+    `right` keeps the start, as the paper does; `fair` gives each document an equal share; `nearest`,
+    `semantic` and `hybrid` keep the sentences most like the condition (see `retrieval.py`). The condition and
+    choices stay whole: if they alone exceed `max_tokens`, so does the result, and it holds no document.
     A `frame` replaces the tokenizer's own.
     """
 
@@ -72,7 +72,7 @@ def shortened_prompt(
 
 
 def needs_encoder(truncation: str) -> bool:
-    return _SCORERS.get(truncation) is semantic_scores
+    return _SCORERS.get(truncation) in (semantic_scores, hybrid_scores)
 
 
 def _kept(

@@ -6,7 +6,13 @@ import torch
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Prompt, encode_source, retrieval
-from condsum_lib.data.retrieval import bm25_scores, nearest_extract, semantic_scores, tfidf_scores
+from condsum_lib.data.retrieval import (
+    bm25_scores,
+    hybrid_scores,
+    nearest_extract,
+    semantic_scores,
+    tfidf_scores,
+)
 from condsum_lib.data.truncation import shortened_prompt
 from condsum_lib.evaluation.scoring import items_to_score, systems_for
 from condsum_lib.support.pretrained import load_tokenizer
@@ -59,6 +65,20 @@ def test_neighbours_come_along_in_a_long_document_and_the_lead_in_a_short_one(em
 
     assert nearest_extract([["It rains."], long], "boat", 19, semantic_scores) == long[148:153]
     assert nearest_extract([short], "boat", 11, semantic_scores) == [*short[:2], "A ferry runs."]
+
+
+def test_hybrid_finds_a_long_documents_passage_by_its_words_and_embeds_nothing(embedded):
+    passage = ["The ferry is very late.", "Yes.", "A storm holds it in port.", "The ferry sails at dawn."]
+    meeting = [*FILLER[:150], *passage, *FILLER[150:]]
+
+    assert nearest_extract([meeting], "ferry", 16, hybrid_scores) == [passage[0], *passage[2:]]
+    assert embedded == []
+
+
+def test_hybrid_is_semantic_in_short_documents(embedded):
+    documents = [FILLER[:9], ["A ferry runs."]]
+
+    assert hybrid_scores(documents, "boat") == semantic_scores(documents, "boat")
 
 
 def test_a_document_is_embedded_once_whatever_it_is_asked_or_joined_with(embedded):

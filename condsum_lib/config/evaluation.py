@@ -104,7 +104,11 @@ class EvaluateParameters(Parameters):
     )
     test_items: int | None = Field(None, ge=1, description="at most this many per dataset; None is all")
     validation_items: int = Field(200, ge=1, description="at most this many; they choose the winner")
+    validation_sets: Annotated[list[Name] | None, FromYaml] = Field(
+        None, min_length=1, description="for a test set with no validation split; None is the training tasks"
+    )
     swapped_items: int = Field(200, ge=0, description="at most this many extra decodings for condition gain")
+    source_budget: int | None = Field(None, ge=16, description="cut inputs further, to this many tokens")
     max_new_tokens: int | None = Field(None, ge=1, description="None is the dataset's own limit, or 142")
     min_new_tokens: int = Field(0, ge=0, description="the end token is barred until then")
     num_beams: int = Field(1, ge=1, description="1 is greedy")

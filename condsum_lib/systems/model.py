@@ -21,7 +21,7 @@ from condsum_lib.systems.cache import cached
 from condsum_lib.systems.sharding import sharded, stop_workers
 
 _SAVE_EVERY = {"cpu": 64, "cuda": 1024}  # items, for each worker
-_DECODING_SETTINGS = [*Decoding.model_fields, "precision"]
+_DECODING_SETTINGS = ["source_budget", *Decoding.model_fields, "precision"]
 
 
 class ModelSystem(System):

@@ -63,7 +63,8 @@ class Pretrained(ModelSystem):
 
     @property
     def source_tokens(self) -> int:
-        return self.entry.max_source_tokens or DEFAULT_SOURCE_TOKENS
+        limit = self.entry.max_source_tokens or DEFAULT_SOURCE_TOKENS
+        return limit if self._is_on_aspects else min(limit, self.params.source_budget or limit)
 
     @property
     def truncation(self) -> Truncation:
@@ -71,7 +72,8 @@ class Pretrained(ModelSystem):
 
     @property
     def reads(self) -> set[str]:
-        generation = {"max_new_tokens", "min_new_tokens", "num_beams", "no_repeat_ngram_size", "backend"}
+        lengths = {"source_budget", "max_new_tokens", "min_new_tokens"}
+        generation = {*lengths, "num_beams", "no_repeat_ngram_size", "backend"}
         if self.decoding.num_beams > 1:
             generation.add("length_penalty")
         if self._is_on_aspects:

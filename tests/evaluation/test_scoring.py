@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import condsum_lib as cs
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks, open_tasks
 from condsum_lib.data.languages import first_words
@@ -13,10 +14,11 @@ from condsum_lib.data.oracle import _f_with_one_more
 from condsum_lib.data.records import source_text
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.rouge import coco_rouge_l, rouge, tokenizer_for
-from condsum_lib.evaluation.reporting import Scoreboard
+from condsum_lib.evaluation.reporting import Scoreboard, all_scores
+from condsum_lib.evaluation.reporting.tables import leaderboard
 from condsum_lib.evaluation.scoring import Evaluator
 from condsum_lib.evaluation.scoring.items import Items
-from condsum_lib.systems import rules
+from condsum_lib.systems import model, rules
 
 sentences = st.lists(st.sampled_from(["owls", "owl", "nest", "in", "barns"]), min_size=1, max_size=6).map(
     lambda words: " ".join(words).capitalize() + "."
@@ -69,6 +71,57 @@ def test_a_datasets_length_limit_applies_unless_overridden():
     assert EvaluateParameters(max_new_tokens=7).decoding(42).max_new_tokens == 7
     with pytest.raises(CondsumError, match="cannot exceed"):
         EvaluateParameters.check({"max_new_tokens": 7, "min_new_tokens": 8})
+
+
+def test_a_source_budget_cuts_the_input_further_and_gets_a_row(study, monkeypatch):
+    limits = []
+
+    def summarize(self, records, prompt, decoding, max_source_tokens, truncation):
+        limits.append((max_source_tokens, truncation))
+        return ["A town."] * len(records)
+
+    study.add_run(max_source_tokens=256, truncation="nearest")
+    monkeypatch.setattr(type(model._load("any", "auto")), "summarize", summarize)
+    for budget in (None, 64, 1024):
+        study.evaluate(test_sets=["demo_questions"], test_items=4, validation_items=2, source_budget=budget)
+
+    assert list(dict.fromkeys(limits)) == [(256, "nearest"), (64, "nearest")]
+    assert {"mtft", "mtft source_budget=64"} <= set(study.scores().index.get_level_values("system"))
+
+
+def test_named_validation_sets_choose_the_winner_of_a_set_that_has_none(study):
+    rows = [{"documents": f"Order {n} left the depot.", "references": f"{n} sent."} for n in range(8)]
+    cs.build(out_dir=study.out, own={"orders": {"rows": rows, "role": "evaluate"}})
+    study.add_run(run_name="good"), study.add_run(run_name="bad", validation=0)
+    study.evaluate(test_sets=["orders"], validation_items=4)  # the training tasks' scores are stored too
+    splits = study.evaluate(test_sets=["orders"], validation_sets=["demo_questions"], validation_items=6)
+    (comparison,) = study.comparisons()
+
+    assert [(items.task.name, len(items.records)) for items in splits] == [
+        ("orders", 8),
+        ("demo_questions", 6),
+    ]
+    assert comparison.verdict()[0] == (
+        "orders: mtft good wins among 2 trained systems, chosen on the validation items of demo_questions."
+    )
+    with pytest.raises(CondsumError, match="no validation split in orders"):
+        study.evaluate(test_sets=["orders"], validation_sets=["orders"])
+
+
+def test_each_run_is_marked_supervised_or_zero_shot(study):
+    study.add_run(run_name="other", tasks=["demo_facets"])
+    study.evaluate(test_sets=["demo_questions"], test_items=4, validation_items=2)
+    (comparison,) = study.comparisons()
+    (run,) = [system for system in comparison.systems if system.role == "trained"]
+
+    def marks():
+        cells = leaderboard(comparison).cells.set_index("System").Supervision
+        scores = all_scores([comparison]).query("metric == 'zero_shot'")
+        return cells["mtft other"], dict(zip(scores.system, scores.value, strict=True))
+
+    assert marks() == ("zero-shot", {"mtft other": 1})
+    run.supervision = "supervised"
+    assert marks() == ("supervised", {"mtft other": 0})
 
 
 def test_only_a_system_that_reads_the_condition_gains(study):

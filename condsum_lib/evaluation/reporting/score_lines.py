@@ -43,6 +43,8 @@ def _beside_the_scores(comparison: Comparison, system: SystemResult) -> Iterator
 
     for seed, result in zip(system.seeds, system.results, strict=True):
         yield from (line(name, result.value(name), seed=seed) for name in _OF_OUTPUTS if system.has(name))
+    if system.supervision_label:
+        yield line("zero_shot", float(not system.supervision))
     if len(system.results) > 1:
         for name in filter(system.has, [*metrics_of(system.results), *_OF_OUTPUTS, "condition_gain"]):
             yield line(f"{name}_mean", system.mean(name), first.count(name))

@@ -55,6 +55,12 @@ class SystemResult:
         return any(result.origin and result.origin.entry for result in self.results)
 
     @property
+    def supervision_label(self) -> str:
+        """For a multi-task run: "zero-shot", or else why it is not. Of other systems nothing is known."""
+        is_multi_task = self.manifest and self.manifest.system_class.is_multi_task
+        return self.supervision or ("zero-shot" if is_multi_task else "")
+
+    @property
     def depends_on_seed(self) -> bool:
         """A baseline, an untuned model or a file of predictions scores the same whatever the seed."""
         return self.role in ("trained", "matched")
@@ -149,11 +155,12 @@ class Scoreboard:
         return self.metrics(dataset).get(dataset.headline) or metric_named(dataset.headline)
 
     def validation_sets(self, dataset: Dataset) -> list[Dataset]:
-        """The dataset's own validation items if it has any, or else those of the training tasks."""
+        """The dataset's own validation items, or else those of the named sets or of the training tasks."""
         if own := self._splits.get((dataset.name, "validation")):
             return [own]
         others = [other for other in self._splits.values() if other.split == "validation"]
-        borrowed = [other for other in others if other.training and not other.aspects]
+        training = [other.name for other in others if other.training and not other.aspects]
+        borrowed = [other for other in others if other.name in (dataset.validation_sets or training)]
         return sorted(borrowed, key=lambda other: other.name)
 
     def validation_count(self, dataset: Dataset, system: SystemResult, metric: str) -> int:

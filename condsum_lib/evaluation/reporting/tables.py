@@ -106,6 +106,7 @@ def _headings(comparison: Comparison) -> dict[str, str]:
         "empty": "Empty",
         "condition_gain": "Condition gain",
         "validation": "Validation",
+        "supervision": "Supervision",
     }
 
 
@@ -120,6 +121,8 @@ def _columns(comparison: Comparison) -> dict[str, str]:
             hidden.add("empty")
         if len(comparison.ranking) < 2:
             hidden.add("validation")
+        if comparison.dataset.aspects:  # an aspect model is scored only on the dataset that it learnt
+            hidden.add("supervision")
         shown = [(name, heading) for name, heading in known if name not in hidden]
     columns = {name: layout.name(name, heading) for name, heading in shown}
     if len({"System", *columns.values()}) <= len(columns):
@@ -138,6 +141,7 @@ def _cells(comparison: Comparison, system: SystemResult, metrics: Sequence[Metri
         "empty": f"{round(system.mean('empty') * len(comparison.dataset.ids), 1):g}",
         "condition_gain": f"{gain} {_interval(comparison, system, 'condition_gain')}".strip(),
         "validation": number(validation_scores.get(system.label), chosen.digits),
+        "supervision": system.supervision_label,
     }
 
 

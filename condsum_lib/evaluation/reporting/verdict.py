@@ -81,7 +81,7 @@ def _tied_with_winner(comparison: Comparison) -> list[str]:
 
 
 def _how_chosen(comparison: Comparison) -> str:
-    ranking, dataset = comparison.ranking, comparison.dataset
+    ranking = comparison.ranking
     if len(ranking) == 1:
         others = [system for system in comparison.systems[1:] if system.role == "trained" and system.results]
         if not others:
@@ -94,12 +94,21 @@ def _how_chosen(comparison: Comparison) -> str:
     _, best_score = ranking[0]
     if math.isnan(best_score):
         return "is listed first, but no validation scores could choose a winner (run 05_evaluate again)"
-    has_own_split = [items.name for items in comparison.board.validation_sets(dataset)] == [dataset.name]
-    data = "its validation split" if has_own_split else "the training tasks' validation splits"
+    data = _validation_data(comparison)
     if tied := _tied_with_winner(comparison):
         rivals = tied[0] if len(tied) == 1 else f"{len(tied)} others"
         return f"ties with {rivals} on {data}, so there is no winner. It is listed first only by name"
     return f"wins among {len(ranking)} trained systems, chosen on {data}"
+
+
+def _validation_data(comparison: Comparison) -> str:
+    dataset = comparison.dataset
+    names = [items.name for items in comparison.board.validation_sets(dataset)]
+    if names == [dataset.name]:
+        return "its validation split"
+    if dataset.validation_sets:
+        return f"the validation items of {' and '.join(names)}"
+    return "the training tasks' validation splits"
 
 
 def _margins_over_baselines(comparison: Comparison, winner: SystemResult) -> list[str]:

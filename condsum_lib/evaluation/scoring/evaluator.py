@@ -174,7 +174,7 @@ class Evaluator:
         if old and old.origin == origin:  # evaluations that differ in ignored settings share a result
             ignored.update(old.ignored)
         result = Result(
-            dataset=_described(items, self._headline(items)),
+            dataset=_described(items, self._headline(items), self.params.validation_sets or []),
             system=system.name,
             role=system.role,
             setting=system.setting,
@@ -193,7 +193,7 @@ class Evaluator:
         return result
 
 
-def _described(items: Items, headline: str | None = None) -> Dataset:
+def _described(items: Items, headline: str | None = None, validation_sets: Sequence[str] = ()) -> Dataset:
     task = items.task
     return Dataset(
         name=task.name,
@@ -207,6 +207,7 @@ def _described(items: Items, headline: str | None = None) -> Dataset:
         ids=[record["id"] for record in items.records],
         groups=items.groups,
         metric=headline,
+        validation_sets=list(validation_sets),
     )
 
 

@@ -99,18 +99,29 @@ class Items:
 def items_to_score(params: EvaluateParameters) -> list[Items]:
     """Each dataset's test items, then the validation items on which its winner is chosen.
 
-    An evaluation dataset may have no validation split. The training tasks' validation splits stand in.
+    An evaluation dataset may have no validation split. Those of `validation_sets` stand in, or else the
+    training tasks share the items.
     """
     tested = _tested_tasks(params)
     limits = {name: params.validation_items for name, task in tested.items() if task.sizes.get("validation")}
-    training = open_tasks(params.out_path, kind="conditional", role="train")
+    lenders = _lenders_of_validation_items(params)
     if tested.keys() - limits.keys():
-        limits = {name: math.ceil(params.validation_items / len(training)) for name in training} | limits
-    tasks = training | tested
+        sharers = 1 if params.validation_sets else len(lenders)
+        limits = {name: math.ceil(params.validation_items / sharers) for name in lenders} | limits
+    tasks = lenders | tested
     return [
         *(Items.sample(task, "test", params.test_items, params.seed) for task in tested.values()),
         *(Items.sample(tasks[name], "validation", limit, params.seed) for name, limit in limits.items()),
     ]
+
+
+def _lenders_of_validation_items(params: EvaluateParameters) -> dict[str, Task]:
+    if not params.validation_sets:
+        return open_tasks(params.out_path, kind="conditional", role="train")
+    tasks = open_tasks(params.out_path, params.validation_sets, kind="conditional")
+    if lacking := [name for name, task in tasks.items() if not task.sizes.get("validation")]:
+        raise CondsumError(f"There is no validation split in {', '.join(lacking)}. Change validation_sets.")
+    return tasks
 
 
 def _or_stand_in(name: str, built: Container[str]) -> str:

@@ -35,6 +35,7 @@ class Dataset(BaseModel):
     ids: list[str]
     groups: list[int]
     metric: str | None = None  # the headline, where the study or the language has chosen it
+    validation_sets: list[str] = []  # those that the study has named, should it have no validation split
 
     @property
     def label(self) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from condsum_lib.config.data import DataParameters
 from condsum_lib.data import version1
@@ -18,27 +17,17 @@ from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.readers.formats import visible
 from condsum_lib.data.records import each
 from condsum_lib.data.tasks import INDEX, Task, overlapping_rows
+from condsum_lib.data.tokens import Tokenizer
 from condsum_lib.data.writing import measures_limits, write_shuffled_targets, write_task
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.files import (
-    claimed,
-    digest,
-    file_hash,
-    is_ours,
-    remove,
-    replacing,
-    require_replaceable,
-)
+from condsum_lib.support.files import claimed, digest, file_hash, remove, replacing, require_replaceable
 from condsum_lib.support.formats import write_versioned
+from condsum_lib.support.ownership import is_ours
 from condsum_lib.support.plugin_hashes import function_digest
 from condsum_lib.support.plugins import load_function
 from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
 
-if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
-
-_GetTokenizer = Callable[[], "PreTrainedTokenizerBase"]
 # These say where a dataset is and what it is like. They do not shape its records.
 _DESCRIPTIVE = {
     "title", "origin", "licence", "sources", "downloads", "obtain", "stand_ins", "files", "tried", "note",
@@ -66,7 +55,7 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
     A tokenizer is loaded only if an aspect task leaves its length limits to be measured.
     """
     planned, left_out = plan_study(params)
-    tokenizer = cache(lambda: load_tokenizer(params.tokenizer))
+    get_tokenizer = cache(lambda: load_tokenizer(params.tokenizer))
     folder = params.out_path / "data"
     with claimed(
         folder / ".lock", f"Another process is building {folder}. Wait for it, then run this again."
@@ -79,7 +68,8 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
                 _require_room(folder / name)
         remove(folder / INDEX)  # nothing may train on tasks that are not yet checked
         tasks = {
-            name: _build_task(dataset, params, folder / name, tokenizer) for name, dataset in planned.items()
+            name: _build_task(dataset, params, folder / name, get_tokenizer)
+            for name, dataset in planned.items()
         }
         tasks = _with_overlaps(tasks, planned, drop=params.overlap == "drop")
         for name, original in params.shuffled_targets.items():  # after the check, so without dropped rows
@@ -103,7 +93,7 @@ def _require_room(folder: Path) -> None:
 
 
 def _build_task(
-    planned: PlannedDataset, params: DataParameters, folder: Path, tokenizer: _GetTokenizer
+    planned: PlannedDataset, params: DataParameters, folder: Path, get_tokenizer: Callable[[], Tokenizer]
 ) -> Task:
     entry, own = planned.entry, params.own.get(planned.name)
     files = {path: _content_hash(params.data_path / path) for path in planned.source.paths}
@@ -118,12 +108,12 @@ def _build_task(
     if planned.source.own_reader:
         inputs["reader"] = function_digest(load_function(planned.source.own_reader))
     if measures_limits(entry):
-        inputs["tokenizer"] = tokenizer_hash(tokenizer())
+        inputs["tokenizer"] = tokenizer_hash(get_tokenizer())
     files_by_split = {split: len(paths) for split, paths in planned.source.files.items()}
     recipe = _Recipe(
         inputs,
         method=[files_by_split, *(part.model_dump(exclude=_DESCRIPTIVE) for part in (entry, planned.source))],
-        write=lambda draft: write_task(planned, params, draft, tokenizer),
+        write=lambda draft: write_task(planned, params, draft, get_tokenizer),
         version1_hashes=lambda: [] if is_instructed else version1.hashes(planned.name, params, files, inputs),
     )
     task = _reuse_or_write(folder, recipe, params)

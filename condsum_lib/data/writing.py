@@ -17,22 +17,19 @@ from condsum_lib.data.readers import read_source
 from condsum_lib.data.records import Kind, Record, SkipLog, each, open_records, tidy, write_records
 from condsum_lib.data.splits import SPLITS, RowKeys, commonest_link, given_splits, hold_out, keys_of
 from condsum_lib.data.tasks import Task
+from condsum_lib.data.tokens import Tokenizer
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.progress import say
 
 if TYPE_CHECKING:
     from datasets import Dataset
-    from transformers import PreTrainedTokenizerBase
 
 _MAX_UNCUT = 3000  # characters that truncation may not touch; more would not fit BART's 1,024 positions
 _MERGE_CAP = 12  # D-CnnDM's, for a merged set that names none
 
 
 def write_task(
-    planned: PlannedDataset,
-    params: DataParameters,
-    folder: Path,
-    tokenizer: Callable[[], "PreTrainedTokenizerBase"],
+    planned: PlannedDataset, params: DataParameters, folder: Path, get_tokenizer: Callable[[], Tokenizer]
 ) -> Task:
     entry, skipped = planned.entry, SkipLog()
     items: list[RowKeys] = []
@@ -62,7 +59,7 @@ def write_task(
     settings["max_aspects"] = cap
     task = Task(path=folder, name=planned.name, stored=stored, skipped=skipped, **settings)
     if measures_limits(entry):
-        lengths = measure(task, "train", tokenizer())
+        lengths = measure(task, "train", get_tokenizer())
         source, summary = max(16, _mean_plus_two_sd(lengths["source"])), _mean_plus_two_sd(lengths["target"])
         limits = {"max_source_tokens": source, "max_summary_tokens": summary}
         task = task.model_copy(update={name: getattr(entry, name) or limit for name, limit in limits.items()})

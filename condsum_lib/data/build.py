@@ -65,7 +65,7 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
         require_replaceable(folder / INDEX)
         for name in [*planned, *params.shuffled_targets]:
             if not is_ours(folder / name / "task.json"):  # a built task may need no writing at all
-                _require_room(folder / name)
+                _require_replaceable_folder(folder / name)
         remove(folder / INDEX)  # nothing may train on tasks that are not yet checked
         tasks = {
             name: _build_task(dataset, params, folder / name, get_tokenizer)
@@ -76,13 +76,13 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
             tasks[name] = _shuffled_copy(tasks[original], params, folder / name)
         for task in tasks.values():
             task.save()
-        stand_ins = {name: each.stands_in_for for name, each in planned.items() if each.stands_in_for}
+        stand_ins = {name: plan.stands_in_for for name, plan in planned.items() if plan.stands_in_for}
         contents = {"tasks": list(tasks), "left_out": left_out, "stand_ins": stand_ins}
         write_versioned(folder / INDEX, contents)
     return tasks
 
 
-def _require_room(folder: Path) -> None:
+def _require_replaceable_folder(folder: Path) -> None:
     try:
         require_replaceable(folder)
     except CondsumError:
@@ -141,7 +141,7 @@ def _reuse_or_write(folder: Path, recipe: _Recipe, params: DataParameters) -> Ta
         if has_results and not params.rebuild and recipe.has_inputs_of(task):
             say(f"Keeping {folder.name} as another condsum built it. To build it anew, set rebuild: true.")
             return task.model_copy(update={"inputs": recipe.inputs})
-    _require_room(folder)
+    _require_replaceable_folder(folder)
     say(f"Building {folder.name}")
     with replacing(folder) as draft:
         task = recipe.write(draft).model_copy(update={"inputs": recipe.inputs, "built_from": built_from})
@@ -170,16 +170,24 @@ def _with_overlaps(
 ) -> dict[str, Task]:
     """The tasks, with each conditional one's training rows compared to every other one's test split."""
     conditional = {name: task for name, task in tasks.items() if task.kind == "conditional"}
-    tests = {
+    test_fields = {
         name: planned[name].entry.compared for name, task in conditional.items() if "test" in task.stored
     }
-    index = cache(lambda: TextIndex({name: (each(tasks[name].split("test")), tests[name]) for name in tests}))
+
+    @cache
+    def index() -> TextIndex:
+        return TextIndex(
+            {name: (each(tasks[name].split("test")), fields) for name, fields in test_fields.items()}
+        )
+
     checked = dict(tasks)
     for name, task in conditional.items():
         if task.role != "train":
             continue
         others = {
-            other: [tasks[other].stored["test"], fields] for other, fields in tests.items() if other != name
+            other: [tasks[other].stored["test"], fields]
+            for other, fields in test_fields.items()
+            if other != name
         }
         overlaps = task.overlaps
         if task.checked_against != digest(others):

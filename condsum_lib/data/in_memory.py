@@ -23,20 +23,22 @@ def with_rows_saved(own: Mapping[str, Any], out_dir: Path) -> dict[str, Any]:
     """The `own` parameter, with a `path` in place of any rows. Rows may come by split, as paths may."""
     entries = {}
     for name, given in own.items():
-        entry = entries[name] = dict(given) if isinstance(given, Mapping | Checked) else {"rows": given}
+        entry = dict(given) if isinstance(given, Mapping | Checked) else {"rows": given}
         if entry and entry.keys() <= set(get_args(Split)):
-            entry = entries[name] = {"rows": entry}
+            entry = {"rows": entry}
         if "rows" not in entry:
             entries[name] = given
             continue
         if "path" in entry:
             raise CondsumError(f"{name} has both rows and a path. Give one.")
         rows = entry.pop("rows")
-        entry["path"] = {}
-        for split, members in (rows if isinstance(rows, Mapping) else {"train": rows}).items():
+        rows_by_split = rows if isinstance(rows, Mapping) else {"train": rows}
+        paths = {}
+        for split, members in rows_by_split.items():
             _FileName.check({"own": name, "split": split})
-            entry["path"][split] = file = out_dir / "rows" / f"{name}.{split}.jsonl"
-            write_text(file, _json_lines(name, members))
+            paths[split] = out_dir / "rows" / f"{name}.{split}.jsonl"
+            write_text(paths[split], _json_lines(name, members))
+        entries[name] = entry | {"path": paths}
     return entries
 
 

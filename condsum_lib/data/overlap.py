@@ -24,22 +24,24 @@ class TextIndex:
     def __init__(self, sets: Mapping[str, tuple[Iterable[Record], Sequence[str]]]) -> None:
         self.owners: list[tuple[str, str]] = []
         self._ngram_counts: list[int] = []
-        self._holders: dict[int, list[int]] = {}
+        self._texts_with: dict[int, list[int]] = {}  # by n-gram, the numbers of the texts that hold it
         for name, (records, fields) in sets.items():
             distinct = dict.fromkeys(pair for record in records for pair in _texts(record, fields))
             for field, text in distinct:
-                if len(found := words(text)) >= _fewest_words(field):
-                    self._add(_ngrams(found), (name, field))
+                if len(tokens := words(text)) >= _fewest_words(field):
+                    self._add(_ngrams(tokens), (name, field))
 
     def _add(self, ngrams: set[int], owner: tuple[str, str]) -> None:
         for ngram in ngrams:
-            self._holders.setdefault(ngram, []).append(len(self.owners))
+            self._texts_with.setdefault(ngram, []).append(len(self.owners))
         self.owners.append(owner)
         self._ngram_counts.append(len(ngrams))
 
     def matches(self, text: str) -> list[int]:
+        """The numbers of the texts that overlap this one."""
         ngrams = _ngrams(words(text))
-        shared = Counter(number for ngram in self._holders.keys() & ngrams for number in self._holders[ngram])
+        known = self._texts_with.keys() & ngrams
+        shared = Counter(number for ngram in known for number in self._texts_with[ngram])
         return [
             number for number, n in shared.items() if 2 * n >= min(len(ngrams), self._ngram_counts[number])
         ]
@@ -84,8 +86,8 @@ def _texts(record: Record, fields: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield field, text
 
 
-def _ngrams(found: list[bytes]) -> set[int]:
+def _ngrams(tokens: list[bytes]) -> set[int]:
     """Hashes of a text's word n-grams. A short text is one n-gram."""
-    if len(found) < _NGRAM_WORDS:
-        return {hash(tuple(found))}
-    return set(map(hash, zip(*(found[start:] for start in range(_NGRAM_WORDS)), strict=False)))
+    if len(tokens) < _NGRAM_WORDS:
+        return {hash(tuple(tokens))}
+    return set(map(hash, zip(*(tokens[start:] for start in range(_NGRAM_WORDS)), strict=False)))

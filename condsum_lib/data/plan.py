@@ -89,10 +89,14 @@ def _check_names(names: list[str]) -> None:
 
 def _usable_source(entry: Entry, params: DataParameters) -> Source | None:
     """The first source whose files are all here, or else the first that can be downloaded."""
-    present = [source for source in entry.sources if not source.absent_paths(params.data_path)]
-    fetchable = [s for s in entry.sources if {*s.absent_paths(params.data_path)} <= entry.downloads.keys()]
-    usable = present + fetchable if params.download else present
-    return usable[0] if usable else None
+    for source in entry.sources:
+        if not source.absent_paths(params.data_path):
+            return source
+    if params.download:
+        for source in entry.sources:
+            if all(path in entry.downloads for path in source.absent_paths(params.data_path)):
+                return source
+    return None
 
 
 def _how_to_get(name: str, entry: Entry, params: DataParameters) -> str:

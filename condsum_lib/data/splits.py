@@ -21,7 +21,7 @@ class RowKeys:
 
     @property
     def keys(self) -> tuple[bytes, ...]:
-        """Items that share one of these belong in the same split."""
+        """Rows that share one of these belong in the same split."""
         return self.documents + self.group
 
 
@@ -43,10 +43,12 @@ def commonest_link(items: Sequence[RowKeys], records: Sequence[Record], quote: b
     if count == 1:
         return ""
     row = next(row for row, item in enumerate(items) if key in item.keys)
-    shared = "one `group`" if key in items[row].group else "one text"
-    if quote and key in items[row].documents and "documents" in records[row]:
-        shared = f"the text {_linking_texts(records[row])[items[row].documents.index(key)][:60] + '…'!r}"
-    return f"{count:,} of {len(items):,} rows share {shared}, first in {items[row].where}."
+    first = items[row]
+    shared = "one `group`" if key in first.group else "one text"
+    if quote and key in first.documents and "documents" in records[row]:
+        text = _linking_texts(records[row])[first.documents.index(key)]
+        shared = f"the text {text[:60] + '…'!r}"
+    return f"{count:,} of {len(items):,} rows share {shared}, first in {first.where}."
 
 
 def given_splits(

@@ -38,7 +38,7 @@ def overlapping_rows(overlaps: Iterable[Overlap]) -> dict[str, list[int]]:
 
 
 class Task(BaseModel):
-    """One built dataset. TaskRole "train" has train and validation splits; any test split gets evaluated."""
+    """One built dataset. The role "train" has train and validation splits; any test split gets evaluated."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -63,8 +63,8 @@ class Task(BaseModel):
     dropped: dict[str, list[int]] = {}  # by split: stored rows that are hidden because they overlap
     compared: list[str] = ["condition", "documents", "references"]  # the test fields that overlap counts
     inputs: dict[str, str] = {}  # a hash of each thing that the user gave: files, settings, tokenizer
-    built_from: str = ""  # a hash of those, and of the code and catalog entry that made the files of them
-    checked_against: str = ""  # and one of the test sets that the overlaps were found in
+    built_from: str = ""  # a hash of the inputs, the catalog entry and the code that built the records
+    checked_against: str = ""  # a hash of the test sets that were searched for overlaps
     train_share: float = Field(1.0, exclude=True)  # a training's view of the task; it is never stored
 
     @property

@@ -36,13 +36,14 @@ def write_task(
     folder.mkdir()
     write_records(_usable_records(planned, params, skipped, items), folder / "pool.arrow", _read_kind(entry))
     pool = open_records(folder / "pool.arrow")
-    rows, shrunken = _assign_splits(entry, items, skipped, params.data_seed)
-    sizes, cause = {split: len(members) for split, members in rows.items()}, ""
-    if shrunken and (link := commonest_link(items, pool, params.include_text)):
+    rows, undersized = _assign_splits(entry, items, skipped, params.data_seed)
+    sizes = {split: len(members) for split, members in rows.items()}
+    cause = ""
+    if undersized and (link := commonest_link(items, pool, params.include_text)):
         cause = f"Rows that share a document or a group stay in one split, and {link}"
     _require_rows(planned, sizes, skipped, cause)
     if cause:
-        counts = " and ".join(f"{sizes[split]:,} {split}" for split in shrunken)
+        counts = " and ".join(f"{sizes[split]:,} {split}" for split in undersized)
         say(f"{planned.name} has only {counts} examples. {cause}")
     cap = _aspect_cap(entry, pool, rows["train"]) if entry.kind == "aspects" else None
     stored = {}
@@ -60,9 +61,11 @@ def write_task(
     task = Task(path=folder, name=planned.name, stored=stored, skipped=skipped, **settings)
     if measures_limits(entry):
         lengths = measure(task, "train", get_tokenizer())
-        source, summary = max(16, _mean_plus_two_sd(lengths["source"])), _mean_plus_two_sd(lengths["target"])
-        limits = {"max_source_tokens": source, "max_summary_tokens": summary}
-        task = task.model_copy(update={name: getattr(entry, name) or limit for name, limit in limits.items()})
+        limits = {
+            "max_source_tokens": entry.max_source_tokens or max(16, _mean_plus_two_sd(lengths["source"])),
+            "max_summary_tokens": entry.max_summary_tokens or _mean_plus_two_sd(lengths["target"]),
+        }
+        task = task.model_copy(update=limits)
     return task
 
 
@@ -76,13 +79,14 @@ def _mean_plus_two_sd(values: Sequence[int]) -> int:
 
 
 def _read_kind(entry: Entry) -> Kind:
+    """Articles that will be merged into aspect samples are read as ordinary records."""
     return "conditional" if entry.disorder == "merge" else entry.kind
 
 
 def _usable_records(
     planned: PlannedDataset, params: DataParameters, skipped: SkipLog, items: list[RowKeys]
 ) -> Iterator[Record]:
-    """The records that can be used, tidied and with distinct ids. Appends an item for each."""
+    """The records that can be used, tidied and with distinct ids. Appends the keys of each to `items`."""
     entry, uses = planned.entry, Counter[str]()
     holds_out = entry.role == "evaluate" or not _held_out_shares(entry).keys() <= planned.source.files.keys()
     for raw in read_source(planned.source, params.data_path, skipped, params.data_seed, holds_out):
@@ -124,9 +128,11 @@ def _assign_splits(
     """The rows of each split, and the splits that have under half the rows that they should."""
     rows = given_splits(items, skipped, disjoint=entry.role == "train", unique=entry.disorder is not None)
     if entry.role == "evaluate":
-        for row in rows["train"] if rows["test"] else ():
+        if not rows["test"]:
+            return rows | {"train": [], "test": rows["train"]}, []
+        for row in rows["train"]:
             skipped.add("a training row of an evaluation set", items[row].where)
-        return rows | {"train": [], "test": rows["test"] or rows["train"]}, []
+        return rows | {"train": []}, []
     least = 2 if entry.disorder == "merge" else 1
     sizes = {
         split: max(least, round(share * len(rows["train"])))

@@ -23,9 +23,8 @@ def catalog() -> dict[str, Entry]:
     downloads, entries = _declared("downloads"), {}
     for name, values in _declared("datasets").items():
         paths = [path for source in Entry.check(values).sources for path in source.paths]
-        entries[name] = Entry.check(
-            values | {"downloads": {p: downloads[p] for p in paths if p in downloads}}
-        )
+        fetchable = {path: downloads[path] for path in paths if path in downloads}
+        entries[name] = Entry.check(values | {"downloads": fetchable})
     return entries
 
 

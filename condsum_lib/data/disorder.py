@@ -17,13 +17,15 @@ def segmented(aspects: Iterable[tuple[str, str]], language: str = "en") -> Recor
     >>> segmented([("Boil. Wait.", "Heat"), ("", "Enjoy"), ("Pour.", "Serve")])
     {'sentences': ['Boil.', 'Wait.', 'Pour.'], 'references': ['Heat', 'Serve'], 'sentence_aspects': [0, 0, 1]}
     """
-    pairs = (([*filter(_has_words, split_sentences(text, language))], summary) for text, summary in aspects)
-    kept = [(sentences, summary) for sentences, summary in pairs if sentences and _has_words(summary)]
-    return {
-        "sentences": [sentence for sentences, _ in kept for sentence in sentences],
-        "references": [summary for _, summary in kept],
-        "sentence_aspects": [aspect for aspect, (sentences, _) in enumerate(kept) for _ in sentences],
-    }
+    sample: Record = {"sentences": [], "references": [], "sentence_aspects": []}
+    for text, summary in aspects:
+        sentences = list(filter(_has_words, split_sentences(text, language)))
+        if sentences and _has_words(summary):
+            aspect = len(sample["references"])
+            sample["sentences"] += sentences
+            sample["references"].append(summary)
+            sample["sentence_aspects"] += [aspect] * len(sentences)
+    return sample
 
 
 def merge_sizes(articles: int, most: int, rng: random.Random) -> list[int]:

@@ -17,16 +17,17 @@ def oracle_rows(sentences: Sequence[Tokens], references: Sequence[Tokens]) -> li
     >>> oracle_rows([["it", "rained"], ["we", "sang"], ["all", "day"]], [["it", "rained", "all", "day"]])
     [0, 2]
     """
-    orders = [[_f_with_one_more(sentences, reference, n) for reference in references] for n in (1, 2)]
+    rouge1 = [_f_with_one_more(sentences, reference, 1) for reference in references]
+    rouge2 = [_f_with_one_more(sentences, reference, 2) for reference in references]
     chosen: list[int] = []
-    reached = 0.0
+    best_score = 0.0
     while len(chosen) < len(sentences):
-        scores = np.sum([np.max([f(chosen) for f in order], axis=0) for order in orders], axis=0)
+        scores = np.max([f(chosen) for f in rouge1], axis=0) + np.max([f(chosen) for f in rouge2], axis=0)
         scores[chosen] = 0
-        if scores.max() <= reached:
+        if scores.max() <= best_score:
             break
         chosen.append(int(scores.argmax()))
-        reached = scores.max()
+        best_score = scores.max()
     return sorted(chosen)
 
 
@@ -39,15 +40,17 @@ def _f_with_one_more(
         return Counter(zip(*(tokens[start:] for start in range(n)), strict=False))
 
     wanted = ngrams(reference)
-    columns, limits = {gram: column for column, gram in enumerate(wanted)}, np.array(list(wanted.values()))
-    counts, lengths = np.zeros((len(sentences), len(wanted))), np.zeros(len(sentences))
+    columns = {gram: column for column, gram in enumerate(wanted)}
+    reference_counts = np.array(list(wanted.values()))
+    counts = np.zeros((len(sentences), len(wanted)))  # [sentence, n-gram of the reference]
+    lengths = np.zeros(len(sentences))
     for row, found in enumerate(map(ngrams, sentences)):
         lengths[row] = found.total()
         for gram in found.keys() & wanted.keys():
             counts[row, columns[gram]] = found[gram]
 
     def f_scores(chosen: list[int]) -> np.ndarray:
-        matches = np.minimum(counts + counts[chosen].sum(axis=0), limits).sum(axis=1)
+        matches = np.minimum(counts + counts[chosen].sum(axis=0), reference_counts).sum(axis=1)
         return 2 * matches / np.maximum(lengths + lengths[chosen].sum() + wanted.total(), 1)
 
     return f_scores

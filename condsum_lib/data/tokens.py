@@ -19,7 +19,8 @@ class Frame(NamedTuple):
     after: list[int]
 
     def around(self, tokens: Sequence[int], limit: int | None = None) -> list[int]:
-        """
+        """The framed tokens. They are cut so that the whole fits `limit`, and the frame never is.
+
         >>> Frame([0], [2]).around([7, 8, 9], limit=4)
         [0, 7, 8, 2]
         """
@@ -30,8 +31,8 @@ class Frame(NamedTuple):
 def own_frame(tokenizer: Tokenizer) -> Frame:
     """What the tokenizer itself puts around a text."""
     encoded = tokenizer("a", return_special_tokens_mask=True)
-    of_text = [place for place, is_added in enumerate(encoded.special_tokens_mask) if not is_added]
-    return Frame(encoded.input_ids[: of_text[0]], encoded.input_ids[of_text[-1] + 1 :])
+    positions = [i for i, is_added in enumerate(encoded.special_tokens_mask) if not is_added]
+    return Frame(encoded.input_ids[: positions[0]], encoded.input_ids[positions[-1] + 1 :])
 
 
 def to_tokens(tokenizer: Tokenizer, text: str) -> list[int]:

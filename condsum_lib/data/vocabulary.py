@@ -81,8 +81,10 @@ def add_characters(tokenizer: Tokenizer, characters: Iterable[str]) -> range:
     from tokenizers import Tokenizer as Backend
 
     backend, known = tokenizer.backend_tokenizer, tokenizer.get_vocab()
-    as_read = "".join(map(backend.normalizer.normalize_str if backend.normalizer else str, characters))
-    pieces = [*sorted(known, key=known.__getitem__), *sorted(set("".join(as_read.split())) - known.keys())]
+    if backend.normalizer:
+        characters = map(backend.normalizer.normalize_str, characters)
+    new = {character for character in "".join(characters) if not character.isspace()} - known.keys()
+    pieces = sorted(known, key=lambda piece: known[piece]) + sorted(new)
     state = json.loads(backend.to_str())
     model = state["model"]
     if model["type"] == "Unigram":  # its entries are (piece, log probability), in the order of their ids

@@ -14,9 +14,11 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.support.progress import say
 
 _LISTS = ("documents", "references", "choices")
-_SPLITS = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
-    ["validation", "valid", "val", "dev"], "validation"
-)
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    "test": "test",
+}
 # How pandas and `datasets` save a list or an object in a table: ['a', 'b'], ['a' 'b'] or [{'text': 'a'}].
 _PRINTED = re.compile(r"""\[+\s*['"].*['"]\s*\]+|\[?\{'\w+': .*\}\]?""", re.DOTALL)
 

@@ -49,12 +49,13 @@ def _elements(
     rows: Iterator[Row], options: FileOptions, columns: list[str], skipped: SkipLog
 ) -> Iterator[Row]:
     lists = options.each
+    reference_columns = options.columns.references if isinstance(options, Source) else []
     for number, row in enumerate(rows):
         if number == 0:
             row.require(lists)
         if not (elements := [element for path in lists for element in row.each(path, columns)]):
             skipped.add(f"nothing in {' or '.join(lists)}", row.where)
-        for column in options.columns.references if isinstance(options, Source) else ():
+        for column in reference_columns:
             _refuse_shared_list(row, elements, column)
         yield from elements
 
@@ -98,7 +99,8 @@ def _decode(text: str, path: Path, first_line: int = 1) -> Any:
     try:
         return json.loads(text, parse_int=str, parse_float=str)  # numbers stay as they were written
     except (json.JSONDecodeError, RecursionError) as error:
-        line, why = first_line + getattr(error, "lineno", 1) - 1, getattr(error, "msg", "nested too deeply")
+        line = first_line + getattr(error, "lineno", 1) - 1
+        why = getattr(error, "msg", "nested too deeply")
         raise CondsumError(
             f"{path}, line {line} is not valid JSON ({why}). A .json file holds one list of objects, and a "
             ".jsonl file one object a line."

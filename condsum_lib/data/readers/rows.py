@@ -58,8 +58,10 @@ class Row:
         matches = [value for name, value in holder.items() if column_key(name) == key]
         if len(matches) > 1:
             raise CondsumError(f"{self.where} has two columns named {column!r}. Rename one.")
-        if matches or "." not in column:
-            return matches[0] if matches else None
+        if matches:
+            return matches[0]
+        if "." not in column:
+            return None
         outer, _, inner = column.rpartition(".")
         return self._find(self._find(holder, outer), inner)
 
@@ -159,7 +161,8 @@ class Row:
 
 def _merged(*layers: dict[str, Any]) -> dict[str, Any]:
     """The cells of all the layers. A later cell replaces an earlier one of the same column."""
-    return dict({column_key(name): (name, cell) for layer in layers for name, cell in layer.items()}.values())
+    by_column = {column_key(name): (name, cell) for layer in layers for name, cell in layer.items()}
+    return dict(by_column.values())
 
 
 def _flattened(value: Any) -> list[Any]:

@@ -30,23 +30,23 @@ def given_values(namespace: Mapping[str, Any], fields: Collection[str]) -> dict[
     """
     values = {name: namespace[name] for name in fields if name in namespace}
     declared, injected, parameters_cell = set(_FROM_PAPERMILL), set[str](), ""
-    from_that_cell: set[str] = set()  # the names whose value some version of the parameters cell set
+    set_by_parameters_cell: set[str] = set()  # by any version of it, and by no cell since
     for cell in namespace.get("In", []):
         names = _names(cell, ast.Store)
         if cell.startswith(_INJECTED_HEADER):
             values |= {name: namespace.get(name) for name in names - declared}
             injected |= names
-            from_that_cell -= names
+            set_by_parameters_cell -= names
         elif _is_parameters_cell(names, fields):
             parameters_cell = cell
             declared |= names
-            from_that_cell |= names
+            set_by_parameters_cell |= names
         else:
             declared |= names
-            from_that_cell -= names
-    in_that_cell = _names(parameters_cell, ast.Store)
-    _check_own_names(in_that_cell - {*fields, *injected, *_names(parameters_cell, ast.Load)}, fields)
-    for name in sorted((from_that_cell - in_that_cell) & values.keys()):
+            set_by_parameters_cell -= names
+    in_parameters_cell = _names(parameters_cell, ast.Store)
+    _check_own_names(in_parameters_cell - {*fields, *injected, *_names(parameters_cell, ast.Load)}, fields)
+    for name in sorted((set_by_parameters_cell - in_parameters_cell) & values.keys()):
         say(f"{name} is no longer in the parameters cell, so it has its default value.")
         del values[name]
     return values
@@ -54,7 +54,7 @@ def given_values(namespace: Mapping[str, Any], fields: Collection[str]) -> dict[
 
 def _is_parameters_cell(names: set[str], fields: Collection[str]) -> bool:
     """The history has no tags. That cell sets most parameters, and most of those that notebooks share."""
-    return all(2 * len(names.intersection(group)) > len(group) for group in (fields, _SHARED))
+    return all(len(names.intersection(group)) > len(group) / 2 for group in (fields, _SHARED))
 
 
 def _check_own_names(names: set[str], fields: Collection[str]) -> None:

@@ -32,9 +32,8 @@ def _has_native_bf16() -> bool:
 
 def long_tensor(values: Sequence[int | Sequence[int]], device: torch.device) -> Tensor:
     """Integers on a device. From pinned memory, the copy does not make the host wait for the GPU."""
-    return torch.tensor(values, dtype=torch.long, pin_memory=device.type == "cuda").to(
-        device, non_blocking=True
-    )
+    on_host = torch.tensor(values, dtype=torch.long, pin_memory=device.type == "cuda")
+    return on_host.to(device, non_blocking=True)
 
 
 def padded(rows: Sequence[Sequence[int]], value: int, device: torch.device, width: int = 0) -> Tensor:

@@ -29,9 +29,9 @@ def is_as_named(plugin: object, spec: str, base: type) -> bool:
         return False
     if LOADED_LINES in vars(actual):
         return vars(actual)[LOADED_LINES] == vars(named).get(LOADED_LINES)
-    return _Dependencies(thorough=False).read_classes(actual) == _Dependencies(thorough=False).read_classes(
-        named
-    )
+    actual_code = _Dependencies(thorough=False).read_classes(actual)
+    named_code = _Dependencies(thorough=False).read_classes(named)
+    return actual_code == named_code
 
 
 def describe(plugin: object, ignored: Container[str] = ()) -> dict[str, Any]:
@@ -132,7 +132,8 @@ class _Dependencies:
                 members = {key: member for key, member in vars(value).items() if not key.startswith("__")}
                 self.read_value(name, members)
         elif isinstance(value, dict | list | tuple):
-            for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            entries = value.items() if isinstance(value, dict) else enumerate(value)
+            for key, member in entries:
                 if not isinstance(member, int | float | str):  # the container's own text shows those
                     self.read_value(f"{name}[{_stable_repr(key)}]", member)
         elif type(value).__module__.startswith("pandas") and hasattr(value, "to_csv"):

@@ -27,8 +27,9 @@ class Workers:
 
     def start(self, environment: Mapping[str, str]) -> Executor:
         """One process, with these variables set before it imports torch."""
-        self._started.append(ProcessPoolExecutor(1, self._context, _begin, (self._watched, environment)))
-        return self._started[-1]
+        worker = ProcessPoolExecutor(1, self._context, _initialize, (self._watched, environment))
+        self._started.append(worker)
+        return worker
 
     def close(self) -> None:
         self._held.close()
@@ -54,7 +55,7 @@ def results(futures: Sequence[Future[Any]]) -> list[Any]:
             '`if __name__ == "__main__"`. Run this again: it goes on from what was saved.'
         )
     if errors:
-        raise min(errors, key=lambda error: not isinstance(error, CondsumError))
+        raise next((error for error in errors if isinstance(error, CondsumError)), errors[0])
     return [future.result() for future in futures]
 
 
@@ -75,7 +76,7 @@ def gpus_for(count: int) -> list[str]:
     return names.split(",")[:count] if present else []
 
 
-def _begin(watched: Connection, environment: Mapping[str, str]) -> None:
+def _initialize(watched: Connection, environment: Mapping[str, str]) -> None:
     def leave_once_closed() -> None:
         watched.poll(None)
         time.sleep(_SECONDS_TO_TIDY_UP)

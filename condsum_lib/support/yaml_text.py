@@ -30,7 +30,10 @@ def _check_depth(events: Iterator[yaml.Event], name: str) -> None:
     """This comes first, since PyYAML composes a document by recursion."""
     depth = 0
     for event in events:
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
             raise _too_deep(name)
 

@@ -56,12 +56,7 @@ def identify(
         inputs["target"] = target.fingerprint
     elif "alignments" in sampler.mixer.needs:
         raise CondsumError(f"{type(sampler.mixer).__name__} needs alignments. Set target_task.")
-    specs = [chosen.get("mixing", ""), *chosen.get("extra_terms", ())]
-    files = [spec.rpartition(":")[0] for spec in specs if ":" in spec]
-    read = [file for plugin in _plugins(objective, sampler).values() for file in source_files(*plugin)]
-    files += [
-        from_root(file) for file in read if file.is_file() and file.resolve() not in map(resolve, files)
-    ]
+    files = _plugin_files(chosen, objective, sampler)
     run = run_for(params, data, inputs)
     return run, Manifest(
         kind=params.kind,
@@ -108,6 +103,17 @@ def _plugin_hashes(
         by_role[role] = _hash_before_training.get(whole, whole)
         by_class[type(plugin).__name__] = _hash_before_training.get(code, code)
     return by_role, by_class
+
+
+def _plugin_files(
+    chosen: Mapping[str, Any], objective: Objective[Any] | Ready, sampler: TaskSampler
+) -> list[str]:
+    """The files that the parameters name, then the user's other files that the plug-ins depend on."""
+    specs = [chosen.get("mixing", ""), *chosen.get("extra_terms", ())]
+    named = [spec.rpartition(":")[0] for spec in specs if ":" in spec]
+    used = [file for plugin in _plugins(objective, sampler).values() for file in source_files(*plugin)]
+    others = [file for file in used if file.is_file() and file.resolve() not in map(resolve, named)]
+    return [*named, *map(from_root, others)]
 
 
 def _plugins(objective: Objective[Any] | Ready, sampler: TaskSampler) -> dict[str, tuple[object, set[str]]]:

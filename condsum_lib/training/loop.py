@@ -27,54 +27,55 @@ _GPU_STEPS_PER_SYNC = 20
 
 
 class Training:
-    """Each worker of a run has one of these. They compute alike, and only the first writes or speaks."""
+    """Each worker of a run has one of these. All compute alike, and only the first saves and logs."""
 
     def __init__(self, run: Run, learner: Learner, tasks: Mapping[str, Task], sampler: TaskSampler) -> None:
         self.name, self.learner, self.tasks, self.sampler = run.path.name, learner, tasks, sampler
-        self.params, self.is_first = learner.params, learner.accelerator.is_main_process
+        self.params = learner.params
+        self.is_main_process = learner.accelerator.is_main_process
         self.records = {name: task.split("train") for name, task in tasks.items()}
         self.validation = {name: self._validation_examples(task) for name, task in tasks.items()}
         self.checkpoints = Checkpoints(run, learner, sampler)
-        self.at = self.checkpoints.restore()
-        self._logs: list[Log] = [self.checkpoints.log] if self.is_first else []
+        self.position = self.checkpoints.restore()
+        self._logs: list[Log] = [self.checkpoints.log] if self.is_main_process else []
 
     def complete(self, watch: Callable[[], object]) -> None:
-        at = self.at
+        position = self.position
         with ExitStack() as opened:
-            if self.is_first and self.params.log_with:
+            if self.is_main_process and self.params.log_with:
                 self._logs.append(opened.enter_context(tracking(self.checkpoints.run, self.params)))
-            start = f"resuming after step {at.step:,}" if at.step else "starting"
+            start = f"resuming after step {position.step:,}" if position.step else "starting"
             self._say(f"{start}, on {device_name()}")
             self._train(watch)
-        self._say(f"finished, best validation loss {at.best_loss:.3f} at step {at.best_step:,}")
+        self._say(f"finished, best validation loss {position.best_loss:.3f} at step {position.best_step:,}")
 
     def _train(self, watch: Callable[[], object]) -> None:
-        params, at = self.params, self.at
-        progress = ProgressLog(self.name, params.total_steps, at.step)
-        if at.step == 0:
+        params, position = self.params, self.position
+        progress = ProgressLog(self.name, params.total_steps, position.step)
+        if position.step == 0:
             self._log("rates", step=0, rates=self.sampler.rates, sizes=self.sampler.sizes)
-        while at.step < params.total_steps and not self._out_of_patience():
+        while position.step < params.total_steps and not self._out_of_patience():
             loss = self._train_until_sync()
-            ends_epoch = at.step % params.epoch_steps == 0
+            ends_epoch = position.step % params.epoch_steps == 0
             if ends_epoch:
                 self._end_epoch()
             if broadcast_object_list([ends_epoch or self.checkpoints.is_due])[0]:
                 self._save()
-            if self.is_first:
-                progress.update(at.step, f"loss {loss:.3f}")
+            if self.is_main_process:
+                progress.update(position.step, f"loss {loss:.3f}")
                 watch()
 
     def _save(self) -> None:
         state = self.learner.state_dict()  # every worker takes part, since each may hold a shard
-        if self.is_first:
+        if self.is_main_process:
             self._require_finite("a weight", float(sum(w.sum() for w in state["objective"].values())))
-            self.checkpoints.save(self.at, state)
+            self.checkpoints.save(self.position, state)
 
     def _train_until_sync(self) -> float:
         """Take some steps without reading anything back, so that a GPU never idles. Then log them."""
-        first, per_epoch = self.at.step + 1, self.params.epoch_steps
+        first, per_epoch = self.position.step + 1, self.params.epoch_steps
         length = _GPU_STEPS_PER_SYNC if self.learner.accelerator.device.type == "cuda" else 1
-        steps = range(first, first + min(length, per_epoch - self.at.step % per_epoch))
+        steps = range(first, first + min(length, per_epoch - self.position.step % per_epoch))
         # The first worker's draws count, in case a user's rule draws unseeded random numbers.
         draws = broadcast_object_list([self.sampler.draw(step) for step in steps])
         stream = 1 + self.learner.accelerator.process_index
@@ -82,12 +83,11 @@ class Training:
         with ThreadPoolExecutor(1) as prefetcher:
             for step, examples in zip(steps, prefetcher.map(self._examples, draws), strict=True):
                 # Dropout depends on the step and the worker alone, so no random state has to be saved.
-                torch.manual_seed(
-                    int(np.random.default_rng([self.params.seed, step, stream]).integers(2**32))
-                )
+                rng = np.random.default_rng([self.params.seed, step, stream])
+                torch.manual_seed(int(rng.integers(2**32)))
                 measured.append(self.learner.step(examples))
         for step, (task, _), tensors in zip(steps, draws, measured, strict=True):
-            self.at.step = step
+            self.position.step = step
             values = {name: tensor.item() for name, tensor in tensors.items()}
             self._require_finite(f"the loss on {task}", values["loss"])
             self._require_finite(f"the gradient on {task}", values["gradient_norm"])
@@ -96,16 +96,16 @@ class Training:
         return values["loss"]
 
     def _end_epoch(self) -> None:
-        at, epoch = self.at, self.at.step // self.params.epoch_steps
+        position, epoch = self.position, self.position.step // self.params.epoch_steps
         losses = {}
         for task, examples in self.validation.items():
             values = self.learner.validate(examples)
             self._require_finite(f"the validation loss on {task}", values["loss"])
-            self._log("validation", step=at.step, epoch=epoch, task=task, **values)
+            self._log("validation", step=position.step, epoch=epoch, task=task, **values)
             losses[task] = values["loss"]
-        if (mean := fmean(losses.values())) < at.best_loss:
-            at.best_step, at.best_loss = at.step, mean
-        self._log("rates", step=at.step, **self.sampler.end_epoch(losses, **self._probes(epoch)))
+        if (mean := fmean(losses.values())) < position.best_loss:
+            position.best_step, position.best_loss = position.step, mean
+        self._log("rates", step=position.step, **self.sampler.end_epoch(losses, **self._probes(epoch)))
 
     def _probes(self, epoch: int) -> dict[str, dict[str, float]]:
         probes = {}
@@ -113,17 +113,15 @@ class Training:
             probes["source_gains"] = source_gains(self.learner, self.tasks, epoch)
         if target := target_task(self.params):
             cosines = gradient_cosines(self.learner, self.tasks, target, epoch)
-            self._log("alignment", step=self.at.step, cosines=cosines)
+            self._log("alignment", step=self.position.step, cosines=cosines)
             probes["alignments"] = {task: cosines[target.name][task] for task in self.tasks}
         return probes
 
     def _out_of_patience(self) -> bool:
-        epochs_since_best = (self.at.step - self.at.best_step) // self.params.epoch_steps
-        return (
-            self.params.patience is not None
-            and self.at.best_step > 0
-            and epochs_since_best >= self.params.patience
-        )
+        if self.params.patience is None or self.position.best_step == 0:
+            return False
+        epochs_since_best = (self.position.step - self.position.best_step) // self.params.epoch_steps
+        return epochs_since_best >= self.params.patience
 
     def _examples(self, draw: tuple[str, list[int]]) -> list[Any]:
         task, rows = draw
@@ -138,12 +136,12 @@ class Training:
             log(event, **fields)
 
     def _say(self, message: str) -> None:
-        if self.is_first:
+        if self.is_main_process:
             say(f"{self.name}: {message}")
 
     def _require_finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):
             raise CondsumError(
-                f"At step {self.at.step:,}, {what} is {value}. The last good checkpoint is untouched. "
+                f"At step {self.position.step:,}, {what} is {value}. The last good checkpoint is untouched. "
                 "Lower learning_rate, or set precision to fp32."
             )

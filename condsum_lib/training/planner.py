@@ -79,10 +79,10 @@ def _train(planner: PlannerParameters, is_tested: bool = False, **changes: Any) 
         params = planner.run_parameters(**changes | {"tasks": list(tasks)})
     system = system_of(params)
     sampler, objective = system.sampler(params, tasks), system.objective(params, tasks)
-    named, manifest = identify(params, tasks, sampler, objective)
-    label, _, trained = named.path.name.rpartition("-")
-    measured = [target.fingerprint, samples] if target else []
-    run = Run(planner.out_path / PLANNER / "runs" / f"{label}-{digest([trained, measured])[:8]}")
+    ordinary_run, manifest = identify(params, tasks, sampler, objective)
+    label, _, training_hash = ordinary_run.path.name.rpartition("-")
+    measured_on = [target.fingerprint, samples] if target else []
+    run = Run(planner.out_path / PLANNER / "runs" / f"{label}-{digest([training_hash, measured_on])[:8]}")
     with claimed(run.path / ".lock", f"Another process is training {run.path}. Wait for it or stop it."):
         if run.finished:
             return run
@@ -101,5 +101,8 @@ def _target_samples(params: PlannerParameters, target: Task, is_tested: bool) ->
     splits = [split for split in ("train", "validation", "test") if split in target.sizes]
     if params.compare and len(splits) < 2:
         raise CondsumError(f"{target.name} has one split, and the comparison needs a second, unseen one.")
-    samples: dict[str, tuple[str, int]] = {"target_loss": (splits[-2:][0], params.target_examples)}
-    return samples | {"test_loss": (splits[-1], params.test_examples)} if is_tested else samples
+    tuning_split = splits[-2] if len(splits) > 1 else splits[0]
+    samples: dict[str, tuple[str, int]] = {"target_loss": (tuning_split, params.target_examples)}
+    if is_tested:
+        samples["test_loss"] = splits[-1], params.test_examples
+    return samples

@@ -33,9 +33,9 @@ def learner_for(objective: Objective[Any], params: TrainingParameters) -> Learne
     kind, settings = read_sharding(params)
     if kind == "FSDP":
         return FsdpLearner(objective, params, settings)
-    return (
-        DeepSpeedLearner(objective, params, settings) if kind == "DEEPSPEED" else Learner(objective, params)
-    )
+    if kind == "DEEPSPEED":
+        return DeepSpeedLearner(objective, params, settings)
+    return Learner(objective, params)
 
 
 def read_sharding(params: TrainingParameters) -> tuple[str | None, dict[str, Any]]:
@@ -46,9 +46,10 @@ def read_sharding(params: TrainingParameters) -> tuple[str | None, dict[str, Any
     try:
         config = load_yaml(file.read_bytes(), file.name)
         kind = config["distributed_type"]
-        settings = (
-            _zero(config["deepspeed_config"]) if kind == "DEEPSPEED" else config.get("fsdp_config") or {}
-        )
+        if kind == "DEEPSPEED":
+            settings = _zero_optimization(config["deepspeed_config"])
+        else:
+            settings = config.get("fsdp_config") or {}
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise CondsumError(f"Cannot read {file} as a file from `accelerate config`: {error!r}") from None
     if advice := _refusal(kind, settings, params):
@@ -57,6 +58,7 @@ def read_sharding(params: TrainingParameters) -> tuple[str | None, dict[str, Any
 
 
 def _refusal(kind: str, settings: Mapping[str, Any], params: TrainingParameters) -> str | None:
+    """What the user must change, if this config cannot be followed."""
     if kind not in (*_SHARDED, *_UNSHARDED):
         return f"condsum has no {kind}. Use FSDP or DEEPSPEED"
     if kind == "DEEPSPEED" and settings.get("stage") not in (1, 2):
@@ -70,7 +72,7 @@ def _refusal(kind: str, settings: Mapping[str, Any], params: TrainingParameters)
     return None
 
 
-def _zero(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _zero_optimization(settings: Mapping[str, Any]) -> dict[str, Any]:
     if file := settings.get("deepspeed_config_file"):
         given = json.loads(resolve(file).read_bytes())["zero_optimization"]
         return {name: value for name, value in given.items() if value != "auto"}
@@ -103,25 +105,25 @@ class FsdpLearner(_InLockstep):
     ) -> None:
         model = _plain_backbone(objective).model
         sharded = set(model.parameters())
-        self.whole = [weight for weight in objective.parameters() if weight not in sharded]
+        self.unsharded = [weight for weight in objective.parameters() if weight not in sharded]
         mesh = init_device_mesh(default_device().type, (torch.distributed.get_world_size(),))
         layers = layers_to_shard(model, str(settings.get("fsdp_transformer_layer_cls_to_wrap") or ""))
-        keeps = str(settings.get("fsdp_reshard_after_forward")).upper() in ("FALSE", "SHARD_GRAD_OP")
+        reshards = str(settings.get("fsdp_reshard_after_forward")).upper() not in ("FALSE", "SHARD_GRAD_OP")
         for layer in layers:
-            fully_shard(layer, mesh=mesh, reshard_after_forward=not keeps)
-        fully_shard(objective, mesh=mesh, reshard_after_forward=True, ignored_params=set(self.whole))
+            fully_shard(layer, mesh=mesh, reshard_after_forward=reshards)
+        fully_shard(objective, mesh=mesh, reshard_after_forward=True, ignored_params=set(self.unsharded))
         super().__init__(objective, params)
 
     def _backward(self, loss: Tensor, is_last: bool) -> None:
         (loss * self.accelerator.num_processes).backward()  # FSDP averages over the workers
 
     def _exchange_gradients(self) -> None:
-        for gradient in add_up_gradients(self.whole):
+        for gradient in add_up_gradients(self.unsharded):
             gradient /= self.accelerator.num_processes
 
     def _update(self) -> Tensor:
         shards = [weight for weight in self.objective.parameters() if isinstance(weight, DTensor)]
-        groups = [[w.grad for w in group if w.grad is not None] for group in (shards, self.whole)]
+        groups = [[w.grad for w in group if w.grad is not None] for group in (shards, self.unsharded)]
         norms = [_gathered(torch.nn.utils.get_total_norm(group)) for group in groups if group]
         norm = torch.stack(norms).norm().to(self.accelerator.device)
         for gradient in (*groups[0], *groups[1]):

@@ -27,6 +27,5 @@ __all__ = [
     "temperature_rates",
 ]
 
-__getattr__ = lazy_names(
-    __name__, {"fit_mixing_law": "condsum_lib.mixing.law"}
-)  # scikit-learn imports slowly
+# scikit-learn imports slowly.
+__getattr__ = lazy_names(__name__, {"fit_mixing_law": "condsum_lib.mixing.law"})

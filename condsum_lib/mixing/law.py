@@ -32,7 +32,8 @@ class _EffectiveData(RegressorMixin, BaseEstimator):
 
         def residuals(values: np.ndarray) -> np.ndarray:
             errors = self._curve(shares, values) - standardised
-            return np.concatenate([errors, 0.3 * values[2:3], 0.1 * values[3:]])
+            logit_power, log_weights = values[2:3], values[3:]
+            return np.concatenate([errors, 0.3 * logit_power, 0.1 * log_weights])
 
         self.values_ = least_squares(residuals, [0, 1, 0] + [0] * shares.shape[1], method="lm").x
         return self
@@ -65,9 +66,9 @@ class MixingLaw:
 
         It joins the error on runs left out with the jackknife's estimate of the fit's own variance here.
         """
-        of_fit = (_FOLDS - 1) * np.var([law.predict(mixtures) for law in self._fold_laws], axis=0)
-        of_runs = ((self.left_out - self.losses) ** 2).mean().to_numpy()
-        return pd.DataFrame(np.sqrt(of_fit + of_runs), mixtures.index, self.losses.columns)
+        fit_variance = (_FOLDS - 1) * np.var([law.predict(mixtures) for law in self._fold_laws], axis=0)
+        squared_error = ((self.left_out - self.losses) ** 2).mean().to_numpy()
+        return pd.DataFrame(np.sqrt(fit_variance + squared_error), mixtures.index, self.losses.columns)
 
     @cached_property
     def left_out(self) -> pd.DataFrame:
@@ -100,21 +101,21 @@ class MixingLaw:
                 f"The fit is too poor to recommend a mixture: on runs left out, Spearman's ρ is only "
                 f"{self.spearman[target]:.2f}. Train more proxy runs, or longer ones."
             )
-        averaged = self.losses.columns.isin(self._mean_of if target == MEAN else [target])
+        is_averaged = self.losses.columns.isin(self._averaged_columns if target == MEAN else [target])
 
         def loss(logits: np.ndarray) -> float:
-            return self._model.predict(softmax(logits)[None])[0, averaged].mean()
+            return self._model.predict(softmax(logits)[None])[0, is_averaged].mean()
 
         best = softmax(minimize(loss, np.zeros(len(self.tasks))).x)
         return dict(zip(self.tasks, best.round(3).tolist(), strict=True))
 
     @property
-    def _mean_of(self) -> list[str]:
+    def _averaged_columns(self) -> list[str]:
         """The training tasks' losses, without a held-out target's. If none is named for a task, all."""
         return [name for name in self.losses if name in self.tasks] or list(self.losses)
 
     def _with_mean(self, losses: pd.DataFrame) -> pd.DataFrame:
-        return losses.assign(**{MEAN: losses[self._mean_of].mean(axis="columns")})
+        return losses.assign(**{MEAN: losses[self._averaged_columns].mean(axis="columns")})
 
     @cached_property
     def _fold_laws(self) -> list["MixingLaw"]:

@@ -24,7 +24,7 @@ from condsum_lib.benchmark.timing import now, timed
 from condsum_lib.config import Decoding, ModabsParameters, MtftParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
-from condsum_lib.models.backbones.base import Sequences
+from condsum_lib.models.backbones.base import Sequences, padding_mask
 from condsum_lib.models.backbones.fast.memory import reuse_freed_memory
 from condsum_lib.models.backbones.lora import lora_config
 from condsum_lib.models.modabs.objective import AspectExample, ModabsObjective
@@ -41,7 +41,7 @@ def _stock_model(name: str, dtype: torch.dtype, attention: str | None = None) ->
 
 
 def _padded_inputs(sources: Sequences, pad: int) -> dict[str, Tensor]:
-    mask = padded([[1] * len(source) for source in sources], 0, default_device())
+    mask = padding_mask(sources, default_device())
     return {"input_ids": padded(sources, pad, default_device()), "attention_mask": mask}
 
 
@@ -204,4 +204,5 @@ class Generate:
         inputs = _padded_inputs(sources, config.pad_token_id)
         stops_early = self.settings["num_beams"] > 1
         rows = self.model.generate(**inputs, **self.settings, do_sample=False, early_stopping=stops_early)
-        return [row[: [*row, config.eos_token_id].index(config.eos_token_id)] for row in rows[:, 1:].tolist()]
+        end = config.eos_token_id
+        return [row[: row.index(end)] if end in row else row for row in rows[:, 1:].tolist()]

@@ -20,7 +20,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.models import MtftObjective, decoding
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.fast import converted
-from condsum_lib.models.backbones.fast.dropout import WordDropout
+from condsum_lib.models.backbones.fast.dropout import FastDropout
 from condsum_lib.models.backbones.fast.feed_forward import ReluFeedForward
 from condsum_lib.models.mtft import Pair
 from condsum_lib.support.devices import padded, tune_gpu
@@ -122,23 +122,23 @@ def test_bf16_gradients_point_the_way_of_fp32_ones(tiny_model):
     assert torch.cosine_similarity(*flat, dim=0) > 0.99
 
 
-def test_word_dropout_drops_its_share_and_keeps_the_mean():
+def test_fast_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     ones = torch.ones(999, 1001, requires_grad=True)
-    dropped = WordDropout(0.1)(ones)
+    dropped = FastDropout(0.1)(ones)
     dropped.sum().backward()
 
     assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=1e-3)
     assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9])
     assert torch.equal(ones.grad, dropped)
-    assert not torch.equal(WordDropout(0.1)(ones), dropped)
-    assert WordDropout(0.1).eval()(ones) is ones
+    assert not torch.equal(FastDropout(0.1)(ones), dropped)
+    assert FastDropout(0.1).eval()(ones) is ones
 
 
 def test_the_fused_feed_forward_equals_the_stock_one_under_the_same_dropout_mask(tiny_models):
     stock = AutoModelForSeq2SeqLM.from_pretrained(tiny_models["t5"]).encoder.block[0].layer[1].DenseReluDense
     fused, states = ReluFeedForward(stock), torch.randn(9, 64, requires_grad=True)
-    stock.dropout = WordDropout(stock.dropout.p)
+    stock.dropout = FastDropout(stock.dropout.p)
     results = []
     for layer in (fused, stock):
         torch.manual_seed(0)

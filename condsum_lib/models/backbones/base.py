@@ -16,7 +16,7 @@ from condsum_lib.data.tokens import Frame, own_frame, to_text, to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.slices import Token, embedded
-from condsum_lib.support.devices import long_tensor
+from condsum_lib.support.devices import long_tensor, padded
 
 Sequences = Sequence[Sequence[int]]
 Inputs = Sequence[Sequence[Token]]
@@ -154,6 +154,11 @@ class Backbone(nn.Module, ABC):
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self._mixes_precision)
+
+
+def padding_mask(sequences: Sequences, device: torch.device, width: int = 0) -> Tensor:
+    """[row, token]: 1 on real tokens, and 0 on the padding after them."""
+    return padded([[1] * len(tokens) for tokens in sequences], 0, device, width)
 
 
 def picked(states: Tensor, positions: Sequence[range]) -> Tensor:

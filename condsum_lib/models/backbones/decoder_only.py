@@ -15,6 +15,7 @@ from condsum_lib.models.backbones.base import (
     Inputs,
     Sequences,
     Steps,
+    padding_mask,
     picked,
     refuse_past_positions,
 )
@@ -23,7 +24,7 @@ from condsum_lib.models.backbones.fast.attention import ATTENTION
 from condsum_lib.models.backbones.fast.causal_packing import can_pack, causal_states, shared_length
 from condsum_lib.models.backbones.fast.memory import reuse_freed_memory
 from condsum_lib.models.backbones.slices import Token
-from condsum_lib.support.devices import long_tensor, padded
+from condsum_lib.support.devices import long_tensor
 
 _REQUEST, _REPLY = "REQUEST", "REPLY"  # they mark where a chat template puts each turn
 
@@ -42,8 +43,9 @@ class DecoderOnly(Backbone):
         if self.tokenizer.chat_template:
             request, reply = {"role": "user", "content": _REQUEST}, {"role": "assistant", "content": _REPLY}
             before, after = self._around(_REQUEST, [request], add_generation_prompt=True)
-            # The prompt's last token is the one that predicts the reply's first.
-            self.frame, self.start_token = Frame(before, after[:-1]), after[-1] if after else self.start_token
+            self.frame = Frame(before, after[:-1])
+            if after:  # the prompt's last token is the one that predicts the reply's first
+                self.start_token = after[-1]
             _, closing = self._around(_REPLY, [request, reply])
             special = {token for token, piece in self.tokenizer.added_tokens_decoder.items() if piece.special}
             self.end_token = next((token for token in closing if token in special), self.end_token)
@@ -101,7 +103,7 @@ class _Continuation(CachedStepper):
     """The sources are padded in front, so that all rows go on from the same column."""
 
     def __init__(self, backbone: Backbone, sources: Sequences) -> None:
-        is_real = padded([[1] * len(source) for source in sources], 0, backbone.device).flip(1)
+        is_real = padding_mask(sources, backbone.device).flip(1)
         positions = (is_real.cumsum(1) - 1).clamp(min=0)
         cache = DynamicCache(config=backbone.model.config)
         super().__init__(backbone, cache, attention_mask=is_real, position_ids=positions)

@@ -1,5 +1,6 @@
 """LED, the MODABS paper's backbone: BART with windowed attention in its encoder, for long sources."""
 
+import math
 import re
 from typing import Any
 
@@ -33,7 +34,7 @@ class Led(EncoderDecoder):
 
     def encoder_inputs(self, sources: Sequences, width: int = 0) -> dict[str, Tensor]:
         longest = max(map(len, sources))
-        width = longest + -longest % self._window
+        width = math.ceil(longest / self._window) * self._window
         # Without a global token, the global projections would get no gradient.
         is_global = padded([[1]] * len(sources), 0, self.device, width)
         return super().encoder_inputs(sources, width) | {"global_attention_mask": is_global}

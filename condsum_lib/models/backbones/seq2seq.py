@@ -17,6 +17,7 @@ from condsum_lib.models.backbones.base import (
     Inputs,
     Sequences,
     Steps,
+    padding_mask,
     picked,
     refuse_past_positions,
 )
@@ -85,7 +86,7 @@ class EncoderDecoder(Backbone):
         """The sources, padded, as the model's own `forward` takes them."""
         return {
             "input_ids": padded(sources, self.tokenizer.pad_token_id, self.device, width),
-            "attention_mask": padded([[1] * len(source) for source in sources], 0, self.device, width),
+            "attention_mask": padding_mask(sources, self.device, width),
         }
 
     def _decode(self, vectors: Tensor, encoded: Tensor, source_mask: Tensor) -> Tensor:
@@ -101,7 +102,7 @@ class EncoderDecoder(Backbone):
 
     def source_mask(self, sources: Sequences, width: int = 0) -> Tensor:
         """What hides the sources' padding from attention: [row, 1, 1, token]."""
-        is_real = padded([[1] * len(source) for source in sources], 0, self.device, width).bool()
+        is_real = padding_mask(sources, self.device, width).bool()
         return self._additive(is_real[:, None, None])
 
     def _additive(self, visible: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ def keep_mask(shape: torch.Size, p: float) -> Tensor:
     return draws.ge_(threshold).mul_(_BF16_ONE).view(torch.bfloat16).view(shape)
 
 
-class WordDropout(nn.Dropout):
+class FastDropout(nn.Dropout):
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return values

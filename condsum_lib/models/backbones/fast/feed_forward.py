@@ -33,7 +33,8 @@ class ReluFeedForward(nn.Module):
 
     def _few_active(self, hidden: Tensor) -> Tensor | None:
         """The flat indices of the positive entries, or None where dense products are the better choice."""
-        has_adapter = not type(self.wi) is type(self.wo) is nn.Linear  # which reading `.weight` would skip
+        # The sparse products read `.weight`, and so would skip an adapter.
+        has_adapter = type(self.wi) is not nn.Linear or type(self.wo) is not nn.Linear
         if has_adapter or hidden.dtype != torch.float32 or torch.compiler.is_compiling():
             return None
         is_active = hidden.detach().numpy() > 0  # numpy finds these four times as fast as torch
@@ -56,17 +57,18 @@ class _SparseProducts(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         states, wi, wo_by_unit, tokens, units, values = context.saved_tensors
-        of_output = gradients[0].contiguous()
-        of_values = torch.ops.aten._embedding_bag_per_sample_weights_backward(  # of_output @ wo, where active
-            of_output, wo_by_unit, units, _starts(tokens, len(states)), tokens, mode=0
+        grad_output = gradients[0].contiguous()
+        # This is grad_output @ wo, at the active entries alone.
+        grad_values = torch.ops.aten._embedding_bag_per_sample_weights_backward(
+            grad_output, wo_by_unit, units, _starts(tokens, len(states)), tokens, mode=0
         )
         narrow_units = units.numpy().astype(np.min_scalar_type(len(wi)))  # which numpy sorts by radix
         order = torch.from_numpy(narrow_units.argsort(kind="stable"))
         transposed = units.take(order), tokens.take(order)
-        of_states = _product(tokens, units, of_values, wi, len(states))
-        of_wi = _product(*transposed, of_values.take(order), states, len(wi))
-        of_wo = _product(*transposed, values.take(order), of_output, len(wi)).T
-        return of_states, of_wi, of_wo, None, None
+        grad_states = _product(tokens, units, grad_values, wi, len(states))
+        grad_wi = _product(*transposed, grad_values.take(order), states, len(wi))
+        grad_wo = _product(*transposed, values.take(order), grad_output, len(wi)).T
+        return grad_states, grad_wi, grad_wo, None, None
 
 
 def _product(rows: Tensor, columns: Tensor, values: Tensor, dense: Tensor, height: int) -> Tensor:

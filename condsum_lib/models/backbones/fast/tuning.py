@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers.models.t5.modeling_t5 import T5DenseActDense
 
-from condsum_lib.models.backbones.fast.dropout import WordDropout
+from condsum_lib.models.backbones.fast.dropout import FastDropout
 from condsum_lib.models.backbones.fast.feed_forward import ReluFeedForward
 from condsum_lib.models.backbones.fast.memory import reuse_freed_memory
 
@@ -18,7 +18,7 @@ def tune_for_cpu(model: Any) -> None:
             model.set_submodule(name, ReluFeedForward(module).train(module.training))
     for name, module in list(model.named_modules()):
         if type(module) is nn.Dropout:
-            model.set_submodule(name, WordDropout(module.p).train(module.training))
+            model.set_submodule(name, FastDropout(module.p).train(module.training))
     for stack in (model.get_encoder(), model.get_decoder()):
         # A tied output layer already makes this gradient dense. Each lookup need only add its own rows.
         stack.embed_tokens.sparse = stack.embed_tokens.weight is model.lm_head.weight

@@ -63,13 +63,13 @@ class SentenceScorer(nn.Module):
 
     def windows(self, condition: str, sentences: Sequence[str], limit: int) -> list[Window]:
         """The condition takes half of `limit` at most, and a sentence is cut to the rest."""
-        asked = f"question: {condition} summarize:" if condition else "summarize:"
-        *head, end = self.backbone.framed(asked, limit // 2)
-        windows = [Window([*head], [0] * len(head), [], len(sentences))]
+        prompt = f"question: {condition} summarize:" if condition else "summarize:"
+        *prefix, end = self.backbone.framed(prompt, limit // 2)
+        windows = [Window([*prefix], [0] * len(prefix), [], len(sentences))]
         for row, sentence in enumerate(sentences):
-            tokens = to_tokens(self.backbone.tokenizer, f" {sentence}")[: limit - len(head) - 1]
+            tokens = to_tokens(self.backbone.tokenizer, f" {sentence}")[: limit - len(prefix) - 1]
             if len(windows[-1].tokens) + len(tokens) >= limit:
-                windows.append(Window([*head], [0] * len(head), [], len(sentences)))
+                windows.append(Window([*prefix], [0] * len(prefix), [], len(sentences)))
             windows[-1].rows.append(row)
             windows[-1].tokens.extend(tokens)
             windows[-1].sentence_numbers.extend([len(windows[-1].rows)] * len(tokens))
@@ -159,17 +159,15 @@ class ExtractiveSummarizer(ConditionalSummarizer):
         max_source_tokens: int = 512,
         truncation: Truncation = "right",
     ) -> list[str]:
-        split = [(record, document_sentences(record)) for record in records]
-        require_readable(self.tokenizer, [record for record, _ in split])
-        texts = [(record.get("condition") or "", sentences) for record, sentences in split]
-        return [
-            " ".join(
-                best_extract(sentences, _smoothed(probabilities), decoding.recall_weight, language_of(record))
-            )
-            for (record, sentences), probabilities in zip(
-                split, self.probabilities(texts, max_source_tokens), strict=True
-            )
+        records = list(records)
+        texts = [(record.get("condition") or "", document_sentences(record)) for record in records]
+        require_readable(self.tokenizer, records)
+        by_text = self.probabilities(texts, max_source_tokens)
+        extracts = [
+            best_extract(sentences, _smoothed(probabilities), decoding.recall_weight, language_of(record))
+            for record, (_, sentences), probabilities in zip(records, texts, by_text, strict=True)
         ]
+        return [" ".join(extract) for extract in extracts]
 
     @torch.inference_mode()
     def probabilities(self, texts: Sequence[tuple[str, Sequence[str]]], limit: int) -> list[list[float]]:

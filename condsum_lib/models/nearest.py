@@ -31,7 +31,8 @@ def _extract(record: Record) -> str:
     passages = [passage for sentences in documents for passage in _passages(sentences, least, language)]
     # A passage ranks by its best sentence. Embedded whole, it would dilute one that states the answer.
     best = [max(islice(scores, len(passage))) for passage in passages]
-    texts, length = [" ".join(passage) for passage in passages], min(_MOST_WORDS, int(_MOST_SHARE * words))
+    texts = [" ".join(passage) for passage in passages]
+    length = min(_MOST_WORDS, int(_MOST_SHARE * words))
     return " ".join(nearest_extract([texts], record["condition"], length, lambda *_: best, language))
 
 

@@ -22,6 +22,8 @@ from condsum_lib.support.pretrained import load_tokenizer
 
 _LINE_FILE = "count_line.json"
 
+CountExample = tuple[EncodedSource, int]  # a source and its number of aspects
+
 
 class LeadSummarizer(AspectSummarizer):
     picks_sentences = True
@@ -66,7 +68,7 @@ class ClassifierSummarizer(AspectSummarizer):
         return [self._within_limits(sentences)[:n] for sentences, n in zip(texts, counts, strict=True)]
 
 
-class ClassifierObjective(Objective[tuple[EncodedSource, int]]):
+class ClassifierObjective(Objective[CountExample]):
     """MODABS's backbone and count head, trained on the count alone."""
 
     def __init__(self, params: ModabsParameters, task: Task) -> None:
@@ -75,16 +77,16 @@ class ClassifierObjective(Objective[tuple[EncodedSource, int]]):
         self.model = CountingModel.untrained(params, task)
         keep_gradients_dense(self.model)
 
-    def encode(self, task: Task, record: Record) -> tuple[EncodedSource, int]:
+    def encode(self, task: Task, record: Record) -> CountExample:
         return self.model.encode_source(record["sentences"]), len(record["references"])
 
-    def target_text(self, example: tuple[EncodedSource, int]) -> list[str]:
+    def target_text(self, example: CountExample) -> list[str]:
         return [f"{example[1]} aspects"]
 
-    def counts(self, examples: Sequence[tuple[EncodedSource, int]]) -> dict[str, int]:
+    def counts(self, examples: Sequence[CountExample]) -> dict[str, int]:
         return {"count": len(examples)}
 
-    def forward(self, examples: Sequence[tuple[EncodedSource, int]]) -> dict[str, Tensor]:
+    def forward(self, examples: Sequence[CountExample]) -> dict[str, Tensor]:
         sources, counts = zip(*examples, strict=True)
         logits = self.model.count_logits(self.model.first_states(sources), sources)
         return {"count": count_cross_entropy(logits, long_tensor(counts, logits.device))}

@@ -17,7 +17,7 @@ from condsum_lib.data.sentences import list_items
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer, cut
 from condsum_lib.models.baselines.endpoint import Endpoint, Message, without_thoughts
-from condsum_lib.support.files import replacing, write_json
+from condsum_lib.support.files import write_json, write_text
 from condsum_lib.support.pretrained import load_tokenizer
 
 _CHAT_FILE = "chat.json"
@@ -100,8 +100,7 @@ def export_fine_tuning(params: ModabsParameters, task: Task) -> Path:
     records = _drawn(task, count, params.seed, "export_examples")
     chats = ({"messages": [system.chat.opening[0], *system.exchange(record)]} for record in records)
     file = params.out_path / "fine-tuning" / f"{task.name}-{count}-seed{params.seed}.jsonl"
-    with replacing(file) as draft:
-        draft.write_text("".join(json.dumps(chat) + "\n" for chat in chats), encoding="utf-8")
+    write_text(file, "".join(json.dumps(chat) + "\n" for chat in chats))
     return file
 
 

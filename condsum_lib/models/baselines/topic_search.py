@@ -21,6 +21,8 @@ from condsum_lib.support.progress import ProgressLog, say
 
 _SAVE_SECONDS = 10
 
+_Fit = tuple[int, float]  # a text's number of groups, and its share of outliers
+
 
 class Trial(BaseModel):
     """How one point of the grid did on validation texts."""
@@ -31,9 +33,7 @@ class Trial(BaseModel):
 
 
 class _Checkpoint(BaseModel):
-    fits: dict[
-        str, list[tuple[int, float]]
-    ] = {}  # by point of the grid: each text's groups and outlier share
+    fits: dict[str, list[_Fit]] = {}  # by point of the grid, then by text
 
 
 def search_grid(records: Sequence[Record], encoder: Any, params: ModabsParameters, most: int) -> list[Trial]:
@@ -71,7 +71,7 @@ def _checkpoint_file(texts: Sequence[EmbeddedText], params: ModabsParameters, mo
 
 def _fit_all(
     texts: Sequence[EmbeddedText], points: Sequence[TopicSettings], most: int, file: Path
-) -> list[list[tuple[int, float]]]:
+) -> list[list[_Fit]]:
     checkpoint = _restore(file)
     fits = [checkpoint.fits.setdefault(digest(settings.model_dump()), []) for settings in points]
     done, total = sum(map(len, fits)), len(points) * len(texts)

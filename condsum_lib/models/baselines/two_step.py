@@ -64,13 +64,10 @@ class TwoStepSummarizer(AspectSummarizer):
     def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
         require_readable(self.tokenizer, [{"sentences": sentences} for sentences in texts])
         inputs = [self.inputs(text, self._groups(text)) for text in texts]
-        by_text = [
-            [self.backbone.framed(text, self.settings.max_source_tokens) for text in own] for own in inputs
-        ]
+        sources = [self.backbone.framed(text, self.settings.max_source_tokens) for text in chain(*inputs)]
         decoding = Decoding.check({"max_new_tokens": self.settings.max_summary_tokens, "min_new_tokens": 1})
-        outputs = decode(self.backbone, [*chain(*by_text)], decoding)
-        summaries = map(self.backbone.text, outputs)
-        return [self._within_limits(islice(summaries, len(sources))) for sources in by_text]
+        summaries = map(self.backbone.text, decode(self.backbone, sources, decoding))
+        return [self._within_limits(islice(summaries, len(own))) for own in inputs]
 
     def _groups(self, sentences: Sequence[str]) -> list[list[str]]:
         text = topics.EmbeddedText(sentences, self.encoder)

@@ -65,8 +65,8 @@ class CountHead(nn.Module):
 
         def loss() -> Tensor:
             self.zero_grad()
-            restraint = self.prior.square().sum() + self.log_sharpness.square()  # for a small dataset
-            value = (count_cross_entropy(self(no_states, lengths), counts) + restraint) / len(records)
+            l2_penalty = self.prior.square().sum() + self.log_sharpness.square()  # for a small dataset
+            value = (count_cross_entropy(self(no_states, lengths), counts) + l2_penalty) / len(records)
             value.backward()
             return value
 

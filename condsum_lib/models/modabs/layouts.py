@@ -138,7 +138,9 @@ class SplitLayout(Layout):
         return [self.end] * count
 
     def sequences(self, slots: Summaries) -> list[list[int]]:
-        return self._with_stop(slots)
+        """With no count head, the first unused slot learns to end at once."""
+        needs_stop = not self.settings.counts_aspects and len(slots) < self._slices
+        return [*slots, [self.end]] if needs_stop else slots
 
     def teacher_forced(self, sources: Sequences, texts: Sequence[Summaries]) -> tuple[Tensor, Tensor]:
         inputs = [[self._start, *self._columns(slots)[:-1]] for slots in texts]
@@ -146,7 +148,7 @@ class SplitLayout(Layout):
         sliced = [
             states[: len(slot)] * mask
             for states, slots in zip(by_text, texts, strict=True)
-            for slot, mask in zip(self._with_stop(slots), self._masks, strict=False)
+            for slot, mask in zip(self.sequences(slots), self._masks, strict=False)
         ]
         return torch.cat(sliced), torch.stack([states[0] for states in by_text])
 
@@ -194,11 +196,6 @@ class SplitLayout(Layout):
     def _logits(self, state: Tensor, slices: Sequence[int]) -> Tensor:
         return self.backbone.logits((state * self._masks[long_tensor(slices, state.device)]).to(state.dtype))
 
-    def _with_stop(self, slots: Summaries) -> Summaries:
-        """With no count head, the first unused slot learns to end at once."""
-        needs_stop = not self.settings.counts_aspects and len(slots) < self._slices
-        return [*slots, [self.end]] if needs_stop else slots
-
     def _columns(self, slots: Summaries) -> list[tuple[int, ...]]:
         """The slices' tokens at each position. One that is unused or has ended gets the end token."""
         return list(zip_longest(*slots, *[[]] * (self._slices - len(slots)), fillvalue=self.end))
@@ -220,8 +217,9 @@ def within_positions(settings: AspectSettings, backbone: Backbone) -> AspectSett
     """These settings, with summaries short enough for all of a text's to fit the decoder."""
     if backbone.target_positions is None:
         return settings
-    in_turn = settings.max_aspects if settings.layout == "slots" else 1
-    longest = (backbone.target_positions - len(backbone.opening)) // in_turn - 1  # one closes the slot
+    slots_per_sequence = settings.max_aspects if settings.layout == "slots" else 1
+    positions_per_slot = (backbone.target_positions - len(backbone.opening)) // slots_per_sequence
+    longest = positions_per_slot - 1  # one token closes the slot
     if not 0 < longest < settings.max_summary_tokens:
         return settings
     say(

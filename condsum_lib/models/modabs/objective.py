@@ -121,7 +121,8 @@ class ModabsObjective(Objective[AspectExample]):
 
     def _by_text(self, by_token: Tensor, texts: Sequence[Summaries]) -> list[Tensor]:
         """The rows of each text's slots, without any other target token."""
-        start, rows = len(self.layout.opening), by_token.split([len(self.layout.target(t)) for t in texts])
+        start = len(self.layout.opening)
+        rows = by_token.split([len(self.layout.target(slots)) for slots in texts])
         return [own[start : start + sum(map(len, slots))] for own, slots in zip(rows, texts, strict=True)]
 
     def _scales(self) -> dict[str, Tensor]:

@@ -186,7 +186,8 @@ def _warm_batches(workload: Workload) -> int:
 
 def _warm_up_and_timed(examples: Sequence[Any], untimed: int) -> tuple[Sequence[Any], Sequence[Any]]:
     """On a GPU, each new shape costs something once, which a long run never notices. So all are met first."""
-    return examples if torch.cuda.is_available() else examples[:untimed], examples[untimed:]
+    warm_up = examples if torch.cuda.is_available() else examples[:untimed]
+    return warm_up, examples[untimed:]
 
 
 def _in_rounds(examples: Sequence[Any], rounds: int) -> list[Sequence[Any]]:
@@ -224,6 +225,9 @@ def _forward_flops(backbone: Backbone, lengths: Sequence[tuple[int, int]]) -> fl
     cross_keys_and_values = 2 * layers * width**2  # the decoder's weights that read source tokens
     per_source = weights(model.get_encoder()) + cross_keys_and_values
     per_target = weights(model.get_decoder()) - cross_keys_and_values + model.lm_head.weight.numel()
-    return 2 * sum(
-        s * per_source + t * per_target + 2 * layers * width * (s * s + s * t + t * t / 2) for s, t in lengths
-    )
+
+    def multiply_adds(source: int, target: int) -> float:
+        attended_pairs = source * source + source * target + target * target / 2  # encoder, cross, causal
+        return source * per_source + target * per_target + 2 * layers * width * attended_pairs
+
+    return 2 * sum(multiply_adds(source, target) for source, target in lengths)

@@ -17,7 +17,7 @@ RANDOM_WORDS = [f"w{number}" for number in range(2000)]
 _DEMO_WORDS = 300
 
 _SPECIAL = {"pad": "<pad>", "eos": "</s>", "unk": "<unk>", "bos": "<s>", "mask": "<mask>"}
-_PAD, _END, _OPENING = 0, 1, 3  # their places above
+_PAD, _EOS, _BOS = 0, 1, 3  # their places above
 
 
 def _t5(width: int, layers: int, heads: int, feed_forward: int, **other: Any) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def _t5(width: int, layers: int, heads: int, feed_forward: int, **other: Any) ->
 def _bart(width: int, layers: int, heads: int, feed_forward: int, **other: Any) -> dict[str, Any]:
     per_stack = {"layers": layers, "attention_heads": heads, "ffn_dim": feed_forward}
     sizes = {f"{stack}_{name}": size for stack in ("encoder", "decoder") for name, size in per_stack.items()}
-    tokens = {"decoder_start_token_id": _END, "bos_token_id": _OPENING}
+    tokens = {"decoder_start_token_id": _EOS, "bos_token_id": _BOS}
     return {"model_type": "bart", "d_model": width, **sizes, **tokens, **other}
 
 
@@ -67,13 +67,13 @@ def random_model(name: str, parent: Path, shrunk: bool = False) -> str:
     folder = parent / Path(name).name
     if not folder.exists():
         family, sizes, other = _SHAPES[name]
-        tokenizer = _word_tokenizer(opens=family is _bart)
+        tokenizer = _word_tokenizer(adds_bos=family is _bart)
         settings = family(*(_SHRUNK if shrunk else sizes), **other)
         if shrunk:
             settings["vocab_size"] = len(tokenizer)
             if "attention_window" in settings:  # LED pads every source to it
                 settings["attention_window"] = 32
-        config = AutoConfig.for_model(**settings, pad_token_id=_PAD, eos_token_id=_END)
+        config = AutoConfig.for_model(**settings, pad_token_id=_PAD, eos_token_id=_EOS)
         torch.manual_seed(0)
         auto_model = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         with replacing(folder) as draft:
@@ -82,7 +82,7 @@ def random_model(name: str, parent: Path, shrunk: bool = False) -> str:
     return str(folder)
 
 
-def _word_tokenizer(opens: bool) -> PreTrainedTokenizerFast:
+def _word_tokenizer(adds_bos: bool) -> PreTrainedTokenizerFast:
     """A token for each random word, and for each of the demo's commonest. Other words are spelt out."""
     records = demo_corpus(0)["demo_facets"]["train"]
     common = Counter(word for record in records for word in all_text(record).split()).most_common(_DEMO_WORDS)
@@ -92,7 +92,7 @@ def _word_tokenizer(opens: bool) -> PreTrainedTokenizerFast:
     tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.post_processor = processors.TemplateProcessing(
-        "<s> $A </s>" if opens else "$A </s>", special_tokens=[("</s>", _END), ("<s>", _OPENING)]
+        "<s> $A </s>" if adds_bos else "$A </s>", special_tokens=[("</s>", _EOS), ("<s>", _BOS)]
     )
     tokenizer.add_tokens(["\n"])
     special = {f"{role}_token": token for role, token in _SPECIAL.items()}

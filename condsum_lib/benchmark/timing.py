@@ -43,16 +43,14 @@ def time_in_rounds(
     with ExitStack() as stack:
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in factories}
         for name, make in factories.items():
-            _result(name, workers[name].submit(_enter, make, warm_up))
+            _result(name, workers[name].submit(_start_worker, make, warm_up))
         for number, work in enumerate(rounds, start=1):
             for name, timing in timings.items():
-                seconds, outputs, timing.peak_gb = _result(name, workers[name].submit(_run, work))
+                seconds, outputs, timing.peak_gb = _result(name, workers[name].submit(_run_round, work))
                 timing.seconds.append(seconds)
                 timing.outputs.append(outputs)
-            say(
-                f"Round {number}: "
-                + ", ".join(f"{name} {timing.seconds[-1]:.2f} s" for name, timing in timings.items())
-            )
+            times = ", ".join(f"{name} {timing.seconds[-1]:.2f} s" for name, timing in timings.items())
+            say(f"Round {number}: {times}")
     return timings
 
 
@@ -85,7 +83,7 @@ def _result(name: str, future: Future[Any]) -> Any:
         ) from error
 
 
-def _enter(make: Callable[[], Implementation], warm_up: Sequence[Any]) -> None:
+def _start_worker(make: Callable[[], Implementation], warm_up: Sequence[Any]) -> None:
     global _implementation
     # One GPU each: with several in sight, the Trainer would use DataParallel.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
@@ -94,7 +92,7 @@ def _enter(make: Callable[[], Implementation], warm_up: Sequence[Any]) -> None:
         _implementation(warm_up)
 
 
-def _run(work: Sequence[Any]) -> tuple[float, Any, float]:
+def _run_round(work: Sequence[Any]) -> tuple[float, Any, float]:
     return *_implementation(work), _peak_bytes() / 1e9
 
 

@@ -85,25 +85,19 @@ class RandomWorkload:
 
     def aspects(self, batches: int) -> TaskRecords:
         counts = self._rng.integers(2, 11, batches * self.modabs.batch_size)
-        return [
-            (
-                self._task,
-                {
-                    "sentences": [self._text(50) for _ in range(n)],
-                    "references": [self._text(8) for _ in range(n)],
-                },
-            )
-            for n in counts
-        ]
+        return [(self._task, self._aspect_record(count)) for count in counts]
 
     def questions(self, count: int) -> TaskRecords:
-        return [
-            (
-                self._task,
-                {"condition": self._text(12), "documents": [self._text(250)], "references": [self._text(40)]},
-            )
-            for _ in range(count)
-        ]
+        return [(self._task, self._question_record()) for _ in range(count)]
+
+    def _aspect_record(self, aspects: int) -> Record:
+        return {
+            "sentences": [self._text(50) for _ in range(aspects)],
+            "references": [self._text(8) for _ in range(aspects)],
+        }
+
+    def _question_record(self) -> Record:
+        return {"condition": self._text(12), "documents": [self._text(250)], "references": [self._text(40)]}
 
     def _text(self, median_words: int) -> str:
         length = 1 + int(median_words * self._rng.lognormal(sigma=0.6))

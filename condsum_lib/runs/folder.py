@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MODEL_FOLDERS = ("model", "sentence_encoder")  # the parameters that may name a local model
 MODEL_MANIFEST = "training.json"
 MODEL_CARD = "README.md"
-_FIRST_DEFAULTS = {"chat_model": "gpt-3.5-turbo"}  # the first release's, where today's is None
+_FIRST_CHAT_MODEL = "gpt-3.5-turbo"  # the first release's default, where today's is None
 
 
 class TaskRecord(BaseModel):
@@ -89,23 +89,20 @@ class Manifest(BaseModel):
         return changed
 
     def has_inputs(self, inputs: Mapping[str, str]) -> bool:
-        """The first release hashed less of a plug-in: see `source_digest`."""
+        """Whether it recorded these hashes. The first release hashed less of a plug-in (`source_digest`)."""
         if not self.tasks:
             inputs = {name: value.partition("-")[0] for name, value in inputs.items()}
         return self.inputs == inputs
 
     def has_parameters(self, params: TrainingParameters, ignored: Container[str] = ()) -> bool:
-        """A parameter that an earlier release lacked counts as its default."""
+        """Whether `params` ask for this run. One that an earlier release lacked counts as its default."""
         fields, chosen = type(params).model_fields, params.result_parameters()
-        for name, former in _FIRST_DEFAULTS.items():  # a stored run keeps the default that it was made with
-            if not self.tasks and self.parameters.get(name) == former and getattr(params, name, "") is None:
-                chosen[name] = former
-        for name in MODEL_FOLDERS:  # and the path by which it named a folder
-            if (
-                name in chosen
-                and name in self.inputs
-                and resolve(chosen[name]) == resolve(self.parameters[name])
-            ):
+        had_first_default = not self.tasks and self.parameters.get("chat_model") == _FIRST_CHAT_MODEL
+        if had_first_default and getattr(params, "chat_model", "") is None:
+            chosen["chat_model"] = _FIRST_CHAT_MODEL  # a stored run keeps the default that it was made with
+        for name in MODEL_FOLDERS:  # two paths to one folder name the same model
+            is_local = name in chosen and name in self.inputs
+            if is_local and resolve(chosen[name]) == resolve(self.parameters[name]):
                 chosen[name] = self.parameters[name]
         return self.kind == params.kind and all(
             self.parameters.get(name, fields[name].default) == value
@@ -203,14 +200,14 @@ def run_for(params: TrainingParameters, data: Mapping[str, str], inputs: Mapping
     label = "-".join(filter(None, [params.kind, params.run_name, f"seed{params.seed}"]))
     named = Run(params.out_path / "runs" / f"{label}-{digest([chosen, dict(data), dict(inputs)])[:8]}")
     # The first release hashed more settings into a name, so a stored run is recognised by its manifest.
-    stored = {}
+    preference = {}
     for run in find_runs(params.out_path, f"{label}-*"):
         with suppress(CondsumError):  # a damaged run is reported only if it has this very name
             manifest = run.manifest
             if manifest.has_parameters(params) and manifest.data == data and manifest.has_inputs(inputs):
                 is_exact = manifest.parameters.items() <= params.model_dump(mode="json").items()
-                stored[run] = (is_exact, run.finished, run == named)
-    return max(stored, key=stored.__getitem__, default=named)
+                preference[run] = (is_exact, run.finished, run == named)
+    return max(preference, key=preference.__getitem__, default=named)
 
 
 def find_runs(out_dir: Path, pattern: str = "*") -> list[Run]:

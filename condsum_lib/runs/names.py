@@ -5,17 +5,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from condsum_lib.config.training import PLUGIN, RULE_SETTINGS, inert_settings
+from condsum_lib.config.training import PLUGIN, RULE_SETTINGS, MtftParameters, inert_settings
 from condsum_lib.runs.folder import Manifest
 from condsum_lib.support.files import digest
 
 # Runs of earlier releases lack these, so their defaults must not set a run apart.
 _ADDED_LATER = {
-    "train_share": 1.0,
-    "search": None,
-    "extractive": False,
-    "lora_rank": None,
-    "add_characters": False,
+    name: MtftParameters.model_fields[name].default
+    for name in ("train_share", "search", "extractive", "lora_rank", "add_characters")
 }
 
 _Settings = dict[str, Any]
@@ -63,7 +60,7 @@ def _shown(settings: _Settings) -> _Settings:
 def _settings(manifests: Sequence[Manifest]) -> list[_Settings]:
     """Each run's settings that count. The seed does not, nor does a setting that the run never read.
 
-    The first release made separate runs of those that differed only in the latter. They stay apart.
+    The first release trained runs that differ only in an unread setting. These keep it, and so stay apart.
     """
     counted = [_without(manifest, _unread(manifest)) for manifest in manifests]
     identities = [digest([m.kind, own, m.data, m.inputs]) for m, own in zip(manifests, counted, strict=True)]
@@ -102,8 +99,10 @@ def _brief(value: Any) -> str:
 def _version(manifest: Manifest, own: _Settings, runs: Sequence[tuple[Manifest, _Settings]]) -> str:
     """A hash of everything but the seed."""
     seeds = [other for other, settings in runs if settings == own and other.inputs]
-    # A run that never began has no inputs, and borrows another seed's.
-    inputs = manifest.inputs or (seeds[0].inputs if seeds else {})
+    inputs = manifest.inputs
+    if seeds and not inputs:  # a run that never began has no inputs, and borrows another seed's
+        inputs = seeds[0].inputs
     # A seed from the first release has a shorter hash of the same plug-in.
-    inputs = next((other.inputs for other in seeds if not other.tasks and other.has_inputs(inputs)), inputs)
+    if old_seeds := [other for other in seeds if not other.tasks and other.has_inputs(inputs)]:
+        inputs = old_seeds[0].inputs
     return digest([own, manifest.data, inputs])[:6]

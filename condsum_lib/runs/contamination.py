@@ -53,9 +53,8 @@ def contaminating_tasks(run: Run, test: Task, built: Mapping[str, Task], split: 
     by_documents = test.model_copy(update={"compared": ["documents"]})
     names = set()
     for name, fingerprint in learnt:
-        if _shares_text(
-            run, fingerprint, by_documents if is_training_split(name, test.name) else test, split, built
-        ):
+        compared = by_documents if is_training_split(name, test.name) else test
+        if _shares_text(run, fingerprint, compared, split, built):
             names.add(name)
     return sorted(names)
 

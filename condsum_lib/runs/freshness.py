@@ -55,8 +55,10 @@ def freshness(run: Run, tests: Sequence[Task] | None = None) -> Freshness:
         *_changed_ancestry(manifest, study, built),
         *_missing_evidence(manifest, study, built),
     ]
+    if not faults:
+        return Freshness()
     withholding = [fault for fault in faults if not fault.scorable]
-    gravest = [*withholding, *faults, Freshness()][0]
+    gravest = (withholding or faults)[0]
     return replace(gravest, is_out_of_date=any(fault.state == "out of date" for fault in faults))
 
 
@@ -75,9 +77,10 @@ def has_learnt(run: Run, test: Task) -> bool:
     """Whether the run learnt this dataset's training rows, even as a task that has been renamed since."""
     built = built_tasks(test.path.parent.parent)
     learnt = {pair for learner in run.manifest.lineage for pair in learner.data.items()}
-    unbuilt = {name for name, _ in learnt - {(name, task.fingerprint) for name, task in built.items()}}
     if any(fingerprint == test.fingerprint for _, fingerprint in learnt):
         return True
+    present = {(name, task.fingerprint) for name, task in built.items()}
+    unbuilt = {name for name, _ in learnt - present}
     return bool(unbuilt) and not unbuilt.isdisjoint(contaminating_tasks(run, test, built, split="train"))
 
 
@@ -95,14 +98,12 @@ def have_same_parameters(first: Manifest, second: Manifest) -> bool:
 def successor_of(run: Run) -> Run | None:
     """A run that was asked for later, and differs only in that the user's classes had been edited."""
     manifest, study = run.manifest, run.path.parent.parent
-    for candidate in find_runs(study) if manifest.code else []:
-        with suppress(CondsumError):  # a damaged run is no evidence
-            other = candidate.manifest
-            is_edit = other.code.keys() == manifest.code.keys() and other.code != manifest.code
-            is_same_training = have_same_parameters(other, manifest) and other.data == manifest.data
-            is_later = other.requested_at > manifest.requested_at
-            if is_edit and is_same_training and is_later and not other.changed_inputs(study):
-                return candidate
+    if not manifest.code:
+        return None
+    for candidate, other in _same_trainings(manifest, study):
+        is_edit = other.code.keys() == manifest.code.keys() and other.code != manifest.code
+        if is_edit and other.requested_at > manifest.requested_at and not other.changed_inputs(study):
+            return candidate
     return None
 
 
@@ -146,10 +147,12 @@ def _changed_data(manifest: Manifest, study: Path, built: Mapping[str, Task]) ->
     for name, fingerprint in _tasks_read(manifest).items():
         if name in built:
             if built[name].fingerprint != fingerprint:
-                yield Freshness("out of date", f"It trained on {name}, which has changed since.", False)
+                yield Freshness(
+                    "out of date", f"It trained on {name}, which has changed since.", scorable=False
+                )
         # A run that was copied here from another study has not lost its data: that was never built here.
         elif built and ((study / "data" / name).exists() or _was_planned(manifest, study)):
-            yield Freshness("out of date", f"It trained on {name}, which is no longer built.", False)
+            yield Freshness("out of date", f"It trained on {name}, which is no longer built.", scorable=False)
 
 
 def _changed_study(run: Run, study: Path, built: Mapping[str, Task]) -> Iterator[Freshness]:
@@ -213,14 +216,17 @@ def _was_planned(manifest: Manifest, study: Path) -> bool:
     return any(manifest.has_parameters(stage.params) for stage in [*plan.stages, *plan.earlier])
 
 
-def _files_of_successors(manifest: Manifest, study: Path) -> Iterator[str]:
-    """The plug-in files that, as they are now, made another run of the same parameters and data."""
+def _same_trainings(manifest: Manifest, study: Path) -> Iterator[tuple[Run, Manifest]]:
+    """The study's runs that have the same parameters and data, whatever their code."""
     for run in find_runs(study):
         with suppress(CondsumError):  # a damaged run is no evidence
             other = run.manifest
-            if (
-                have_same_parameters(other, manifest)
-                and other.data == manifest.data
-                and not other.changed_inputs(study)
-            ):
-                yield from other.plugin_files
+            if have_same_parameters(other, manifest) and other.data == manifest.data:
+                yield run, other
+
+
+def _files_of_successors(manifest: Manifest, study: Path) -> Iterator[str]:
+    """The plug-in files that, as they are now, made another run of the same parameters and data."""
+    for _, other in _same_trainings(manifest, study):
+        if not other.changed_inputs(study):
+            yield from other.plugin_files

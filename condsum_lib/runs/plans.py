@@ -67,8 +67,14 @@ def evaluation_plan(out_dir: Path) -> Plan[EvaluateParameters]:
 
 def _read_plan(out_dir: Path, kind: type) -> Plan[Any]:
     file = out_dir / PLAN
-    lists = _parsed(file, file.read_bytes()) if file.exists() else [[], [], []]
-    return Plan(*([stage for stage in stages if isinstance(stage.params, kind)] for stages in lists))
+    if not file.exists():
+        return Plan([], [], [])
+
+    def of_kind(stages: list[PlannedStage[Any]]) -> list[PlannedStage[Any]]:
+        return [stage for stage in stages if isinstance(stage.params, kind)]
+
+    plan = _parsed(file, file.read_bytes())
+    return Plan(of_kind(plan.stages), of_kind(plan.earlier), of_kind(plan.as_written))
 
 
 def save_plan(out_dir: Path, study: str, stages: _Stored, as_written: _Stored) -> None:
@@ -133,9 +139,9 @@ def _overridden(stage: Mapping[str, Any]) -> list[str]:
 
 
 @lru_cache(maxsize=4)  # a table asks about every run on every dataset
-def _parsed(file: Path, _content: bytes) -> list[list[PlannedStage[Any]]]:
-    def parse(plan: Mapping[str, Any]) -> list[list[PlannedStage[Any]]]:
-        return [_stages(plan["stages"]), _stages(plan.get("earlier", [])), _stages(_as_written(plan))]
+def _parsed(file: Path, _content: bytes) -> Plan[Any]:
+    def parse(plan: Mapping[str, Any]) -> Plan[Any]:
+        return Plan(_stages(plan["stages"]), _stages(plan.get("earlier", [])), _stages(_as_written(plan)))
 
     return read_json(file, _ADVICE, parse)
 

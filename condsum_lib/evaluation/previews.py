@@ -12,7 +12,7 @@ from condsum_lib.config import Decoding, ModabsParameters, MtftParameters
 from condsum_lib.data import Task
 from condsum_lib.data.attribution import sentence_aspects
 from condsum_lib.data.records import Record, one_line
-from condsum_lib.evaluation.metrics.alignment import align
+from condsum_lib.evaluation.metrics.alignment import align_in_order
 from condsum_lib.models import AspectSummarizer, ConditionalSummarizer, load_summarizer
 from condsum_lib.models.objective import Objective, Ready
 from condsum_lib.runs import Run
@@ -77,9 +77,7 @@ class WorkedExample:
 
     def aligned(self) -> list[tuple[str, str]]:
         """(summary, reference) pairs as the metrics align them, in the references' order. "" is no match."""
-        order = [*self.references, ""]
-        pairs = align(self.summaries or [], self.references, self.language)
-        return sorted(pairs, key=lambda pair: order.index(pair[1]))
+        return align_in_order(self.summaries or [], self.references, self.language)
 
 
 def worked_example(

@@ -33,6 +33,12 @@ def align(predictions: Sequence[str], references: Sequence[str], language: str =
     return [(predictions[column], references[row]) for row, column in zip(rows, columns, strict=True)]
 
 
+def align_in_order(predictions: Sequence[str], references: Sequence[str], language: str = "en") -> Pairs:
+    """As `align`, in the order of the references. Predictions that are left over come last."""
+    order = [*references, ""]
+    return sorted(align(predictions, references, language), key=lambda pair: order.index(pair[1]))
+
+
 class AspectCountError(Metric):
     """The MODABS paper's #AbsAspDiff. It is a count of aspects, not a percentage."""
 

@@ -13,7 +13,7 @@ from condsum_lib.data.records import Record, Summary, source_text
 from condsum_lib.data.sentences import split_sentences
 from condsum_lib.data.summary_files import parts
 from condsum_lib.evaluation.metrics import Metric
-from condsum_lib.evaluation.metrics.alignment import align
+from condsum_lib.evaluation.metrics.alignment import align_in_order
 from condsum_lib.evaluation.metrics.copying import copied_pieces
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.evaluation.reporting.system_results import Scoreboard
@@ -68,10 +68,10 @@ def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[
     rows = _worst_and_best(first, -scores[first] if headline.lower_is_better else scores[first], count)
     if others:
         gaps = np.abs(scores[first] - scores[others[0]])
-        rows[f"Most different from {others[0]}"] = [row for row in _first(-gaps, count) if gaps[row] > 0]
+        rows[f"Most different from {others[0]}"] = [row for row in _lowest(-gaps, count) if gaps[row] > 0]
     if Faithfulness.name in results[first].rows:
         shares = _item_scores(results[first], Faithfulness())
-        rows[f"Least faithful for {first}"] = [row for row in _first(shares, count) if shares[row] < 100]
+        rows[f"Least faithful for {first}"] = [row for row in _lowest(shares, count) if shares[row] < 100]
 
     def example(row: int) -> ShownItem:
         record = items.records[row]
@@ -96,7 +96,8 @@ def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[
 
 
 def checked(summary: str, unsupported: Sequence[str], source: str = "", language: str = "en") -> Checked:
-    """
+    """Consecutive sentences, grouped by whether they are unsupported. Pieces of the source are marked.
+
     >>> checked("It rained. We left.", ["We left."], source="it rained")
     [([('It rained', True), ('.', False)], False), ([('We left.', False)], True)]
     """
@@ -119,13 +120,13 @@ def _worst_and_best(system: str, scores: np.ndarray, count: int) -> dict[str, li
     {'Every item scores the same for a': [0, 1]}
     """
     if np.nanmin(scores) == np.nanmax(scores):
-        return {f"Every item scores the same for {system}": _first(scores, count)}
-    worst = [row for row in _first(scores, count) if scores[row] < np.nanmax(scores)]
-    best = [row for row in _first(-scores, count) if scores[row] > scores[worst].max()]
+        return {f"Every item scores the same for {system}": _lowest(scores, count)}
+    worst = [row for row in _lowest(scores, count) if scores[row] < np.nanmax(scores)]
+    best = [row for row in _lowest(-scores, count) if scores[row] > scores[worst].max()]
     return {f"Worst for {system}": worst, f"Best for {system}": best}
 
 
-def _first(sort_keys: np.ndarray, count: int) -> list[int]:
+def _lowest(sort_keys: np.ndarray, count: int) -> list[int]:
     return np.argsort(sort_keys, kind="stable")[:count].tolist()
 
 
@@ -144,6 +145,4 @@ def _lined_up(summary: Summary, references: list[str], language: str) -> list[st
     """Aspects in the order of the references that they were aligned with. Those left over come last."""
     if isinstance(summary, str):
         return [summary]
-    order = [*references, ""]  # a prediction that is left over is paired with a blank
-    pairs = sorted(align(summary, references, language), key=lambda pair: order.index(pair[1]))
-    return [prediction for prediction, _ in pairs]
+    return [prediction for prediction, _ in align_in_order(summary, references, language)]

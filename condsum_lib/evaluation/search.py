@@ -30,7 +30,7 @@ def rank_candidates(params: SearchParameters) -> pd.DataFrame:
     scores = _scores(runs, metric.name, params)
     settings = pd.DataFrame([setting for setting, _ in planned], dtype=object).drop(columns="seed")
     varied = [name for name in settings if name in params.axes or settings[name].map(repr).nunique() > 1]
-    settings[params.metric] = [scores.get(run) if run else None for _, run in planned]
+    settings[params.metric] = [scores.get(run) for _, run in planned]
     keys = [repr(values) for values in settings[varied].to_numpy().tolist()]  # a list cannot be a key
     rows = []
     for _, seeds in settings.groupby(keys, sort=False):

@@ -126,18 +126,19 @@ def metric_rows(
     An item outside a metric's sample has a row of zeros, which adds nothing when rows are pooled.
     """
     records = [record | {"references": parts(record["references"])} for record in records]
-    aspects, metrics = not isinstance(predictions[0], str), list(metrics)
+    metrics = list(metrics)
+    aspects = not isinstance(predictions[0], str)
     texts = ["\n\n".join(parts(summary)) for summary in predictions] if aspects else predictions
     if aspects and any(metric.needs_references for metric in metrics):
         references = [record["references"] for record in records]
-        predictions = list(map(align, predictions, references, map(language_of, records)))
+        aligned = list(map(align, predictions, references, map(language_of, records)))
     rows = {}
     for metric in metrics:
         with _blaming(metric.name, enabled=not is_built_in(type(metric))):
             sample = metric.sampled_rows(records)
             sampled_records = [records[row] for row in sample]
             if aspects and metric.needs_references:
-                counts = metric.aspect_rows([predictions[row] for row in sample], sampled_records)
+                counts = metric.aspect_rows([aligned[row] for row in sample], sampled_records)
             else:
                 counts = metric.rows([texts[row] for row in sample], sampled_records)
         rows[metric.name] = np.zeros((len(records), counts.shape[1]))

@@ -11,13 +11,15 @@ def _bigrams(text: str) -> list[tuple[str, str]]:
 
 
 def copied_share(summary: str, source: str) -> float:
-    """
+    """The share of the summary's words that are copied.
+
     >>> copied_share("The cat sat, happily", "the cat sat down")
     0.75
     """
-    known, own = set(_bigrams(source)), _bigrams(summary)
-    copied = {word for place, pair in enumerate(own) if pair in known for word in (place, place + 1)}
-    return len(copied) / (len(own) + 1)
+    known, bigrams = set(_bigrams(source)), _bigrams(summary)
+    starts = {position for position, pair in enumerate(bigrams) if pair in known}
+    copied = starts | {start + 1 for start in starts}
+    return len(copied) / (len(bigrams) + 1)
 
 
 def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:
@@ -26,9 +28,10 @@ def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:
     >>> copied_pieces("The cat sat, happily", "the cat sat down")
     [('The cat sat', True), (', happily', False)]
     """
-    known, edges = set(_bigrams(source)), [0]
+    known = set(_bigrams(source))
+    edges = [0]  # where each piece begins; every second piece is copied
     for pair, (first, second) in zip(_bigrams(summary), pairwise(_WORD.finditer(summary)), strict=True):
-        if pair in known and first.start() < edges[-1]:
+        if pair in known and first.start() < edges[-1]:  # it overlaps the last copied piece
             edges[-1] = second.end()
         elif pair in known:
             edges += [first.start(), second.end()]

@@ -95,8 +95,9 @@ class WordVectors:
 def load_vectors(path: Path | None) -> WordVectors:
     """A text file with a word and its numbers on each line: GloVe's, word2vec's or fastText's."""
     if path is None or not path.is_file():
+        detail = f", and {path} is not a file" if path else ""
         raise CondsumError(
-            f"eacs, vecs and gms need word vectors{f', and {path} is not a file' if path else ''}. Set "
+            f"eacs, vecs and gms need word vectors{detail}. Set "
             "`vectors` to a text file of them. The MTFT paper's is glove.6B.300d.txt, from "
             "https://nlp.stanford.edu/data/glove.6B.zip."
         )

@@ -71,12 +71,13 @@ def rating_tables(out_dir: Path, board: Scoreboard | None = None) -> list[Table]
     """
     tables, layout = [], board.layout if board else TableLayout()
     for key_file in sorted(out_dir.glob("ratings/*/key.json")):
-        key, folder = _read_key(key_file), key_file.parent
+        dataset, codes = _read_key(key_file)
+        folder = key_file.parent
         for workbook in folder.glob("rater-*.xls*"):
             say(f"{workbook} is not read. Save it as CSV, in UTF-8, for its ratings to count.")
-        if raters := _files_by_rater(folder, key["codes"]):
-            outdated = _outdated_systems(board, key["dataset"], key["codes"]) if board else set()
-            tables.append(_rating_table(folder.name, key["dataset"], raters, key["codes"], outdated, layout))
+        if raters := _sheets_by_rater(folder, codes):
+            outdated = _outdated_systems(board, dataset, codes) if board else set()
+            tables.append(_rating_table(folder.name, dataset, raters, codes, outdated, layout))
     return tables
 
 
@@ -119,7 +120,7 @@ class _Sheet:
         return self.rater == other.rater or (same_order and same_ratings)
 
 
-def _files_by_rater(folder: Path, codes: Codes) -> list[list[_Sheet]]:
+def _sheets_by_rater(folder: Path, codes: Codes) -> list[list[_Sheet]]:
     """The filled sheets, with the copies of each beside it."""
     files = folder.glob("[!.~]*.[cC][sS][vV]")  # not those that macOS and Excel leave beside a file
     sheets = [_Sheet(file, _read_sheet(file, codes)) for file in files]
@@ -140,13 +141,13 @@ def _files_by_rater(folder: Path, codes: Codes) -> list[list[_Sheet]]:
 def _merged(copies: list[_Sheet]) -> pd.DataFrame:
     """One rater's ratings. A copy may have more of them filled in, but may not contradict another."""
     by_code = pd.concat(sheet.ratings for sheet in copies).groupby(level=0)
-    for code, disputed in (by_code.nunique() > 1).any(axis=1).items():
-        if disputed:
-            raise CondsumError(
-                f"{_names(copies)} in {copies[0].file.parent} are copies of one rater's sheet, but they "
-                f"differ at code {code}. Keep only the right one there. If they are from different people, "
-                "name each rater-N.csv, with a number of its own."
-            )
+    disputed = (by_code.nunique() > 1).any(axis=1)
+    if disputed.any():
+        raise CondsumError(
+            f"{_names(copies)} in {copies[0].file.parent} are copies of one rater's sheet, but they "
+            f"differ at code {disputed.idxmax()}. Keep only the right one there. If they are from different "
+            "people, name each rater-N.csv, with a number of its own."
+        )
     return by_code.first()
 
 
@@ -154,9 +155,9 @@ def _names(sheets: list[_Sheet]) -> str:
     return " and ".join(sheet.file.name for sheet in sheets)
 
 
-def _read_key(file: Path) -> dict:
+def _read_key(file: Path) -> tuple[str, Codes]:
     advice = "Run notebook 05_evaluate again to restore it."
-    return read_json(file, advice, lambda key: {"dataset": key["dataset"], "codes": key["codes"]})
+    return read_json(file, advice, lambda key: (key["dataset"], key["codes"]))
 
 
 def _read_sheet(file: Path, codes: Codes) -> pd.DataFrame:
@@ -172,13 +173,17 @@ def _read_sheet(file: Path, codes: Codes) -> pd.DataFrame:
             f"code, {', '.join(CRITERIA)}."
         ) from error
     cells = cells[(cells != "").any(axis=1)].set_index("code")
-    for code in cells.index[cells.index.duplicated() | ~cells.index.isin(codes)]:
-        raise CondsumError(f"{file}: the code {code!r} is repeated or unknown. Restore the code column.")
+    bad_codes = cells.index[cells.index.duplicated() | ~cells.index.isin(codes)]
+    if not bad_codes.empty:
+        raise CondsumError(
+            f"{file}: the code {bad_codes[0]!r} is repeated or unknown. Restore the code column."
+        )
     ratings = cells.apply(pd.to_numeric, errors="coerce").astype(float)
     for criterion in CRITERIA:
         top = len({entry["system"] for entry in codes.values()}) if criterion == "rank" else 5
         wrong = (cells[criterion] != "") & ~ratings[criterion].isin(range(1, top + 1))
-        for code in cells.index[wrong]:
+        if wrong.any():
+            code = wrong.idxmax()
             raise CondsumError(f"{file}, code {code}: {criterion} must be a whole number from 1 to {top}.")
     return ratings
 

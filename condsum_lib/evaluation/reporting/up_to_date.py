@@ -13,7 +13,7 @@ from condsum_lib.runs.origins import changed_files
 from condsum_lib.runs.plans import evaluation_plan
 from condsum_lib.systems.rules import has_another_splitter
 
-Owned = tuple[Run | None, Result]  # a result and its run; a baseline's has none
+RunAndResult = tuple[Run | None, Result]  # a baseline's result has no run
 
 _LEFT_OUT = "{scores} are left out where {change} since they were made. Run notebook 05_evaluate again."
 _OLD_SPLITTER = (
@@ -30,7 +30,7 @@ def scoring_studies(out_dir: Path, runs: Sequence[Run]) -> list[Path]:
     return list(dict.fromkeys([*(_scoring_study(out_dir, run) for run in runs), out_dir]))
 
 
-def up_to_date_results(out_dir: Path, runs: Sequence[Run]) -> tuple[list[Owned], list[str]]:
+def up_to_date_results(out_dir: Path, runs: Sequence[Run]) -> tuple[list[RunAndResult], list[str]]:
     """The results of these runs and their studies' baselines, oldest first; and remarks on those left out."""
     studies = scoring_studies(out_dir, runs)
     builds = {
@@ -55,7 +55,7 @@ def up_to_date_results(out_dir: Path, runs: Sequence[Run]) -> tuple[list[Owned],
                 kept.append((run, result))
                 if not build:
                     remarks.append(_UNCHECKED.format(study=study.name))
-    kept.sort(key=lambda owned: owned[1].scored_at)
+    kept.sort(key=lambda pair: pair[1].scored_at)
     results = [result for _, result in kept]
     for name in sorted(rebuilt - {result.dataset.name for result in results}):
         remarks.append(_LEFT_OUT.format(scores="Scores", change=f"the dataset {name} has changed"))
@@ -69,7 +69,7 @@ def _scoring_study(out_dir: Path, run: Run) -> Path:
 
 
 def _result_folders(out_dir: Path, runs: Sequence[Run]) -> Iterator[tuple[Path, Path, Run | None]]:
-    """Each folder of results, between its study and its run."""
+    """(study, folder, run) for each folder of results."""
     for run in runs:
         study = _scoring_study(out_dir, run)
         yield study, run_folder(study, run), run

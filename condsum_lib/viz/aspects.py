@@ -14,13 +14,14 @@ def aspect_badge(aspect: int) -> str:
 
 def coloured_sentences(sentences: Iterable[tuple[str, Sequence[int]]]) -> str:
     """Each sentence comes with its aspects. One that has none stays plain."""
-    return " ".join(
-        f'<span style="background:{_aspect_colour(aspects[0])}33">'
-        f"{''.join(map(aspect_badge, aspects))}&nbsp;{escape(sentence)}</span>"
-        if aspects
-        else escape(sentence)
-        for sentence, aspects in sentences
-    )
+    return " ".join(_coloured_sentence(sentence, aspects) for sentence, aspects in sentences)
+
+
+def _coloured_sentence(sentence: str, aspects: Sequence[int]) -> str:
+    if not aspects:
+        return escape(sentence)
+    badges = "".join(map(aspect_badge, aspects))
+    return f'<span style="background:{_aspect_colour(aspects[0])}33">{badges}&nbsp;{escape(sentence)}</span>'
 
 
 def _aspect_colour(aspect: int) -> str:

@@ -32,7 +32,8 @@ class NumberSlider(widgets.HBox):
 
     @traitlets.observe("value")
     def _show(self, change: object) -> None:
-        self._slider.value, self._box.value = self._nearest_stop(), self._text()
+        self._slider.value = self._nearest_stop()
+        self._box.value = f"{self.value:,}".removesuffix(".0")
 
     def _on_slide(self, change: object) -> None:
         if self._slider.value != self._nearest_stop():
@@ -44,16 +45,14 @@ class NumberSlider(widgets.HBox):
         except ValueError:
             number = math.nan
         if self._least <= number < math.inf and (number.is_integer() or not self._is_whole):
-            self._hint.value, self.value = "", int(number) if self._is_whole else number
+            self._hint.value = ""
+            self.value = int(number) if self._is_whole else number
         else:
             kind = "a whole number" if self._is_whole else "a number"
             self._hint.value = f"Not used. Type {kind} ≥ {self._least:g}."
 
     def _nearest_stop(self) -> int:
         return min(range(len(self._stops)), key=lambda index: abs(self._stops[index] - self.value))
-
-    def _text(self) -> str:
-        return f"{self.value:,}".removesuffix(".0")
 
 
 def control(kind: Any, name: str, **options: Any) -> Any:

@@ -93,7 +93,8 @@ def _title(column: Column) -> str:
 
 def _underlined(text: Checked) -> str:
     return " ".join(
-        _UNDERLINED.format(_marked(run)) if is_unsupported else _marked(run) for run, is_unsupported in text
+        _UNDERLINED.format(_marked(span)) if is_unsupported else _marked(span)
+        for span, is_unsupported in text
     )
 
 

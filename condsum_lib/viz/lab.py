@@ -70,18 +70,18 @@ def simulator(scenarios: Mapping[str, Mapping[str, Curve]], params: ExploreParam
             raise CondsumError("Pick at least one rule.")
         settings = {"gamma": gamma, "temperature": params.temperature, "cap": params.cap}
         budget = {"steps": params.steps, "batch_size": params.batch_size, "seed": params.seed, **timing}
-        traces, slips = {}, []
+        traces, problems = {}, []
         for rule in rules:
             try:
                 mixer = mixer_for(MtftParameters.check({"mixing": rule, **settings}))
                 traces[rule] = simulate(mixer, scenarios[scenario], **budget)
             except Exception as error:  # a user's rule may raise anything, and the others can still be drawn
-                slips.append(_describe_slip(rule, error))
+                problems.append(_describe_error(rule, error))
         if not traces:
-            raise CondsumError(" ".join(slips))
+            raise CondsumError(" ".join(problems))
         noisy = [task for task, curve in scenarios[scenario].items() if curve.source_gain == 0]
         figure = figures.simulations(traces, noisy, focus if focus in scenarios[scenario] else None)
-        return figure | {"problem": " ".join(slips)}
+        return figure | {"problem": " ".join(problems)}
 
     def fallback() -> go.Figure:
         values = sorted({0, 1, 2, 4, 8, params.gamma})
@@ -177,16 +177,16 @@ def watching(label: str = "") -> Iterator[Callable[[Run], None] | None]:
     if not is_attended():
         yield None
         return
-    live, due, watched = LiveFigure(), 0.0, None
-    place = display(live, display_id=True)
+    live, next_drawing, watched = LiveFigure(), 0.0, None
+    display_handle = display(live, display_id=True)
 
     def watch(run: Run) -> None:
-        nonlocal due, watched
+        nonlocal next_drawing, watched
         watched = run
-        if (start := time.monotonic()) >= due:
+        if (start := time.monotonic()) >= next_drawing:
             live.show(figures.run_curves([Trace.of(run)], label))
             # Drawing should take 2% of the time at most, but one slow drawing must not stall the picture.
-            due = start + min(max(2, 50 * (time.monotonic() - start)), 20)
+            next_drawing = start + min(max(2, 50 * (time.monotonic() - start)), 20)
 
     last_output: dict[str, Any] = {"text/html": ""}
     try:
@@ -196,7 +196,7 @@ def watching(label: str = "") -> Iterator[Callable[[Run], None] | None]:
             last_output = static_output(run_figure(watched, label))
         raise
     finally:
-        place.update(last_output, raw=True)
+        display_handle.update(last_output, raw=True)
         live.close()
 
 
@@ -205,7 +205,7 @@ def _label_of(run: Run, label: str) -> str:
     return "" if is_example(run) else label
 
 
-def _describe_slip(rule: str, error: Exception) -> str:
+def _describe_error(rule: str, error: Exception) -> str:
     """What went wrong in a user's rule, and on which of its lines."""
     if isinstance(error, CondsumError):
         return str(error)

@@ -47,11 +47,11 @@ def static_rates(sizes: Mapping[str, int], rates: Mapping[str, float], examples:
 def simulations(traces: Mapping[str, Trace], unlearnable: Sequence[str], focus: str | None = None) -> Spec:
     """Each mixer's rates side by side, over the mean loss that they lead to."""
     loss = "simulated validation loss, " + (focus or "mean over tasks")
-    bad = f" ({', '.join(unlearnable)} cannot be learnt)" if unlearnable else ""
-    panels = Panels(f"What-if simulation on made-up learning curves{bad}", [list(traces), [loss]])
+    caveat = f" ({', '.join(unlearnable)} cannot be learnt)" if unlearnable else ""
+    panels = Panels(f"What-if simulation on made-up learning curves{caveat}", [list(traces), [loss]])
     for number, (trace, style) in enumerate(zip(traces.values(), _styles(traces), strict=True)):
         name, rates = style.name, trace.rates
-        panels.add(name, _bands(rates, _focus_colours(rates, focus), in_legend=number == 0))
+        panels.add(name, _stacked_rates(rates, _focus_colours(rates, focus), in_legend=number == 0))
         panels.axes(name, x={"range": [0, trace.steps]}, y={**_SHARE, "range": [0, 1]})
         losses = trace.validation[focus] if focus else trace.validation.mean(axis="columns")
         panels.add(loss, [_run_line(losses, style)])
@@ -75,11 +75,11 @@ def run_curves(traces: Sequence[Trace], label: str, focus: str | None = None) ->
     for trace, style in zip(traces, _styles(names), strict=True):
         rates = trace.rates
         if alone:
-            panels.add("rates", _bands(rates, colours, in_legend=True))
+            panels.add("rates", _stacked_rates(rates, colours, in_legend=True))
         else:
             panels.add("rates", _lines(rates, colours, style, "hv", in_legend=set(rates) - in_legend))
             in_legend.update(rates)
-        panels.add("drawn against intended", _budget(trace, colours, style))
+        panels.add("drawn against intended", _drawn_against_intended(trace, colours, style))
         for heading, frame in [
             (training, trace.training),
             ("validation loss", trace.validation),
@@ -106,14 +106,15 @@ def update_terms(trace: Trace, update: int, label: str) -> Spec:
     title = f"{trace.name}{label}: the update after step {step:,}"
     panels = Panels(title, [headings], row_height=bar_height(terms.index))
     for heading, values in terms.reindex(columns=headings).items():
-        digits = ".1%" if heading in ("rate before", "rate after") else ".3~g"
-        task_bars(panels, heading, values.to_dict(), digits, labelled=heading == headings[0])
+        number_format = ".1%" if heading in ("rate before", "rate after") else ".3~g"
+        task_bars(panels, heading, values.to_dict(), number_format, labelled=heading == headings[0])
     return panels.spec()
 
 
 def task_alignment(ranking: pd.Series, cosines: pd.DataFrame, title: str) -> Spec:
     """The tasks in order of how well they align with a target, and how they align with each other."""
-    tasks, towards, between = list(ranking.index), f"gradient cosine with {ranking.name}", "and between tasks"
+    tasks = list(ranking.index)
+    towards, between = f"gradient cosine with {ranking.name}", "and between tasks"
     panels = Panels(title, [[towards, between]], row_height=max(260, bar_height(tasks)))
     task_bars(panels, towards, ranking.to_dict(), ".3f")
     names, pairs = [plain(task) for task in tasks], cosines.loc[tasks, tasks]
@@ -126,7 +127,7 @@ def task_alignment(ranking: pd.Series, cosines: pd.DataFrame, title: str) -> Spe
 
 
 def task_bars(
-    panels: Panels, heading: str, by_task: Mapping[str, float], digits: str, labelled: bool = True
+    panels: Panels, heading: str, by_task: Mapping[str, float], number_format: str, labelled: bool = True
 ) -> None:
     tasks, values, colours = list(by_task), list(by_task.values()), task_colours(by_task)
     bars = {
@@ -135,19 +136,19 @@ def task_bars(
         "y": [plain(task) for task in tasks],
         "x": _rounded(values),
         "marker": {"color": [colours[task] for task in tasks]},
-        "texttemplate": f"%{{x:{digits}}}",
+        "texttemplate": f"%{{x:{number_format}}}",
         "textposition": "outside",
         "textfont": {"size": 11},
         "constraintext": "none",
         "cliponaxis": False,
-        "hovertemplate": f"%{{y}}: %{{x:{digits}}}<extra></extra>",
+        "hovertemplate": f"%{{y}}: %{{x:{number_format}}}<extra></extra>",
         "showlegend": False,
     }
     panels.add(heading, [bars])
     known = [0, *(value for value in values if not math.isnan(value))]
     room = 0.3 * (max(known) - min(known)) or 1  # for the numbers beside the bars
     span = [min(known) - room if min(known) < 0 else 0, max(known) + room]
-    ticks = {"tickformat": ".0%" if "%" in digits else "~g", "nticks": 4}
+    ticks = {"tickformat": ".0%" if "%" in number_format else "~g", "nticks": 4}
     panels.axes(heading, x={"range": span, **ticks}, y=task_axis(tasks, labelled))
 
 
@@ -160,7 +161,12 @@ def bar_height(tasks: Iterable[str]) -> int:
     return max(120, 20 * len(list(tasks)))
 
 
-def _bands(rates: pd.DataFrame, colours: Mapping[str, str], in_legend: bool) -> list[Spec]:
+def diagonal_line(low: float, high: float) -> Spec:
+    ends = [low, high]
+    return {"x": ends, "y": ends, "mode": "lines", "line": {"color": MUTED, "width": 1}, "hoverinfo": "skip"}
+
+
+def _stacked_rates(rates: pd.DataFrame, colours: Mapping[str, str], in_legend: bool) -> list[Spec]:
     """A stacked bar for each interval between updates. Unlike a filled area, a bar can tell its rate."""
     starts, lengths = rates.index[:-1].tolist(), np.diff(rates.index).tolist()
     return [
@@ -203,11 +209,10 @@ def _lines(
     ]
 
 
-def _budget(trace: Trace, colours: Mapping[str, str], style: _RunStyle) -> list[Spec]:
+def _drawn_against_intended(trace: Trace, colours: Mapping[str, str], style: _RunStyle) -> list[Spec]:
     budget = trace.budget()
     intended, drawn = (_rounded(budget[column] / 100) for column in ("intended %", "drawn %"))
-    ends = [0, max(filter(None, intended), default=1)]
-    diagonal = {"x": ends, "y": ends, "mode": "lines", "line": {"color": MUTED, "width": 1}}
+    diagonal = diagonal_line(0, max(filter(None, intended), default=1))
     points = {
         "x": intended,
         "y": drawn,
@@ -216,7 +221,7 @@ def _budget(trace: Trace, colours: Mapping[str, str], style: _RunStyle) -> list[
         "text": [plain(task) for task in budget.index],
         "hovertemplate": "%{text}: intended %{x:.1%}, drawn %{y:.1%}" + style.hover_note,
     }
-    return [{**diagonal, "hoverinfo": "skip", "showlegend": False}, {**points, "showlegend": False}]
+    return [{**diagonal, "showlegend": False}, {**points, "showlegend": False}]
 
 
 def _run_line(losses: pd.Series, style: _RunStyle) -> Spec:

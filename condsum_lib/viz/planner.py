@@ -10,7 +10,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.mixing.law import MixingLaw
 from condsum_lib.viz.controls import NumberSlider, control
 from condsum_lib.viz.live import Explorer
-from condsum_lib.viz.mixing import bar_height, task_axis, task_bars
+from condsum_lib.viz.mixing import bar_height, diagonal_line, task_axis, task_bars
 from condsum_lib.viz.panels import Panels, Spec, with_slider
 from condsum_lib.viz.theme import MUTED, plain, task_colours
 
@@ -26,11 +26,9 @@ def fit_figure(law: MixingLaw, label: str = "") -> go.Figure:
     panels = Panels(f"{title}: mean Spearman ρ = {mean:.2f}", rows, row_height=170)
     for name, heading in headings.items():
         measured, predicted = (losses[name].round(4).tolist() for losses in (law.losses, law.left_out))
-        ends = [min(measured), max(measured)]
-        diagonal = {"x": ends, "y": ends, "mode": "lines", "line": {"color": MUTED, "width": 1}}
         points = {"x": measured, "y": predicted, "mode": "markers", "marker": {"color": colours[name]}}
         points["hovertemplate"] = "measured %{x}, predicted %{y}<extra></extra>"
-        panels.add(heading, [diagonal | {"hoverinfo": "skip"}, points])
+        panels.add(heading, [diagonal_line(min(measured), max(measured)), points])
         panels.axes(heading, x={"title": {"text": "measured", "font": {"size": 11}, "standoff": 2}})
     for row in rows:
         panels.axes(row[0], y={"title": {"text": "predicted", "font": {"size": 11}}})

@@ -18,6 +18,7 @@ from condsum_lib.runs.names import system_names
 from condsum_lib.viz.aspects import aspect_badge, coloured_sentences
 from condsum_lib.viz.examples import UNSUPPORTED_LEGEND, marked_summary
 from condsum_lib.viz.live import is_attended
+from condsum_lib.viz.tables import text_block
 
 __all__ = ["playground", "runs_to_try"]
 
@@ -83,13 +84,13 @@ class _Form(widgets.VBox):
         super().__init__([*inputs, self._button, self._result])
         for box in inputs:
             box.observe(self._clear_answer, "value")
-        self._run.observe(self._offer_what_the_run_takes, "value")
+        self._run.observe(self._enable_accepted_inputs, "value")
         self._button.on_click(self._summarize)
-        self._offer_what_the_run_takes()
+        self._enable_accepted_inputs()
         if not runs[0].manifest.system_class.is_paid:  # a request may cost money, so it waits for a click
             self._summarize()
 
-    def _offer_what_the_run_takes(self, change: object = None) -> None:
+    def _enable_accepted_inputs(self, change: object = None) -> None:
         run = self._run.value
         accepts = run.manifest.system_class.accepts
         self._question.disabled = "question" not in accepts
@@ -102,7 +103,8 @@ class _Form(widgets.VBox):
         self._result.value = self._warning
 
     def _summarize(self, button: object = None) -> None:
-        run, shown, self._result.value = self._run.value, "", "Working…"
+        run, shown = self._run.value, ""
+        self._result.value = "Working…"
         boxes = self._question, self._task, self._count
         question, task, count = ("" if box.disabled else box.value.strip() for box in boxes)
         try:
@@ -116,18 +118,19 @@ class _Form(widgets.VBox):
                 self._result.value = f"{shown}Checking its sentences…"
                 shown = _card(run, self._run.label, question, answer, self._checker)
         except Exception as error:  # which would otherwise go to a hidden log
-            shown += _text_only(f'<p style="color:#b42318">{escape(str(error))}</p>')
+            shown += text_block(f'<p style="color:#b42318">{escape(str(error))}</p>')
         self._result.value = shown
 
 
 def _warning(run: Run) -> str:
     warning = staleness(run)
-    return _text_only(f'<p role="alert" style="color:#b54708">{escape(warning)}</p>') if warning else ""
+    return text_block(f'<p role="alert" style="color:#b54708">{escape(warning)}</p>') if warning else ""
 
 
 def _card(run: Run, label: str, question: str, answer: Answer, checker: str | None) -> str:
     """`checker` is the entailment model that marks unsupported sentences, if any does."""
-    aspects, language, lines = list(enumerate(answer.aspects)), _loaded(run).language, []
+    aspects, language = list(enumerate(answer.aspects)), _loaded(run).language
+    lines = []
     for number, aspect in aspects:
         unsupported = (
             unsupported_sentences(aspect.summary, answer.source, checker, language) if checker else []
@@ -140,13 +143,9 @@ def _card(run: Run, label: str, question: str, answer: Answer, checker: str | No
         (sentence, [number for number, aspect in aspects if row in aspect.sentences])
         for row, sentence in enumerate(answer.sentences)
     )
-    return _warning(run) + _text_only(
+    return _warning(run) + text_block(
         f'<p><code title="{escape(run.path.name)}">{escape(label)}</code> '
         f"<strong>{escape(question)}</strong></p>"
         f"{''.join(lines) or 'It gave no summary.'}{legend}"
         f"<hr><p>{source}</p><p><em>{escape(answer.remark)}</em></p>"
     )
-
-
-def _text_only(body: str) -> str:
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.7">{body}</div>'

@@ -21,5 +21,10 @@ def table(frame: pd.DataFrame, caption: str = "", digits: int = 2) -> HTML:
     return HTML(f'<div class="condsum-table {NO_MATH}">{heading}{body}</div>')
 
 
+def text_block(body: str) -> str:
+    """Wrap HTML that quotes documents, so that their dollar signs are not typeset as formulas."""
+    return f'<div class="{NO_MATH}" style="line-height:1.7">{body}</div>'
+
+
 def note(text: str) -> HTML:
     return HTML(f'<p class="condsum-note {NO_MATH}">{html.escape(text)}</p>')

@@ -11,7 +11,7 @@ from plotly.subplots import make_subplots
 from condsum_lib.evaluation.previews import WorkedExample
 from condsum_lib.runs import Run
 from condsum_lib.viz.aspects import aspect_badge, coloured_sentences
-from condsum_lib.viz.tables import note
+from condsum_lib.viz.tables import note, text_block
 from condsum_lib.viz.theme import MUTED, PALETTE, styled
 
 __all__ = ["term_curves"]
@@ -51,10 +51,9 @@ def example_card(example: WorkedExample, dataset: str) -> HTML:
         count = "A request may cost money, so this notebook does not ask the system."
     else:
         count = f"The system finds {len(example.summaries)}, and the true count is {len(example.references)}."
-    body += _headed("The count of aspects", count) + _headed(
-        "The aligned summaries", _alignment_table(example)
-    )
-    return HTML(f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.7">{body}</div>')
+    body += _headed("The count of aspects", count)
+    body += _headed("The aligned summaries", _alignment_table(example))
+    return HTML(text_block(body))
 
 
 def _headed(heading: str, html: str) -> str:

@@ -49,13 +49,11 @@ def _unused_name(notebook: Path, figure: Spec, taken: dict[str, Spec]) -> str:
 
 
 def _for_paper(figure: Spec, inches: float) -> Spec:
-    """A slider gives way to its setting, in the title."""
+    """The figure at this width. A slider is removed, and its current setting goes into the title."""
     layout, width = figure.setdefault("layout", {}), round(inches * _PIXELS_PER_INCH)
     for slider in layout.pop("sliders", []):
-        prefix, step = (
-            slider.get("currentvalue", {}).get("prefix", ""),
-            slider["steps"][slider.get("active", 0)],
-        )
+        prefix = slider.get("currentvalue", {}).get("prefix", "")
+        step = slider["steps"][slider.get("active", 0)]
         title = layout.setdefault("title", {})
         title["text"] = f"{title.get('text', '')} ({prefix}{step.get('label', '')})"
     if inches < _WIDE_FROM:

@@ -8,29 +8,31 @@ from typing import Any
 Spec = dict[str, Any]  # a figure or a part of one, as plotly's JSON has it
 
 PHONE_WIDTH = 350  # pixels, like every length here
-_FONT, _LETTER, _LINE = 11, 6.6, 15  # the font's size, a wide letter, and a line of text
-_PANEL, _BELOW_PANEL, _SLIDER = 110, 45, 90
+_FONT_SIZE, _LETTER_WIDTH, _LINE_HEIGHT = 11, 6.6, 15
+_PANEL_HEIGHT, _BELOW_PANEL, _SLIDER_HEIGHT = 110, 45, 90
 _CHARACTER = r"(?>&#?\w+;|<[^>]*>|.)"  # an entity or a tag is never split
 
 
 def narrow_layout(figure: Spec, width: int) -> Spec:
     layout, traces = deepcopy(figure.get("layout", {})), figure.get("data", [])
-    letters = int(width / _LETTER)
+    letters = int(width / _LETTER_WIDTH)
     title = _wrapped(layout.get("title", {}).get("text", ""), letters - 5)
     panels = _panels(layout, traces)
     for _, x_axis, _ in panels:
         _fit_x_axis(x_axis, int(0.55 * letters))
     heights = [_fit_labels(y_axis, traces, name, int(0.4 * letters)) for name, _, y_axis in panels]
-    plot_height, above = _stack(layout, panels, heights, letters) if len(panels) > 1 else (0, 0)
-    plot_height = plot_height or max([200, *heights])
-    top = 14 + _LINE * _lines(title) + above
-    below = _BELOW_PANEL + _legend_height(traces, width) + (_SLIDER if layout.get("sliders") else 0)
+    if len(panels) > 1:
+        plot_height, heading_height = _stack(layout, panels, heights, letters)
+    else:
+        plot_height, heading_height = max([200, *heights]), 0
+    top = 14 + _LINE_HEIGHT * _line_count(title) + heading_height
+    below = _BELOW_PANEL + _legend_height(traces, width) + (_SLIDER_HEIGHT if layout.get("sliders") else 0)
     return layout | {
-        "font": layout.get("font", {}) | {"size": _FONT},
+        "font": layout.get("font", {}) | {"size": _FONT_SIZE},
         "title": {"text": title, "font": {"size": 12}, "x": 0, "xref": "container", "y": 1, "yanchor": "top",
-                  "pad": {"t": 14 if _lines(title) > 1 else 4}},
+                  "pad": {"t": 14 if _line_count(title) > 1 else 4}},
         "legend": {"orientation": "h", "traceorder": "normal", "x": 0, "xref": "container", "y": 0,
-                   "yref": "container", "yanchor": "bottom", "font": {"size": _FONT}},
+                   "yref": "container", "yanchor": "bottom", "font": {"size": _FONT_SIZE}},
         "margin": {"l": 60 if len(panels) > 1 else 40, "r": 14, "t": top, "b": _BELOW_PANEL},
         "width": None,
         "height": top + plot_height + below,
@@ -61,7 +63,7 @@ def _panels(layout: Spec, traces: list[Spec]) -> list[tuple[str, Spec, Spec]]:
 
 def _fit_x_axis(axis: Spec, letters: int) -> None:
     if title := axis.get("title", {}).get("text"):
-        axis["title"] |= {"text": _wrapped(title, letters), "font": {"size": _FONT}}
+        axis["title"] |= {"text": _wrapped(title, letters), "font": {"size": _FONT_SIZE}}
     if axis.get("dtick") == "D2":  # three labels a decade would overprint
         axis["tickangle"] = -45
 
@@ -73,9 +75,9 @@ def _fit_labels(axis: Spec, traces: list[Spec], name: str, letters: int) -> int:
         axis["tickvals"] = axis["ticktext"] = list(dict.fromkeys(rows))
         axis.pop("dtick", None)
     if not (labels := axis.get("ticktext")):
-        return _PANEL
+        return _PANEL_HEIGHT
     axis |= {"ticktext": [_wrapped(str(label), letters) for label in labels], "showticklabels": True}
-    return len(labels) * (5 + 12 * max(map(_lines, axis["ticktext"])))
+    return len(labels) * (5 + 12 * max(map(_line_count, axis["ticktext"])))
 
 
 def _stack(
@@ -84,16 +86,16 @@ def _stack(
     """Move each panel, with its heading, below the last. Returns their height, and a heading's."""
     headings = [_headings(layout, x_axis, y_axis) for _, x_axis, y_axis in panels]
     wrapped = [_wrapped(heading["text"], int(0.6 * letters)) for found in headings for heading in found]
-    above = _LINE * max(map(_lines, wrapped), default=0) + 5
-    total = sum(heights) + (len(panels) - 1) * (_BELOW_PANEL + above)
+    heading_height = _LINE_HEIGHT * max(map(_line_count, wrapped), default=0) + 5
+    total = sum(heights) + (len(panels) - 1) * (_BELOW_PANEL + heading_height)
     top = total
     for (_, x_axis, y_axis), height, found in zip(panels, heights, headings, strict=True):
         x_axis["domain"], y_axis["domain"] = [0, 1], [(top - height) / total, top / total]
         for heading in found:
             heading |= {"text": wrapped.pop(0), "x": 0, "y": top / total, "xanchor": "left", "align": "left"}
-            heading["font"] = {"size": _FONT}
-        top -= height + _BELOW_PANEL + above
-    return total, above
+            heading["font"] = {"size": _FONT_SIZE}
+        top -= height + _BELOW_PANEL + heading_height
+    return total, heading_height
 
 
 def _headings(layout: Spec, x_axis: Spec, y_axis: Spec) -> list[Spec]:
@@ -113,8 +115,8 @@ def _legend_height(traces: list[Spec], width: int) -> int:
     if not names:
         return 0
     longest = max(len(line) for name in names for line in name.split("<br>"))
-    columns = max(1, width // (45 + _LETTER * longest))
-    return 10 + math.ceil(len(names) / columns) * (4 + _LINE * max(map(_lines, names)))
+    columns = max(1, width // (45 + _LETTER_WIDTH * longest))
+    return 10 + math.ceil(len(names) / columns) * (4 + _LINE_HEIGHT * max(map(_line_count, names)))
 
 
 def _wrapped(text: str, letters: int) -> str:
@@ -127,5 +129,5 @@ def _wrapped(text: str, letters: int) -> str:
     return "<br>".join(found.strip() for found in re.findall(line, text.replace("<br>", " ")))
 
 
-def _lines(text: str) -> int:
+def _line_count(text: str) -> int:
     return text.count("<br>") + 1

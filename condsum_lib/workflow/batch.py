@@ -71,16 +71,16 @@ def _row_hashes(request: SummaryRequest, files: Sequence[Path]) -> dict[str, str
 
 
 def _resume(output: Path, hashes: Mapping[str, str], hashes_file: Path) -> set[str]:
-    """The ids that the output has. Once all of it has proved ours, a line that a kill has torn is removed."""
+    """The ids that the output has. A half-written last line is removed, if all the others are ours."""
     advice = "Move it away, or choose another --output. It is untouched."
     not_ours = CondsumError(f"{output} is not condsum's output for this input. {advice}")
     is_recorded = hashes_file.exists()  # the output may have been copied here without it
     recorded = read_json(hashes_file, "Remove it.", lambda file: file["rows"]) if is_recorded else hashes
-    done, length, last = set[str](), 0, b"\n"
+    done, kept_bytes, last_line = set[str](), 0, b"\n"
     with output.open("r+b") as file:
         for line in file:
             name = _id_in(line)
-            if name is None and _is_torn(line) and (is_recorded or done):
+            if name is None and _is_half_written(line) and (is_recorded or done):
                 break
             if name is None or name not in recorded or name in done:
                 raise not_ours
@@ -89,20 +89,21 @@ def _resume(output: Path, hashes: Mapping[str, str], hashes_file: Path) -> set[s
                     f"{output} has a summary of {name!r:.60} from another model, question or text. {advice}"
                 )
             done.add(name)
-            length, last = length + len(line), line
+            kept_bytes += len(line)
+            last_line = line
         if done and not is_recorded:
             if len(done) == len(hashes):  # with nothing to resume, it is more likely a file of references
                 raise not_ours
             say(f"There is no record of which model wrote the first {len(done):,} lines of {output}.")
-        file.truncate(length)
-        if not last.endswith(b"\n"):
-            file.seek(length)
+        file.truncate(kept_bytes)
+        if not last_line.endswith(b"\n"):
+            file.seek(kept_bytes)
             file.write(b"\n")
     return done
 
 
 def _id_in(line: bytes) -> str | None:
-    """None if the line is not JSON. No row has the empty id that any other foreign line gets."""
+    """None if the line is not JSON. JSON that we did not write gets the empty id, which no row has."""
     try:
         value = json.loads(line)
     except (ValueError, RecursionError):
@@ -110,7 +111,7 @@ def _id_in(line: bytes) -> str | None:
     return str(value["id"]) if isinstance(value, dict) and value.keys() == {"id", "summary"} else ""
 
 
-def _is_torn(line: bytes) -> bool:
+def _is_half_written(line: bytes) -> bool:
     return not line.endswith(b"\n") and _LINE_START.startswith(line[: len(_LINE_START)])
 
 
@@ -120,17 +121,19 @@ def _append_summaries(
     from condsum_lib.support.devices import default_device
 
     loaded, progress = request.load(), ProgressLog("Summarized", total, done)
-    remarks, cut, empty = {""}, 0, 0
+    remarks_said, truncated, empty = set[str](), 0, 0
     while chunk := list(islice(rows, _SAVE_EVERY[default_device().type])):
         records = [loaded.in_language(row, request.language) for row in chunk if row["documents"]]
         empty += len(chunk) - len(records)
         for record in records:
             if loaded.generates:  # the model's own check is of the whole chunk
                 refuse_unreadable(loaded.summarizer.tokenizer, [record], record["where"])
-            if (remark := loaded.question_remark(record["condition"], request.task)) not in remarks:
+            remark = loaded.question_remark(record["condition"], request.task)
+            if remark and remark not in remarks_said:
                 say(remark)
-                remarks.add(remark)
-            cut += bool(loaded.length_remark(record, request.task))
+                remarks_said.add(remark)
+            if loaded.length_remark(record, request.task):
+                truncated += 1
         summaries = iter(loaded.summaries(records, request.task, request.count) if records else [])
         blank: Summary = [] if loaded.finds_aspects else ""
         with output.open("a", encoding="utf-8", newline="\n") as file:
@@ -139,7 +142,7 @@ def _append_summaries(
                 print(json.dumps(line, ensure_ascii=False), file=file)
         done += len(chunk)
         progress.update(done)
-    if cut:
-        say(f"The model read only part of {cut:,} of these documents, which were too long for it.")
+    if truncated:
+        say(f"The model read only part of {truncated:,} of these documents, which were too long for it.")
     if empty:
         say(f"{empty:,} of these rows had no document, and so have an empty summary.")

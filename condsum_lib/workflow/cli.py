@@ -43,18 +43,19 @@ def _run(arguments: Namespace) -> int:
     from condsum_lib.workflow import slurm
     from condsum_lib.workflow.dry_run import dry_run_lines
     from condsum_lib.workflow.runner import run_study
-    from condsum_lib.workflow.status import require_room, write_study_report
+    from condsum_lib.workflow.status import require_replaceable_outputs, write_study_report
     from condsum_lib.workflow.study import load_study
 
     if arguments.runs_per_gpu < 1 or (arguments.runs_per_gpu > 1 and not arguments.gpus):
         raise CondsumError("--runs-per-gpu is 1 or more, and needs --gpus.")
     study = load_study(arguments.study, dict(arguments.set), arguments.out)
     selected = study.select(arguments.only)
-    require_room(study)
+    require_replaceable_outputs(study)
     if arguments.dry_run:
         print(*dry_run_lines(study, selected), sep="\n")
         return 0
-    if (queued := slurm.queued_jobs(study)) or arguments.slurm:
+    queued = slurm.queued_jobs(study)
+    if queued or arguments.slurm:
         if queued:
             print("This study still has jobs in Slurm's queue, so nothing was started.", file=sys.stderr)
         elif count := slurm.submit(study, selected, arguments.slurm):
@@ -126,9 +127,8 @@ def _summarize(arguments: Namespace) -> None:
     if arguments.input:
         summarize_rows(request, arguments.input, arguments.output)
     else:
-        for line in summary_lines(
-            request, arguments.files, with_sources, _from_here(arguments.faithfulness_model)
-        ):
+        faithfulness_model = _from_here(arguments.faithfulness_model)
+        for line in summary_lines(request, arguments.files, with_sources, faithfulness_model):
             print(line, flush=True)
 
 
@@ -182,7 +182,8 @@ def _names(text: str) -> list[str]:
 
 def _gpus(text: str) -> list[str]:
     names = _names(text)
-    if len({name for name in names if name.isdecimal() or name.startswith(("GPU-", "MIG-"))}) < len(names):
+    well_formed = all(name.isdecimal() or name.startswith(("GPU-", "MIG-")) for name in names)
+    if not well_formed or len(set(names)) < len(names):
         raise ArgumentTypeError("name each GPU once, as CUDA_VISIBLE_DEVICES does: 0,1,2")
     return names
 

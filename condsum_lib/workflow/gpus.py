@@ -9,7 +9,7 @@ from condsum_lib.support.workers import Workers
 
 def usable_gpus(names: Sequence[str]) -> list[str]:
     """What to set CUDA_VISIBLE_DEVICES to for each. Without this check, torch would fall back to the CPU."""
-    gpus = [_among_the_inherited(name) for name in names]
+    gpus = [_among_the_visible(name) for name in names]
     with Workers() as workers:
         probes = [workers.start({"CUDA_VISIBLE_DEVICES": gpu}).submit(_why_unusable) for gpu in gpus]
         for name, probe in zip(names, probes, strict=True):
@@ -18,18 +18,18 @@ def usable_gpus(names: Sequence[str]) -> list[str]:
     return gpus
 
 
-def _among_the_inherited(name: str) -> str:
-    """A scheduler lends GPUs through CUDA_VISIBLE_DEVICES. Numbers then count within it, as torch's do."""
+def _among_the_visible(name: str) -> str:
+    """A scheduler assigns GPUs through CUDA_VISIBLE_DEVICES. Numbers then count within it, as torch's do."""
     inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
     if inherited is None:
         return name
-    lent = [gpu.strip() for gpu in inherited.split(",") if gpu.strip()]
-    if name.isdecimal() and int(name) < len(lent):
-        return lent[int(name)]
-    if not name.isdecimal() and name in lent:
+    visible = [gpu.strip() for gpu in inherited.split(",") if gpu.strip()]
+    if name.isdecimal() and int(name) < len(visible):
+        return visible[int(name)]
+    if not name.isdecimal() and name in visible:
         return name
     raise CondsumError(
-        f"GPU {name} is not among the {len(lent)} that CUDA_VISIBLE_DEVICES={inherited!r} leaves visible. "
+        f"GPU {name} is not among the {len(visible)} that CUDA_VISIBLE_DEVICES={inherited!r} leaves visible. "
         "--gpus counts those from 0."
     )
 

@@ -160,7 +160,7 @@ def _inputs(stage: Stage, stages: Sequence[Stage]) -> dict[str, str]:
 def _input_stamps(stage: Stage) -> dict[str, str]:
     """The files and folders that a stage's parameters name. A Hub id names none, and so has no stamp."""
     params, plugins = stage.params, list(stage.plugins)
-    named: object = []
+    named: list[object] = []  # names, perhaps in nested lists and dicts
     if isinstance(params, DataParameters):
         own = params.own.values()
         named = [params.data_dir, *(dataset.path for dataset in own)]
@@ -168,23 +168,23 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
     elif isinstance(params, TrainingParameters):
         named = [params.model, params.result_parameters().get("sentence_encoder")]
         if plugins:  # only a run knows which other modules of the user's they call
-            named = [named, *(list(run.manifest.plugin_files) for run in runs_of(stage))]
+            named += [file for run in runs_of(stage) for file in run.manifest.plugin_files]
     elif isinstance(params, PlannerParameters):
-        named = params.run_parameters().model
+        named = [params.run_parameters().model]
     elif isinstance(params, EvaluateParameters):
         named = [params.system_models, params.predictions, params.vectors]
-        named = [named, params.bertscore_model, params.faithfulness_model]
-    plugin_files = [spec.rpartition(":")[0] for spec in plugins if ":" in spec]
-    paths = [path for name in _texts([named, plugin_files]) for path in matching(name)]
+        named += [params.bertscore_model, params.faithfulness_model]
+    named += [spec.rpartition(":")[0] for spec in plugins if ":" in spec]
+    paths = [path for name in _nested_strings(named) for path in matching(name)]
     return _stamps(paths, params.out_path)
 
 
-def _texts(value: object) -> Iterator[str]:
+def _nested_strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from _nested_strings(item)
 
 
 def _receipt_file(stage: Stage) -> Path:
@@ -201,7 +201,7 @@ def _run_files(stage: Stage) -> list[Path]:
 
 
 def _stamps(paths: Iterable[Path], out: Path) -> dict[str, str]:
-    """A stamp for each file at or under `paths`, but for hidden ones, such as locks and drafts."""
+    """A stamp for each file at or under `paths`, except hidden ones, such as locks and drafts."""
     files = []
     for path in paths:
         files.append(path)

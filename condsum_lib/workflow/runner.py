@@ -43,12 +43,12 @@ def run_study(
                 f"{stage.label} needs {_gpus_needed(stage)} GPUs, but --gpus names {len(gpus)}."
             )
     slots = usable_gpus(gpus) * runs_per_gpu
-    with sole_use(study):
+    with lock_study(study):
         failures = run_stages(study, selected, slots)
         return write_study_report(study), failures
 
 
-def sole_use(study: Study) -> AbstractContextManager[None]:
+def lock_study(study: Study) -> AbstractContextManager[None]:
     refusal = f"Another `condsum run` is using {study.out_path}. Wait for it, or choose another with --out."
     return claimed(study.out_path / ".study.lock", refusal)
 

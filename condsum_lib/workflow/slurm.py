@@ -20,12 +20,12 @@ from condsum_lib.workflow.dry_run import check_stages
 from condsum_lib.workflow.grid import SEARCH, read_mapping
 from condsum_lib.workflow.kernel import Failure, execute
 from condsum_lib.workflow.resources import resources
-from condsum_lib.workflow.runner import blocker, preview, run_stages, sole_use
+from condsum_lib.workflow.runner import blocker, lock_study, preview, run_stages
 from condsum_lib.workflow.stage import Stage
 from condsum_lib.workflow.status import states, write_plan, write_study_report
 from condsum_lib.workflow.study import Study
 
-_MOST_TIMEOUTS = 100
+_MAX_TIMEOUTS = 100
 _DEFAULTS = {"time": 240, "signal_delay_s": 120, "stderr_to_stdout": True}
 
 
@@ -56,7 +56,7 @@ def submit(study: Study, selected: Sequence[Stage], settings_file: Path) -> int:
     settings = read_mapping(settings_file)
     if not (find_spec("submitit") and shutil.which("sbatch")):
         raise CondsumError("--slurm needs Slurm's commands on the PATH, and `pip install submitit`.")
-    with sole_use(study):
+    with lock_study(study):
         due = [stage for stage, reason in preview(study, selected).items() if reason]
         if missing := [resource.name for resource in resources(due) if not resource.is_here]:
             raise CondsumError(
@@ -73,8 +73,8 @@ def submit(study: Study, selected: Sequence[Stage], settings_file: Path) -> int:
                 executors[stage].update_parameters(
                     dependency=":".join(["afterany", *(ids[s.label] for s in earlier)])
                 )
-            grace = executors[stage].parameters["signal_delay_s"] / 2
-            ids[stage.label] = _submitted(executors[stage], _Job(study, stage, is_last, grace))
+            seconds_to_save = executors[stage].parameters["signal_delay_s"] / 2
+            ids[stage.label] = _submit_job(executors[stage], _Job(study, stage, is_last, seconds_to_save))
             write_versioned(_jobs_file(study), {"jobs": ids})
         write_plan(study)
     return len(due)
@@ -88,18 +88,20 @@ class _Job:
     seconds_to_save: float
 
     def __call__(self) -> None:
-        ended = {s: receipts.read_receipt(s) for s in receipts.upstream(self.stage, self.study.stages)}
-        earlier = {s: Failure(receipt.error) for s, receipt in ended.items() if receipt and receipt.error}
+        failed_earlier = {}
+        for stage in receipts.upstream(self.stage, self.study.stages):
+            if (receipt := receipts.read_receipt(stage)) and receipt.error:
+                failed_earlier[stage] = Failure(receipt.error)
         if _nodes(self.stage) > 1 and _join_nodes() > 0:
-            return self._assist(earlier)
-        failures = run_stages(self.study, [self.stage], failed=earlier)
+            return self._run_on_other_node(failed_earlier)
+        failures = run_stages(self.study, [self.stage], failed=failed_earlier)
         if self.writes_report:
             write_study_report(self.study)
         if self.stage in failures:
             raise CondsumError(failures[self.stage].message)  # so that Slurm too calls the job failed
 
-    def _assist(self, failed: Mapping[Stage, Failure]) -> None:
-        """A further node runs the same notebook, which lends its workers to node 0."""
+    def _run_on_other_node(self, failed: Mapping[Stage, Failure]) -> None:
+        """Every other node runs the same notebook, and its workers join the training on node 0."""
         if blocker(self.stage, self.study, failed) or not receipts.why_run(self.stage, self.study.stages):
             return
         copy = _jobs_file(self.study).with_name(
@@ -137,7 +139,7 @@ def _executor(study: Study, stage: Stage, settings: dict[str, Any], file: Path) 
     from submitit import SlurmExecutor
 
     shared = {name: value for name, value in settings.items() if name not in (*NOTEBOOKS, SEARCH)}
-    executor = SlurmExecutor(_jobs_file(study).parent, max_num_timeout=_MOST_TIMEOUTS)
+    executor = SlurmExecutor(_jobs_file(study).parent, max_num_timeout=_MAX_TIMEOUTS)
     try:
         chosen = {**_DEFAULTS, "job_name": stage.executed.stem, **shared, **settings.get(stage.notebook, {})}
         if not isinstance(chosen["time"], int):
@@ -145,15 +147,15 @@ def _executor(study: Study, stage: Stage, settings: dict[str, Any], file: Path) 
         if chosen.get("nodes", 1) != 1 or chosen.get("ntasks_per_node", 1) != 1:
             raise ValueError("Set the study's num_nodes and num_processes, not nodes or ntasks_per_node.")
         if _nodes(stage) > 1:
-            one_fails_all = [*chosen.get("srun_args", ()), "--kill-on-bad-exit"]
-            chosen |= {"nodes": _nodes(stage), "ntasks_per_node": 1, "srun_args": one_fails_all}
+            srun_args = [*chosen.get("srun_args", ()), "--kill-on-bad-exit"]
+            chosen |= {"nodes": _nodes(stage), "ntasks_per_node": 1, "srun_args": srun_args}
         executor.update_parameters(**chosen)
     except (NameError, TypeError, ValueError) as error:
         raise CondsumError(f"{file}: {error}") from None
     return executor
 
 
-def _submitted(executor: Any, job: _Job) -> str:
+def _submit_job(executor: Any, job: _Job) -> str:
     from submitit.core.utils import FailedJobError
 
     try:

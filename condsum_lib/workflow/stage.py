@@ -45,8 +45,8 @@ class Stage:
         try:
             advice = "Its search must finish first."
             winner = read_json(self.winner_of.winner_file, advice, lambda file: dict(file["parameters"]))
-            handed = {name: value for name, value in winner.items() if name not in self.pinned}
-            return self.given.check(self.given.model_dump(exclude_unset=True) | handed)
+            inherited = {name: value for name, value in winner.items() if name not in self.pinned}
+            return self.given.check(self.given.model_dump(exclude_unset=True) | inherited)
         except CondsumError as error:
             raise CondsumError(f"The winner of {self.winner_of.search} cannot be used. {error}") from None
 
@@ -71,8 +71,8 @@ class Stage:
         elif isinstance(params, PlannerParameters):
             roles = dict.fromkeys(params.compare, "rule")
         elif isinstance(params, TrainingParameters):
-            read = params.result_parameters()
-            roles = {read.get("mixing", ""): "rule"} | dict.fromkeys(read.get("extra_terms", ()), "loss term")
+            used = params.result_parameters()
+            roles = {used.get("mixing", ""): "rule"} | dict.fromkeys(used.get("extra_terms", ()), "loss term")
         elif isinstance(params, EvaluateParameters | SearchParameters):
             roles = dict.fromkeys(self.metrics, "metric")
         if isinstance(params, EvaluateParameters):
@@ -90,9 +90,9 @@ class Stage:
     def label(self) -> str:
         values = self.given.model_dump(mode="json")
         settings = [f"{name}={_brief(values[name])}" for name in self.varied]
-        return " ".join(
-            [self.notebook, *settings, *([f"winner_of={self.winner_of.search}"] if self.winner_of else [])]
-        )
+        if self.winner_of:
+            settings.append(f"winner_of={self.winner_of.search}")
+        return " ".join([self.notebook, *settings])
 
     @property
     def executed(self) -> Path:

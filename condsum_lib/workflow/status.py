@@ -21,7 +21,7 @@ from condsum_lib.workflow.study import Study
 Status = Literal["pending", "running", "finished", "failed"]
 
 
-def require_room(study: Study) -> None:
+def require_replaceable_outputs(study: Study) -> None:
     """Refuse now, rather than after the trainings, if the output would replace a file of the user's."""
     names = [PLAN, "report.html"]
     if any(stage.notebook == RESULTS for stage in study.stages):
@@ -77,7 +77,7 @@ def _execution(stage: Stage, status: Status, error: str | None) -> Execution:
 
 
 def _report_order(execution: Execution) -> str:
-    """A search's table follows the trainings."""
+    """By name. A search sorts between the trainings (03, 04) and the evaluation (05)."""
     return "04_z" if execution.name == SEARCH else execution.name
 
 

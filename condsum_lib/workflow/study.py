@@ -79,7 +79,7 @@ def _stages(
 ) -> list[Stage]:
     """A notebook's stages. Those that take a search's winner come last, after the stage that chooses it."""
     model = NOTEBOOKS[_existing(source).stem]
-    forced = _forced(model, settings)
+    forced = _settings_for(model, settings)
     distinct: dict[tuple[str, object], Stage] = {}  # a setting can make two points of the grid the same
     for overrides in grid_points(source.stem, grid):
         name = overrides.pop("winner_of", None)
@@ -116,7 +116,7 @@ def _existing(source: Path) -> Path:
     return source
 
 
-def _forced(model: type[Parameters], settings: Mapping[str, str]) -> dict[str, Any]:
+def _settings_for(model: type[Parameters], settings: Mapping[str, str]) -> dict[str, Any]:
     return {key: parse_setting(model, key, settings[key]) for key in settings if key in model.model_fields}
 
 
@@ -125,7 +125,7 @@ def _search(
 ) -> SearchParameters:
     entries = [entry for key in grid.keys() & NOTEBOOKS for entry in grid[key] if entry.get("search") == name]
     lists = {key for entry in entries for key, value in entry.items() if isinstance(value, list)}
-    given = beside_study({**grid.get(SEARCH, {}), **_forced(SearchParameters, settings)}, folder)
+    given = beside_study({**grid.get(SEARCH, {}), **_settings_for(SearchParameters, settings)}, folder)
     return SearchParameters.check({**given, "search": name, "axes": sorted(lists - {"seed"})})
 
 

@@ -61,8 +61,9 @@ def summary_lines(
     )
     if answer.remark:
         say(answer.remark)
-    checker = None
-    if with_sources and request.model and not (checker := entailment_model_at_hand(faithfulness_model)):
+    wants_check = with_sources and request.model
+    checker = entailment_model_at_hand(faithfulness_model) if wants_check else None
+    if wants_check and not checker:
         say(
             "Unsupported sentences are not marked, since that needs a download of 1.6 GB. To allow it, add "
             f"--faithfulness-model {FAITHFULNESS_MODEL}."

@@ -49,8 +49,8 @@ def read_sharding(params: TrainingParameters) -> tuple[str | None, dict[str, Any
         if kind == "DEEPSPEED":
             settings = _zero_optimization(config["deepspeed_config"])
         else:
-            settings = config.get("fsdp_config") or {}
-    except (OSError, ValueError, KeyError, TypeError) as error:
+            settings = dict(config.get("fsdp_config") or {})
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise CondsumError(f"Cannot read {file} as a file from `accelerate config`: {error!r}") from None
     if advice := _refusal(kind, settings, params):
         raise CondsumError(f"{file}: {advice}.")

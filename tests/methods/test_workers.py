@@ -152,7 +152,13 @@ def test_fsdp_shards_led_though_each_worker_has_its_own_number_of_sources(
 
 @pytest.mark.parametrize(
     ("config", "advice"),
-    [("[", "Cannot read"), ("distributed_type: XLA", "has no XLA"), (DEEPSPEED % 3, "stage 1 or 2")],
+    [
+        ("[", "Cannot read"),
+        ("{distributed_type: DEEPSPEED, deepspeed_config: null}", "Cannot read"),
+        ("{distributed_type: FSDP, fsdp_config: [a]}", "Cannot read"),
+        ("distributed_type: XLA", "has no XLA"),
+        (DEEPSPEED % 3, "stage 1 or 2"),
+    ],
 )
 def test_a_config_that_cannot_be_followed_is_refused(training, tmp_path, config, advice):
     (tmp_path / "accelerate.yaml").write_text(config)

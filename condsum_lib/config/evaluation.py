@@ -196,6 +196,12 @@ class SearchParameters(Parameters):
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
 
     @property
+    def evaluation(self) -> EvaluateParameters:
+        """How its candidates are decoded and scored."""
+        shared = self.model_dump(include=self.model_fields_set & EvaluateParameters.model_fields.keys())
+        return EvaluateParameters.check(shared | {"metric": None, "extra_metrics": [self.metric]})
+
+    @property
     def winner_file(self) -> Path:
         return self.out_path / "searches" / f"{self.search}.json"
 

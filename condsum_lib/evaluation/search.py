@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from condsum_lib.config import EvaluateParameters, SearchParameters
+from condsum_lib.config import SearchParameters
 from condsum_lib.data import open_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics import load_metrics
@@ -53,8 +53,7 @@ def hand_over(ranking: pd.DataFrame, params: SearchParameters) -> dict[str, Any]
 
 def _scores(runs: list[Run], metric: str, params: SearchParameters) -> dict[Run | None, float]:
     """Each run's mean over the validation sets."""
-    shared = params.model_dump(include=params.model_fields_set & EvaluateParameters.model_fields.keys())
-    evaluation = EvaluateParameters.check(shared | {"metric": None, "extra_metrics": [params.metric]})
+    evaluation = params.evaluation
     trained_on = sorted({name for run in runs for name in run.manifest.data})
     scores: dict[Run, list[float]] = {run: [] for run in runs}
     for task in open_tasks(params.out_path, params.validation_sets or trained_on).values():

@@ -8,7 +8,13 @@ from typing import NamedTuple
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
-from condsum_lib.config import DataParameters, EvaluateParameters, Parameters
+from condsum_lib.config import (
+    DataParameters,
+    EvaluateParameters,
+    Parameters,
+    PlannerParameters,
+    SearchParameters,
+)
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data.retrieval import encoder_for, load_sentence_encoder
 from condsum_lib.data.truncation import needs_encoder
@@ -33,8 +39,8 @@ class Resource(NamedTuple):
 
 
 def resources(stages: Sequence[Stage]) -> list[Resource]:
-    needed = [found for stage in stages for found in _needed_by(stage.params)]
-    needed += _sentence_encoders([stage.params for stage in stages])
+    study = [_work_of(stage.params) for stage in stages]
+    needed = [found for params in study for found in _needed_by(params)] + _sentence_encoders(study)
     return list({found.name: found for found in needed}.values())
 
 
@@ -52,6 +58,13 @@ def fetch_all(stages: Sequence[Stage]) -> None:
             problems.append(str(error))
     if problems:
         raise CondsumError("The study still lacks:\n" + "\n".join(problems))
+
+
+def _work_of(params: Parameters) -> Parameters:
+    """A planner trains, and a search evaluates."""
+    if isinstance(params, PlannerParameters):
+        return params.run_parameters()
+    return params.evaluation if isinstance(params, SearchParameters) else params
 
 
 def _needed_by(params: Parameters) -> Iterator[Resource]:

@@ -7,11 +7,14 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from condsum_lib.config import PlannerParameters, SearchParameters
 from condsum_lib.runs import find_runs
 from condsum_lib.workflow.cli import main
+from condsum_lib.workflow.resources import resources
 
 
 @pytest.fixture
@@ -75,3 +78,11 @@ def test_fetch_names_everything_that_it_cannot_get(project, tiny_models, capsys)
     assert "duc2007 lacks" in message
     assert "own.py" in message
     assert "gpt.jsonl" in message
+
+
+def test_a_planners_model_and_a_searchs_metric_are_needed_too():
+    study = [PlannerParameters(training={"model": "lab/large"}), SearchParameters(metric="faithfulness")]
+
+    needed = {resource.name for resource in resources([SimpleNamespace(params=params) for params in study])}
+
+    assert {"the model lab/large", "the model facebook/bart-large-mnli"} <= needed

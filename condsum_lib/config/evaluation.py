@@ -35,6 +35,7 @@ class _EntrySettings(Checked):
     num_beams: int | None = Field(None, ge=1)
     length_penalty: float | None = None
     no_repeat_ngram_size: int | None = Field(None, ge=0)
+    quote: bool | None = None
     recall_weight: float | None = Field(None, gt=0)
     backend: Backend | None = None
     precision: Precision | None = None
@@ -114,6 +115,7 @@ class EvaluateParameters(Parameters):
     num_beams: int = Field(1, ge=1, description="1 is greedy")
     length_penalty: float = Field(1.0, description="for beam search; higher favours longer output")
     no_repeat_ngram_size: int = Field(0, ge=0, description="0 allows any repeat")
+    quote: bool = Field(False, description="the model may write only whole sentences of its input")
     recall_weight: float = Field(1.0, gt=0, description="for extractive runs; higher keeps more sentences")
     backend: Backend = Field("torch", description="for MTFT: torch, ctranslate2 or ctranslate2-int8")
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")

@@ -65,7 +65,8 @@ class Decoding(Checked):
     length_penalty: float = 1.0
     no_repeat_ngram_size: int = Field(0, ge=0)
     backend: Backend = "torch"
-    # Only an extractive model reads this. It is no argument of `generate`, nor part of its cache's name.
+    # These two are no arguments of `generate`. Only an extractive model reads the second.
+    quote: bool = Field(False, repr=False, exclude=True)
     recall_weight: PositiveFloat = Field(1.0, repr=False, exclude=True)
 
     @model_validator(mode="after")
@@ -74,6 +75,10 @@ class Decoding(Checked):
             raise ValueError("min_new_tokens cannot exceed max_new_tokens.")
         if self.num_beams > 1 and self.backend != "torch":
             raise ValueError("Only the torch backend does beam search. Use it, or set num_beams to 1.")
+        if self.quote and (self.num_beams > 1 or self.no_repeat_ngram_size or self.backend != "torch"):
+            raise ValueError(
+                "quote is greedy and repeats nothing. Remove num_beams, no_repeat_ngram_size and backend."
+            )
         return self
 
 

@@ -1,6 +1,7 @@
 """Sentence splitting, by sentencex. It needs no download, and knows each language's abbreviations."""
 
 import re
+import textwrap
 from importlib.metadata import version
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from condsum_lib.data.languages import language_of
 from condsum_lib.data.records import Record, check_record, one_line
 
 SPLITTER = f"sentencex {version('sentencex')}"  # for signatures, and for the origins of summaries
+_SENTENCE_CHARACTERS = 600
 
 # sentencex reads a single line break as a hard wrap, but one before "Speaker: " starts a turn of a dialogue.
 _NEW_TURN = re.compile(r"\n(?=[^\sa-z:：]\S{0,30}(?: \S{1,30}){0,3}(?:: |：))")
@@ -33,6 +35,15 @@ def split_sentences(text: str, language: str = "en") -> list[str]:
                 pending = ""
         sentences.append(pending)
     return list(filter(None, map(one_line, sentences)))
+
+
+def short_sentences(text: str, language: str = "en") -> list[str]:
+    """The sentences of a text, with a very long one in pieces. A transcript without punctuation is one."""
+    return [
+        piece
+        for sentence in split_sentences(text, language)
+        for piece in textwrap.wrap(sentence, _SENTENCE_CHARACTERS, break_on_hyphens=False)
+    ]
 
 
 def document_sentences(record: Record) -> list[str]:

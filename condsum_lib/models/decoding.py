@@ -21,15 +21,20 @@ Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
 
 def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
     """The tokens written for each source, without the start and end tokens."""
-    longest, limit = max(map(len, sources), default=0), settings.max_new_tokens
-    backbone.require_positions(longest, limit + len(backbone.opening), "max_new_tokens")
+    require_room(backbone, sources, settings)
     if settings.num_beams > 1:
         return _beam_search(backbone, sources, settings)
     if settings.backend == "torch":
-        return greedy(backbone, sources, limit, partial(_likeliest_allowed, backbone, sources, settings))
+        choose = partial(_likeliest_allowed, backbone, sources, settings)
+        return greedy(backbone, sources, settings.max_new_tokens, choose)
     if not isinstance(backbone, T5OrBart):
         raise CondsumError("CTranslate2 needs T5 or BART. Decode this model with the torch back end.")
     return backbone.converted(settings.backend).decode(sources, backbone.opening, settings)
+
+
+def require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> None:
+    longest = max(map(len, sources), default=0)
+    backbone.require_positions(longest, settings.max_new_tokens + len(backbone.opening), "max_new_tokens")
 
 
 @torch.inference_mode()

@@ -18,6 +18,7 @@ from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.decoding import decode
 from condsum_lib.models.objective import Objective
+from condsum_lib.models.quoting import quote
 from condsum_lib.support.devices import long_tensor
 
 
@@ -80,4 +81,6 @@ class ConditionalSummarizer:
         backbone.require_positions(max_source_tokens)
         sources = [backbone.source(prompt, record, max_source_tokens, truncation) for record in records]
         require_readable(self.tokenizer, records)
+        if decoding.quote:
+            return quote(backbone, records, sources, decoding)
         return [backbone.text(tokens) for tokens in decode(backbone, sources, decoding)]

@@ -1,19 +1,17 @@
 """What answers when no model is named: the sentences nearest the question. An extract invents nothing."""
 
-import textwrap
 from collections.abc import Iterable
 from itertools import islice
 
 from condsum_lib.data.languages import language_of, split_words
 from condsum_lib.data.records import Record, source_text
 from condsum_lib.data.retrieval import nearest_extract, semantic_scores
-from condsum_lib.data.sentences import split_sentences
+from condsum_lib.data.sentences import short_sentences
 
 _MOST_WORDS = 100
 _MOST_SHARE = 0.25  # of a short text, which would otherwise come back whole
 # Single sentences from all over a meeting or a story make no sense together, so those are cut into passages.
 _LONG_TEXT_WORDS, _PASSAGE_WORDS = 1000, 30
-_SENTENCE_CHARACTERS = 600  # a transcript without punctuation is one long sentence
 
 
 class NearestSentences:
@@ -25,7 +23,7 @@ class NearestSentences:
 def _extract(record: Record) -> str:
     language = language_of(record)
     words = len(split_words(source_text(record), language))
-    documents = [_sentences(text, language) for text in record["documents"]]
+    documents = [short_sentences(text, language) for text in record["documents"]]
     scores = iter(semantic_scores(documents, record["condition"], language))
     least = _PASSAGE_WORDS if words > _LONG_TEXT_WORDS else 0
     passages = [passage for sentences in documents for passage in _passages(sentences, least, language)]
@@ -34,14 +32,6 @@ def _extract(record: Record) -> str:
     texts = [" ".join(passage) for passage in passages]
     length = min(_MOST_WORDS, int(_MOST_SHARE * words))
     return " ".join(nearest_extract([texts], record["condition"], length, lambda *_: best, language))
-
-
-def _sentences(text: str, language: str) -> list[str]:
-    return [
-        piece
-        for sentence in split_sentences(text, language)
-        for piece in textwrap.wrap(sentence, _SENTENCE_CHARACTERS, break_on_hyphens=False)
-    ]
 
 
 def _passages(sentences: list[str], least_words: int, language: str) -> list[list[str]]:

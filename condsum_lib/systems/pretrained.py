@@ -73,7 +73,7 @@ class Pretrained(ModelSystem):
     @property
     def reads(self) -> set[str]:
         lengths = {"source_budget", "max_new_tokens", "min_new_tokens"}
-        generation = {*lengths, "num_beams", "no_repeat_ngram_size", "backend"}
+        generation = {*lengths, "num_beams", "no_repeat_ngram_size", "quote", "backend"}
         if self.decoding.num_beams > 1:
             generation.add("length_penalty")
         if self._is_on_aspects:
@@ -91,6 +91,7 @@ class Pretrained(ModelSystem):
             beam_search if decoding.num_beams > 1 else "greedy",
             f"{decoding.min_new_tokens} to {decoding.max_new_tokens} new tokens",
             f"no repeated {decoding.no_repeat_ngram_size}-gram" if decoding.no_repeat_ngram_size else "",
+            "only sentences of the input" if decoding.quote else "",
             f"input cut to {self.source_tokens} tokens ({self.truncation})",
             f"prompt {self.entry.template!r}" if self.entry.template else "",
             f"decoded by {decoding.backend}" if decoding.backend != "torch" else "",

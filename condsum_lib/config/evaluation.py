@@ -124,6 +124,7 @@ class EvaluateParameters(Parameters):
     semantic_baseline: bool = Field(
         False, description="also extract by a sentence encoder, which it downloads"
     )
+    untuned_baseline: bool = Field(True, description="also decode each run's pretrained model")
     metric: str | None = Field(
         None,
         min_length=1,

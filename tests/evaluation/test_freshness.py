@@ -382,6 +382,26 @@ def test_a_dataset_that_leaves_the_build_or_the_test_sets_loses_its_verdict(buil
     assert [comparison.dataset.name for comparison in study.comparisons()] == ["exam"]
 
 
+def test_an_untuned_model_that_is_not_wanted_is_not_decoded_and_leaves_the_tables(as_in_paper, build):
+    study = build(mine=SHEET, exam=EXAM)
+    study.add_run()
+
+    def has_untuned_row():
+        assert mtft_tables(study.comparisons())
+        return "untuned t5-small" in study.scores().index.get_level_values("system")
+
+    study.evaluate(untuned_baseline=False)
+    assert "google-t5/t5-small" not in dict(study.decoded)
+    assert not has_untuned_row()
+
+    plan(study, "05_evaluate", {})
+    study.evaluate()
+    assert has_untuned_row()
+
+    plan(study, "05_evaluate", {"untuned_baseline": False})
+    assert not has_untuned_row()
+
+
 def test_the_tables_of_deleted_runs_go_and_the_users_files_stay(as_in_paper, build):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run()

@@ -85,6 +85,8 @@ class Result(BaseModel):
             agrees["systems"] = params.system_entry(self.system) == origin.entry
         elif self.role == "external":
             agrees["predictions"] = self.dataset.name in params.predictions.get(given_name(self.system), {})
+        elif self.role == "untuned":
+            agrees["untuned_baseline"] = params.untuned_baseline
         return agrees
 
     def save(self, file: Path) -> None:

@@ -48,7 +48,9 @@ def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) 
     if items.split != "test":
         return trained
     fine_tuned = [run.manifest for run in suited if run.manifest.system_class.fine_tunes]
-    untuned = [Pretrained.before(manifest, task, params) for manifest in fine_tuned]
+    untuned = [
+        Pretrained.before(manifest, task, params) for manifest in fine_tuned if params.untuned_baseline
+    ]
     return [
         *_prediction_files(items, params),
         *entry_systems(task, params),

@@ -12,7 +12,8 @@ from condsum_lib.workflow.study import load_study
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch, root, tiny_models):
-    shutil.copytree(tiny_models["t5"], tmp_path / "google-t5/t5-small")
+    for name in ("google-t5/t5-small", "google/flan-t5-small"):
+        shutil.copytree(tiny_models["t5"], tmp_path / name)
     shutil.copytree(root / "params/own-data", tmp_path / "params/own-data")
     shutil.copytree(root / "notebooks", tmp_path / "notebooks")
     monkeypatch.chdir(tmp_path)
@@ -38,7 +39,7 @@ def test_the_python_page_trains_scores_and_summarizes(root):
     made = follow(root / "docs/python.md")
 
     assert made["run"].finished
-    assert {"mtft", "lead", "untuned t5-small"} <= set(made["scores"].system)
+    assert {"mtft", "lead", "untuned flan-t5-small"} <= set(made["scores"].system)
     assert sum(made["tasks"]["notes"].sizes.values()) == 50
 
 

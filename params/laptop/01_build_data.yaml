@@ -1,20 +1,7 @@
-# Twelve of the MTFT paper's tasks or their open stand-ins, its MEDIQA test set, and D-WikiHow.
-# Open files download into data_dir. Without WikiHow, D-CnnDM stands in; without BioASQ, PubMedQA does.
+# The five tasks of params/query-focused, two of its test sets, and D-WikiHow.
+# Open files download into data_dir. Without WikiHow, D-CnnDM stands in.
 out_dir: reports/laptop
 missing: stand-in
-max_train_examples: 16384 # the mixing rules' cap; CNN/DailyMail alone has 287,113
-datasets:
-  - bioasq_multi
-  - bioasq_single
-  - cnn_dailymail
-  - cochrane
-  - copa
-  - cosmos_qa
-  - cqad_s
-  - ebm_answers
-  - ibm_evidence
-  - mc_taco
-  - scitldr
-  - squad
-  - mediqa_ans
-  - d_wikihow
+prompt_style: instruction
+max_train_examples: 16384 # D-CnnDM is built from up to 287,113 articles
+datasets: [qmsum_train, squality_train, cnn_topics, pubmedqa_passages, cqad_s, qmsum, mediqa2021, d_wikihow]

@@ -1,6 +1,7 @@
 # Does public data help on your task? Point `path` and `columns` at your spreadsheet, and remove `note`.
 # docs/own-data.md explains every key.
 out_dir: reports/own-data
+prompt_style: instruction # what an instruction-tuned model expects
 datasets: [cqad_s, pubmedqa, scitldr] # public tasks; they download into data_dir
 own:
   mine:

@@ -1,0 +1,30 @@
+03_train_mtft:
+  - {}
+  - # The MTFT paper's recipe and best rule, on as many examples. It sees no query-focused test set's corpus.
+    run_name: paper
+    model: google-t5/t5-small
+    tasks: [bioasq_snippets, cnn_dailymail, cochrane_simplification, copa, cosmos_qa, cqad_s, ebm_findings,
+            ibm_evidence, mc_taco, pubmedqa, scitldr, squad]
+    mixing: self-adaptive
+    weights: null
+    gamma: 4
+    truncation: right
+    warmup_epochs: 1
+    epochs: 3
+    steps_per_epoch: 200
+    learning_rate: 3.0e-4
+    validation_examples: 8
+
+05_evaluate:
+  # The paper decodes greedily, within each dataset's limit. Its Table 1 has the untuned model on MEDIQA-AnS.
+  - {runs: mtft-paper-*, untuned_baseline: false, <<: &qmsum {test_sets: [qmsum], metric: rouge1}}
+  - {runs: mtft-paper-*, untuned_baseline: false, <<: &squality {test_sets: [squality], metric: rouge1}}
+  - {runs: mtft-paper-*, untuned_baseline: false, <<: &mediqa2021 {test_sets: [mediqa2021], metric: rouge2}}
+  - {runs: mtft-paper-*, <<: &mediqa_ans {test_sets: [mediqa_ans], validation_sets: [cqad_s, mediqa2021]}}
+  - runs: mtft-paper-*
+    untuned_baseline: false
+    <<: &newts {test_sets: [newts], metric: rouge1, validation_sets: [cnn_topics]}
+
+  # Ours is decoded as scripts/choose_decoding.py chose on validation data.
+  - {runs: mtft-ours-*, semantic_baseline: true, <<: *qmsum, min_new_tokens: 75, no_repeat_ngram_size: 3, num_beams: 3}
+  - {runs: mtft-ours-*, semantic_baseline: true, <<: *squality, min_new_tokens: 260, no_repeat_ngram_size: 3}

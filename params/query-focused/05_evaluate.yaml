@@ -1,3 +1,4 @@
 out_dir: reports/query-focused
+untuned_baseline: false
 validation_items: 50
 swapped_items: 100

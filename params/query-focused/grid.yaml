@@ -16,15 +16,18 @@
     validation_examples: 8
 
 05_evaluate:
-  # The paper decodes greedily, within each dataset's limit. Its Table 1 has the untuned model on MEDIQA-AnS.
-  - {runs: mtft-paper-*, untuned_baseline: false, <<: &qmsum {test_sets: [qmsum], metric: rouge1}}
-  - {runs: mtft-paper-*, untuned_baseline: false, <<: &squality {test_sets: [squality], metric: rouge1}}
-  - {runs: mtft-paper-*, untuned_baseline: false, <<: &mediqa2021 {test_sets: [mediqa2021], metric: rouge2}}
-  - {runs: mtft-paper-*, <<: &mediqa_ans {test_sets: [mediqa_ans], validation_sets: [cqad_s, mediqa2021]}}
+  # The paper's recipe decodes greedily, within each dataset's limit. The baselines are scored beside it.
+  - {runs: mtft-paper-*, semantic_baseline: true, <<: &qmsum {test_sets: [qmsum], metric: rouge1}}
+  - {runs: mtft-paper-*, semantic_baseline: true, <<: &squality {test_sets: [squality], metric: rouge1}}
+  - {runs: mtft-paper-*, semantic_baseline: true, <<: &mediqa2021 {test_sets: [mediqa2021], metric: rouge2}}
   - runs: mtft-paper-*
-    untuned_baseline: false
-    <<: &newts {test_sets: [newts], metric: rouge1, validation_sets: [cnn_topics]}
+    semantic_baseline: true
+    untuned_baseline: true # as in the paper's Table 1
+    <<: &mediqa_ans {test_sets: [mediqa_ans], validation_sets: [cqad_s, mediqa2021], lead_words: 250}
+  - runs: mtft-paper-*
+    semantic_baseline: true
+    <<: &newts {test_sets: [newts], metric: rouge1, validation_sets: [cnn_topics], lead_words: 60}
 
   # Ours is decoded as scripts/choose_decoding.py chose on validation data.
-  - {runs: mtft-ours-*, semantic_baseline: true, <<: *qmsum, min_new_tokens: 75, no_repeat_ngram_size: 3, num_beams: 3}
-  - {runs: mtft-ours-*, semantic_baseline: true, <<: *squality, min_new_tokens: 260, no_repeat_ngram_size: 3}
+  - {runs: mtft-ours-*, <<: *qmsum, min_new_tokens: 75, no_repeat_ngram_size: 3, num_beams: 3}
+  - {runs: mtft-ours-*, <<: *squality, min_new_tokens: 260, no_repeat_ngram_size: 3}

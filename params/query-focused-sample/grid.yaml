@@ -1,0 +1,30 @@
+05_evaluate:
+  # SmolLM2, and two larger models as they were published. All three get the passages and the length that ours gets.
+  - <<: &qmsum {test_sets: [qmsum], metric: rouge1}
+    min_new_tokens: 75
+    systems: &pretrained
+      bart-large-cnn:
+        {model: facebook/bart-large-cnn, template: "{documents}", truncation: hybrid, no_repeat_ngram_size: 3}
+      flan-t5-base: {model: google/flan-t5-base, truncation: hybrid, no_repeat_ngram_size: 3}
+  - # Faithfulness does not agree with people on these stories.
+    <<: &squality {test_sets: [squality], metric: rouge1, extra_metrics: []}
+    min_new_tokens: 260
+    systems: *pretrained
+  - <<: &mediqa2021 {test_sets: [mediqa2021], metric: rouge2}
+    min_new_tokens: 200
+    systems: *pretrained
+  - <<: &mediqa_ans {test_sets: [mediqa_ans], validation_sets: [cqad_s], lead_words: 250}
+    min_new_tokens: 200
+    systems: *pretrained
+  - <<: &newts {test_sets: [newts], metric: rouge1, validation_sets: [cnn_topics], lead_words: 60}
+    min_new_tokens: 60
+    systems: *pretrained
+
+  # The two runs of params/query-focused, decoded as they are there.
+  - {runs: &paper ../../query-focused/runs/mtft-paper-*, <<: *qmsum}
+  - {runs: *paper, <<: *squality}
+  - {runs: *paper, <<: *mediqa2021}
+  - {runs: *paper, <<: *mediqa_ans}
+  - {runs: *paper, <<: *newts}
+  - {runs: &ours ../../query-focused/runs/mtft-ours-*, <<: *qmsum, min_new_tokens: 75, no_repeat_ngram_size: 3, num_beams: 3}
+  - {runs: *ours, <<: *squality, min_new_tokens: 260, no_repeat_ngram_size: 3}

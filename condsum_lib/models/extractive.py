@@ -160,12 +160,13 @@ class ExtractiveSummarizer(ConditionalSummarizer):
         truncation: Truncation = "right",
     ) -> list[str]:
         records = list(records)
-        texts = [(record.get("condition") or "", document_sentences(record)) for record in records]
+        documents = [document_sentences(record) for record in records]  # this refuses a malformed record
         require_readable(self.tokenizer, records)
-        by_text = self.probabilities(texts, max_source_tokens)
+        conditions = [record.get("condition") or "" for record in records]
+        by_document = self.probabilities(list(zip(conditions, documents, strict=True)), max_source_tokens)
         extracts = [
             best_extract(sentences, _smoothed(probabilities), decoding.recall_weight, language_of(record))
-            for record, (_, sentences), probabilities in zip(records, texts, by_text, strict=True)
+            for record, sentences, probabilities in zip(records, documents, by_document, strict=True)
         ]
         return [" ".join(extract) for extract in extracts]
 

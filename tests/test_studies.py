@@ -97,7 +97,8 @@ def test_a_studys_model_has_room_for_its_longest_example(params, sentence_encode
         objective = aspect_system(params, empty_task(catalog()[params.dataset]))
 
     (backbone,) = [module for module in objective.modules() if isinstance(module, Backbone)]
-    assert len(layers_to_shard(backbone.model, "")) == 2
+    stacks = 2 if backbone.model.config.is_encoder_decoder else 1  # a shrunk model has one layer in each
+    assert len(layers_to_shard(backbone.model, "")) == stacks
 
 
 @pytest.mark.parametrize("name", PAPER)

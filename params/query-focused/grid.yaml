@@ -16,16 +16,14 @@
     validation_examples: 8
 
 05_evaluate:
-  # The paper's recipe decodes greedily, within each dataset's limit. The baselines are scored beside it.
-  - {runs: mtft-paper-*, semantic_baseline: true, <<: &qmsum {test_sets: [qmsum], metric: rouge1}}
-  - {runs: mtft-paper-*, semantic_baseline: true, <<: &squality {test_sets: [squality], metric: rouge1}}
-  - {runs: mtft-paper-*, semantic_baseline: true, <<: &mediqa2021 {test_sets: [mediqa2021], metric: rouge2}}
+  # The paper's recipe decodes greedily, within each dataset's limit.
+  - {runs: mtft-paper-*, <<: &qmsum {test_sets: [qmsum], metric: rouge1}}
+  - {runs: mtft-paper-*, <<: &squality {test_sets: [squality], metric: rouge1}}
+  - {runs: mtft-paper-*, <<: &mediqa2021 {test_sets: [mediqa2021], metric: rouge2}}
   - runs: mtft-paper-*
-    semantic_baseline: true
     untuned_baseline: true # as in the paper's Table 1
     <<: &mediqa_ans {test_sets: [mediqa_ans], validation_sets: [cqad_s, mediqa2021], lead_words: 250}
   - runs: mtft-paper-*
-    semantic_baseline: true
     <<: &newts {test_sets: [newts], metric: rouge1, validation_sets: [cnn_topics], lead_words: 60}
 
   # Ours is decoded as scripts/choose_decoding.py chose on validation data.

@@ -20,13 +20,6 @@ from condsum_lib.systems.rules import Echo, Lead
 
 ITEMS = 140
 METRICS = ["rouge1", "rouge2", "coco_rougeL"]
-_HEALTH: list[dict[str, Any]] = [
-    {"source_budget": 320, "max_new_tokens": 302, "no_repeat_ngram_size": 12},
-    {"source_budget": 320, "max_new_tokens": 302, "min_new_tokens": 200, "no_repeat_ngram_size": 6},
-    {"quote": True, "max_new_tokens": 302, "min_new_tokens": 250},
-    {"quote": True, "max_new_tokens": 302, "min_new_tokens": 250, "source_budget": 340},
-    {"quote": True, "max_new_tokens": 380, "min_new_tokens": 330, "source_budget": 420},
-]
 CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "qmsum": [
         {"min_new_tokens": 60, "no_repeat_ngram_size": 3},
@@ -35,8 +28,14 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         {"min_new_tokens": 75, "no_repeat_ngram_size": 3, "num_beams": 3},
     ],
     "squality": [{"min_new_tokens": 260, "no_repeat_ngram_size": 3}],
-    "mediqa2021": _HEALTH,
-    "cqad_s": _HEALTH,
+    # This stands in for MEDIQA-AnS too, which has no validation split.
+    "mediqa2021": [
+        {"source_budget": 320, "max_new_tokens": 302, "no_repeat_ngram_size": 12},
+        {"source_budget": 320, "max_new_tokens": 302, "min_new_tokens": 200, "no_repeat_ngram_size": 6},
+        {"quote": True, "max_new_tokens": 302, "min_new_tokens": 250},
+        {"quote": True, "max_new_tokens": 302, "min_new_tokens": 250, "source_budget": 340},
+        {"quote": True, "max_new_tokens": 380, "min_new_tokens": 330, "source_budget": 420},
+    ],
     # These references are a sentence or two, so the length is held at that of a news summary.
     "cnn_topics": [
         {"min_new_tokens": 60, "no_repeat_ngram_size": 6, "source_budget": 128},

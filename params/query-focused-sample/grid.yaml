@@ -1,5 +1,5 @@
 05_evaluate:
-  # SmolLM2, and two larger models as they were published. All three get the passages and the length that ours gets.
+  # SmolLM2, and two larger models as they were published. All three get hybrid retrieval and a least length.
   - <<: &qmsum {test_sets: [qmsum], metric: rouge1}
     min_new_tokens: 75
     systems: &pretrained
@@ -28,3 +28,7 @@
   - {runs: *paper, <<: *newts}
   - {runs: &ours ../../query-focused/runs/mtft-ours-*, <<: *qmsum, min_new_tokens: 75, no_repeat_ngram_size: 3, num_beams: 3}
   - {runs: *ours, <<: *squality, min_new_tokens: 260, no_repeat_ngram_size: 3}
+  - {runs: *ours, <<: *mediqa2021, quote: true, source_budget: 420, min_new_tokens: 330, max_new_tokens: 380}
+  - {runs: *ours, <<: *mediqa_ans, quote: true, source_budget: 340, min_new_tokens: 250, max_new_tokens: 302}
+  - {runs: *ours, <<: *mediqa_ans, no_repeat_ngram_size: 6, source_budget: 320, min_new_tokens: 200, max_new_tokens: 302}
+  - {runs: *ours, <<: *newts, quote: true, min_new_tokens: 60}

@@ -29,3 +29,7 @@
   # Ours is decoded as scripts/choose_decoding.py chose on validation data.
   - {runs: mtft-ours-*, <<: *qmsum, min_new_tokens: 75, no_repeat_ngram_size: 3, num_beams: 3}
   - {runs: mtft-ours-*, <<: *squality, min_new_tokens: 260, no_repeat_ngram_size: 3}
+  - {runs: mtft-ours-*, <<: *mediqa2021, quote: true, source_budget: 420, min_new_tokens: 330, max_new_tokens: 380}
+  - {runs: mtft-ours-*, <<: *mediqa_ans, quote: true, source_budget: 340, min_new_tokens: 250, max_new_tokens: 302}
+  - {runs: mtft-ours-*, <<: *mediqa_ans, no_repeat_ngram_size: 6, source_budget: 320, min_new_tokens: 200, max_new_tokens: 302}
+  - {runs: mtft-ours-*, <<: *newts, quote: true, min_new_tokens: 60}

@@ -18,7 +18,7 @@ def gaps(comparison: Comparison) -> Iterator[tuple[str, str, float, float, float
     winner, groups = comparison.winner, comparison.dataset.groups
     for metric in (comparison.metric.name, "condition_gain"):
         for rival in comparison.systems:
-            if winner and rival is not winner and winner.has(metric) and rival.has(metric):
+            if winner and rival.label != winner.label and winner.has(metric) and rival.has(metric):
                 # Both metrics are means, whose rows hold a score and a count.
                 ours, theirs = winner.rows(metric), rival.rows(metric)
                 rows = np.column_stack([ours[:, 0] - theirs[:, 0], ours[:, 1]])

@@ -1,5 +1,5 @@
 05_evaluate:
-  # SmolLM2, and two larger models as they were published. All three get hybrid retrieval and a least length.
+  # SmolLM2, and two larger models as they were published. All three get hybrid retrieval and a minimum length.
   - <<: &qmsum {test_sets: [qmsum], metric: rouge1}
     min_new_tokens: 75
     systems: &pretrained

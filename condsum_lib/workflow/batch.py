@@ -57,7 +57,8 @@ def _records(request: SummaryRequest, files: Sequence[Path]) -> Iterator[Record]
 def _row_hashes(request: SummaryRequest, files: Sequence[Path]) -> dict[str, str]:
     """By id, a hash of everything that shapes the row's summary."""
     weights = content_hashes(resolve(model_folder(request.model))) if request.model else {}
-    settings = [list(weights.values()) or request.model, request.task, request.count, request.language]
+    model = list(weights.values()) or request.model
+    settings = [model, request.task, request.count, request.language, *request.decoding.items()]
     hashes: dict[str, str] = {}
     for record in _records(request, files):
         if record["id"] in hashes:
@@ -86,7 +87,8 @@ def _resume(output: Path, hashes: Mapping[str, str], hashes_file: Path) -> set[s
                 raise not_ours
             if recorded[name] != hashes.get(name):
                 raise CondsumError(
-                    f"{output} has a summary of {name!r:.60} from another model, question or text. {advice}"
+                    f"{output} has a summary of {name!r:.60} from another model, setting, question or text. "
+                    f"{advice}"
                 )
             done.add(name)
             kept_bytes += len(line)
@@ -134,7 +136,9 @@ def _append_summaries(
                 remarks_said.add(remark)
             if loaded.length_remark(record, request.task):
                 truncated += 1
-        summaries = iter(loaded.summaries(records, request.task, request.count) if records else [])
+        summaries = iter(
+            loaded.summaries(records, request.task, request.count, **request.decoding) if records else []
+        )
         blank: Summary = [] if loaded.finds_aspects else ""
         with output.open("a", encoding="utf-8", newline="\n") as file:
             for row in chunk:

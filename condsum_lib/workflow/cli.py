@@ -111,7 +111,7 @@ def _figures(arguments: Namespace) -> None:
 
 def _summarize(arguments: Namespace) -> None:
     from condsum_lib.workflow.batch import summarize_rows
-    from condsum_lib.workflow.summarize import SummaryRequest, file_options, summary_lines
+    from condsum_lib.workflow.summarize import SummaryRequest, decoding_settings, file_options, summary_lines
 
     if bool(arguments.files) == bool(arguments.input) or bool(arguments.input) != bool(arguments.output):
         raise CondsumError(
@@ -120,9 +120,11 @@ def _summarize(arguments: Namespace) -> None:
     with_sources = arguments.sources or bool(arguments.faithfulness_model)
     if with_sources and arguments.input:
         raise CondsumError("--sources and --faithfulness-model work on text files, and not with --input.")
-    options = file_options(dict(arguments.set))
+    if arguments.decoding and not arguments.model:
+        raise CondsumError("--decoding needs --model. With no model, the answer is an extract.")
+    options, decoding = file_options(dict(arguments.set)), decoding_settings(dict(arguments.decoding))
     request = SummaryRequest(
-        _from_here(arguments.model), arguments.question, arguments.task, arguments.count, options
+        _from_here(arguments.model), arguments.question, arguments.task, arguments.count, options, decoding
     )
     if arguments.input:
         summarize_rows(request, arguments.input, arguments.output)
@@ -193,9 +195,9 @@ def _add_study(parser: ArgumentParser) -> None:
     _add_settings(parser, "override a parameter in every notebook that has it")
 
 
-def _add_settings(parser: ArgumentParser, purpose: str) -> None:
+def _add_settings(parser: ArgumentParser, purpose: str, flag: str = "--set") -> None:
     parser.add_argument(
-        "--set",
+        flag,
         metavar="KEY=VALUE",
         type=_setting,
         action="append",
@@ -312,6 +314,7 @@ def _parser() -> ArgumentParser:
         help="--sources, with unsupported sentences marked by this NLI model",
     )
     _add_settings(summarize, "how to read the input, as for own data: encoding, language, sheet, each, ...")
+    _add_settings(summarize, "how to decode: num_beams, no_repeat_ngram_size, quote, ...", "--decoding")
 
     score = add(
         _score,

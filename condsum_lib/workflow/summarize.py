@@ -1,10 +1,12 @@
 """`condsum summarize`: a model on the user's own files."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from condsum_lib.config import Decoding
 from condsum_lib.config.data import FileOptions
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.catalog.entries import Source
@@ -27,6 +29,7 @@ class SummaryRequest:
     task: str | None = None
     count: int | None = None
     options: FileOptions = field(default_factory=FileOptions)
+    decoding: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def language(self) -> str | None:
@@ -36,7 +39,7 @@ class SummaryRequest:
         from condsum_lib.models.loading import LoadedModel, load  # slow, so only once the input has passed
 
         loaded = LoadedModel() if self.model is None else load(self.model)
-        loaded.require_accepted(self.question, self.task, self.count)
+        loaded.require_accepted(self.question, self.task, self.count, **self.decoding)
         return loaded
 
 
@@ -44,6 +47,12 @@ def file_options(settings: Mapping[str, str]) -> FileOptions:
     """The keys that say how an entry of `own` is read, as `--set` gives them."""
     options = FileOptions.check({key: value for key, value in settings.items() if key != "reader"})
     return Source(files={}, own_reader=settings.get("reader"), **options.model_dump(exclude_unset=True))
+
+
+def decoding_settings(settings: Mapping[str, str]) -> dict[str, Any]:
+    """The settings that `--decoding` names, as values. The rest are left to the model and its task."""
+    checked = Decoding.check({"max_new_tokens": sys.maxsize, **settings})  # the task's limit is not yet known
+    return {name: getattr(checked, name) for name in sorted(settings)}
 
 
 def summary_lines(
@@ -57,7 +66,12 @@ def summary_lines(
     loaded = request.load()
     language = request.language or loaded.language
     answer = loaded.answer(
-        documents, request.question, task=request.task, count=request.count, language=language
+        documents,
+        request.question,
+        task=request.task,
+        count=request.count,
+        language=language,
+        **request.decoding,
     )
     if answer.remark:
         say(answer.remark)

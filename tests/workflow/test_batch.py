@@ -97,6 +97,35 @@ def test_a_model_is_loaded_once_and_gives_each_row_its_own_summary(tiny_models, 
     assert "docs.csv, row 7 are outside this model's vocabulary" in capsys.readouterr().err
 
 
+def test_decoding_settings_shape_the_summaries_and_are_recorded(tiny_models, capsys):
+    save(ROWS[:1])
+    Path("text.txt").write_text(ROWS[0]["document"], encoding="utf-8")
+    model = cs.load(tiny_models["t5"])
+    expected = model.summarize(ROWS[0]["document"], quote=True, min_new_tokens=100)
+    assert expected == ROWS[0]["document"]
+    flags = ["--model", tiny_models["t5"], "--decoding", "quote=true", "--decoding", "min_new_tokens=100"]
+
+    assert main(["summarize", "text.txt", *flags]) == 0
+    assert capsys.readouterr().out == f"{expected}\n"
+    assert summarize(*flags) == 0
+    assert json.loads(OUTPUT.read_bytes())["summary"] == expected
+    assert summarize(*flags[:2], *flags[4:], *flags[2:4]) == 0  # the same settings, in another order
+    assert summarize(*flags[:4]) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--decoding", "num_beams=2"], "needs --model"),
+        (["--model", "never/loaded", "--decoding", "num_beam=2"], "num_beams"),
+        (["--model", "never/loaded", "--decoding", "num_beams=many"], "num_beams cannot be 'many'"),
+    ],
+)
+def test_a_wrong_decoding_setting_is_refused_before_any_work(flags, cause, capsys):
+    assert summarize(*flags) == 2
+    assert cause in capsys.readouterr().err
+
+
 def test_a_file_cut_at_any_byte_resumes_to_the_whole(summarized):
     assert summarize() == 0
     assert summarized == [["d0", "d1", "d2"], ["d3", "d4", "d5"], ["d6"]]
@@ -152,7 +181,7 @@ def test_summaries_of_another_model_question_or_text_are_not_resumed(tiny_models
     save([ROWS[0] | {"document": "Corrected."}, *ROWS[1:]])
     assert summarize() == 2
 
-    assert capsys.readouterr().err.count("from another model, question or text") == 3
+    assert capsys.readouterr().err.count("from another model, setting, question or text") == 3
     assert OUTPUT.read_bytes() == WHOLE[:60]
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from logging import LogRecord
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ def load_pretrained(loader: Callable[..., Any], name: str | Path, **options: Any
     from transformers.utils import logging
 
     logging.disable_progress_bar()  # under papermill a bar is a stuck widget
+    logging.get_logger("transformers.modeling_utils").addFilter(_is_not_about_untied_weights)
     # On a GPU, transformers would swap layers for unpinned binaries from the Hub, and crash when offline.
     # Not every loader passes `use_kernels` on, but all of them honour this.
     os.environ.setdefault("USE_HUB_KERNELS", "NO")
@@ -44,6 +46,11 @@ def load_pretrained(loader: Callable[..., Any], name: str | Path, **options: Any
             f"Cannot load the model {str(name)!r}. Check the name and the network, or give a folder that "
             f"holds it. The cause: {str(error).strip().splitlines()[0]}"
         ) from error
+
+
+def _is_not_about_untied_weights(record: LogRecord) -> bool:
+    """Every Flan-T5 loads correctly, with a warning whose advice `T5Config` itself overrides."""
+    return "tie shared.weight to lm_head.weight, but both are present" not in record.getMessage()
 
 
 def load_tokenizer(name: str | Path) -> Any:

@@ -1,5 +1,6 @@
 """A user's text reaches the model as text, and no character of it vanishes."""
 
+import logging
 import shutil
 
 import pytest
@@ -89,17 +90,29 @@ def test_a_model_learns_to_write_the_characters_that_it_gained(training, own_tas
     assert load_summarizer(tmp_path / "model", "fp32").summarize(records, task.prompt, Decoding()) == [text]
 
 
-def test_adding_characters_keeps_an_output_layer_that_is_not_tied(training, own_task, tiny_models, tmp_path):
+@pytest.fixture
+def like_flan(tiny_models, tmp_path):
+    """A T5 with an output layer of its own, which holds only ones."""
     folder = shutil.copytree(tiny_models["t5"], tmp_path / "like-flan")
     weights = load_file(folder / "model.safetensors")
     weights["lm_head.weight"] = torch.ones_like(weights["shared.weight"])
     save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+    return str(folder)
 
-    objective = training(**own_task("µg"), model=str(folder), add_characters=True, lora_rank=2).objective
+
+def test_an_output_layer_that_is_not_tied_loads_with_no_warning(like_flan, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+
+    assert load_summarizer(like_flan, "fp32").backbone.model.lm_head.weight.eq(1).all()
+    assert "tie" not in caplog.text
+
+
+def test_adding_characters_keeps_an_output_layer_that_is_not_tied(training, own_task, like_flan, tmp_path):
+    objective = training(**own_task("µg"), model=like_flan, add_characters=True, lora_rank=2).objective
     objective.save(tmp_path / "model")
 
     head = load_summarizer(tmp_path / "model", "fp32").backbone.model.lm_head.weight
-    assert len(head) > len(weights["lm_head.weight"])
+    assert len(head) > len(load_file(f"{like_flan}/model.safetensors")["lm_head.weight"])
     assert head.eq(1).all()
 
 

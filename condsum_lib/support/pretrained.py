@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from logging import LogRecord
+from logging import LogRecord, getLogger
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ def load_pretrained(loader: Callable[..., Any], name: str | Path, **options: Any
     from transformers.utils import logging
 
     logging.disable_progress_bar()  # under papermill a bar is a stuck widget
-    logging.get_logger("transformers.modeling_utils").addFilter(_is_not_about_untied_weights)
+    getLogger("transformers.modeling_utils").addFilter(_is_not_about_untied_weights)
     # On a GPU, transformers would swap layers for unpinned binaries from the Hub, and crash when offline.
     # Not every loader passes `use_kernels` on, but all of them honour this.
     os.environ.setdefault("USE_HUB_KERNELS", "NO")

@@ -1,0 +1,1 @@
+out_dir: reports/modabs-whole-text

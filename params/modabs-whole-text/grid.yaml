@@ -1,0 +1,2 @@
+04_train_modabs:
+  - {system: [modabs, cluster, lead]}

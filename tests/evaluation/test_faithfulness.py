@@ -53,6 +53,15 @@ def test_only_a_whole_copied_sentence_goes_unchecked(asked):
     assert [sentence for _, sentence in asked] == ["It sank."]
 
 
+def test_copied_turns_that_run_together_go_unchecked(asked):
+    dialogue = "Ann: we sail at noon\nBob: fine by me\nCy: not in this wind\nAnn: Good."
+    assert score(["Ann: we sail at noon Cy: not in this wind Ann: Good."], [dialogue]) == 100
+    assert not asked
+
+    score(["Ann: we sail Cy: not in this wind"], [dialogue])
+    assert {sentence for _, sentence in asked} == {"Ann: we sail Cy: not in this wind"}
+
+
 def test_only_a_sentence_that_its_nearest_passage_fails_is_checked_against_several(asked):
     assert score(["The ferry leaves. The ferry is late."], [SOURCE]) == 100
     assert [sentence for premise, sentence in asked if premise == SOURCE] == ["The ferry is late."]

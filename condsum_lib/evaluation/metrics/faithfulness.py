@@ -58,8 +58,9 @@ class Faithfulness(Metric):
 
     def definition(self) -> str:
         return (
-            f"share of sentences ({SPLITTER}) that are copied whole, or that {self.model} finds entailed "
-            f"(p >= {THRESHOLD}) by the nearest passage (BM25) or the nearest {self.premise_words[-1]} words"
+            f"share of sentences ({SPLITTER}) that consist of whole source sentences, or that {self.model} "
+            f"finds entailed (p >= {THRESHOLD}) by the nearest passage (BM25) or the nearest "
+            f"{self.premise_words[-1]} words"
         )
 
     def score_batch(self, predictions: Sequence[str], records: Sequence[Record]) -> list[float]:
@@ -96,7 +97,7 @@ class Faithfulness(Metric):
         passages = [piece for text in originals for piece in textwrap.wrap(text, _PASSAGE_CHARACTERS)]
 
         def check(sentence: str) -> _Check:
-            if (is_copied := sentence.casefold() in copies) or not passages:
+            if (is_copied := _consists_of(sentence.casefold(), copies)) or not passages:
                 return _Check(sentence, [], float(is_copied))
             nearest = partial(nearest_extract, [passages], sentence, scorer=bm25_scores, language=language)
             return _Check(sentence, [" ".join(nearest(words)) for words in self.premise_words])
@@ -149,6 +150,23 @@ def load_entailment_model(name: str) -> tuple[Any, Any, int]:
     # In fp32 everywhere, so that a verdict does not depend on the machine.
     classifier = load_pretrained(AutoModelForSequenceClassification.from_pretrained, name, dtype="float32")
     return load_tokenizer(name), classifier.to(default_device()), outputs[0]
+
+
+def _consists_of(text: str, sentences: set[str]) -> bool:
+    """Whether the text is one or more of these sentences. Those with no full stop run together in extracts.
+
+    >>> _consists_of("side effects it may itch.", {"side effects", "dosage", "it may itch."})
+    True
+    """
+    remainders = {text}
+    while remainders and remainders.isdisjoint(sentences):
+        remainders = {
+            remainder.removeprefix(f"{sentence} ")
+            for remainder in remainders
+            for sentence in sentences
+            if remainder.startswith(f"{sentence} ")
+        }
+    return bool(remainders)
 
 
 def _entailment(model: str, claims: Sequence[Claim]) -> list[float]:

@@ -35,6 +35,15 @@ def _group_sums(rows: np.ndarray, groups: Sequence[int]) -> np.ndarray:
     return sums[sums.any(axis=1)]
 
 
+def smallest_p_value(rows: np.ndarray, groups: Sequence[int]) -> float:
+    """The chance that all groups fall on one side, which is the strongest evidence that they can give.
+
+    >>> smallest_p_value(np.ones((4, 2)), groups=[0, 0, 1, 2])
+    0.25
+    """
+    return 2 * 0.5 ** len(_group_sums(rows, groups))
+
+
 @dataclass(frozen=True)
 class Resampling:
     """Seeded resampling of a metric's rows. The same arguments always give the same answer."""
@@ -49,10 +58,10 @@ class Resampling:
         It cannot reach past the lowest and the highest group. Where these are so few that they would all
         fall on one side of the truth more often than `alpha`, there is no interval: (nan, nan).
         """
+        if smallest_p_value(rows, groups) > self.alpha:
+            return np.nan, np.nan
         sums = _group_sums(rows, groups)
         count = len(sums)
-        if 2 * 0.5**count > self.alpha:
-            return np.nan, np.nan
         rng, pool = np.random.default_rng(self.seed), metric_named(metric).pool
         totals = [rng.multinomial(count, np.full(count, 1 / count), size) @ sums for size in self._batches()]
         tail = ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, self.alpha / 2))

@@ -4,6 +4,7 @@
 """
 
 import os
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -126,6 +127,19 @@ def test_the_verdict_and_the_star_say_which_noise(seeds, judgement, note):
 
     assert judgement in comparison.verdict()[2]
     assert note in star_note(comparison)
+
+
+@pytest.mark.parametrize(
+    ("documents", "gap", "judgement"),
+    [(6, 50, "which is undecided"), (12, 50, "which is beyond the noise"), (12, 0, "which is within noise")],
+)
+def test_a_gap_that_too_few_documents_cannot_test_is_not_called_noise(documents, gap, judgement):
+    rng = np.random.default_rng(0)
+    rivals = [system(rng, f"rival {n}", 1, 0) for n in range(3)]
+    comparison = comparison_of(system(rng, "best", 1, 0, true_score=40 + gap), *rivals)
+    regrouped = DATASET.model_copy(update={"groups": [group % documents for group in GROUPS]})
+
+    assert judgement in replace(comparison, dataset=regrouped).verdict()[2]
 
 
 def test_a_tie_is_not_a_win():

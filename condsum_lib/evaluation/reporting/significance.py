@@ -12,7 +12,14 @@ from condsum_lib.evaluation.reporting.layout import chosen_places
 from condsum_lib.evaluation.reporting.system_results import Scoreboard, SystemResult
 from condsum_lib.evaluation.reporting.verdict import verdict
 from condsum_lib.evaluation.scoring.results import Dataset
-from condsum_lib.evaluation.statistics import Resampling, holm, item_noise, p_value_against, training_noise
+from condsum_lib.evaluation.statistics import (
+    Resampling,
+    holm,
+    item_noise,
+    p_value_against,
+    smallest_p_value,
+    training_noise,
+)
 from condsum_lib.systems import matched_name
 
 
@@ -105,6 +112,14 @@ class Comparison:
 
     def p_values(self, metric: str) -> dict[str, float]:
         return {label: test.p_value for label, test in self.tests(metric).items()}
+
+    @property
+    def has_too_few_documents(self) -> bool:
+        """Whether no gap in the metric, however large, could pass the corrected test."""
+        name, winner = self.metric.name, self.tested_against
+        if winner is None or not (tests := self.tests(name)):
+            return False
+        return len(tests) * smallest_p_value(winner.rows(name), self.dataset.groups) >= self.resampling.alpha
 
     def _uncorrected_test(self, winner: SystemResult, rival: SystemResult, metric: str) -> PairedTest:
         paired = metric, winner.rows(metric), rival.rows(metric), self.dataset.groups

@@ -144,6 +144,8 @@ def _margin(comparison: Comparison, winner: SystemResult, rival: SystemResult, t
 def _significance(comparison: Comparison, winner: SystemResult, rival: SystemResult) -> str:
     test, alpha = comparison.tests(comparison.metric.name)[rival.label], comparison.resampling.alpha
     trained = [system for system in (winner, rival) if system.depends_on_seed]
+    if test.p_items >= alpha and comparison.has_too_few_documents:
+        return "undecided: the test items come from too few documents for any gap to pass the test"
     if test.p_items >= alpha:
         return "within noise"
     if not trained:

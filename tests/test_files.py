@@ -5,8 +5,10 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import save_file
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.reporting.export import Table, export
@@ -162,3 +164,16 @@ def test_tables_that_no_ledger_lists_are_neither_overwritten_nor_deleted(tmp_pat
     } == before
     assert len(after) == len(before) + 6
     assert capsys.readouterr().err.count("earlier") == 1
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o007, 0o660), (0o077, 0o600)])
+def test_saved_weights_are_as_readable_as_any_other_new_file(tmp_path, umask, mode):
+    before = os.umask(umask)
+    try:
+        with replacing(tmp_path / "model") as draft:
+            draft.mkdir()
+            save_file({"weight": np.ones(1)}, draft / "model.safetensors")
+    finally:
+        os.umask(before)
+
+    assert (tmp_path / "model/model.safetensors").stat().st_mode & 0o777 == mode

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -63,6 +63,7 @@ def replacing(target: Path) -> Iterator[Path]:
     with _drafting(target) as draft:
         yield draft
         if draft.is_dir():
+            _follow_the_umask(draft)
             _swap_folder(draft, target)
         else:
             _flush(draft)
@@ -176,6 +177,13 @@ def _discard(draft: Path) -> None:
 def _flush(file: Path) -> None:
     with file.open("r+b") as written:
         os.fsync(written.fileno())
+
+
+def _follow_the_umask(folder: Path) -> None:
+    """safetensors 0.8 writes files that only their owner can read, so no colleague could load the model."""
+    for file in folder.rglob("*.safetensors"):
+        with suppress(OSError):  # some network mounts have no modes to set
+            file.chmod(file.parent.stat().st_mode & 0o666)
 
 
 def _swap_folder(draft: Path, target: Path) -> None:

@@ -1,7 +1,9 @@
 """A user's text reaches the model as text, and no character of it vanishes."""
 
+import json
 import logging
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +15,7 @@ from condsum_lib.data.tokens import to_text, to_tokens
 from condsum_lib.data.vocabulary import add_characters, require_readable, unknown_characters
 from condsum_lib.errors import CondsumError
 from condsum_lib.models import load_summarizer
+from condsum_lib.models.backbones import weight_count
 from condsum_lib.support.pretrained import load_tokenizer
 
 DOSE = "Give 25 µg, or .5 ml. Children aged < 12 must not take it."
@@ -105,6 +108,16 @@ def test_an_output_layer_that_is_not_tied_loads_with_no_warning(like_flan, caplo
 
     assert load_summarizer(like_flan, "fp32").backbone.model.lm_head.weight.eq(1).all()
     assert "tie" not in caplog.text
+
+
+@pytest.mark.parametrize("key", ["tie_word_embeddings", "scale_decoder_outputs"])  # published, and saved
+def test_a_dry_run_counts_an_output_layer_that_is_not_tied(like_flan, tiny_models, key):
+    file = Path(like_flan, "config.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {key: False}))
+
+    for folder in (like_flan, str(tiny_models["t5"])):
+        stored = load_file(f"{folder}/model.safetensors").values()
+        assert weight_count(folder, as_led=False) == sum(weight.numel() for weight in stored)
 
 
 def test_adding_characters_keeps_an_output_layer_that_is_not_tied(training, own_task, like_flan, tmp_path):

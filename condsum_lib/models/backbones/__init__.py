@@ -10,6 +10,7 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
+    PretrainedConfig,
 )
 
 from condsum_lib.config.training import Precision, TrainingParameters
@@ -64,7 +65,14 @@ def weight_count(name: str, as_led: bool) -> int:
     """The size of a checkpoint that suits the training. Nothing is downloaded or allocated."""
     config = load_pretrained(AutoConfig.from_pretrained, name, local_files_only=True)
     with torch.device("meta"):
-        return _auto_class(_family(config, as_led)).from_config(config).num_parameters()
+        model = _auto_class(_family(config, as_led)).from_config(config)
+    # `T5Config` always ties the output layer, though Flan-T5 has its own. Only the saved file tells.
+    saved, _ = load_pretrained(PretrainedConfig.get_config_dict, name, local_files_only=True)
+    has_own_output_layer = False in (saved.get("tie_word_embeddings"), saved.get("scale_decoder_outputs"))
+    output_layer = model.get_output_embeddings().weight
+    if has_own_output_layer and output_layer is model.get_input_embeddings().weight:
+        return model.num_parameters() + output_layer.numel()
+    return model.num_parameters()
 
 
 def _auto_class(family: type[Backbone]) -> Any:

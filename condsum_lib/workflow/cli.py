@@ -160,7 +160,7 @@ def _init(arguments: Namespace) -> None:
     from condsum_lib.workflow.project import init_project
 
     written, kept = init_project(arguments.folder)
-    print(f"Wrote {len(written)} of {len(written) + len(kept)} files to {arguments.folder}.")
+    print(f"Wrote {len(written)} of {len(written) + len(kept)} files to {arguments.folder.resolve()}")
     if kept:
         print("The others were there already, and are unchanged.")
     print(f"Next: cd {shlex.quote(str(arguments.folder))} && condsum run params/demo")

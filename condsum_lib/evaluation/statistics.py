@@ -27,7 +27,7 @@ class Noise:
         return -stdtrit(self.degrees_of_freedom, alpha / 2 / self.tries) * math.sqrt(self.variance)
 
 
-def _group_sums(rows: np.ndarray, groups: Sequence[int]) -> np.ndarray:
+def group_sums(rows: np.ndarray, groups: Sequence[int]) -> np.ndarray:
     """A row per group that has a score. Condition gain and a sampled metric leave some items out."""
     _, index = np.unique(groups, return_inverse=True)
     sums = np.zeros((index.max() + 1, rows.shape[1]))
@@ -35,13 +35,13 @@ def _group_sums(rows: np.ndarray, groups: Sequence[int]) -> np.ndarray:
     return sums[sums.any(axis=1)]
 
 
-def smallest_p_value(rows: np.ndarray, groups: Sequence[int]) -> float:
+def smallest_p_value(group_count: int) -> float:
     """The chance that all groups fall on one side, which is the strongest evidence that they can give.
 
-    >>> smallest_p_value(np.ones((4, 2)), groups=[0, 0, 1, 2])
+    >>> smallest_p_value(3)
     0.25
     """
-    return 2 * 0.5 ** len(_group_sums(rows, groups))
+    return 2 * 0.5**group_count
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class Resampling:
         It cannot reach past the lowest and the highest group. Where these are so few that they would all
         fall on one side of the truth more often than `alpha`, there is no interval: (nan, nan).
         """
-        if smallest_p_value(rows, groups) > self.alpha:
-            return np.nan, np.nan
-        sums = _group_sums(rows, groups)
+        sums = group_sums(rows, groups)
         count = len(sums)
+        if smallest_p_value(count) > self.alpha:
+            return np.nan, np.nan
         rng, pool = np.random.default_rng(self.seed), metric_named(metric).pool
         totals = [rng.multinomial(count, np.full(count, 1 / count), size) @ sums for size in self._batches()]
         tail = ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, self.alpha / 2))
@@ -70,7 +70,7 @@ class Resampling:
 
     def p_value(self, metric: str, first: np.ndarray, second: np.ndarray, groups: Sequence[int]) -> float:
         """A two-sided paired randomization test: each group's two outputs change places at random."""
-        ours, theirs = _group_sums(first, groups), _group_sums(second, groups)
+        ours, theirs = group_sums(first, groups), group_sums(second, groups)
         pool = metric_named(metric).pool
 
         def gap(moved: np.ndarray) -> np.ndarray:
@@ -87,7 +87,7 @@ class Resampling:
 
 def item_noise(metric: str, first: np.ndarray, second: np.ndarray, groups: Sequence[int]) -> list[Noise]:
     """How the gap would vary with other test items, by the jackknife over groups."""
-    ours, theirs = _group_sums(first, groups), _group_sums(second, groups)
+    ours, theirs = group_sums(first, groups), group_sums(second, groups)
     if len(ours) < 2:
         return []
     pool = metric_named(metric).pool

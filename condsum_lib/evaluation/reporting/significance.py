@@ -14,6 +14,7 @@ from condsum_lib.evaluation.reporting.verdict import verdict
 from condsum_lib.evaluation.scoring.results import Dataset
 from condsum_lib.evaluation.statistics import (
     Resampling,
+    group_sums,
     holm,
     item_noise,
     p_value_against,
@@ -119,7 +120,8 @@ class Comparison:
         name, winner = self.metric.name, self.tested_against
         if winner is None or not (tests := self.tests(name)):
             return False
-        return len(tests) * smallest_p_value(winner.rows(name), self.dataset.groups) >= self.resampling.alpha
+        documents = len(group_sums(winner.rows(name), self.dataset.groups))
+        return len(tests) * smallest_p_value(documents) >= self.resampling.alpha
 
     def _uncorrected_test(self, winner: SystemResult, rival: SystemResult, metric: str) -> PairedTest:
         paired = metric, winner.rows(metric), rival.rows(metric), self.dataset.groups

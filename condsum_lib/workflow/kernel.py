@@ -2,10 +2,12 @@
 
 import logging
 import os
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import nbformat
 import papermill
@@ -42,8 +44,12 @@ class OwnKernel(AsyncKernelManager):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+        if sys.platform == "linux":
+            # Jupyter frees its TCP ports before the kernel binds them, so a parallel stage may take one.
+            # An abstract socket (@) has a name of its own, and leaves no file behind.
+            self.transport, self.ip = "ipc", f"@condsum-{uuid4().hex}"
         if zmq.has("curve"):
-            self.transport_encryption = "auto"  # without it, every kernel warns as it starts
+            self.transport_encryption = "auto"  # other users of the machine can reach either kind of socket
 
     async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
         """Interrupt a cell that is still running, and let it clean up.

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
+from jupyter_client.connect import LocalPortCache
 
 from condsum_lib.workflow.runner import preview
 from condsum_lib.workflow.study import load_study
@@ -251,6 +253,17 @@ def test_small_runs_share_a_gpu_and_go_to_the_least_busy(project, capsys, any_gp
     assert "needs --gpus" in capsys.readouterr().err
     assert project.run("--gpus", "4,7", "--runs-per-gpu", "2") == 0
     assert [file.read_text() for file in sorted(project.out.glob("gpus/*"))] == ["4", "7", "4"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' kernels still use TCP ports")
+def test_a_kernel_starts_though_its_port_was_taken_after_jupyter_chose_it(project, monkeypatch):
+    project.stage(BUILD)
+    with socket.create_server(("127.0.0.1", 0)) as rival:
+        taken = rival.getsockname()[1]
+        monkeypatch.setattr(LocalPortCache, "find_available_port", lambda cache, ip: taken)
+        monkeypatch.setattr(LocalPortCache, "return_port", lambda cache, port: None)
+
+        assert project.run() == 0
 
 
 def test_a_grid_is_spread_over_gpus_and_later_stages_wait_for_it(project, capsys, any_gpu_works):

@@ -1,4 +1,4 @@
-# Five test sets, the five tasks of our recipe, and the open tasks of the MTFT paper's.
+# Five test sets, the five tasks of our recipe, and twelve for the MTFT paper's. BioASQ needs registration.
 out_dir: reports/query-focused
 prompt_style: instruction
 tokenizer: google/flan-t5-small

@@ -14,7 +14,7 @@ from condsum_lib.data.attribution import supporting_sentences
 
 
 def named_sentences(task: Task) -> Iterator[dict[str, float]]:
-    """For each sentence that a summary is traced to, whether it is right, and the odds that a guess is."""
+    """For each sentence that a summary is traced to, whether it is right, and how often a guess would be."""
     for record in task.split("validation").to_list():
         owners = record["sentence_aspects"]
         for aspect, named in enumerate(supporting_sentences(record["sentences"], record["references"])):

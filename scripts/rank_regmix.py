@@ -9,37 +9,39 @@ from pathlib import Path
 
 import pandas as pd
 
-from condsum_lib.mixing import fit_mixing_law
+from condsum_lib.mixing.law import MixingLaw, fit_mixing_law
 
 DRAWS = {32: 10, 512: 1}  # how many samples of that many training runs are fitted
 MODEL_SIZES = ("1m", "60m", "1B")
 
 
-def read_runs(folder: Path, split: str, size: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+Runs = tuple[pd.DataFrame, pd.DataFrame]  # their mixtures, and their losses
+
+
+def read_runs(folder: Path, split: str, size: str) -> Runs:
     mixtures = pd.read_csv(folder / f"{split}_mixture_{size}.csv", index_col="index")
     losses = pd.read_csv(folder / f"{split}_pile_loss_{size}.csv", index_col="index")
     return mixtures, losses
 
 
-def agreement(folder: Path, runs: int, seed: int) -> dict[str, float]:
-    """Mean Spearman ρ at each model size, and how often the law's uncertainty covers its error at 1M."""
-    mixtures, losses = read_runs(folder, "train", "1m")
-    sample = mixtures.sample(runs, random_state=seed)
-    law = fit_mixing_law(sample, losses.loc[sample.index])
+def mean_spearman(law: MixingLaw, mixtures: pd.DataFrame, losses: pd.DataFrame) -> float:
+    return law.predict(mixtures).corrwith(losses, method="spearman").mean()
 
-    figures = {}
-    for size in MODEL_SIZES:
-        unseen, measured = read_runs(folder, "test", size)
-        figures[f"rho_{size}"] = law.predict(unseen).corrwith(measured, method="spearman").mean()
-    unseen, measured = read_runs(folder, "test", "1m")
-    is_covered = (law.predict(unseen) - measured).abs() <= law.uncertainty(unseen)
-    return {**figures, "within_one_sd": is_covered.to_numpy().mean()}
+
+def share_within_one_sd(law: MixingLaw, mixtures: pd.DataFrame, losses: pd.DataFrame) -> float:
+    errors = (law.predict(mixtures) - losses).abs()
+    return (errors <= law.uncertainty(mixtures)).to_numpy().mean()
 
 
 def fits(folder: Path) -> Iterator[dict[str, float]]:
+    mixtures, losses = read_runs(folder, "train", "1m")
+    unseen = {size: read_runs(folder, "test", size) for size in MODEL_SIZES}
     for runs, draws in DRAWS.items():
         for seed in range(draws):
-            yield {"runs": runs, **agreement(folder, runs, seed)}
+            sample = mixtures.sample(runs, random_state=seed)
+            law = fit_mixing_law(sample, losses.loc[sample.index])
+            rhos = {f"rho_{size}": mean_spearman(law, *unseen[size]) for size in MODEL_SIZES}
+            yield {"runs": runs, **rhos, "within_one_sd": share_within_one_sd(law, *unseen["1m"])}
 
 
 if __name__ == "__main__":

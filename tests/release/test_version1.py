@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from condsum_lib.data import open_tasks
-from condsum_lib.evaluation.reporting import Scoreboard
+from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.runs import find_runs
+from condsum_lib.study.cli import main
 from condsum_lib.support.files import file_hash
-from condsum_lib.workflow.cli import main
 
 from .make_pins import METHODS, UNFINISHED, course, train
 

@@ -1,0 +1,1 @@
+resamples: 200

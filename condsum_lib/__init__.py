@@ -10,10 +10,9 @@
 These names and the `__all__` lists of the modules are the public surface; everything else may change.
 """
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from condsum_lib.support.lazy import lazy_names
+from condsum_lib.support import lazy_names
 
 if TYPE_CHECKING:
     from condsum_lib.api import build, evaluate, train
@@ -39,9 +38,6 @@ else:
     )
 
 __all__ = ["CondsumError", "Metric", "System", "build", "evaluate", "load", "score", "train"]
-
-# Modules that have moved since a release still import under their old names, from this folder.
-__path__.append(str(Path(__file__).with_name("_released")))
 
 
 def __dir__() -> list[str]:

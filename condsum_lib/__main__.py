@@ -2,7 +2,7 @@
 
 import sys
 
-from condsum_lib.workflow.cli import main
+from condsum_lib.study.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from condsum_lib.config import DataParameters, EvaluateParameters, Parameters
+from condsum_lib.config import DataParameters, EvaluateParameters
+from condsum_lib.config.base import Parameters
 from condsum_lib.data import Task, build_tasks
-from condsum_lib.data.in_memory import with_rows_saved
+from condsum_lib.data.sources import with_rows_saved
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.folder import Run, run_of
 from condsum_lib.support.files import resolve
@@ -50,14 +51,12 @@ def train(method: str, **parameters: Any) -> Run:
 def evaluate(**parameters: Any) -> "pd.DataFrame":
     """Score runs and baselines as notebook 05 does, and return the lines of notebook 06's `scores.csv`."""
     from condsum_lib.evaluation.cards import add_scores_to_cards
-    from condsum_lib.evaluation.reporting import Scoreboard, all_scores, compare
-    from condsum_lib.evaluation.scoring import (
-        Evaluator,
-        items_to_score,
-        remarks_on,
-        runs_to_score,
-        systems_for,
-    )
+    from condsum_lib.evaluation.comparison import compare
+    from condsum_lib.evaluation.evaluator import Evaluator
+    from condsum_lib.evaluation.items import items_to_score
+    from condsum_lib.evaluation.scoreboard import Scoreboard
+    from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_for
+    from condsum_lib.evaluation.tables import all_scores
 
     runs = parameters.get("runs")
     if isinstance(runs, str | os.PathLike) and (run := run_of(resolve(os.fspath(runs)))):

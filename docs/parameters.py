@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nbformat
 
+from benchmarks.parameters import BenchmarkParameters
 from condsum_lib import config
 
 HEAD = """# Parameters
@@ -19,7 +20,7 @@ MODELS: dict[str, type[config.Parameters]] = {
     **dict(sorted(config.NOTEBOOKS.items())),
     "choose_winner": config.SearchParameters,
     "playground": config.PlaygroundParameters,
-    "benchmark": config.BenchmarkParameters,
+    "benchmark": BenchmarkParameters,
 }
 
 

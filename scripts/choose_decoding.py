@@ -13,7 +13,7 @@ import pandas as pd
 import condsum_lib as cs
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import open_tasks
-from condsum_lib.evaluation.scoring.items import Items
+from condsum_lib.evaluation.items import Items
 from condsum_lib.runs import Run
 from condsum_lib.systems import System
 from condsum_lib.systems.rules import Echo, Lead

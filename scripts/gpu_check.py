@@ -17,18 +17,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from xml.etree import ElementTree
 
-from condsum_lib.benchmark.comparisons import COMPARISONS
-from condsum_lib.benchmark.limits import measure_longest_step
-from condsum_lib.benchmark.shapes import random_model
-from condsum_lib.benchmark.workloads import RandomWorkload
-from condsum_lib.config import BenchmarkParameters, DataParameters, ModabsParameters, MtftParameters
+from benchmarks.comparisons import COMPARISONS
+from benchmarks.limits import measure_longest_step
+from benchmarks.parameters import BenchmarkParameters
+from benchmarks.shapes import random_model
+from benchmarks.workloads import RandomWorkload
+from condsum_lib.config import DataParameters, ModabsParameters, MtftParameters
 from condsum_lib.data import build_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import find_runs
 from condsum_lib.runs.provenance import provenance
+from condsum_lib.study.runner import usable_gpus
 from condsum_lib.support.files import write_json
 from condsum_lib.support.progress import say
-from condsum_lib.workflow.gpus import usable_gpus
 
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = {
@@ -94,7 +95,7 @@ class Checks:
 def _method_trainings(study: Path) -> list[MtftParameters | ModabsParameters]:
     """A study's MTFT and MODABS runs, without the baselines."""
     # Every timed worker imports this file anew, and Jupyter's packages would cost each of them seconds.
-    from condsum_lib.workflow.study import load_study
+    from condsum_lib.study.study import load_study
 
     stages = [stage.given for stage in load_study(study, {"missing": "fail"}).stages]
     trainings = [params for params in stages if isinstance(params, MtftParameters | ModabsParameters)]

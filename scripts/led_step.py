@@ -14,8 +14,8 @@ from typing import Any
 
 from condsum_lib.config import ModabsParameters
 from condsum_lib.models import ModabsObjective
-from condsum_lib.models.modabs.counting import EncodedSource
-from condsum_lib.models.modabs.objective import AspectExample
+from condsum_lib.models.counting import EncodedSource
+from condsum_lib.models.modabs import AspectExample
 from condsum_lib.training.steps import Learner
 
 LIMITS: Any = SimpleNamespace(max_source_tokens=11_264, max_aspects=12, max_summary_tokens=76, sizes={})

@@ -10,7 +10,7 @@ import pandas as pd
 
 import condsum_lib as cs
 from condsum_lib.data import Task
-from condsum_lib.data.attribution import supporting_sentences
+from condsum_lib.data.aspects import supporting_sentences
 
 
 def named_sentences(task: Task) -> Iterator[dict[str, float]]:

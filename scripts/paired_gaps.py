@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from condsum_lib.evaluation.reporting import Scoreboard, compare
-from condsum_lib.evaluation.reporting.significance import Comparison
-from condsum_lib.evaluation.reporting.system_results import SystemResult
+from condsum_lib.evaluation.comparison import Comparison, compare
+from condsum_lib.evaluation.scoreboard import Scoreboard, SystemResult
 
 
 def gaps(comparison: Comparison, system: SystemResult) -> Iterator[tuple[str, str, float, float, float]]:

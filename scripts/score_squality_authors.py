@@ -12,7 +12,7 @@ from scipy.stats import bootstrap
 
 from condsum_lib.data import open_tasks
 from condsum_lib.evaluation.metrics.rouge import rouge
-from condsum_lib.evaluation.scoring.results import read_results
+from condsum_lib.evaluation.results import read_results
 
 SYSTEMS = ("bart", "bart-dpr")
 METRICS = ("rouge1", "rouge2", "rougeL")

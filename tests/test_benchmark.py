@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 
-from condsum_lib.benchmark.rouge import measure_rouge
-from condsum_lib.benchmark.timing import time_in_rounds
+from benchmarks.rouge import measure_rouge
+from benchmarks.timing import time_in_rounds
 from condsum_lib.errors import CondsumError
 
 

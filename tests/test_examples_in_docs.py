@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from condsum_lib.workflow.cli import main
-from condsum_lib.workflow.study import load_study
+from condsum_lib.study.cli import main
+from condsum_lib.study.study import load_study
 
 
 @pytest.fixture(autouse=True)

@@ -11,11 +11,10 @@ import pytest
 from safetensors.numpy import save_file
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.reporting.export import Table, export
-from condsum_lib.support.files import creating, remove, replacing, write_json, write_text
-from condsum_lib.support.ownership import LEDGER, is_ours
+from condsum_lib.evaluation.export import Table, export
+from condsum_lib.support.files import LEDGER, creating, is_ours, remove, replacing, write_json, write_text
 
-RELEASED = Path(__file__).parent / "release/version1/reports/study"
+RELEASED = Path(__file__).parent / "release/ed79361/reports/study"
 
 
 def contents(folder):

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from condsum_lib.benchmark.shapes import random_model
+from benchmarks.shapes import random_model
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.data import open_tasks
 from condsum_lib.runs import find_runs
-from condsum_lib.workflow.cli import main
+from condsum_lib.study.cli import main
 
 DEMO = [name for name in NOTEBOOKS if name != "plan_mixture"]
 PLOTLY = "application/vnd.plotly.v1+json"

@@ -5,13 +5,8 @@ import nbformat
 import papermill
 import pytest
 
-from condsum_lib.config import (
-    NOTEBOOKS,
-    BenchmarkParameters,
-    MtftParameters,
-    PlaygroundParameters,
-    SearchParameters,
-)
+from benchmarks.parameters import BenchmarkParameters
+from condsum_lib.config import NOTEBOOKS, MtftParameters, PlaygroundParameters, SearchParameters
 from condsum_lib.errors import CondsumError
 
 MODELS = {

@@ -11,16 +11,16 @@ import pandas as pd
 import pytest
 import torch
 
-from condsum_lib.benchmark.limits import empty_task, longest_example
-from condsum_lib.benchmark.shapes import random_model
+from benchmarks.limits import empty_task, longest_example
+from benchmarks.shapes import random_model
 from condsum_lib.data.catalog import catalog, expand
-from condsum_lib.evaluation.reporting.papers.shared import PUBLISHED
+from condsum_lib.evaluation.papers import PUBLISHED
 from condsum_lib.models import aspect_system
 from condsum_lib.models.backbones.base import Backbone
+from condsum_lib.study.project import read_notebook, tags
+from condsum_lib.study.runner import run_stages
+from condsum_lib.study.study import load_study
 from condsum_lib.training.sharded import layers_to_shard
-from condsum_lib.workflow.notebooks import read_notebook, tags
-from condsum_lib.workflow.runner import run_stages
-from condsum_lib.workflow.study import load_study
 
 PARAMS = Path(__file__).parent.parent / "params"
 # Trainings, and the table that they fill.
@@ -126,7 +126,7 @@ def execute_here(stage):
 @pytest.mark.skipif(not os.getenv("CONDSUM_TEST_PAPERS"), reason="set CONDSUM_TEST_PAPERS=1 to run them")
 @pytest.mark.parametrize("name", PAPER)
 def test_a_paper_study_runs_to_its_table(name, tiny_models, tmp_path, monkeypatch):
-    monkeypatch.setattr("condsum_lib.workflow.runner.execute", execute_here)
+    monkeypatch.setattr("condsum_lib.study.runner.execute", execute_here)
     stand_ins = {"demo_answers": ["mtft_training"], "demo_questions": ["mtft_evaluation"]}
     for synthetic, names in (stand_ins | {"demo_aspects": ["d_cnndm", "d_wikihow", "oasum"]}).items():
         for dataset in expand(names):

@@ -8,7 +8,7 @@ from typing import get_args
 import nbformat
 import pytest
 
-from condsum_lib.config.aspects import AspectSystemName
+from condsum_lib.config.training import AspectSystemName
 from condsum_lib.systems import BASELINES, TRAINABLE, system_of
 
 NAMES = {*TRAINABLE, *BASELINES}

@@ -1,16 +1,22 @@
 """One parameter model per notebook. The models own the types, ranges and defaults."""
 
-from condsum_lib.config.aspects import ModabsParameters
 from condsum_lib.config.base import Parameters
-from condsum_lib.config.benchmark import BenchmarkParameters
 from condsum_lib.config.data import DataParameters
-from condsum_lib.config.evaluation import CompareParameters, EvaluateParameters, SearchParameters
-from condsum_lib.config.planner import PlannerParameters
-from condsum_lib.config.playground import PlaygroundParameters
-from condsum_lib.config.training import Decoding, ExploreParameters, MtftParameters
+from condsum_lib.config.evaluation import (
+    CompareParameters,
+    EvaluateParameters,
+    PlaygroundParameters,
+    SearchParameters,
+)
+from condsum_lib.config.training import (
+    Decoding,
+    ExploreParameters,
+    ModabsParameters,
+    MtftParameters,
+    PlannerParameters,
+)
 
 __all__ = [
-    "BenchmarkParameters",
     "CompareParameters",
     "DataParameters",
     "Decoding",

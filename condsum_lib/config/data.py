@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
-from condsum_lib.config.languages import language_code
 from condsum_lib.config.training import Truncation
-from condsum_lib.errors import suggest
+from condsum_lib.errors import CondsumError, suggest
 
 Split = Literal["train", "validation", "test"]
 TaskRole = Literal["train", "evaluate"]
@@ -19,6 +18,27 @@ OneOrMore = Annotated[list[str], BeforeValidator(lambda value: value if isinstan
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 _FUNCTION = r"(.+\.py:)?\w+"  # in a file, or in the running notebook
+
+
+def language_code(given: str) -> str:
+    """The ISO 639 code, from that code with or without a region, or from the language's English name.
+
+    >>> [language_code(given) for given in ("de", "zh-Hans", "pt_BR", "German")]
+    ['de', 'zh', 'pt', 'de']
+    """
+    from babel import Locale
+
+    names = {code: name for code, name in Locale("en").languages.items() if code.isalpha()}
+    codes = {name.casefold(): code for code, name in names.items()} | {code: code for code in names}
+    language, *_ = re.split("[-_]", str(given).casefold())
+    if language not in codes:
+        raise CondsumError(
+            f"There is no language {given!r}. Give its shortest ISO 639 code, such as en, de or zh."
+        )
+    return codes[language]
+
+
+# Parameters of notebook 01.
 
 
 class Nested(Checked):

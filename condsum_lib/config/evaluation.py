@@ -1,4 +1,4 @@
-"""Parameters of notebooks 05 and 06, and of the one that chooses a search's winner."""
+"""Parameters of the notebooks that use trained models: 05, 06, choose_winner and the playground."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -228,3 +228,19 @@ class CompareParameters(Parameters):
         {}, description="your names for systems and columns, such as {lead: Lead, rouge1: R-1}"
     )
     include_text: bool = Field(True, description="False hides error messages, which may quote a dataset")
+
+
+# Parameters of the playground notebook.
+
+
+class PlaygroundParameters(Parameters):
+    runs: str = Field("*", description="a glob of run folders under OUT/runs, to choose from")
+    text: str = Field(
+        "Lunch is nearly always bean stew. Winters bring thick fog.", description="to summarize"
+    )
+    question: str = Field("", description="for an MTFT run")
+    task: str | None = Field(None, description="for an MTFT run: the task whose prompt to use")
+    count: int | None = Field(None, ge=1, description="for a MODABS run; None lets it count the aspects")
+    faithfulness_model: str | None = Field(
+        None, min_length=1, description="marks unsupported sentences; None is the default, once downloaded"
+    )

@@ -10,19 +10,25 @@ from pathlib import Path
 
 from condsum_lib.config.data import DataParameters
 from condsum_lib.data import version1
-from condsum_lib.data.lengths import tokenizer_hash
 from condsum_lib.data.overlap import TextIndex, find_overlaps
-from condsum_lib.data.plan import PlannedDataset, plan_study
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.readers.formats import visible
 from condsum_lib.data.records import each
+from condsum_lib.data.sources import PlannedDataset, plan_study
 from condsum_lib.data.tasks import INDEX, Task, overlapping_rows
 from condsum_lib.data.tokens import Tokenizer
-from condsum_lib.data.writing import measures_limits, write_shuffled_targets, write_task
+from condsum_lib.data.writing import measures_limits, tokenizer_hash, write_shuffled_targets, write_task
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.files import claimed, digest, file_hash, remove, replacing, require_replaceable
+from condsum_lib.support.files import (
+    claimed,
+    digest,
+    file_hash,
+    is_ours,
+    remove,
+    replacing,
+    require_replaceable,
+)
 from condsum_lib.support.formats import write_versioned
-from condsum_lib.support.ownership import is_ours
 from condsum_lib.support.plugin_hashes import function_digest
 from condsum_lib.support.plugins import load_function
 from condsum_lib.support.pretrained import load_tokenizer

@@ -13,8 +13,8 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from condsum_lib.data.languages import split_words
 from condsum_lib.data.records import words
+from condsum_lib.data.sentences import split_words
 from condsum_lib.support.files import digest
 from condsum_lib.support.pretrained import load_pretrained
 

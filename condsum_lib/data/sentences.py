@@ -1,14 +1,19 @@
-"""Sentence splitting, by sentencex. It needs no download, and knows each language's abbreviations."""
+"""A language's words and sentences. sentencex splits the sentences, and needs no download."""
 
 import re
 import textwrap
+from collections.abc import Mapping
 from importlib.metadata import version
 from itertools import pairwise
+from typing import Any
 
+import regex
 from sentencex import segment
 
-from condsum_lib.data.languages import language_of
 from condsum_lib.data.records import Record, check_record, one_line
+
+_WITHOUT_SPACES = {"zh", "yue", "wuu", "lzh", "ja", "th", "lo", "km", "my", "bo", "dz"}
+_CHARACTER = regex.compile(r"[\p{Latin}\d]+|(?=\S)\X")  # a number or a word in Latin letters stays whole
 
 SPLITTER = f"sentencex {version('sentencex')}"  # for signatures, and for the origins of summaries
 _SENTENCE_CHARACTERS = 600
@@ -16,6 +21,34 @@ _SENTENCE_CHARACTERS = 600
 # sentencex reads a single line break as a hard wrap, but one before "Speaker: " starts a turn of a dialogue.
 _NEW_TURN = re.compile(r"\n(?=[^\sa-z:：]\S{0,30}(?: \S{1,30}){0,3}(?:: |：))")
 _LISTED = re.compile(r"^([ \t]*)(?:[-*•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
+
+
+def language_of(record: Mapping[str, Any]) -> str:
+    """A task's records name their language unless it is English."""
+    return record.get("language") or "en"
+
+
+def split_words(text: str, language: str = "en") -> list[str]:
+    """What stands between spaces. In a language that is written without them, each character is a word.
+
+    >>> split_words("It rained.", "en"), split_words("WHO说下雨。", "zh")
+    (['It', 'rained.'], ['WHO', '说', '下', '雨', '。'])
+    """
+    return _CHARACTER.findall(text) if language in _WITHOUT_SPACES else text.split()
+
+
+def first_words(text: str, count: int, language: str = "en") -> str:
+    """
+    >>> first_words("One  two. Three four.", 3), first_words("今天下雨。", 2, "zh")
+    ('One two. Three', '今天')
+    """
+    if language not in _WITHOUT_SPACES:
+        return " ".join(text.split()[:count])
+    ends = [0, *(word.end() for word in _CHARACTER.finditer(text))]
+    return " ".join(text[: ends[: count + 1][-1]].split())
+
+
+# Sentence splitting, by sentencex. It needs no download, and knows each language's abbreviations.
 
 
 def split_sentences(text: str, language: str = "en") -> list[str]:

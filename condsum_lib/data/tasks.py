@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.config.data import TaskRole
+from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import Kind, Record, Skipped, open_records
 from condsum_lib.errors import CondsumError, suggest
@@ -16,6 +18,7 @@ from condsum_lib.support.formats import FORMAT_VERSION, read_json
 
 if TYPE_CHECKING:
     from datasets import Dataset
+
 
 INDEX = "_index.json"  # the latest build's tasks; no task's name starts with an underscore
 _REBUILD = "Run notebook 01_build_data again."
@@ -157,3 +160,38 @@ def _index(out_dir: Path) -> dict[str, Any]:
             f"No data is built in {out_dir}. Run notebook 01_build_data first, or `build`, with this out_dir."
         )
     return read_json(file, _REBUILD, lambda index: index | {"tasks": list(index["tasks"])})
+
+
+# Which built tasks a training notebook's parameters ask for.
+
+
+def mtft_tasks(params: MtftParameters) -> dict[str, Task]:
+    built = open_tasks(params.out_path, params.tasks, kind="conditional", role="train")
+    tasks = {name: _subsampled(task, params) for name, task in built.items() if name != params.target_task}
+    target_task(params)  # a wrong name should fail before a model loads
+    if not tasks:
+        raise CondsumError(f"{params.out_path} has no training task. Add one to 01_build_data and run it.")
+    return tasks
+
+
+def target_task(params: TrainingParameters) -> Task | None:
+    if not (isinstance(params, MtftParameters) and params.target_task):
+        return None
+    (task,) = open_tasks(params.out_path, [params.target_task], kind="conditional").values()
+    if not task.sizes.keys() & {"train", "validation"}:
+        raise CondsumError(f"{task.name} has only test examples. Choose a target_task that has others.")
+    return task
+
+
+def modabs_task(params: ModabsParameters) -> Task:
+    names = [params.dataset] if params.dataset else None
+    tasks = open_tasks(params.out_path, names, kind="aspects", role="train")
+    if not tasks:
+        raise CondsumError(f"{params.out_path} has no aspect dataset. Add one to 01_build_data and run it.")
+    if len(tasks) > 1:
+        raise CondsumError(f"Several aspect datasets are built. Set dataset to one of: {', '.join(tasks)}.")
+    return _subsampled(next(iter(tasks.values())), params)
+
+
+def _subsampled(task: Task, params: TrainingParameters) -> Task:
+    return task.model_copy(update={"train_share": params.train_share})

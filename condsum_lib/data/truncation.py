@@ -6,10 +6,9 @@ from itertools import chain
 from typing import Any
 
 from condsum_lib.config.training import Truncation
-from condsum_lib.data.languages import language_of
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.retrieval import Scorer, bm25_scores, hybrid_scores, ranked, semantic_scores
-from condsum_lib.data.sentences import split_sentences
+from condsum_lib.data.sentences import language_of, split_sentences
 from condsum_lib.data.tokens import Frame, Tokenizer, own_frame, to_tokens
 from condsum_lib.errors import CondsumError
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from condsum_lib.config.data import DataParameters, OwnData
-from condsum_lib.data.catalog.entries import Entry
-from condsum_lib.data.own import own_entry
+from condsum_lib.data.catalog import Entry
+from condsum_lib.data.sources import own_entry
 from condsum_lib.support.files import digest
 
 

@@ -1,5 +1,6 @@
 """One dataset, from its reader to a folder of Arrow files. Texts stream; only short keys stay in memory."""
 
+import json
 import math
 import random
 from collections import Counter
@@ -9,23 +10,27 @@ from statistics import fmean, pstdev
 from typing import TYPE_CHECKING
 
 from condsum_lib.config.data import DataParameters
-from condsum_lib.data.catalog.entries import Entry
+from condsum_lib.data.catalog import Entry
 from condsum_lib.data.disorder import merge_sizes, merged, shuffled
-from condsum_lib.data.lengths import measure
-from condsum_lib.data.plan import PlannedDataset
+from condsum_lib.data.prompts import aspect_source
 from condsum_lib.data.readers import read_source
 from condsum_lib.data.records import Kind, Record, SkipLog, each, open_records, tidy, write_records
+from condsum_lib.data.sources import PlannedDataset
 from condsum_lib.data.splits import SPLITS, RowKeys, commonest_link, given_splits, hold_out, keys_of
 from condsum_lib.data.tasks import Task
 from condsum_lib.data.tokens import Tokenizer
 from condsum_lib.errors import CondsumError
+from condsum_lib.support.files import digest
 from condsum_lib.support.progress import say
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
+
 _MAX_UNCUT = 3000  # characters that truncation may not touch; more would not fit BART's 1,024 positions
 _MERGE_CAP = 12  # D-CnnDM's, for a merged set that names none
+
+SAMPLE = 1000  # records per task; a share is then right to about three points
 
 
 def write_task(
@@ -225,3 +230,28 @@ def _derangement(count: int, seed: str) -> list[int]:
     order = random.Random(seed).sample(range(count), count)
     following = dict(zip(order, order[1:] + order[:1], strict=True))
     return [following[row] for row in range(count)]
+
+
+# Token lengths of built tasks.
+
+
+def tokenizer_hash(tokenizer: Tokenizer) -> str:
+    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    return digest({key: value for key, value in state.items() if key not in ("padding", "truncation")})
+
+
+def model_input(task: Task, record: Record) -> str:
+    return aspect_source(record["sentences"]) if task.kind == "aspects" else task.prompt.render(record)
+
+
+def measure(task: Task, split: str, tokenizer: Tokenizer) -> dict[str, list[int]]:
+    """The uncut token lengths of sources and targets, on a fixed sample. Each aspect is a target."""
+    records = task.split(split)
+    sample = records.select(sorted(random.Random(0).sample(range(len(records)), min(SAMPLE, len(records)))))
+    lengths: dict[str, list[int]] = {"source": [], "target": []}
+    for record in each(sample):
+        targets = record["references"] if task.kind == "aspects" else record["references"][:1]
+        source, *encoded = tokenizer([model_input(task, record), *targets], verbose=False).input_ids
+        lengths["source"].append(len(source))
+        lengths["target"] += map(len, encoded)
+    return lengths

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from condsum_lib.evaluation.reporting import Scoreboard
-from condsum_lib.evaluation.reporting.system_results import metrics_of
-from condsum_lib.evaluation.scoring.results import Result, run_folder
+from condsum_lib.evaluation.results import Result, run_folder
+from condsum_lib.evaluation.scoreboard import Scoreboard, metrics_of
 from condsum_lib.models.card import CardScores, write_card
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 from condsum_lib.config import SearchParameters
 from condsum_lib.data import open_tasks
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.evaluator import Evaluator
+from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.metrics import load_metrics
-from condsum_lib.evaluation.reporting.expected_runs import candidates
-from condsum_lib.evaluation.scoring.evaluator import Evaluator
-from condsum_lib.evaluation.scoring.items import Items
-from condsum_lib.evaluation.scoring.selection import systems_for
+from condsum_lib.evaluation.scoreboard import candidates
+from condsum_lib.evaluation.selection import systems_for
 from condsum_lib.runs import Run
 from condsum_lib.support.formats import write_versioned
 from condsum_lib.support.progress import say

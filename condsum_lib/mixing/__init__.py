@@ -10,7 +10,7 @@ from condsum_lib.mixing.rates import (
     self_adaptive_rates,
     temperature_rates,
 )
-from condsum_lib.support.lazy import lazy_names
+from condsum_lib.support import lazy_names
 
 if TYPE_CHECKING:
     from condsum_lib.mixing.law import fit_mixing_law

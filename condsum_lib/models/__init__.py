@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from condsum_lib.baselines.prompting import export_fine_tuning
+from condsum_lib.baselines.two_step import grid_search
 from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.models.aspects import Aspect, AspectSummarizer
-from condsum_lib.models.baselines.prompting import export_fine_tuning
-from condsum_lib.models.baselines.two_step import grid_search
-from condsum_lib.models.modabs.objective import ModabsObjective
+from condsum_lib.models.modabs import ModabsObjective
 from condsum_lib.models.mtft import ConditionalSummarizer, MtftObjective
 from condsum_lib.models.objective import Objective, Ready
 from condsum_lib.support.pretrained import model_folder

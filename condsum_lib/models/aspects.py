@@ -10,9 +10,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 from pydantic import BaseModel
 
 from condsum_lib.config import ModabsParameters
-from condsum_lib.config.aspects import AspectSystemName, LayoutName
+from condsum_lib.config.training import AspectSystemName, LayoutName
 from condsum_lib.data import Task
-from condsum_lib.data.attribution import supporting_sentences
+from condsum_lib.data.aspects import supporting_sentences
 from condsum_lib.data.records import Record, check_record
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.files import write_json

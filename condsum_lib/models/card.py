@@ -12,8 +12,7 @@ from condsum_lib.data import Prompt
 from condsum_lib.models.aspects import SETTINGS_FILE, AspectSettings
 from condsum_lib.models.task_prompts import choose_prompt
 from condsum_lib.runs.folder import MODEL_CARD, Manifest, Run, is_model_card
-from condsum_lib.support.files import write_text
-from condsum_lib.support.ownership import is_ours
+from condsum_lib.support.files import is_ours, write_text
 
 _TEMPLATE = Path(__file__).with_name("card.md.jinja")
 

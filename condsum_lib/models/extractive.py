@@ -17,16 +17,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits, layer_norm
 from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
-from condsum_lib.data.languages import language_of, split_words
 from condsum_lib.data.oracle import oracle_rows
 from condsum_lib.data.records import Record, words
-from condsum_lib.data.sentences import document_sentences
-from condsum_lib.data.tokens import to_tokens
-from condsum_lib.data.vocabulary import require_readable
+from condsum_lib.data.sentences import document_sentences, language_of, split_words
+from condsum_lib.data.tokens import require_readable, to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
-from condsum_lib.models.backbones.fast.tuning import keep_gradients_dense
+from condsum_lib.models.backbones.fast.cpu import keep_gradients_dense
 from condsum_lib.models.backbones.seq2seq import EncoderDecoder
 from condsum_lib.models.batching import in_batches
 from condsum_lib.models.mtft import ConditionalSummarizer

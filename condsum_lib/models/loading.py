@@ -9,13 +9,11 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from condsum_lib.config import Decoding
-from condsum_lib.config.languages import language_code
+from condsum_lib.config.data import language_code
 from condsum_lib.config.training import Precision
-from condsum_lib.data.attribution import supporting_sentences
-from condsum_lib.data.labels import aspect_labels
-from condsum_lib.data.languages import language_of
+from condsum_lib.data.aspects import aspect_labels, supporting_sentences
 from condsum_lib.data.records import Record, Summary, source_text
-from condsum_lib.data.sentences import document_sentences
+from condsum_lib.data.sentences import document_sentences, language_of
 from condsum_lib.data.tokens import own_frame, to_tokens
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.models import Aspect, AspectSummarizer, load_summarizer

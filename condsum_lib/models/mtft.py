@@ -11,14 +11,13 @@ from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record
-from condsum_lib.data.vocabulary import require_readable
+from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
 from condsum_lib.losses import token_cross_entropy
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
-from condsum_lib.models.decoding import decode
+from condsum_lib.models.decoding import decode, quote
 from condsum_lib.models.objective import Objective
-from condsum_lib.models.quoting import quote
 from condsum_lib.support.devices import long_tensor
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from condsum_lib.data.languages import language_of, split_words
 from condsum_lib.data.records import Record, source_text
 from condsum_lib.data.retrieval import nearest_extract, semantic_scores
-from condsum_lib.data.sentences import short_sentences
+from condsum_lib.data.sentences import language_of, short_sentences, split_words
 
 _MOST_WORDS = 100
 _MOST_SHARE = 0.25  # of a short text, which would otherwise come back whole

@@ -7,7 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from condsum_lib.config import NOTEBOOKS, EvaluateParameters, Parameters
+from condsum_lib.config import NOTEBOOKS, EvaluateParameters
+from condsum_lib.config.base import Parameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.formats import read_json, write_versioned

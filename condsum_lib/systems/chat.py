@@ -13,7 +13,7 @@ from condsum_lib.systems.cache import cached
 from condsum_lib.systems.pretrained import Pretrained
 
 if TYPE_CHECKING:
-    from condsum_lib.models.baselines.endpoint import Endpoint
+    from condsum_lib.baselines.chat import Endpoint
 
 _SUMMARIZE = (
     "Summarize the text below in at most {words} words, and answer its question if it has one. "
@@ -30,7 +30,7 @@ class ChatModel(Pretrained):
 
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
         """Each reply may cost money, so it is saved as it comes, and as it was written."""
-        from condsum_lib.models.baselines.endpoint import without_thoughts
+        from condsum_lib.baselines.chat import without_thoughts
 
         ask = cached(self.decode, self.folder, self.cache_key, self.progress_label, 1, retry_blank=True)
         replies = ask([*map(as_conditional, records)] if self._is_on_aspects else records)
@@ -99,6 +99,6 @@ class ChatModel(Pretrained):
     @cached_property
     def _endpoint(self) -> "Endpoint":
         """Made on first use, so that stored replies are scored without a key."""
-        from condsum_lib.models.baselines.endpoint import Endpoint
+        from condsum_lib.baselines.chat import Endpoint
 
         return Endpoint(self.entry.model, keeps_cut_replies=True)

@@ -8,8 +8,8 @@ class Classifier(AspectSystem):
     label = "classifier"
     description = "the first sentences, as many as it counts aspects"
     own_parameters = ("head_rate_factor",)
-    objective_class = "condsum_lib.models.baselines.lead:ClassifierObjective"
-    summarizer_class = "condsum_lib.models.baselines.lead:ClassifierSummarizer"
+    objective_class = "condsum_lib.baselines.lead:ClassifierObjective"
+    summarizer_class = "condsum_lib.baselines.lead:ClassifierSummarizer"
 
 
 class LimitedLead(AspectSystem):
@@ -17,5 +17,5 @@ class LimitedLead(AspectSystem):
     label = "lead within the limit"  # every table has a rule named "lead" as well
     fine_tunes = False
     description = "as lead, with each sentence cut to the summaries' length limit"
-    objective_class = "condsum_lib.models.baselines.lead:LeadSummarizer.fitted"
-    summarizer_class = "condsum_lib.models.baselines.lead:LeadSummarizer"
+    objective_class = "condsum_lib.baselines.lead:LeadSummarizer.fitted"
+    summarizer_class = "condsum_lib.baselines.lead:LeadSummarizer"

@@ -18,5 +18,5 @@ class Modabs(AspectSystem):
         "layout", "summary_weight", "divergence_weight", "count_weight", "divergence_limit",
         "divergence_scale", "learn_weights", "extra_terms", "head_rate_factor",
     )  # fmt: skip
-    objective_class = "condsum_lib.models.modabs.objective:ModabsObjective"
-    summarizer_class = "condsum_lib.models.modabs.summarizer:ModabsSummarizer"
+    objective_class = "condsum_lib.models.modabs:ModabsObjective"
+    summarizer_class = "condsum_lib.models.modabs:ModabsSummarizer"

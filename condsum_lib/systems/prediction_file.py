@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
+from condsum_lib.data.readers.summary_files import read_summaries
 from condsum_lib.data.records import Record, Summary
-from condsum_lib.data.summary_files import read_summaries
 from condsum_lib.runs.origins import Origin, content_hashes
 from condsum_lib.support.files import resolve
 from condsum_lib.systems.base import System, shared_folder

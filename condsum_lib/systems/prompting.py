@@ -21,8 +21,8 @@ class Prompting(AspectSystem):
     is_paid = True
     description = "temperature 0 where the model allows it; a reply that holds no list counts as empty"
     own_parameters = ("chat_model", "shots")
-    objective_class = "condsum_lib.models.baselines.prompting:PromptingSummarizer.prepared"
-    summarizer_class = "condsum_lib.models.baselines.prompting:PromptingSummarizer"
+    objective_class = "condsum_lib.baselines.prompting:PromptingSummarizer.prepared"
+    summarizer_class = "condsum_lib.baselines.prompting:PromptingSummarizer"
 
     @classmethod
     def findings(cls, run: Run, params: ModabsParameters, task: Task) -> str | None:

@@ -11,10 +11,16 @@ from typing import ClassVar
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
-from condsum_lib.data.languages import first_words, language_of, split_words
 from condsum_lib.data.records import Record, Summary, source_text
 from condsum_lib.data.retrieval import nearest_extract, semantic_scores, tfidf_scores
-from condsum_lib.data.sentences import SPLITTER, document_sentences, split_sentences
+from condsum_lib.data.sentences import (
+    SPLITTER,
+    document_sentences,
+    first_words,
+    language_of,
+    split_sentences,
+    split_words,
+)
 from condsum_lib.runs.origins import Origin
 from condsum_lib.systems.base import Role, System, shared_folder
 
@@ -67,7 +73,7 @@ class AspectLead(Rule):
     setting = "the first sentences; their count is regressed on the source's length, on training data"
 
     def __init__(self, task: Task, params: EvaluateParameters) -> None:
-        from condsum_lib.data.aspect_counts import CountLine
+        from condsum_lib.data.aspects import CountLine
 
         super().__init__(task, params)
         self.line = CountLine.fit(task)
@@ -229,7 +235,7 @@ def _lead(record: Record, words: int) -> str:
 
 
 def typical_words(task: Task) -> int:
-    from condsum_lib.data.aspect_counts import fitting_records
+    from condsum_lib.data.aspects import fitting_records
 
     lengths = [len(split_words(record["references"][0], task.language)) for record in fitting_records(task)]
     return median_high(lengths) if lengths else _DEFAULT_LEAD_WORDS

@@ -30,19 +30,19 @@ class Cluster(TwoStep):
     kind = "cluster"
     label = "cluster"
     description = "greedy, a summary of each BERTopic cluster"
-    objective_class = "condsum_lib.models.baselines.two_step:ClusterObjective"
-    summarizer_class = "condsum_lib.models.baselines.two_step:ClusterSummarizer"
+    objective_class = "condsum_lib.baselines.two_step:ClusterObjective"
+    summarizer_class = "condsum_lib.baselines.two_step:ClusterSummarizer"
 
 
 class Keywords(TwoStep):
     kind = "keywords"
     label = "keywords"
     description = "greedy, a summary of the text for each BERTopic cluster's keywords"
-    objective_class = "condsum_lib.models.baselines.two_step:KeywordsObjective"
-    summarizer_class = "condsum_lib.models.baselines.two_step:KeywordsSummarizer"
+    objective_class = "condsum_lib.baselines.two_step:KeywordsObjective"
+    summarizer_class = "condsum_lib.baselines.two_step:KeywordsSummarizer"
 
 
 def _load_encoder(name: str) -> object:
-    from condsum_lib.models.baselines.topics import load_encoder
+    from condsum_lib.baselines.topics import load_encoder
 
     return load_encoder(name)

@@ -11,7 +11,7 @@ from filelock import FileLock
 from condsum_lib.config.cells import require_latest
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
-from condsum_lib.data.vocabulary import require_readable
+from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.card import set_generation_length, write_card
 from condsum_lib.models.objective import Objective, Ready

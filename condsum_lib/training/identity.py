@@ -10,6 +10,7 @@ from torch import nn
 from condsum_lib.config import MtftParameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
+from condsum_lib.data.tasks import target_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.losses import LossTerm
 from condsum_lib.mixing import Mixer, mixer_for
@@ -30,7 +31,6 @@ from condsum_lib.support.devices import compute_dtype
 from condsum_lib.support.files import resolve
 from condsum_lib.support.plugin_hashes import class_digest, describe, is_as_named, source_digest, source_files
 from condsum_lib.support.plugins import from_root, is_built_in
-from condsum_lib.training.inputs import target_task
 
 # An objective's attributes that are torch's, change as it trains, or are recorded elsewhere.
 _NOT_SETTINGS = {*vars(nn.Module()), "is_fresh", "origin", "params", "plugins"}

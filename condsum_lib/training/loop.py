@@ -1,27 +1,28 @@
 """The training loop. It knows no method: the sampler says what to read, and the objective what to learn."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from statistics import fmean
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
+from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 
+from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
+from condsum_lib.data.tasks import target_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run
 from condsum_lib.runs.provenance import device_name
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.support.progress import ProgressLog, say
 from condsum_lib.training.checkpoints import Checkpoints
-from condsum_lib.training.inputs import target_task
 from condsum_lib.training.probes import gradient_cosines, source_gains
 from condsum_lib.training.steps import Learner
-from condsum_lib.training.trackers import Log, tracking
 
 _GPU_STEPS_PER_SYNC = 20
 
@@ -145,3 +146,38 @@ class Training:
                 f"At step {self.position.step:,}, {what} is {value}. The last good checkpoint is untouched. "
                 "Lower learning_rate, or set precision to fp32."
             )
+
+
+# A copy of the history's numbers for TensorBoard, W&B or MLflow, through Accelerate.
+
+
+class Log(Protocol):
+    def __call__(self, event: str, **fields: Any) -> None: ...
+
+
+@contextmanager
+def tracking(run: Run, params: TrainingParameters) -> Iterator[Log]:
+    accelerator = Accelerator(log_with=list(params.log_with), project_dir=str(run.path / "trackers"))
+    # Accelerate silently skips a tracker that is not installed.
+    if missing := set(params.log_with) - set(map(str, accelerator.log_with)):
+        raise CondsumError(f"log_with needs a package that is missing: pip install {' '.join(missing)}")
+    named = {"wandb": {"name": run.path.name}, "mlflow": {"run_name": run.path.name}}
+    settings = {name: str(value) for name, value in params.result_parameters().items()}
+    accelerator.init_trackers("condsum", settings, named)
+    try:
+        yield lambda event, **fields: accelerator.log(_scalars(event, fields), fields["step"])
+    finally:
+        for tracker in accelerator.trackers:
+            tracker.finish()
+
+
+def _scalars(event: str, fields: Mapping[str, Any]) -> dict[str, float]:
+    """A history line's numbers, under the names that a tracker shows.
+
+    >>> _scalars("validation", {"step": 8, "task": "squad", "loss": 1.5})
+    {'validation/squad/loss': 1.5}
+    """
+    if event == "rates":
+        return {f"rates/{task}": rate for task, rate in fields["rates"].items()}
+    group = f"validation/{fields['task']}" if event == "validation" else "training"
+    return {f"{group}/{name}": value for name, value in fields.items() if isinstance(value, float)}

@@ -8,6 +8,7 @@ import pandas as pd
 
 from condsum_lib.config import PlannerParameters
 from condsum_lib.data import Task
+from condsum_lib.data.tasks import mtft_tasks, target_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import mixer_for
 from condsum_lib.mixing.trace import Trace
@@ -16,7 +17,6 @@ from condsum_lib.runs.history import PLANNER, proxy_results
 from condsum_lib.support.files import claimed, digest, write_text
 from condsum_lib.systems import system_of
 from condsum_lib.training.identity import identify
-from condsum_lib.training.inputs import mtft_tasks, target_task
 from condsum_lib.training.loop import Training
 from condsum_lib.training.steps import Learner
 

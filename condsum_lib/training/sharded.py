@@ -16,13 +16,13 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 from transformers import GradientCheckpointingLayer
 
+from condsum_lib.config.base import load_yaml
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.objective import Objective
 from condsum_lib.support.devices import default_device
 from condsum_lib.support.files import resolve
-from condsum_lib.support.yaml_text import load_yaml
 from condsum_lib.training.steps import Learner, add_up_gradients
 
 _SHARDED = ("FSDP", "DEEPSPEED")

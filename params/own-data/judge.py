@@ -8,9 +8,9 @@ import re
 from statistics import fmean
 
 import condsum_lib as cs
+from condsum_lib.baselines.chat import Endpoint, without_thoughts
 from condsum_lib.data.records import source_text
 from condsum_lib.errors import CondsumError
-from condsum_lib.models.baselines.endpoint import Endpoint, without_thoughts
 from condsum_lib.support.files import resolve
 from condsum_lib.systems.cache import cached
 

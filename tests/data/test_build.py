@@ -11,9 +11,10 @@ import pytest
 from filelock import FileLock
 
 from condsum_lib.data import build as building
-from condsum_lib.data import open_tasks, overview
+from condsum_lib.data import open_tasks
 from condsum_lib.data.records import each
 from condsum_lib.errors import CondsumError
+from condsum_lib.lab import data as overview
 
 
 def column(task, split, field):

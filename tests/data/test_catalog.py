@@ -3,13 +3,13 @@ import re
 import pytest
 import yaml
 
-from condsum_lib.data import left_out, open_tasks, overview
-from condsum_lib.data.catalog import catalog, expand
-from condsum_lib.data.catalog.entries import Url
-from condsum_lib.data.plan import plan_study
+from condsum_lib.data import left_out, open_tasks
+from condsum_lib.data.catalog import Url, catalog, expand
 from condsum_lib.data.prompts import SUMMARIZE, Prompt
 from condsum_lib.data.readers import READERS
+from condsum_lib.data.sources import plan_study
 from condsum_lib.errors import CondsumError
+from condsum_lib.lab import data as overview
 
 
 @pytest.fixture

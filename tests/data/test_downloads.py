@@ -8,9 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 
-from condsum_lib.data.catalog import catalog
-from condsum_lib.data.catalog.entries import Url
-from condsum_lib.data.downloads import download
+from condsum_lib.data.catalog import Url, catalog
+from condsum_lib.data.sources import download
 from condsum_lib.errors import CondsumError
 
 BODY = b"".join(b"Sentence %d.\tHow long?\ta day\tyes\tEvent Duration\n" % n for n in range(5000))

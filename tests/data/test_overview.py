@@ -2,8 +2,9 @@
 
 import pytest
 
-from condsum_lib.data import build_tasks, overview
-from condsum_lib.viz.data import plot_lengths, plot_sizes
+from condsum_lib.data import build_tasks
+from condsum_lib.lab import data as overview
+from condsum_lib.lab.data import plot_lengths, plot_sizes
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ from collections import Counter
 import pytest
 
 from condsum_lib.data import split_sentences
-from condsum_lib.data.catalog import catalog
-from condsum_lib.data.catalog.entries import Source
+from condsum_lib.data.catalog import Source, catalog
 from condsum_lib.data.readers import read_source
 from condsum_lib.data.records import SkipLog, each, text_key, tidy
 from condsum_lib.support.files import file_hash

@@ -14,9 +14,10 @@ from condsum_lib.data.retrieval import (
     tfidf_scores,
 )
 from condsum_lib.data.truncation import shortened_prompt
-from condsum_lib.evaluation.scoring import items_to_score, systems_for
+from condsum_lib.evaluation.items import items_to_score
+from condsum_lib.evaluation.selection import systems_for
+from condsum_lib.study.dry_run import resources
 from condsum_lib.support.pretrained import load_tokenizer
-from condsum_lib.workflow.resources import resources
 
 FILLER = [f"Mill {number} is old." for number in range(200)]
 

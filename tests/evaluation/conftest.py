@@ -9,8 +9,11 @@ import pytest
 
 from condsum_lib.config import DataParameters, EvaluateParameters, ModabsParameters, MtftParameters
 from condsum_lib.data import build_tasks, open_tasks
-from condsum_lib.evaluation.reporting import Scoreboard, compare
-from condsum_lib.evaluation.scoring import Evaluator, items_to_score, runs_to_score, systems_for
+from condsum_lib.evaluation.comparison import compare
+from condsum_lib.evaluation.evaluator import Evaluator
+from condsum_lib.evaluation.items import items_to_score
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.selection import runs_to_score, systems_for
 from condsum_lib.runs.contamination import record_rows
 from condsum_lib.runs.folder import Manifest, TaskRecord, run_for, run_of
 from condsum_lib.support.files import write_json

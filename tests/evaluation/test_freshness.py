@@ -11,19 +11,24 @@ import pytest
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.reporting import Scoreboard, export, leaderboard, mtft_tables, run_table
-from condsum_lib.evaluation.reporting.papers.shared import PUBLISHED
-from condsum_lib.evaluation.scoring import items_to_score, remarks_on, runs_to_score, systems_for
+from condsum_lib.evaluation import export
+from condsum_lib.evaluation.items import items_to_score
+from condsum_lib.evaluation.papers import PUBLISHED
+from condsum_lib.evaluation.papers.mtft import mtft_tables
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_for
+from condsum_lib.evaluation.tables import leaderboard, run_table
+from condsum_lib.lab.scores import score_figure
 from condsum_lib.runs import origins
 from condsum_lib.runs.folder import find_runs, plugin_file_digest
 from condsum_lib.runs.freshness import freshness
 from condsum_lib.runs.plans import save_plan
+from condsum_lib.study.cli import main
+from condsum_lib.study.listing import run_lines
 from condsum_lib.support.files import file_hash, write_json
-from condsum_lib.systems import Pretrained, model
+from condsum_lib.systems import model
 from condsum_lib.systems.cache import cached
-from condsum_lib.viz.scores import score_figure
-from condsum_lib.workflow.cli import main
-from condsum_lib.workflow.listing import run_lines
+from condsum_lib.systems.pretrained import Pretrained
 
 COLUMNS = {"condition": "question", "documents": "document", "references": "summary"}
 both_releases = pytest.mark.parametrize("records_rows", [True, False])
@@ -515,7 +520,7 @@ def test_summaries_are_decoded_again_when_what_made_them_has_changed(build, monk
 
 
 def test_summaries_that_the_first_release_cached_are_decoded_again(root, tmp_path, monkeypatch, open_study):
-    monkeypatch.chdir(shutil.copytree(root / "tests/release/version1", tmp_path / "project"))
+    monkeypatch.chdir(shutil.copytree(root / "tests/release/ed79361", tmp_path / "project"))
     study = open_study(tmp_path / "project/reports/study")
     (run,) = study.out.glob("runs/modabs-*")
     assert list(run.glob("eval/decoded/*/*.json"))

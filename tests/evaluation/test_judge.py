@@ -8,8 +8,9 @@ import pytest
 
 import condsum_lib as cs
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.reporting import Scoreboard, score_table
-from condsum_lib.evaluation.reporting.ratings import CRITERIA
+from condsum_lib.evaluation.ratings import CRITERIA
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.tables import score_table
 
 RATINGS = "1. **Coherence**: 5\nConsistency: 1/5\nFluency: 4.\nRelevance: 2\nAspect quality: 5"
 

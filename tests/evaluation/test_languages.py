@@ -7,9 +7,10 @@ import pytest
 from condsum_lib.config import DataParameters
 from condsum_lib.data import build_tasks
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.comparison import compare
 from condsum_lib.evaluation.metrics.outputs import score
-from condsum_lib.evaluation.reporting import Scoreboard, compare
-from condsum_lib.workflow.cli import main
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.study.cli import main
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation import score_files
-from condsum_lib.evaluation.metrics import BUILT_IN, built_in, meteor
+from condsum_lib.evaluation.metrics import BUILT_IN, built_in
+from condsum_lib.evaluation.metrics import bleu as meteor
 from condsum_lib.evaluation.metrics.outputs import score as score_lists
 
 ROUGE = ["rouge1", "rouge2", "rougeL", "rougeLsum"]
@@ -206,7 +207,7 @@ def test_bertscore_equals_its_formula(model, layer, space):
     import torch
     from transformers import AutoModel, AutoTokenizer
 
-    from condsum_lib.evaluation.metrics.bertscore import layer_and_baseline
+    from condsum_lib.evaluation.metrics.embeddings import layer_and_baseline
 
     try:
         built_in(model)["bertscore"].prepare()
@@ -262,7 +263,7 @@ def test_every_metric_has_its_own_signature():
 def test_only_the_metrics_that_were_corrected_have_new_signatures(root):
     """A new signature puts every stored score of its metric out of date."""
     corrected = {"rougeLsum", "coco_rougeL", *BLEU}
-    files = (root / "tests/release/version1").glob("reports/study/eval/lead/test/*.json")
+    files = (root / "tests/release/ed79361").glob("reports/study/eval/lead/test/*.json")
     results = [json.loads(file.read_bytes()) for file in files]
     assert {result["dataset"]["aspects"] for result in results} == {False, True}
     for result in results:

@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.metrics import Metric
+from condsum_lib.evaluation.comparison import compare
+from condsum_lib.evaluation.metrics.base import Metric
 from condsum_lib.evaluation.metrics.outputs import score
-from condsum_lib.evaluation.reporting import Scoreboard, compare
-from condsum_lib.evaluation.scoring.results import read_results
-from condsum_lib.workflow.cli import main
+from condsum_lib.evaluation.results import read_results
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.study.cli import main
 
 SOURCE = """
 from condsum_lib.evaluation.metrics import Metric

@@ -10,8 +10,10 @@ from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.data import Prompt
 from condsum_lib.data.retrieval import bm25_scores
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.reporting import Scoreboard
-from condsum_lib.evaluation.scoring import Evaluator, items_to_score, remarks_on, systems_for
+from condsum_lib.evaluation.evaluator import Evaluator
+from condsum_lib.evaluation.items import items_to_score
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.selection import remarks_on, systems_for
 from condsum_lib.models import load_summarizer
 from condsum_lib.runs.plans import save_plan
 from condsum_lib.support.files import write_json

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.reporting import Scoreboard, rating_tables, side_by_side, write_rating_sheets
-from condsum_lib.evaluation.reporting.ratings import krippendorff_alpha
+from condsum_lib.evaluation.examples import side_by_side
+from condsum_lib.evaluation.ratings import krippendorff_alpha, rating_tables, write_rating_sheets
+from condsum_lib.evaluation.scoreboard import Scoreboard
 
 
 @pytest.fixture

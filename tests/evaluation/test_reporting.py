@@ -14,29 +14,25 @@ from condsum_lib.config import DataParameters
 from condsum_lib.data import build_tasks
 from condsum_lib.data.catalog import catalog
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation import export
+from condsum_lib.evaluation.comparison import compare
+from condsum_lib.evaluation.examples import pick_examples, side_by_side
+from condsum_lib.evaluation.export import Table, TableLayout, write_csv
 from condsum_lib.evaluation.metrics import BUILT_IN
-from condsum_lib.evaluation.reporting import (
-    Scoreboard,
-    TableLayout,
+from condsum_lib.evaluation.papers import PUBLISHED
+from condsum_lib.evaluation.papers.modabs import count_errors, modabs_tables
+from condsum_lib.evaluation.papers.mtft import mtft_tables
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.tables import (
     all_scores,
-    compare,
-    export,
     leaderboard,
     leaderboards,
-    modabs_tables,
-    mtft_tables,
-    pick_examples,
     run_table,
     score_table,
-    side_by_side,
     signature_table,
-    write_csv,
 )
-from condsum_lib.evaluation.reporting.export import Table
-from condsum_lib.evaluation.reporting.papers.modabs import count_errors
-from condsum_lib.evaluation.reporting.papers.shared import PUBLISHED
-from condsum_lib.viz.examples import example_browser
-from condsum_lib.viz.scores import count_error_figure, gain_figure, result_table, score_figure
+from condsum_lib.lab.examples import example_browser
+from condsum_lib.lab.scores import count_error_figure, gain_figure, result_table, score_figure
 
 OWN = """
 import condsum_lib as cs

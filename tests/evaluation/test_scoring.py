@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 import condsum_lib as cs
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks, open_tasks
-from condsum_lib.data.languages import first_words
 from condsum_lib.data.oracle import _f_with_one_more
 from condsum_lib.data.records import source_text
+from condsum_lib.data.sentences import first_words
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.evaluator import Evaluator
+from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.metrics.rouge import coco_rouge_l, rouge, tokenizer_for
-from condsum_lib.evaluation.reporting import Scoreboard, all_scores
-from condsum_lib.evaluation.reporting.tables import leaderboard
-from condsum_lib.evaluation.scoring import Evaluator
-from condsum_lib.evaluation.scoring.items import Items
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.tables import all_scores, leaderboard
 from condsum_lib.systems import model, rules
 
 sentences = st.lists(st.sampled_from(["owls", "owl", "nest", "in", "barns"]), min_size=1, max_size=6).map(
@@ -177,7 +177,7 @@ def test_the_oracles_counts_give_rouge(source, reference):
 
 def test_an_absent_dataset_gives_way_to_its_built_stand_in(study, monkeypatch, capfd):
     entry = SimpleNamespace(stand_ins=["unbuilt", "demo_aspects"])
-    monkeypatch.setattr("condsum_lib.evaluation.scoring.items.catalog", lambda: {"d_wikihow": entry})
+    monkeypatch.setattr("condsum_lib.evaluation.items.catalog", lambda: {"d_wikihow": entry})
     splits = study.evaluate(runs=None, test_sets=["d_wikihow"])
 
     assert {items.task.name for items in splits} == {"demo_aspects"}

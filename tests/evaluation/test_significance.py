@@ -11,12 +11,11 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
+from condsum_lib.evaluation.comparison import Comparison, star_note
 from condsum_lib.evaluation.metrics import metric_named
 from condsum_lib.evaluation.metrics.base import mean_rows
-from condsum_lib.evaluation.reporting.significance import Comparison
-from condsum_lib.evaluation.reporting.system_results import SystemResult
-from condsum_lib.evaluation.reporting.verdict import star_note
-from condsum_lib.evaluation.scoring.results import Dataset, Result
+from condsum_lib.evaluation.results import Dataset, Result
+from condsum_lib.evaluation.scoreboard import SystemResult
 from condsum_lib.evaluation.statistics import Resampling
 
 TRIALS, ALPHA, METRIC = int(os.getenv("CONDSUM_TRIALS", "300")), 0.05, "coco_rougeL"

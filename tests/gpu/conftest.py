@@ -5,8 +5,8 @@ import gc
 import pytest
 import torch
 
-from condsum_lib.benchmark.workloads import RandomWorkload
-from condsum_lib.config import BenchmarkParameters
+from benchmarks.parameters import BenchmarkParameters
+from benchmarks.workloads import RandomWorkload
 
 MODELS = {
     "t5": "google-t5/t5-small",

@@ -6,11 +6,11 @@ import pytest
 
 from condsum_lib.config import ExploreParameters
 from condsum_lib.errors import CondsumError
+from condsum_lib.lab import explorers as lab
+from condsum_lib.lab.mixing import run_curves
+from condsum_lib.lab.widgets import NumberSlider
 from condsum_lib.mixing.simulation import PRESETS, fitted_curves
 from condsum_lib.runs import history
-from condsum_lib.viz import lab
-from condsum_lib.viz.controls import NumberSlider
-from condsum_lib.viz.mixing import run_curves
 
 
 def copy_example(out_dir, rule):

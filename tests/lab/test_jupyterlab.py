@@ -15,8 +15,8 @@ from condsum_lib.config import ModabsParameters
 from condsum_lib.models import aspect_system
 from condsum_lib.runs import find_runs
 from condsum_lib.samplers import TaskSampler
+from condsum_lib.study.cli import main
 from condsum_lib.training import fit, modabs_task
-from condsum_lib.workflow.cli import main
 
 PATIENCE = 300_000  # ms
 SETTINGS = {

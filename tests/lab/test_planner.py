@@ -4,10 +4,10 @@ import pytest
 
 from condsum_lib.config import MtftParameters, PlannerParameters
 from condsum_lib.errors import CondsumError
+from condsum_lib.lab.planner import recommendations
 from condsum_lib.mixing import fit_mixing_law
 from condsum_lib.runs import find_runs
 from condsum_lib.training import planner
-from condsum_lib.viz.planner import recommendations
 
 
 def random_mixtures(count, seed):

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from condsum_lib.baselines import topics
+from condsum_lib.baselines import topics as topic_search
 from condsum_lib.config import ModabsParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.models import grid_search, load_summarizer
-from condsum_lib.models.baselines import topic_search, topics
 
 GRID = {"n_neighbors": [3], "n_components": [2], "min_dist": [0], "min_topic_size": [50, 4]}
 SETTINGS = topics.TopicSettings(n_neighbors=3, n_components=2, min_dist=0, min_topic_size=4, seed=0)

@@ -7,8 +7,8 @@ import pytest
 
 from condsum_lib.mixing import Mixer
 from condsum_lib.runs.freshness import freshness
-from condsum_lib.workflow.receipts import begin, why_run
-from condsum_lib.workflow.stage import Stage
+from condsum_lib.study.receipts import begin, why_run
+from condsum_lib.study.stage import Stage
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1, "tasks": ["demo_yes_no"]}
 RULE = """

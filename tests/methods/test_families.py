@@ -9,7 +9,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.backbones.decoder_only import DecoderOnly
-from condsum_lib.models.backbones.led import led_from_bart
+from condsum_lib.models.backbones.seq2seq import led_from_bart
 from condsum_lib.models.decoding import decode
 from condsum_lib.training.steps import Learner
 

@@ -20,8 +20,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.models import MtftObjective, decoding
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.fast import converted
-from condsum_lib.models.backbones.fast.dropout import FastDropout
-from condsum_lib.models.backbones.fast.feed_forward import ReluFeedForward
+from condsum_lib.models.backbones.fast.cpu import FastDropout, ReluFeedForward
 from condsum_lib.models.mtft import Pair
 from condsum_lib.support.devices import padded, tune_gpu
 from condsum_lib.training.steps import Learner

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from benchmarks.peers import PaddedModabs, padded_divergence
 from condsum_lib import losses
-from condsum_lib.benchmark.peers import PaddedModabs, padded_divergence
 from condsum_lib.training.steps import Learner
 
 

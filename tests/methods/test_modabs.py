@@ -6,8 +6,8 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.models import ModabsObjective, load_summarizer
-from condsum_lib.models.backbones.led import led_from_bart
-from condsum_lib.models.modabs.counting import CountHead
+from condsum_lib.models.backbones.seq2seq import led_from_bart
+from condsum_lib.models.counting import CountHead
 
 LAYOUTS = ["slots", "split"]
 MEMORIZING = {"slots": {}, "split": {"layout": "split", "steps_per_epoch": 300, "learning_rate": 0.02}}

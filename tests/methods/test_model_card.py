@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import ModelCard
 
 import condsum_lib as cs
-from condsum_lib.evaluation.reporting import Scoreboard
+from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.runs.folder import model_digest
 from condsum_lib.runs.freshness import freshness
 

@@ -6,9 +6,8 @@ import pytest
 
 from condsum_lib.config import Decoding
 from condsum_lib.data import Task
-from condsum_lib.evaluation.previews import WorkedExample, before_and_after, worked_example
+from condsum_lib.lab.training import WorkedExample, before_and_after, example_card, worked_example
 from condsum_lib.models import load_summarizer
-from condsum_lib.viz.training import example_card
 
 LEARN = {"tasks": ["demo_facets"], "steps_per_epoch": 10, "epochs": 1, "learning_rate": 5e-3}
 
@@ -90,7 +89,7 @@ def test_a_baseline_shows_its_own_target_and_summaries(training, system, targets
 
 
 def test_the_chat_model_is_not_asked(training, monkeypatch):
-    monkeypatch.setattr("condsum_lib.models.baselines.prompting.Endpoint", lambda *_: pytest.fail("asked"))
+    monkeypatch.setattr("condsum_lib.baselines.prompting.Endpoint", lambda *_: pytest.fail("asked"))
 
     example = example_of(training("prompting"))
 

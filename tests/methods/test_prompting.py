@@ -11,12 +11,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from condsum_lib.baselines import chat as endpoint
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.reporting import Scoreboard
-from condsum_lib.evaluation.scoring import Evaluator, items_to_score, runs_to_score, systems_for
+from condsum_lib.evaluation.evaluator import Evaluator
+from condsum_lib.evaluation.items import items_to_score
+from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.selection import runs_to_score, systems_for
 from condsum_lib.models import export_fine_tuning, load_summarizer
-from condsum_lib.models.baselines import endpoint
 
 KEY = "made-up-key-for-this-test"
 

@@ -9,15 +9,15 @@ import pytest
 from condsum_lib.config import DataParameters, PlaygroundParameters
 from condsum_lib.data import Prompt, Task, build_tasks
 from condsum_lib.errors import CondsumError
+from condsum_lib.lab.examples import marked_summary
+from condsum_lib.lab.playground import _Form, playground, runs_to_try
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.loading import load
 from condsum_lib.runs.contamination import contaminating_tasks
 from condsum_lib.runs.freshness import freshness
 from condsum_lib.runs.history import robustness
 from condsum_lib.runs.names import system_names
-from condsum_lib.viz.examples import marked_summary
-from condsum_lib.viz.playground import _Form, playground, runs_to_try
-from condsum_lib.workflow.summarize import SummaryRequest, summary_lines
+from condsum_lib.study.summarize import SummaryRequest, summary_lines
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1}
 NEW_RECORDS = ("name", "tasks", "plugin_files", "objective", "parent")
@@ -308,7 +308,7 @@ def test_the_playground_prefers_a_current_run_and_marks_another(
 
 
 def test_the_playground_drops_an_answer_when_any_input_changes(run, asked, out_dir, monkeypatch):
-    monkeypatch.setattr("condsum_lib.viz.playground.unsupported_sentences", lambda summary, *_: [summary])
+    monkeypatch.setattr("condsum_lib.lab.playground.unsupported_sentences", lambda summary, *_: [summary])
     form = _Form([run], PlaygroundParameters(out_dir=str(out_dir), faithfulness_model="an/nli-model"))
     assert marked_summary("A summary.", ["A summary."]) in form._result.value
 

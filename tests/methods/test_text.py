@@ -11,8 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from condsum_lib.config import Decoding
 from condsum_lib.data import Prompt, encode_source
-from condsum_lib.data.tokens import to_text, to_tokens
-from condsum_lib.data.vocabulary import add_characters, require_readable, unknown_characters
+from condsum_lib.data.tokens import add_characters, require_readable, to_text, to_tokens, unknown_characters
 from condsum_lib.errors import CondsumError
 from condsum_lib.models import load_summarizer
 from condsum_lib.models.backbones import weight_count

@@ -8,7 +8,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from condsum_lib.config import NOTEBOOKS
-from condsum_lib.workflow.cli import main
+from condsum_lib.study.cli import main
 
 # Writing bare files spares each kernel the import of the library.
 BODIES = {

@@ -10,8 +10,8 @@ import condsum_lib as cs
 from condsum_lib.data import Prompt
 from condsum_lib.models.loading import LoadedModel
 from condsum_lib.models.task_prompts import TaskPrompt
-from condsum_lib.workflow import batch
-from condsum_lib.workflow.cli import main
+from condsum_lib.study import summarize as batch
+from condsum_lib.study.cli import main
 
 ROWS = [
     {"id": f"d{n}", "question": "", "document": f"Café {n} opens at nine. It sells bread, tea and soup."}

@@ -8,13 +8,13 @@ import pytest
 
 from condsum_lib.config import DataParameters, Decoding, MtftParameters
 from condsum_lib.data import Prompt, build_tasks
-from condsum_lib.data.labels import aspect_labels
+from condsum_lib.data.aspects import aspect_labels
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.backbones import inference_backbone
-from condsum_lib.models.modabs.counting import CountingModel
+from condsum_lib.models.counting import CountingModel
 from condsum_lib.runs.folder import Manifest, run_for
-from condsum_lib.workflow.cli import main
+from condsum_lib.study.cli import main
 
 FIRST = "The café opened in May.\nIt closed in June."
 SECOND = "Nobody came to the harbour. " * 20

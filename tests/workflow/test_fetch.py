@@ -13,8 +13,8 @@ import pytest
 
 from condsum_lib.config import PlannerParameters, SearchParameters
 from condsum_lib.runs import find_runs
-from condsum_lib.workflow.cli import main
-from condsum_lib.workflow.resources import resources
+from condsum_lib.study.cli import main
+from condsum_lib.study.dry_run import resources
 
 
 @pytest.fixture

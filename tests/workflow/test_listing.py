@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
-from condsum_lib.workflow.cli import main
-from condsum_lib.workflow.listing import size_text
+from condsum_lib.study.cli import main
+from condsum_lib.study.listing import size_text
 
 
 @pytest.fixture
 def out(root, tmp_path):
-    return shutil.copytree(root / "tests/release/version1/reports/study", tmp_path / "out")
+    return shutil.copytree(root / "tests/release/ed79361/reports/study", tmp_path / "out")
 
 
 def listed(out, capsys):

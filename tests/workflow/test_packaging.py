@@ -10,7 +10,7 @@ from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from condsum_lib.workflow.cli import main
+from condsum_lib.study.cli import main
 
 PYPI_NAMES = {"pytorch": "torch"}
 

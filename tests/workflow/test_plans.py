@@ -4,9 +4,9 @@ import pytest
 
 from condsum_lib.config import MtftParameters
 from condsum_lib.runs.plans import training_plan
-from condsum_lib.workflow import receipts
-from condsum_lib.workflow.status import write_plan
-from condsum_lib.workflow.study import load_study
+from condsum_lib.study import receipts
+from condsum_lib.study.runner import write_plan
+from condsum_lib.study.study import load_study
 
 MTFT, EVALUATE, COMPARE = "03_train_mtft", "05_evaluate", "06_compare_runs"
 

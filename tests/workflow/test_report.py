@@ -12,12 +12,11 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from playwright.sync_api import expect
 from plotly.offline import get_plotlyjs
 
-from condsum_lib import viz
-from condsum_lib.evaluation.reporting.examples import Column, ShownItem
-from condsum_lib.viz.examples import example_browser
-from condsum_lib.viz.panels import Panels, with_slider
-from condsum_lib.viz.theme import plain, styled
-from condsum_lib.workflow.cli import main
+from condsum_lib import lab as viz
+from condsum_lib.evaluation.examples import Column, ShownItem
+from condsum_lib.lab.examples import example_browser
+from condsum_lib.lab.theme import Panels, plain, styled, with_slider
+from condsum_lib.study.cli import main
 
 AWKWARD = "</script><script>window.ran = 1</script><!-- $x$ <b>&amp; {{ 7 * 7 }}"
 WIDGET = {"application/vnd.jupyter.widget-view+json": {"model_id": "gone"}}
@@ -318,7 +317,7 @@ def test_provenance_has_the_defaults_too_and_the_machine_that_ran_the_notebook(n
 
 
 def test_a_copied_output_folder_lists_its_own_runs(notebook, report, root, tmp_path):
-    original = root / "tests/release/version1/reports/study"
+    original = root / "tests/release/ed79361/reports/study"
     shutil.copytree(original / "runs/mtft-seed1-34cde56d", tmp_path / "copy/runs/mtft-seed1-34cde56d")
     (tmp_path / "copy/executed").mkdir()
 

@@ -13,8 +13,8 @@ import pytest
 from bs4 import BeautifulSoup
 from jupyter_client.connect import LocalPortCache
 
-from condsum_lib.workflow.runner import preview
-from condsum_lib.workflow.study import load_study
+from condsum_lib.study.runner import preview
+from condsum_lib.study.study import load_study
 
 BUILD, MTFT, EVALUATE, COMPARE = "01_build_data", "03_train_mtft", "05_evaluate", "06_compare_runs"
 # A shell's background job, as CI may be, passes on an ignored SIGINT. A terminal would not.
@@ -211,7 +211,7 @@ def test_a_running_study_refuses_a_second_and_a_stopped_one_resumes(project, cap
 @pytest.fixture
 def any_gpu_works(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("condsum_lib.workflow.gpus._why_unusable", str)  # which answers with no cause
+    monkeypatch.setattr("condsum_lib.study.runner._why_unusable", str)  # which answers with no cause
 
 
 def test_a_gpu_that_torch_cannot_use_is_refused_before_anything_runs(project, capsys, monkeypatch):

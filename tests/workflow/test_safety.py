@@ -9,7 +9,7 @@ from pathlib import Path
 import papermill
 import pytest
 
-from condsum_lib.workflow.cli import main
+from condsum_lib.study.cli import main
 
 BUILD, MTFT, EVALUATE, COMPARE = "01_build_data", "03_train_mtft", "05_evaluate", "06_compare_runs"
 QUOTE = """
@@ -101,7 +101,7 @@ def test_the_plan_remembers_a_stage_that_left_the_grid(project):
 
 
 def test_another_studys_runs_are_inputs_and_are_in_the_report(project, root):
-    other = shutil.copytree(root / "tests/release/version1/reports/study/runs", project.root / "other/runs")
+    other = shutil.copytree(root / "tests/release/ed79361/reports/study/runs", project.root / "other/runs")
     (run,) = other.glob("modabs-*")
     project.stage(EVALUATE, json.dumps({"runs": f"{other}/*"}), f"write('eval/runs/a/run.txt', {str(run)!r})")
     assert project.run() == 0

@@ -8,17 +8,16 @@ import pytest
 
 from condsum_lib.config import EvaluateParameters, ModabsParameters, SearchParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.reporting.expected_runs import expected_runs
-from condsum_lib.evaluation.scoring import runs_to_score
+from condsum_lib.evaluation.scoreboard import expected_runs
 from condsum_lib.evaluation.search import hand_over, rank_candidates
+from condsum_lib.evaluation.selection import runs_to_score
 from condsum_lib.models import aspect_system
 from condsum_lib.runs import find_runs
 from condsum_lib.samplers import TaskSampler
+from condsum_lib.study.kernel import execute
+from condsum_lib.study.runner import run_stages, write_plan
+from condsum_lib.study.study import load_study
 from condsum_lib.training import fit, modabs_task
-from condsum_lib.workflow.kernel import execute
-from condsum_lib.workflow.runner import run_stages
-from condsum_lib.workflow.status import write_plan
-from condsum_lib.workflow.study import load_study
 
 MODABS, CHOOSE = "04_train_modabs", "choose_winner"
 GRID = """

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from condsum_lib.runs import find_runs
-from condsum_lib.workflow.cli import main
+from condsum_lib.study.cli import main
 
 MTFT, COMPARE = "03_train_mtft", "06_compare_runs"
 CONFIGURATION = """

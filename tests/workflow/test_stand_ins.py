@@ -6,8 +6,8 @@ import yaml
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import build_tasks
 from condsum_lib.data.catalog import catalog, expand
-from condsum_lib.data.plan import plan_study
-from condsum_lib.workflow.study import load_study
+from condsum_lib.data.sources import plan_study
+from condsum_lib.study.study import load_study
 
 MTFT = [f"paper-mtft-table{number}" for number in (1, 2, 3, 4)]
 MODABS = ["paper-modabs-tables1-2", "paper-modabs-table4"]

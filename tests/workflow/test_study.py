@@ -4,9 +4,9 @@ import pytest
 
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.errors import CondsumError
-from condsum_lib.workflow import receipts
-from condsum_lib.workflow.receipts import upstream
-from condsum_lib.workflow.study import load_study
+from condsum_lib.study import receipts
+from condsum_lib.study.receipts import upstream
+from condsum_lib.study.study import load_study
 
 MTFT = "03_train_mtft"
 HUNDRED = list(range(1, 101))

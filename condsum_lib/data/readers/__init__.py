@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-from condsum_lib.data.catalog.entries import Source
-from condsum_lib.data.readers import aspects, columns, derived, medical, nist, qa, summaries
+from condsum_lib.data.catalog import Source
+from condsum_lib.data.readers import columns, derived, general, medical, nist
 from condsum_lib.data.readers.formats import RawSplit
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, SkipLog, size, too_large
 from condsum_lib.errors import CondsumError
@@ -18,14 +18,21 @@ READERS: dict[str, Callable[[RawSplit], Iterator[Record]]] = {
     reader.__name__: reader
     for reader in (
         *(columns.columns, columns.aspect_columns),
-        *(qa.copa, qa.cosmos_qa, qa.ibm_evidence, qa.mc_taco, qa.qa4mre, qa.qa4mre_hub),
+        *(
+            general.copa,
+            general.cosmos_qa,
+            general.ibm_evidence,
+            general.mc_taco,
+            general.qa4mre,
+            general.qa4mre_hub,
+        ),
         *(medical.nlm_collection, medical.nlm_bioasq, medical.nlm_ebm, medical.bioasq_snippets, medical.ebm),
         *(medical.pubmedqa, medical.mediqa2021),
-        *(summaries.demo, summaries.cnn_dailymail, summaries.joined, summaries.scientific_papers),
-        *(summaries.aligned_lines, summaries.movie_rationales, summaries.newts, summaries.qmsum),
+        *(general.demo, general.cnn_dailymail, general.joined, general.scientific_papers),
+        *(general.aligned_lines, general.movie_rationales, general.newts, general.qmsum),
         *(derived.cnn_topics, derived.pubmedqa_passages),
         *(nist.duc2004, nist.duc2007, nist.tac),
-        *(aspects.wikihow, aspects.oasum, aspects.released, aspects.aclsum),
+        *(general.wikihow, general.oasum, general.released, general.aclsum),
     )
 }
 

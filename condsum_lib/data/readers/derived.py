@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, chain, islice
 
-from condsum_lib.data.readers import medical, summaries
+from condsum_lib.data.readers import general, medical
 from condsum_lib.data.readers.formats import RawSplit
 from condsum_lib.data.records import Record
 from condsum_lib.data.retrieval import ranked, tfidf_scores
@@ -25,7 +25,7 @@ _PASSAGE_WORDS = (40, 200)
 def cnn_topics(raw: RawSplit) -> Iterator[Record]:
     """Each half of an article's highlights gives a few keywords, and the sentences that they ask for."""
     rng = random.Random(raw.seed)
-    for article in islice(summaries.cnn_dailymail(raw), _ARTICLES):
+    for article in islice(general.cnn_dailymail(raw), _ARTICLES):
         sentences = _opening(article, _DOCUMENT_WORDS)
         highlights = document_sentences({"documents": article["references"]})
         by_row = {ranked(tfidf_scores([sentences], highlight))[0]: highlight for highlight in highlights}

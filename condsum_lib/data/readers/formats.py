@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from condsum_lib.config.data import FileOptions
-from condsum_lib.data.catalog.entries import Source
-from condsum_lib.data.readers.rows import Row
+from condsum_lib.data.catalog import Source
+from condsum_lib.data.readers.rows import Row, lines, open_bytes, reading, suffix_of, whole_text
 from condsum_lib.data.readers.tables import delimited_rows, workbook_rows
-from condsum_lib.data.readers.text_files import lines, open_bytes, reading, suffix_of, whole_text
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, SkipLog, too_large
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.plugins import load_function

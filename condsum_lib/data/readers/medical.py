@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from condsum_lib.data.readers.formats import RawSplit
+from condsum_lib.data.readers.rows import lines
 from condsum_lib.data.readers.tables import workbook_rows
-from condsum_lib.data.readers.text_files import lines
 from condsum_lib.data.records import Record
 
 

@@ -10,8 +10,7 @@ from typing import IO, Any, Literal
 from zipfile import BadZipFile
 
 from condsum_lib.config.data import FileOptions
-from condsum_lib.data.readers.rows import Row, Unreadable, column_key
-from condsum_lib.data.readers.text_files import lines, open_bytes
+from condsum_lib.data.readers.rows import Row, Unreadable, column_key, lines, open_bytes
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
 from condsum_lib.errors import CondsumError, suggest
 

@@ -11,17 +11,20 @@ import numpy as np
 
 from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
 from condsum_lib.config.training import PLUGIN
-from condsum_lib.data.languages import language_of
+from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Record
-from condsum_lib.data.summary_files import parts
+from condsum_lib.data.sentences import language_of
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.metrics.alignment import AspectCountError, align
 from condsum_lib.evaluation.metrics.base import Metric, ReferenceMetric
-from condsum_lib.evaluation.metrics.bertscore import BertScore
-from condsum_lib.evaluation.metrics.bleu import Bleu
-from condsum_lib.evaluation.metrics.embeddings import EmbeddingAverage, GreedyMatching, VectorExtrema
+from condsum_lib.evaluation.metrics.bleu import Bleu, Meteor
+from condsum_lib.evaluation.metrics.embeddings import (
+    BertScore,
+    EmbeddingAverage,
+    GreedyMatching,
+    VectorExtrema,
+)
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
-from condsum_lib.evaluation.metrics.meteor import Meteor
 from condsum_lib.evaluation.metrics.rouge import CocoRougeL, Rouge, RougeLsum
 from condsum_lib.support.plugins import is_built_in, load_class
 

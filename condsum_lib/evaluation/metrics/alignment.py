@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Record
-from condsum_lib.data.summary_files import parts
 from condsum_lib.evaluation.metrics.base import Metric, Pairs, mean_rows
 from condsum_lib.evaluation.metrics.rouge import rouge
 

@@ -1,19 +1,19 @@
 """Faithfulness: the share of a summary's sentences that an entailment model finds supported by the source."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
-from condsum_lib.data.languages import language_of
+from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Record, Summary, one_line
 from condsum_lib.data.retrieval import bm25_scores, nearest_extract
-from condsum_lib.data.sentences import SPLITTER, split_sentences
-from condsum_lib.data.summary_files import parts
+from condsum_lib.data.sentences import SPLITTER, language_of, split_sentences
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.base import Metric
 from condsum_lib.support.files import resolve
@@ -29,6 +29,8 @@ _MAX_TOKENS = 512
 _BATCH = 8
 
 Claim = tuple[str, str]  # a premise from the source, and a sentence of the summary
+
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")  # CJK: one per character
 
 
 @dataclass
@@ -183,3 +185,39 @@ def _entailment(model: str, claims: Sequence[Claim]) -> list[float]:
     )
     with torch.inference_mode():
         return classifier(**inputs.to(classifier.device)).logits.softmax(dim=-1)[:, output].tolist()
+
+
+# How much of a summary is copied: its words that lie in a two-word sequence of the source.
+
+
+def _bigrams(text: str) -> list[tuple[str, str]]:
+    return list(pairwise(word.casefold() for word in _WORD.findall(text)))
+
+
+def copied_share(summary: str, source: str) -> float:
+    """The share of the summary's words that are copied.
+
+    >>> copied_share("The cat sat, happily", "the cat sat down")
+    0.75
+    """
+    known, bigrams = set(_bigrams(source)), _bigrams(summary)
+    starts = {position for position, pair in enumerate(bigrams) if pair in known}
+    copied = starts | {start + 1 for start in starts}
+    return len(copied) / (len(bigrams) + 1)
+
+
+def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:
+    """The summary in pieces, each marked as copied or not.
+
+    >>> copied_pieces("The cat sat, happily", "the cat sat down")
+    [('The cat sat', True), (', happily', False)]
+    """
+    known = set(_bigrams(source))
+    edges = [0]  # where each piece begins; every second piece is copied
+    for pair, (first, second) in zip(_bigrams(summary), pairwise(_WORD.finditer(summary)), strict=True):
+        if pair in known and first.start() < edges[-1]:  # it overlaps the last copied piece
+            edges[-1] = second.end()
+        elif pair in known:
+            edges += [first.start(), second.end()]
+    spans = enumerate(pairwise([*edges, len(summary)]))
+    return [(summary[start:end], place % 2 == 1) for place, (start, end) in spans if start < end]

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
+from condsum_lib.config.data import language_code
 from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
-from condsum_lib.config.languages import language_code
+from condsum_lib.data.readers.summary_files import SummaryFile, parts, read_sources, read_summaries
 from condsum_lib.data.records import Record, Summary
-from condsum_lib.data.summary_files import SummaryFile, parts, read_sources, read_summaries
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics import (
     MetricSpec,
@@ -17,7 +17,7 @@ from condsum_lib.evaluation.metrics import (
     metric_rows,
     prepare,
 )
-from condsum_lib.evaluation.metrics.remarks import language_remark, marker_remark
+from condsum_lib.evaluation.metrics.rouge import language_remark, marker_remark
 from condsum_lib.support.progress import say
 
 

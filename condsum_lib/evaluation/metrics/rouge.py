@@ -1,21 +1,59 @@
-"""ROUGE: rouge-score's variants, through its exact port to Rust, and the MTFT paper's ROUGE-L."""
+"""ROUGE: rouge-score's variants, through its exact port to Rust, and the MTFT paper's own."""
 
 import re
 from collections.abc import Sequence
 from functools import cache
+from unicodedata import normalize
 
 from rouge_score_rs import RougeScorer
 from rouge_score_rs.tokenizers import DefaultTokenizer, Tokenizer, UnicodeTokenizer
 
-from condsum_lib.data.languages import language_of
-from condsum_lib.data.records import Record
-from condsum_lib.data.sentences import SPLITTER, split_sentences
+from condsum_lib.data.readers.summary_files import parts
+from condsum_lib.data.records import Record, Summary
+from condsum_lib.data.sentences import SPLITTER, language_of, split_sentences, split_words
 from condsum_lib.evaluation.metrics.base import ReferenceMetric
-from condsum_lib.evaluation.metrics.spacing import SPACING, spaced_alike
+
+SPACING = "any white space is one space; punctuation spaced like the references'"  # for signatures
+
+_MARK = r"(?:[.,!?]+|n't|'(?:s|m|d|re|ve|ll))(?!\w)"  # what a word tokenizer sets apart
+_APART = re.compile(rf" (?={_MARK})")
+_JOINED = re.compile(rf"(?<=[^\s.,!?])(?={_MARK})")
+_ENDS_A_WORD = re.compile(rf"\w\w{_MARK}")  # tokenized text still has "u.s."
 
 _LATIN_LETTER = re.compile(r"[A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ]")
 _COCO_BETA = 1.2
 _STEMS, _UNICODE_WORDS = DefaultTokenizer(use_stemmer=True), UnicodeTokenizer()
+
+_MANY_LETTERS = 0.01  # German has twice this share outside a-z, and English less than a tenth of it
+_MARKER = re.compile(
+    r"</?(?:n|q|t|s|br|pad|unk|bos|eos|sep|extra_id_\d+) ?/?>|<\|\w+\|>|\[(?:CLS|SEP|PAD|UNK)\]|\\n"
+)
+
+
+def spaced_alike(prediction: str, references: Sequence[str], language: str = "en") -> tuple[str, list[str]]:
+    """The texts with one space between words. Where only one side is tokenized, the references' way holds.
+
+    >>> spaced_alike("It's wet.\\nStay in.", ["it 's  wet ."])
+    ("It 's wet . Stay in .", ["it 's wet ."])
+    >>> spaced_alike("it rains .", ["It rains."])
+    ('it rains.', ['It rains.'])
+    """
+    texts = [" ".join(split_words(text, language)) for text in (prediction, *references)]
+    match _is_tokenized(texts[0]), _is_tokenized("\n".join(texts[1:])):
+        case False, True:
+            texts = [_JOINED.sub(" ", text) for text in texts]
+        case True, False:
+            texts = [_APART.sub("", text) for text in texts]
+    return texts[0], texts[1:]
+
+
+def _is_tokenized(text: str) -> bool | None:
+    """Whether most of its marks stand apart from their words, or None if that cannot be told."""
+    apart, joined = len(_APART.findall(text)), len(_ENDS_A_WORD.findall(text))
+    return None if apart == joined else apart > joined
+
+
+# ROUGE: rouge-score's variants, through its exact port to Rust, and the MTFT paper's ROUGE-L.
 
 
 def in_another_script(texts: Sequence[str]) -> bool:
@@ -114,3 +152,42 @@ class CocoRougeL(ReferenceMetric):
 
     def definition(self) -> str:
         return f"nlg-eval ROUGE-L, F with beta 1.2; split on spaces, case kept, no stemming; {SPACING}"
+
+
+# What a reader should know about texts that the metrics would misread.
+
+
+def language_remark(references: Sequence[Sequence[str]], language: str) -> str:
+    """A warning if references that are scored as English seem not to be English, else ""."""
+    if language != "en":
+        return ""
+    advice = "If the text is not English, set its `language`."
+    if count := sum(map(in_another_script, references)):
+        return (
+            f"{count} of {len(references)} items are not in Latin script. ROUGE-1, -2, -L and -Lsum use "
+            f"their Unicode words, but BLEU, coco_rougeL and lead need spaces between words. {advice}"
+        )
+    text = normalize("NFC", "".join(text for texts in references for text in texts))
+    letters = list(filter(str.isalpha, text))
+    dropped = [letter for letter in letters if not letter.isascii()]
+    if len(dropped) > _MANY_LETTERS * len(letters):
+        share = len(dropped) / len(letters)
+        return f"English ROUGE drops {share:.0%} of the references' letters, such as {dropped[0]}. {advice}"
+    return ""
+
+
+def marker_remark(predictions: Sequence[Summary], references: Sequence[Sequence[str]]) -> str:
+    """A hint if predictions hold a model's markers, such as Pegasus's <n>, that no reference has, else ""."""
+    expected = set().union(*map(_markers, references))
+    found = [markers for summary in predictions if (markers := _markers(parts(summary)) - expected)]
+    if not found:
+        return ""
+    names = ", ".join(sorted(set().union(*found))[:5])
+    return (
+        f"{len(found)} of {len(predictions)} predictions hold markers ({names}), which are scored as text. "
+        "If they are not part of the summaries, replace them with spaces."
+    )
+
+
+def _markers(texts: Sequence[str]) -> set[str]:
+    return set(_MARKER.findall(" ".join(texts)))

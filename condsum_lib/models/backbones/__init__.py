@@ -14,20 +14,22 @@ from transformers import (
 )
 
 from condsum_lib.config.training import Precision, TrainingParameters
+from condsum_lib.data.records import each
+from condsum_lib.data.tokens import add_characters, unknown_characters
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.base import Backbone
-from condsum_lib.models.backbones.characters import learn_characters
 from condsum_lib.models.backbones.decoder_only import DecoderOnly
 from condsum_lib.models.backbones.fast.attention import ATTENTION
-from condsum_lib.models.backbones.fast.tuning import transpose_weights
-from condsum_lib.models.backbones.led import Led, led_from_bart
-from condsum_lib.models.backbones.plain import PlainEncoderDecoder
-from condsum_lib.models.backbones.seq2seq import T5OrBart
+from condsum_lib.models.backbones.fast.cpu import transpose_weights
+from condsum_lib.models.backbones.seq2seq import Led, PlainEncoderDecoder, T5OrBart, led_from_bart
 from condsum_lib.support.devices import compute_dtype, default_device, tune_gpu
 from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
+from condsum_lib.systems import system_of
 
 _FAMILIES: dict[str, type[Backbone]] = {"t5": T5OrBart, "bart": T5OrBart, "led": Led}
+
+_NOISE = 0.5  # as a share of the embeddings' spread
 
 
 def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backbone:
@@ -109,3 +111,33 @@ def _checked_backbone(model: Any, tokenizer: Any, dtype: torch.dtype) -> Backbon
     backbone = _family(model.config)(model.eval(), tokenizer, dtype)
     backbone.require_own_logits()
     return backbone
+
+
+# Giving a pretrained model the characters that its training data needs.
+
+
+def learn_characters(model: Any, tokenizer: Any, params: TrainingParameters) -> bool:
+    """Change both in place, and say whether any character was missing."""
+    tasks = system_of(params).tasks(params).values()
+    records = (row for task in tasks for split in ("train", "validation") for row in each(task.split(split)))
+    missing = unknown_characters(tokenizer, records).counts
+    if not missing:
+        return False
+    new_tokens = add_characters(tokenizer, missing)
+    if len(tokenizer) > model.get_input_embeddings().num_embeddings:
+        _resize(model, len(tokenizer))
+    # In pretraining, the unknown token stood where these characters did. The noise tells them apart.
+    generator = torch.Generator().manual_seed(params.seed)
+    for table in (model.get_input_embeddings().weight.data, model.get_output_embeddings().weight.data):
+        noise = torch.randn(len(new_tokens), table.shape[1], generator=generator).to(table)
+        table[new_tokens] = table[tokenizer.unk_token_id] + _NOISE * table[: new_tokens.start].std(0) * noise
+    return True
+
+
+def _resize(model: Any, size: int) -> None:
+    """Flan-T5's config says that its output layer is tied. It is not, and resizing would overwrite it."""
+    declared = model.config.tie_word_embeddings
+    is_tied = model.get_output_embeddings().weight is model.get_input_embeddings().weight
+    model.config.tie_word_embeddings = is_tied
+    model.resize_token_embeddings(size, mean_resizing=False)
+    model.config.tie_word_embeddings = declared

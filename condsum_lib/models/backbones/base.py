@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from inspect import signature
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,10 +16,10 @@ from condsum_lib.data.records import Record
 from condsum_lib.data.tokens import Frame, own_frame, to_text, to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
-from condsum_lib.models.backbones.slices import Token, embedded
 from condsum_lib.support.devices import long_tensor, padded
 
 Sequences = Sequence[Sequence[int]]
+Token = int | tuple[int, ...]  # a decoder's input at one position: a token, or one for each slice
 Inputs = Sequence[Sequence[Token]]
 
 # How far our logits may be from the model's own, as a share of their norm. Rounding stays well below this.
@@ -173,3 +174,65 @@ def refuse_past_positions(tokens: int, limit: int | None, setting: str) -> None:
             f"{setting} needs {tokens:,} positions, but this model has {limit:,}. Lower it, or choose a "
             "model with more."
         )
+
+
+# MODABS's literal reshape: a vector of width D carries N summaries, in slices of D / N each.
+
+
+def slice_masks(count: int, width: int, device: torch.device) -> Tensor:
+    """[slice, width]: true on each slice's own dimensions.
+
+    >>> slice_masks(2, 5, torch.device("cpu")).int().tolist()
+    [[1, 1, 1, 0, 0], [0, 0, 0, 1, 1]]
+    """
+    return torch.arange(width, device=device) * count // width == torch.arange(count, device=device)[:, None]
+
+
+def embedded(table: nn.Module, ids: Tensor) -> Tensor:
+    """[position, width]. Where `ids` is [position, slice], each token fills its own slice."""
+    vectors = table(ids)
+    if ids.dim() == 1:
+        return vectors
+    _, count, width = vectors.shape
+    return (vectors * slice_masks(count, width, ids.device)).sum(1)
+
+
+# Stepping a decoder on transformers' own cache, for the models that have no fast path.
+
+
+class CachedStepper:
+    def __init__(self, backbone: Backbone, cache: Any, **inputs: Tensor) -> None:
+        """`inputs` go to the decoder at every step. Each has an entry per row."""
+        self.backbone, self.cache, self.inputs = backbone, cache, inputs
+        self.rows = list(range(len(next(iter(inputs.values())))))
+        self._beams = 1
+        self._decoder = backbone.model.get_decoder()
+        # Transformers renamed this within the range of versions that we support.
+        is_renamed = "cache" in signature(self._decoder.forward).parameters
+        self._caching = {"cache" if is_renamed else "past_key_values": cache, "use_cache": True}
+
+    def step(self, tokens: Sequence[Token]) -> Tensor:
+        (vectors,) = self.backbone.embedded([tokens])
+        return self.feed(vectors[:, None])[:, 0]
+
+    def feed(self, vectors: Tensor) -> Tensor:
+        return self._decoder(inputs_embeds=vectors, **self.inputs, **self._caching).last_hidden_state
+
+    def branch(self, parents: Sequences) -> None:
+        places = [place * self._beams + beam for place, beams in enumerate(parents) for beam in beams]
+        kept = long_tensor(places, self.backbone.device)
+        # A row's beams differ only in their self-attention, so nothing else needs to be reordered.
+        getattr(self.cache, "self_attention_cache", self.cache).reorder_cache(kept)
+        if len(parents[0]) != self._beams:
+            self._beams = len(parents[0])
+            self.inputs = {name: values[kept] for name, values in self.inputs.items()}
+
+    def drop(self, finished: set[int]) -> None:
+        if not finished:
+            return
+        places = [place for place, row in enumerate(self.rows) if row not in finished]
+        beams = [place * self._beams + beam for place in places for beam in range(self._beams)]
+        kept = long_tensor(beams, self.backbone.device)
+        self.cache.reorder_cache(kept)
+        self.inputs = {name: values[kept] for name, values in self.inputs.items()}
+        self.rows = [self.rows[place] for place in places]

@@ -12,18 +12,18 @@ from transformers import DynamicCache, GenerationConfig
 from condsum_lib.data.tokens import Frame
 from condsum_lib.models.backbones.base import (
     Backbone,
+    CachedStepper,
     Inputs,
     Sequences,
     Steps,
+    Token,
     padding_mask,
     picked,
     refuse_past_positions,
 )
-from condsum_lib.models.backbones.cached import CachedStepper
 from condsum_lib.models.backbones.fast.attention import ATTENTION
-from condsum_lib.models.backbones.fast.causal_packing import can_pack, causal_states, shared_length
-from condsum_lib.models.backbones.fast.memory import reuse_freed_memory
-from condsum_lib.models.backbones.slices import Token
+from condsum_lib.models.backbones.fast.cpu import reuse_freed_memory
+from condsum_lib.models.backbones.fast.packing import can_pack, causal_states, shared_length
 from condsum_lib.support.devices import long_tensor
 
 _REQUEST, _REPLY = "REQUEST", "REPLY"  # they mark where a chat template puts each turn

@@ -1,5 +1,7 @@
-"""Encoder-decoders, and T5 and BART among them, which have fast paths."""
+"""Encoder-decoders: T5 and BART, which have fast paths, LED, and any other that transformers loads."""
 
+import math
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -8,26 +10,35 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
-from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig
+from transformers import (
+    DynamicCache,
+    EncoderDecoderCache,
+    GenerationConfig,
+    LEDConfig,
+    LEDForConditionalGeneration,
+)
 
 from condsum_lib.config.training import Backend
 from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.base import (
     Backbone,
+    CachedStepper,
     Inputs,
     Sequences,
     Steps,
+    Token,
     padding_mask,
     picked,
     refuse_past_positions,
 )
-from condsum_lib.models.backbones.cached import CachedStepper
 from condsum_lib.models.backbones.fast import packing
 from condsum_lib.models.backbones.fast.converted import ConvertedModel
+from condsum_lib.models.backbones.fast.cpu import keep_gradients_dense, tune_for_cpu
 from condsum_lib.models.backbones.fast.graphs import Graphed, graph_width
 from condsum_lib.models.backbones.fast.stepping import Stepper
-from condsum_lib.models.backbones.fast.tuning import keep_gradients_dense, tune_for_cpu
 from condsum_lib.support.devices import long_tensor, padded
+
+_PROJECTIONS = {"q": "query", "k": "key", "v": "value"}
 
 
 class EncoderDecoder(Backbone):
@@ -194,3 +205,100 @@ class T5OrBart(EncoderDecoder):
         if backend not in self._converted:
             self._converted[backend] = ConvertedModel(self.model, self.tokenizer, backend)
         return self._converted[backend]
+
+
+# LED, the MODABS paper's backbone: BART with windowed attention in its encoder, for long sources.
+
+
+class Led(EncoderDecoder):
+    def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
+        super().__init__(model, tokenizer, dtype)
+        self._window = max(model.config.attention_window)
+        self.source_positions = model.config.max_encoder_position_embeddings // self._window * self._window
+        self.target_positions = model.config.max_decoder_position_embeddings
+        self._encodes_singly = True  # so that a short source does not pay for a long one's windows
+
+    def encode(self, sources: Sequences) -> Tensor:
+        if not self._encodes_singly:
+            return self._encode_together(sources)
+        return pad_sequence([self._encode_together([source])[0] for source in sources], batch_first=True)
+
+    def drop_fast_paths(self) -> None:
+        self._encodes_singly = False
+
+    def encoder_inputs(self, sources: Sequences, width: int = 0) -> dict[str, Tensor]:
+        longest = max(map(len, sources))
+        width = math.ceil(longest / self._window) * self._window
+        # Without a global token, the global projections would get no gradient.
+        is_global = padded([[1]] * len(sources), 0, self.device, width)
+        return super().encoder_inputs(sources, width) | {"global_attention_mask": is_global}
+
+    def _encode_together(self, sources: Sequences) -> Tensor:
+        encoded = self.model.get_encoder()(**self.encoder_inputs(sources))
+        return encoded.last_hidden_state[:, : max(map(len, sources))]
+
+
+def led_from_bart(bart: Any, positions: int = 16_384) -> Any:
+    """LED as its authors made it (Beltagy et al., 2020). Up to half of BART's positions, it equals BART."""
+    window = bart.config.max_position_embeddings
+    shared = LEDConfig().to_diff_dict().keys() - {"model_type"}
+    config = LEDConfig(
+        **{name: value for name, value in bart.config.to_dict().items() if name in shared},
+        attention_window=window,
+        max_encoder_position_embeddings=positions,
+        max_decoder_position_embeddings=window,
+    )
+    weights = {}
+    for name, weight in bart.state_dict().items():
+        name = re.sub(r"^model\.", "led.", name)
+        if "embed_positions" in name:  # BART never reads its first two rows
+            weights[name] = weight[2:][torch.arange(positions if ".encoder." in name else window) % window]
+        elif match := re.fullmatch(r"(led\.encoder.*self_attn)\.([qkv])_proj\.(\w+)", name):
+            layer, projection, kind = match.groups()
+            for reach in ("", "_global"):
+                weights[f"{layer}.longformer_self_attn.{_PROJECTIONS[projection]}{reach}.{kind}"] = weight
+        else:
+            weights[name.replace("out_proj", "output") if ".encoder." in name else name] = weight
+    led = LEDForConditionalGeneration(config)
+    led.load_state_dict(weights)
+    return led
+
+
+# Any other encoder-decoder that transformers loads, such as mT5 or Pegasus, through its own `forward`.
+#
+# We know nothing of its output layer, so its "states" are its logits already.
+
+
+class PlainEncoderDecoder(EncoderDecoder):
+    has_states = False
+
+    def encode(self, sources: Sequences) -> Tensor:
+        return self.model.get_encoder()(**self.encoder_inputs(sources)).last_hidden_state
+
+    def decoder_states(self, sources: Sequences, inputs: Inputs) -> Tensor:
+        ids = padded(inputs, self.tokenizer.pad_token_id, self.device)  # type: ignore[arg-type]
+        with self.autocast():
+            logits = self.model(**self.encoder_inputs(sources), decoder_input_ids=ids, use_cache=False).logits
+        return picked(logits, [range(len(tokens)) for tokens in inputs])
+
+    def logits(self, states: Tensor) -> Tensor:
+        return states.float()
+
+    def stepper(self, sources: Sequences, max_steps: int) -> Steps:
+        return _WholeModelStepper(self, sources)
+
+
+class _WholeModelStepper(CachedStepper):
+    def __init__(self, backbone: PlainEncoderDecoder, sources: Sequences) -> None:
+        inputs, cache = backbone.encoder_inputs(sources), EncoderDecoderCache(DynamicCache(), DynamicCache())
+        encoded = backbone.model.get_encoder()(**inputs)
+        self._as_output = type(encoded)
+        super().__init__(backbone, cache, encoded=encoded.last_hidden_state, mask=inputs["attention_mask"])
+
+    def step(self, tokens: Sequence[Token]) -> Tensor:
+        return self.backbone.model(
+            encoder_outputs=self._as_output(last_hidden_state=self.inputs["encoded"]),
+            attention_mask=self.inputs["mask"],
+            decoder_input_ids=long_tensor(tokens, self.backbone.device)[:, None],
+            **self._caching,
+        ).logits[:, 0]

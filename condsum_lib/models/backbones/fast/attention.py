@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from condsum_lib.models.backbones.slices import embedded
+from condsum_lib.models.backbones.base import embedded
 
 ATTENTION = "condsum"
 

@@ -1,4 +1,4 @@
-"""Run T5 or BART on a batch with no padding at all. For CPUs, which pay in full for every padded token.
+"""Run a model on a batch with no padding at all. For CPUs, which pay for every padded position.
 
 Outside attention, a transformer treats each token on its own. So the stock model is handed every token of
 the batch as a sequence of one, and our attention function puts the real sequences back together.
@@ -6,17 +6,22 @@ the batch as a sequence of one, and our attention function puts the real sequenc
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, takewhile
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 
+from condsum_lib.models.backbones.base import Token
 from condsum_lib.models.backbones.fast.attention import bias_by_offset, embed
-from condsum_lib.models.backbones.fast.dropout import ReluDropout
-from condsum_lib.models.backbones.slices import Token
+from condsum_lib.models.backbones.fast.cpu import ReluDropout
 
 TokenRows = Sequence[Sequence[Token]]
+
+# Their layers mix tokens through plain causal attention alone. Others may add biases, caps or recurrence.
+_FAMILIES = {"llama", "mistral", "qwen2", "qwen3", "granite"}
 
 
 def encode(model: Any, sources: TokenRows) -> Tensor:
@@ -80,3 +85,51 @@ def _biases(stack: Any, lengths: list[int], causal: bool) -> list[Tensor | None]
 
 def _compute_dtype(model: Any) -> torch.dtype:
     return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else model.dtype
+
+
+# Run a decoder-only model on a batch with no padding, as `packing` does T5 and BART.
+#
+# The tokens that every example starts with, such as a chat's system prompt and a task's instruction, have the
+# same states in each. So only the first example computes them.
+
+
+def can_pack(config: Any) -> bool:
+    return config.model_type in _FAMILIES and not getattr(config, "sliding_window", None)
+
+
+def shared_length(sources: Sequence[Sequence[int]]) -> int:
+    """How many tokens all sources start with.
+
+    >>> shared_length([[5, 6, 7, 9], [5, 6, 8, 9]]), shared_length([[5, 6], [5]])
+    (2, 1)
+    """
+    columns = zip(*sources, strict=False)
+    return len([*takewhile(lambda tokens: len(set(tokens)) == 1, columns)])
+
+
+def causal_states(decoder: Any, sequences: Sequence[Tensor], shared: int) -> Sequence[Tensor]:
+    """Each sequence's states after its first `shared` input vectors, which all have in common."""
+    pieces = [sequences[0][:shared], *(vectors[shared:] for vectors in sequences)]
+    positions = [torch.arange(shared), *(torch.arange(shared, len(vectors)) for vectors in sequences)]
+    lengths = [len(piece) for piece in pieces]
+    states = decoder(
+        inputs_embeds=torch.cat(pieces).unsqueeze(1),
+        position_ids=torch.cat(positions).unsqueeze(1),
+        attend=partial(_attend, lengths),
+        use_cache=False,
+    ).last_hidden_state
+    return states.squeeze(1).split(lengths)[1:]
+
+
+def _attend(
+    lengths: list[int], module: Any, query: Tensor, key: Tensor, value: Tensor, dropout: float
+) -> Tensor:
+    shared, *examples = zip(*(part.squeeze(2).split(lengths) for part in (query, key, value)), strict=True)
+    outputs: list[Tensor] = []
+    for own in examples:
+        q, k, v = (torch.cat(pair).transpose(0, 1)[None] for pair in zip(shared, own, strict=True))
+        attended = scaled_dot_product_attention(  # [1, head, token, width]
+            q, k, v, dropout_p=dropout, is_causal=True, scale=1.0, enable_gqa=True
+        )
+        outputs.append(attended[0, :, lengths[0] if outputs else 0 :].transpose(0, 1))
+    return torch.cat(outputs).unsqueeze(1)

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from condsum_lib.models.backbones.base import Token
 from condsum_lib.models.backbones.fast.attention import bias_by_offset, embed
-from condsum_lib.models.backbones.slices import Token
 from condsum_lib.support.devices import long_tensor
 
 

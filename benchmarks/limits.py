@@ -1,0 +1,69 @@
+"""The costliest step that a training can take: a full batch, with every text at its limit."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks.shapes import RANDOM_WORDS
+from benchmarks.timing import Implementation, time_in_rounds, timed
+from condsum_lib.config import ModabsParameters, MtftParameters
+from condsum_lib.config.data import Limits
+from condsum_lib.data import Prompt, Task
+from condsum_lib.data.catalog import catalog
+from condsum_lib.models import ModabsObjective, mtft_objective
+from condsum_lib.models.objective import Objective
+from condsum_lib.training.steps import Learner
+
+MethodParameters = MtftParameters | ModabsParameters
+
+
+def empty_task(limits: Limits) -> Task:
+    """A task with these limits and no records."""
+    given = limits.model_dump(include=set(Limits.model_fields))
+    prompt = Prompt(name=RANDOM_WORDS[0])
+    return Task(path=Path(), name="random", kind="aspects", role="train", prompt=prompt, stored={}, **given)
+
+
+def longest_example(params: MethodParameters) -> tuple[Objective[Any], Any]:
+    """The training's objective, and an example that it had to cut. MODABS's dataset is the catalog's."""
+    if isinstance(params, MtftParameters):
+        source, target = _words(params.max_source_tokens), _words(params.max_target_tokens)
+        record = {"condition": _words(1), "documents": [source], "references": [target]}
+        mtft = mtft_objective(params)
+        return mtft, mtft.encode(empty_task(Limits.check({})), record)
+    task = empty_task(catalog()[str(params.dataset)])
+    modabs = ModabsObjective(params, task)
+    settings = modabs.model.settings
+    summaries = [_words(settings.max_summary_tokens)] * settings.max_aspects
+    return modabs, modabs.encode(
+        task, {"sentences": [_words(settings.max_source_tokens)], "references": summaries}
+    )
+
+
+def measure_longest_step(params: MethodParameters, steps: int = 3) -> dict[str, Any]:
+    """The median seconds of such a step, and the peak memory, in a process of its own."""
+    one_step = [None]
+    timings = time_in_rounds({"step": partial(_longest_step, params)}, one_step, [one_step] * steps)["step"]
+    return {
+        "seconds": median(timings.seconds),
+        "peak_gb": timings.peak_gb,
+        "micro_batch_size": timings.outputs[-1],
+    }
+
+
+def _longest_step(params: MethodParameters) -> Implementation:
+    objective, example = longest_example(params)
+    learner = Learner(objective, params.for_examples(params.batch_size))
+
+    def step(_: Sequence[Any]) -> tuple[float, int]:
+        seconds, _ = timed(partial(learner.step, [example] * params.batch_size))
+        return seconds, learner.micro_batch_size  # which shows whether memory ran out
+
+    return step
+
+
+def _words(count: int) -> str:
+    return " ".join(islice(cycle(RANDOM_WORDS), count))

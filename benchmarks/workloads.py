@@ -1,0 +1,108 @@
+"""The examples that are timed: a study's real ones, or random ones for offline machines."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from benchmarks.limits import empty_task
+from benchmarks.parameters import BenchmarkParameters
+from benchmarks.shapes import RANDOM_WORDS, random_model
+from condsum_lib.config import DataParameters, ModabsParameters, MtftParameters
+from condsum_lib.config.base import Parameters, load_yaml
+from condsum_lib.config.data import Limits
+from condsum_lib.data import Task, build_tasks, open_tasks
+from condsum_lib.data.records import Record
+from condsum_lib.errors import CondsumError
+from condsum_lib.mixing import mixer_for
+from condsum_lib.samplers import TaskSampler
+from condsum_lib.support.files import resolve
+from condsum_lib.training import modabs_task, mtft_tasks
+
+_Stage = TypeVar("_Stage", bound=Parameters)
+TaskRecords = list[tuple[Task, Record]]
+
+
+class StudyWorkload:
+    """A study's own training batches, and an even sample of its first evaluation set."""
+
+    def __init__(self, params: BenchmarkParameters) -> None:
+        self.params = params
+        build_tasks(self._stage(DataParameters, "01_build_data"))
+        self.mtft = self._stage(MtftParameters, "03_train_mtft", precision=params.precision)
+        self.modabs = self._stage(ModabsParameters, "04_train_modabs", precision=params.precision)
+
+    def model(self, name: str) -> str:
+        return name
+
+    def conditional(self, batches: int) -> TaskRecords:
+        return self._drawn(mtft_tasks(self.mtft), batches, mixer_for(self.mtft), self.mtft.batch_size)
+
+    def aspects(self, batches: int) -> TaskRecords:
+        task = modabs_task(self.modabs)
+        return self._drawn({task.name: task}, batches, None, self.modabs.batch_size)
+
+    def questions(self, count: int) -> TaskRecords:
+        task = next(iter(open_tasks(self.params.out_path, role="evaluate").values()))
+        return [(task, record) for record in task.spread("test", count)]
+
+    def _drawn(self, tasks: dict[str, Task], batches: int, mixer: Any, batch_size: int) -> TaskRecords:
+        sizes = {name: task.sizes["train"] for name, task in tasks.items()}
+        sampler = TaskSampler(sizes, mixer, batch_size=batch_size, seed=self.params.seed)
+        draws = [sampler.draw(step) for step in range(1, batches + 1)]
+        return [
+            (tasks[name], record)
+            for name, rows in draws
+            for record in tasks[name].split("train").select(rows)
+        ]
+
+    def _stage(self, model: type[_Stage], notebook: str, **changes: Any) -> _Stage:
+        file = resolve(self.params.study) / f"{notebook}.yaml"
+        if not file.is_file():
+            raise CondsumError(f"{file} is missing. Set study to a folder like params/laptop.")
+        shared = self.params.model_dump(include=set(Parameters.model_fields))
+        return model.check({**(load_yaml(file.read_bytes(), str(file)) or {}), **shared, **changes})
+
+
+class RandomWorkload:
+    """Random weights in the real shapes, and random words in log-normal lengths. It needs no network."""
+
+    def __init__(self, params: BenchmarkParameters, shrunk: bool = False) -> None:
+        self.params, self.shrunk, self._rng = params, shrunk, np.random.default_rng(params.seed)
+        self.mtft = MtftParameters(precision=params.precision)
+        self.modabs = ModabsParameters(precision=params.precision)
+        self._task = empty_task(Limits(max_source_tokens=512, max_summary_tokens=20, max_aspects=16))
+
+    def model(self, name: str) -> str:
+        return random_model(name, self.params.out_path / "random-weights", self.shrunk)
+
+    def conditional(self, batches: int) -> TaskRecords:
+        return self.questions(batches * self.mtft.batch_size)
+
+    def aspects(self, batches: int) -> TaskRecords:
+        counts = self._rng.integers(2, 11, batches * self.modabs.batch_size)
+        return [(self._task, self._aspect_record(count)) for count in counts]
+
+    def questions(self, count: int) -> TaskRecords:
+        return [(self._task, self._question_record()) for _ in range(count)]
+
+    def _aspect_record(self, aspects: int) -> Record:
+        return {
+            "sentences": [self._text(50) for _ in range(aspects)],
+            "references": [self._text(8) for _ in range(aspects)],
+        }
+
+    def _question_record(self) -> Record:
+        return {"condition": self._text(12), "documents": [self._text(250)], "references": [self._text(40)]}
+
+    def _text(self, median_words: int) -> str:
+        length = 1 + int(median_words * self._rng.lognormal(sigma=0.6))
+        if self.shrunk:
+            length = 1 + length // 8
+        return " ".join(self._rng.choice(RANDOM_WORDS, length))
+
+
+Workload = StudyWorkload | RandomWorkload
+
+
+def workload_for(params: BenchmarkParameters) -> Workload:
+    return RandomWorkload(params) if params.offline else StudyWorkload(params)

@@ -1,0 +1,111 @@
+"""The prompting baseline: a chat model is asked for a list of summaries."""
+
+import json
+import random
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from condsum_lib.baselines.chat import Endpoint, Message, without_thoughts
+from condsum_lib.config import ModabsParameters
+from condsum_lib.config.training import Precision
+from condsum_lib.data import Task
+from condsum_lib.data.records import Record
+from condsum_lib.data.sentences import list_items
+from condsum_lib.errors import CondsumError
+from condsum_lib.models.aspects import AspectSettings, AspectSummarizer, cut
+from condsum_lib.support.files import write_json, write_text
+from condsum_lib.support.pretrained import load_tokenizer
+
+_CHAT_FILE = "chat.json"
+_INSTRUCTION = (
+    "The user's text covers several aspects, and its sentences are shuffled. Find the aspects, at most "
+    "{aspects}, and summarize each in at most {words} words. Reply with one line per aspect, each starting "
+    'with "- ", and nothing else.'
+)
+
+
+class Chat(BaseModel):
+    model: str
+    opening: list[Message]  # the instruction, then any worked examples
+
+
+class PromptingSummarizer(AspectSummarizer):
+    def __init__(self, settings: AspectSettings, tokenizer: Any, chat: Chat) -> None:
+        super().__init__(settings, tokenizer)
+        self.chat = chat
+
+    @classmethod
+    def prepared(cls, params: ModabsParameters, task: Task) -> Self:
+        settings = AspectSettings.of(params, task)
+        text = _INSTRUCTION.format(aspects=settings.max_aspects, words=settings.max_summary_tokens * 3 // 4)
+        chat = Chat(model=params.chat_model_name, opening=[{"role": "system", "content": text}])
+        system = cls(settings, load_tokenizer(params.model), chat)
+        for record in _drawn(task, params.shots, params.seed, "shots"):
+            chat.opening += system.exchange(record)
+        return system
+
+    @classmethod
+    def load(cls, folder: Path, precision: Precision) -> Self:
+        chat = Chat.model_validate_json((folder / _CHAT_FILE).read_bytes())
+        return cls(AspectSettings.load(folder), load_tokenizer(folder), chat)
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.save_pretrained(folder)
+        self.settings.save(folder)
+        write_json(folder / _CHAT_FILE, self.chat.model_dump())
+
+    def reply(self, sentences: Sequence[str]) -> str:
+        """The model's whole reply to a text, or "" if it gave none."""
+        per_summary = self.settings.max_summary_tokens + 2  # a dash and a line break
+        messages = [*self.chat.opening, self._question(sentences)]
+        return self._endpoint.reply(messages, self.settings.max_aspects * per_summary)
+
+    def parse(self, reply: str) -> list[str]:
+        """A reply that holds no list is malformed."""
+        return self._within_limits(list_items(without_thoughts(reply)))
+
+    def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
+        summaries = []
+        for sentences in texts:
+            if not (reply := self.reply(sentences)):
+                raise CondsumError(
+                    f"{self.chat.model}'s reply was cut off, blank or filtered, even when asked again. "
+                    "Try once more, or choose another chat_model."
+                )
+            summaries.append(self.parse(reply))
+        return summaries
+
+    @cached_property
+    def _endpoint(self) -> Endpoint:
+        """Made on first use, so that a run can be saved, and stored replies scored, without a key."""
+        return Endpoint(self.chat.model)
+
+    def _question(self, sentences: Sequence[str]) -> Message:
+        text = cut(self.tokenizer, " ".join(sentences), self.settings.max_source_tokens)
+        return {"role": "user", "content": text}
+
+    def exchange(self, record: Record) -> list[Message]:
+        summaries = self._within_limits(" ".join(text.split()) for text in record["references"])
+        answer = {"role": "assistant", "content": "\n".join(f"- {summary}" for summary in summaries)}
+        return [self._question(record["sentences"]), answer]
+
+
+def export_fine_tuning(params: ModabsParameters, task: Task) -> Path:
+    """Training texts in OpenAI's chat fine-tuning format. A larger export starts with a smaller one."""
+    system, count = PromptingSummarizer.prepared(params, task), params.export_examples
+    records = _drawn(task, count, params.seed, "export_examples")
+    chats = ({"messages": [system.chat.opening[0], *system.exchange(record)]} for record in records)
+    file = params.out_path / "fine-tuning" / f"{task.name}-{count}-seed{params.seed}.jsonl"
+    write_text(file, "".join(json.dumps(chat) + "\n" for chat in chats))
+    return file
+
+
+def _drawn(task: Task, count: int, seed: int, setting: str) -> list[Record]:
+    records = task.split("train")
+    if count > len(records):
+        raise CondsumError(f"{setting} is {count:,}, but {task.name} has {len(records):,} training texts.")
+    return [records[row] for row in random.Random(seed).sample(range(len(records)), len(records))[:count]]

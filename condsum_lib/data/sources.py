@@ -1,0 +1,315 @@
+"""Where a study's datasets come from: the catalog, its stand-ins and downloads, the user's files and rows."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any, get_args
+from urllib.request import urlopen
+
+from filelock import FileLock
+
+from condsum_lib.config.base import Checked, Name
+from condsum_lib.config.data import Columns, DataParameters, FileOptions, Limits, OwnData, Split
+from condsum_lib.data.catalog import Entry, HubSplit, Source, Url, catalog, expand
+from condsum_lib.data.prompts import ANSWER, ANSWER_INSTRUCTION, SUMMARIZE, SUMMARIZE_INSTRUCTION, Prompt
+from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.support.files import creating, file_hash, matching, write_text
+from condsum_lib.support.progress import say
+
+_SETTINGS = {"role", "disorder", "note", "validation_share", "test_share", *Limits.model_fields}
+_INHERITED = {"origin", "licence", "downloads", "obtain", "synthetic", "compared"}
+
+
+@dataclass(frozen=True)
+class PlannedDataset:
+    name: str
+    entry: Entry
+    source: Source
+    stands_in_for: tuple[str, ...] = ()
+
+    @property
+    def note(self) -> str:
+        standing = f"stands in for {' and '.join(self.stands_in_for)}" if self.stands_in_for else ""
+        return "; ".join(filter(None, [standing, self.source.note, self.entry.note]))
+
+    def fetch(self, data_dir: Path) -> None:
+        for path in self.source.absent_paths(data_dir):
+            download(self.entry.downloads[path], data_dir / path)
+
+
+def plan_study(params: DataParameters) -> tuple[dict[str, PlannedDataset], dict[str, str]]:
+    """What to build, and why each other dataset is left out. Nothing is fetched yet."""
+    _check_names([*params.own, *params.shuffled_targets, *catalog()])
+    own = {name: own_entry(name, spec, catalog()) for name, spec in params.own.items()}
+    entries, names = catalog() | own, [*expand(params.datasets), *own]
+    sources = {name: _usable_source(entry, params) for name, entry in entries.items()}
+    absent = {name: _how_to_get(name, entries[name], params) for name in names if not sources[name]}
+    if fatal := [advice for name, advice in absent.items() if params.missing == "fail" or name in own]:
+        way_out = "" if absent.keys() & own else "\nTo go on without, set missing: skip or missing: stand-in."
+        raise CondsumError("\n".join(fatal) + way_out)
+
+    planned = {
+        name: PlannedDataset(name, entries[name], source) for name in names if (source := sources[name])
+    }
+    for name in list(absent):
+        if other := _stand_in(entries[name], params):
+            found = planned.get(other.name, other)
+            planned[other.name] = replace(found, stands_in_for=(*found.stands_in_for, entries[name].title))
+            del absent[name]
+    if not planned:
+        raise CondsumError("None of the study's datasets can be had.\n" + "\n".join(absent.values()))
+    _check_originals(params.shuffled_targets, planned)
+    return planned, absent
+
+
+def missing_datasets(params: DataParameters) -> dict[str, str | None]:
+    """The catalog datasets that the study goes on without, each with its stand-in if it has one."""
+    if params.missing == "fail":
+        return {}
+    names = [name for name in expand(params.datasets) if not _usable_source(catalog()[name], params)]
+    stand_ins = {name: _stand_in(catalog()[name], params) for name in names}
+    return {name: other.name if other else None for name, other in stand_ins.items()}
+
+
+def _stand_in(entry: Entry, params: DataParameters) -> PlannedDataset | None:
+    if params.missing == "stand-in":
+        for name in entry.stand_ins:
+            if source := _usable_source(catalog()[name], params):
+                return PlannedDataset(name, catalog()[name], source)
+    return None
+
+
+def _check_originals(copies: dict[str, str], planned: dict[str, PlannedDataset]) -> None:
+    usable = [name for name, p in planned.items() if (p.entry.kind, p.entry.role) == ("conditional", "train")]
+    for name, original in copies.items():
+        if original not in usable:
+            raise CondsumError(
+                f"shuffled_targets makes {name} from {original!r}, which is not a conditional training task "
+                f"of this study. {suggest(original, usable) if usable else 'Add one to `datasets`.'}"
+            )
+
+
+def _check_names(names: list[str]) -> None:
+    folded = [name.casefold() for name in names]  # names are folders, and some file systems ignore case
+    for name in names:
+        if folded.count(name.casefold()) > 1:
+            raise CondsumError(f"Two datasets have the name {name!r}. Choose a new one for yours.")
+
+
+def _usable_source(entry: Entry, params: DataParameters) -> Source | None:
+    """The first source whose files are all here, or else the first that can be downloaded."""
+    for source in entry.sources:
+        if not source.absent_paths(params.data_path):
+            return source
+    if params.download:
+        for source in entry.sources:
+            if all(path in entry.downloads for path in source.absent_paths(params.data_path)):
+                return source
+    return None
+
+
+def _how_to_get(name: str, entry: Entry, params: DataParameters) -> str:
+    lacking = [str(params.data_path / path) for path in entry.sources[0].absent_paths(params.data_path)]
+    downloads = any(set(source.paths) <= entry.downloads.keys() for source in entry.sources)
+    return f"{name} lacks {', '.join(lacking)}. {'Set download: true.' if downloads else entry.obtain}"
+
+
+# One of the user's datasets, as a catalog entry.
+
+
+def own_entry(name: str, spec: OwnData, catalog: Mapping[str, Entry]) -> Entry:
+    instruction = ANSWER_INSTRUCTION if spec.task == "answer" else SUMMARIZE_INSTRUCTION
+    values: dict[str, Any] = {"title": name, "kind": "aspects" if spec.task == "aspects" else "conditional"}
+    origin = _from_catalog(name, spec, catalog) if spec.catalog else _from_files(spec)
+    compared = spec.model_dump(include={"compared"}, exclude_none=True)
+    values |= {"prompt": _prompt(name, spec), "instruction": instruction}
+    values |= spec.model_dump(include=_SETTINGS) | origin | compared
+    if spec.template or spec.prompt_name is not None:  # the user's wording holds in either style
+        del values["instruction"]
+    return Entry.check(values)
+
+
+def _prompt(name: str, spec: OwnData) -> Prompt:
+    for field in _unread_fields(spec):
+        if getattr(spec.columns, field):
+            raise CondsumError(f"The template of {name} lacks {{{field}}}, so no model would see it. Add it.")
+    prompt_name = name if spec.prompt_name is None else spec.prompt_name
+    return Prompt.check({"name": prompt_name, "template": _template(spec)})
+
+
+def _template(spec: OwnData) -> str:
+    return spec.template or (ANSWER if spec.task == "answer" else SUMMARIZE)
+
+
+def _unread_fields(spec: OwnData) -> list[str]:
+    """The fields that the task's model never sees."""
+    unread = [
+        field for field in ("condition", "documents", "choices") if f"{{{field}}}" not in _template(spec)
+    ]
+    return [*unread, "condition"] if spec.task == "aspects" else unread
+
+
+def _reads_samples(spec: OwnData) -> bool:
+    """Do the files hold aspect samples, rather than single summaries?"""
+    return spec.task == "aspects" and spec.disorder != "merge"
+
+
+def _from_files(spec: OwnData) -> dict[str, Any]:
+    files: dict[str, Any] = {}
+    downloads = {}
+    if spec.hub:
+        for split, name in spec.hub_splits.items():
+            files[split] = f"hub/{spec.hub}/{spec.hub_config or 'default'}/{name}.parquet"
+            downloads[files[split]] = HubSplit(hub=spec.hub, config=spec.hub_config, split=name)
+    else:
+        patterns = spec.path if isinstance(spec.path, dict) else {"train": str(spec.path)}
+        files = {split: list(map(str, matching(pattern))) for split, pattern in patterns.items()}
+    source = spec.model_dump(include={"columns", *FileOptions.model_fields}) | {
+        "reader": "aspect_columns" if _reads_samples(spec) else "columns",
+        "own_reader": spec.reader,
+        "files": files,
+        "optional": ["documents"] if spec.task == "answer" and spec.columns.condition else [],
+        "tried": True,
+    }
+    if spec.columns == Columns():
+        source["own_names"] = [field for field in Columns.model_fields if field not in _unread_fields(spec)]
+        source["optional"] = ["condition", "documents"] if spec.task == "answer" else ["condition"]
+    return {
+        "origin": spec.hub or "your files",
+        "licence": "",
+        "sources": [source],
+        "downloads": downloads,
+        "obtain": "Check `path`: a relative one starts at the folder that holds params/ and notebooks/.",
+    }
+
+
+def _from_catalog(name: str, spec: OwnData, catalog: Mapping[str, Entry]) -> dict[str, Any]:
+    """A catalog dataset's files and reader, under the user's settings."""
+    if (base := catalog.get(str(spec.catalog))) is None:
+        raise CondsumError(f"The catalog has no {spec.catalog!r}. {suggest(str(spec.catalog), catalog)}")
+    holds_samples = base.kind == "aspects" and base.disorder != "merge"
+    if holds_samples != _reads_samples(spec):
+        fix = "task: aspects, and no merge" if holds_samples else "disorder: merge to make it an aspect task"
+        raise CondsumError(f"{name} is built from {spec.catalog}, which needs {fix}.")
+    values = base.model_dump(include=_INHERITED)
+    sources = [source.model_copy(update={"language": spec.language}) for source in base.sources]
+    values["sources"] = list(map(_with_training_files, sources)) if spec.role == "train" else sources
+    if base.kind == "conditional" and not {"task", "template"} & spec.model_fields_set:
+        prompt_name = base.prompt.name if spec.prompt_name is None else spec.prompt_name
+        values["prompt"] = base.prompt.model_copy(update={"name": prompt_name})
+        values["instruction"] = base.instruction
+    return values
+
+
+def _with_training_files(source: Source) -> Source:
+    """A set that was published for evaluation trains on its first file."""
+    (_, first), *others = source.files.items()
+    return source.model_copy(update={"files": {"train": first, **dict(others)}})
+
+
+# Fetching open datasets. A file appears under its own name only when it is whole.
+
+
+def download(origin: Url | HubSplit, target: Path) -> None:
+    """Fetch `target` unless it exists. A Hub split is saved as Parquet."""
+    name = origin.url if isinstance(origin, Url) else f"{origin.hub} ({origin.split}) from the Hub"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(target.with_name(f".{target.name}.lock")):  # studies may share a data_dir
+            if target.exists():
+                return
+            say(f"Downloading {name}")
+            with creating(target) as draft:
+                if isinstance(origin, Url):
+                    _from_url(origin, draft)
+                else:
+                    _from_hub(origin, draft)
+    except (OSError, HTTPException, ValueError) as error:
+        raise CondsumError(
+            f"Could not download {name}: {str(error).rstrip('.')}. Run this again, or put the file at "
+            f"{target}. To go on without it, set download: false and missing: skip."
+        ) from error
+
+
+def _from_url(origin: Url, draft: Path) -> None:
+    with urlopen(origin.url, timeout=60) as response, draft.open("wb") as file:
+        shutil.copyfileobj(response, file)
+        if response.length:  # the bytes that the server promised and did not send
+            raise ValueError("it was cut short")
+    if origin.sha256 and file_hash(draft) != origin.sha256:
+        raise ValueError("its checksum is wrong, so it was cut short or has changed")
+
+
+def _from_hub(origin: HubSplit, draft: Path) -> None:
+    import datasets  # slow to import
+
+    try:
+        dataset = datasets.load_dataset(
+            origin.hub, origin.config, split=origin.split, revision=origin.revision
+        )
+    except Exception as error:  # `datasets` lets through the errors of its HTTP client and of every parser
+        raise ValueError(str(error) or type(error).__name__) from error
+    dataset.to_parquet(draft)
+
+
+# Datasets that are given as rows in memory. They are saved as JSONL, and read like any other file.
+
+
+class _FileName(Checked):
+    """Both parts of a file's name are the user's, so they are checked before anything is written."""
+
+    own: Name
+    split: Split
+
+
+def with_rows_saved(own: Mapping[str, Any], out_dir: Path) -> dict[str, Any]:
+    """The `own` parameter, with a `path` in place of any rows. Rows may come by split, as paths may."""
+    entries = {}
+    for name, given in own.items():
+        entry = dict(given) if isinstance(given, Mapping | Checked) else {"rows": given}
+        if entry and entry.keys() <= set(get_args(Split)):
+            entry = {"rows": entry}
+        if "rows" not in entry:
+            entries[name] = given
+            continue
+        if "path" in entry:
+            raise CondsumError(f"{name} has both rows and a path. Give one.")
+        rows = entry.pop("rows")
+        rows_by_split = rows if isinstance(rows, Mapping) else {"train": rows}
+        paths = {}
+        for split, members in rows_by_split.items():
+            _FileName.check({"own": name, "split": split})
+            paths[split] = out_dir / "rows" / f"{name}.{split}.jsonl"
+            write_text(paths[split], _json_lines(name, members))
+        entries[name] = entry | {"path": paths}
+    return entries
+
+
+def _json_lines(name: str, rows: Any) -> str:
+    if hasattr(rows, "notna"):  # a DataFrame, which has several ways to write a gap
+        if rows.ndim != 2 or rows.columns.has_duplicates:
+            raise CondsumError(f"The rows of {name} need a DataFrame in which each column has its own name.")
+        rows = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    if isinstance(rows, str | Mapping) or not isinstance(rows, Iterable):
+        raise CondsumError(
+            f"The rows of {name} are a DataFrame or a list of dictionaries. For a file, give a `path`."
+        )
+    lines = []
+    for number, row in enumerate(rows, 1):
+        try:
+            lines.append(json.dumps(row, default=_plain) + "\n")
+        except TypeError as error:
+            raise CondsumError(f"Row {number} of {name} cannot be saved: {error}.") from None
+    return "".join(lines)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    if isinstance(value, date):
+        return value.isoformat()
+    raise TypeError(f"it holds a {type(value).__name__}, which is not text")

@@ -1,0 +1,217 @@
+"""Scores systems on a dataset's items, with the context that each score needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from condsum_lib.config import EvaluateParameters
+from condsum_lib.data.readers.summary_files import parts
+from condsum_lib.data.records import Summary, source_text
+from condsum_lib.data.sentences import split_words
+from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.evaluation.items import Items
+from condsum_lib.evaluation.metrics import BUILT_IN, default_metrics, load_metrics, metric_rows, prepare
+from condsum_lib.evaluation.metrics.base import Metric, mean_rows
+from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, copied_share
+from condsum_lib.evaluation.metrics.rouge import in_another_script, marker_remark
+from condsum_lib.evaluation.results import Dataset, Result, read_result, result_file
+from condsum_lib.runs.origins import relative_to_project
+from condsum_lib.support.files import resolve
+from condsum_lib.support.progress import say
+from condsum_lib.systems import System
+from condsum_lib.systems.rules import Human, MatchedLead
+
+GAIN_METRIC = "rougeL"
+
+Rows = dict[str, np.ndarray]
+
+
+@dataclass
+class Evaluator:
+    """Creating one checks that each metric's resources are there, before anything is decoded."""
+
+    params: EvaluateParameters
+    extra_metrics: list[Metric] = field(init=False)
+
+    def __post_init__(self) -> None:
+        vectors = resolve(self.params.vectors) if self.params.vectors else None
+        settings = self.params.model_dump(
+            include={"bertscore_model", "faithfulness_model", "faithfulness_items", "seed"}
+        )
+        self.extra_metrics = load_metrics(self.params.extra_metrics, vectors=vectors, **settings)
+        scored = {m.name for m in [*default_metrics(False), *default_metrics(True), *self.extra_metrics]}
+        if (headline := self.params.metric) and headline not in scored:
+            raise CondsumError(
+                f"metric is {headline!r}, which is neither scored by default nor a column of extra_metrics. "
+                + suggest(headline, scored)
+            )
+        prepare(self.extra_metrics)
+
+    def score(self, items: Items, systems: Sequence[System]) -> list[Result]:
+        """Predict, score and save each system's result. Whatever is unchanged is read back instead."""
+        if systems:
+            say(f"Scoring {len(items.records):,} {items.split} items of {items.task.name}")
+        try:
+            results = [self._score_system(items, system) for system in systems]
+        finally:
+            for system in systems:
+                system.release()
+        if items.split == "test" and not items.aspects and min(map(len, items.references)) > 1:
+            self._score_humans(items)
+        return results
+
+    def _score_system(self, items: Items, system: System) -> Result:
+        predictions = system.predict(items.records)
+        if system.role == "external" and (remark := marker_remark(predictions, items.references)):
+            say(f"{system.name}: {remark}")
+        rows = self._metric_rows(items, system, predictions)
+        if items.split == "test" and system.role != "bound":
+            rows |= self._condition_gain(items, system, predictions, rows[GAIN_METRIC][:, 0])
+        result = self._save(items, system, predictions, rows)
+        if items.split == "test" and system.role == "trained" and not items.aspects:
+            matched = MatchedLead(system, predictions)
+            leads = matched.predict(items.records)
+            self._save(items, matched, leads, self._metric_rows(items, matched, leads))
+        return result
+
+    def _score_humans(self, items: Items) -> None:
+        """The MTFT paper's Human row: each reference is scored against the item's other references."""
+        summaries, records = [], []
+        for record, texts in zip(items.records, items.references, strict=True):
+            summaries += texts
+            records += [record | {"references": texts[:n] + texts[n + 1 :]} for n in range(len(texts))]
+        ends = np.cumsum([len(texts) for texts in items.references])[:-1]
+        human = Human(items.task, self.params)
+        shown = human.predict(items.records)
+        rows = self._still_valid(items, self._stored(items, human), shown)
+        missing = [metric for metric in self._metrics(items) if metric.name not in rows]
+        for metric, fold_rows in metric_rows(missing, summaries, records).items():
+            rows[metric] = np.array([part.mean(axis=0) for part in np.split(fold_rows, ends)])
+        self._save(items, human, shown, rows)
+
+    def _metrics(self, items: Items) -> list[Metric]:
+        by_name = {metric.name: metric for metric in [*default_metrics(items.aspects), *self.extra_metrics]}
+        return [metric for metric in by_name.values() if metric.applies_to(items.aspects)]
+
+    def _signatures(self, items: Items) -> dict[str, str]:
+        return {m.name: m.signature(items.aspects, items.task.language) for m in self._metrics(items)}
+
+    def _headline(self, items: Items) -> str | None:
+        """The study's choice where it applies. Else ROUGE-L for single summaries that are not in English."""
+        if self.params.metric in [metric.name for metric in self._metrics(items)]:
+            return self.params.metric
+        texts = [text for references in items.references for text in references]
+        is_english = items.task.language == "en" and not in_another_script(texts)
+        return None if items.aspects or is_english else "rougeL"
+
+    def _file(self, items: Items, system: System) -> Path:
+        changed = self.params.changed(system.origin.settings)
+        return result_file(system.folder, _described(items), system.role, changed)
+
+    def _stored(self, items: Items, system: System) -> Result | None:
+        file = self._file(items, system)
+        return read_result(file) if file.exists() else None
+
+    def _metric_rows(self, items: Items, system: System, predictions: list[Summary]) -> Rows:
+        rows = self._still_valid(items, self._stored(items, system), predictions)
+        if missing := [metric for metric in self._metrics(items) if metric.name not in rows]:
+            rows |= metric_rows(missing, predictions, items.records)
+        return rows
+
+    def _still_valid(self, items: Items, old: Result | None, predictions: list[Summary]) -> Rows:
+        """The stored rows for which the items, the predictions and the metric are unchanged."""
+        if not old or old.dataset.fingerprint != items.fingerprint or old.predictions != predictions:
+            return {}
+        signatures = self._signatures(items).items()
+        return {name: np.array(old.rows[name]) for name, now in signatures if old.signatures.get(name) == now}
+
+    def _unsupported(
+        self, items: Items, old: Result | None, summaries: list[Summary]
+    ) -> dict[str, list[str]]:
+        """The verdicts behind the faithfulness scores, stored so that showing them needs no model."""
+        for metric in self._metrics(items):
+            if isinstance(metric, Faithfulness):
+                if old and metric.name in self._still_valid(items, old, summaries):
+                    return old.unsupported
+                sample = [(summaries[row], items.records[row]) for row in metric.sampled_rows(items.records)]
+                return {record["id"]: metric.unsupported(summary, record) for summary, record in sample}
+        return {}
+
+    def _condition_gain(
+        self, items: Items, system: System, predictions: list[Summary], scores: np.ndarray
+    ) -> Rows:
+        """Each item's score under its own condition, minus its score under another."""
+        swapped = {row: predictions[other] for row, other in items.siblings.items()}
+        if borrowed := items.with_borrowed_conditions(self.params.swapped_items):
+            if not system.takes_new_conditions:
+                return {}
+            swapped |= dict(zip(borrowed, system.predict(list(borrowed.values())), strict=True))
+        if not swapped:
+            return {}
+        chosen, rows = list(swapped), np.zeros((len(predictions), 2))
+        records = [items.records[row] for row in chosen]
+        others = BUILT_IN[GAIN_METRIC].rows([str(swapped[row]) for row in chosen], records)[:, 0]
+        rows[chosen] = mean_rows(scores[chosen] - others)
+        return {"condition_gain": rows}
+
+    def _save(self, items: Items, system: System, summaries: list[Summary], rows: Rows) -> Result:
+        out_dir = self.params.out_path
+        origin = system.origin.model_copy(update={"files": relative_to_project(system.origin.files, out_dir)})
+        resources = {m.name: relative_to_project(m.resources(), out_dir) for m in self._metrics(items)}
+        ignored, old = set(system.ignored(self.params)), self._stored(items, system)
+        if old and old.origin == origin:  # evaluations that differ in ignored settings share a result
+            ignored.update(old.ignored)
+        result = Result(
+            dataset=_described(items, self._headline(items), self.params.validation_sets or []),
+            system=system.name,
+            role=system.role,
+            setting=system.setting,
+            origin=origin,
+            ignored=sorted(ignored),
+            predictions=summaries,
+            signatures=self._signatures(items),
+            resources={metric: files for metric, files in resources.items() if files},
+            own_metrics={m.name: m.display for m in self._metrics(items) if m.name not in BUILT_IN},
+            rows={metric: array.tolist() for metric, array in (rows | _context(items, summaries)).items()},
+            unsupported=self._unsupported(items, old, summaries),
+        )
+        system.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(system.folder / ".lock"):  # evaluations of different runs share the baselines
+            result.save(self._file(items, system))
+        return result
+
+
+def _described(items: Items, headline: str | None = None, validation_sets: Sequence[str] = ()) -> Dataset:
+    task = items.task
+    return Dataset(
+        name=task.name,
+        split=items.split,
+        aspects=items.aspects,
+        training=task.role == "train",
+        synthetic=task.synthetic,
+        note=" ".join(filter(None, [task.note, items.remark])),
+        build=task.fingerprint,
+        fingerprint=items.fingerprint,
+        ids=[record["id"] for record in items.records],
+        groups=items.groups,
+        metric=headline,
+        validation_sets=list(validation_sets),
+    )
+
+
+def _context(items: Items, summaries: list[Summary]) -> Rows:
+    """Length, copying and emptiness, which explain many a score."""
+    texts = [" ".join(parts(summary)) for summary in summaries]
+    sources = map(source_text, items.records)
+    values: dict[str, list[float]] = {
+        "words": [len(split_words(text, items.task.language)) for text in texts],
+        "copied": [100 * share for share in map(copied_share, texts, sources)],
+        "empty": [not text for text in texts],
+    }
+    if items.aspects:
+        counts = zip(map(parts, summaries), map(parts, items.references), strict=True)
+        values["aspect_diff"] = [len(predicted) - len(wanted) for predicted, wanted in counts]
+    return {name: mean_rows(column) for name, column in values.items()}

@@ -1,0 +1,206 @@
+"""Tables as CSV, Markdown and LaTeX, laid out as the user chose. In each, a cell's text stays text."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import pandas as pd
+
+from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.support.files import is_listed, remove, replacing, write_text
+from condsum_lib.support.progress import say
+
+BLANK = "–"
+RUN_TABLE = "runs"
+_SUFFIXES = (".csv", ".md", ".tex")
+
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_FIGURE = r"[\[+-]*\d|–|not |failed|missing|running|interrupted|withheld"  # a number, or why there is none
+_FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
+_MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|$&~!]|^[#+-](?= )")
+# pandas' own escaping lets through `[` and `*`, which a line break would read as its arguments.
+_LATEX_ESCAPES = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "–": "--"}
+    | {"±": r"$\pm$", "−": "$-$", "≤": r"$\leq$", "≥": r"$\geq$", "λ": r"$\lambda$", "Λ": r"$\Lambda$"}
+    | {letter: f"$\\{unicodedata.name(letter).split()[-1].lower()}$" for letter in "αβγδεζηθικμνξπρστυφχψω"}
+    | {letter: f"$\\{unicodedata.name(letter).split()[-1].title()}$" for letter in "ΓΔΘΞΠΣΦΨΩ"}
+)
+_LONGEST_UNWRAPPED = 60  # characters in a LaTeX cell
+
+
+class ScoreLine(NamedTuple):
+    """A line of `scores.csv`."""
+
+    dataset: str
+    system: str
+    seed: int | None
+    metric: str
+    value: float
+    n: int
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    caption: str
+    cells: pd.DataFrame  # text
+    notes: Sequence[str] = ()
+    scores: Sequence[ScoreLine] = ()  # those of its figures that only this table computes
+
+    @classmethod
+    def of(
+        cls, name: str, caption: str, lines: Sequence[Mapping[str, str]], notes: Sequence[str] = ()
+    ) -> Self:
+        """A table of these lines, without blank columns, blank notes or repeated notes."""
+        cells = pd.DataFrame(lines).fillna(BLANK)
+        filled = (cells != BLANK).any()
+        return cls(name, caption, cells.loc[:, filled], [note for note in dict.fromkeys(notes) if note])
+
+    def holds_words(self, column: str) -> bool:
+        """Words stand to the left, and numbers to the right."""
+        return column == self.cells.columns[0] or not self.cells[column].str.match(_FIGURE).all()
+
+    def markdown(self) -> str:
+        cells = self.cells.map(_markdown_text).rename(columns=_markdown_text)
+        alignment = ["left" if self.holds_words(column) else "right" for column in self.cells.columns]
+        grid = cells.to_markdown(index=False, disable_numparse=True, colalign=alignment)
+        paragraphs = [f"**{_markdown_text(self.caption)}**", grid, *map(_markdown_text, self.notes)]
+        return "\n\n".join(paragraphs) + "\n"
+
+    def latex(self) -> str:
+        """A `table` environment, labelled tab:NAME. It needs the booktabs and graphicx packages."""
+        cells = self.cells.map(_latex_text).rename(columns=_latex_text)
+        alignment = "".join(map(self._latex_column, self.cells.columns))
+        tabular = cells.to_latex(index=False, column_format=alignment, escape=False, longtable=False).rstrip()
+        caption = _latex_text(" ".join([f"{self.caption}.", *self.notes]))
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrunk only if too wide
+            tabular + "}",
+            rf"\caption{{{caption}}}",
+            rf"\label{{tab:{self.name}}}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _latex_column(self, column: str) -> str:
+        if not self.holds_words(column):
+            return "r"
+        return "p{40em}" if self.cells[column].str.len().max() > _LONGEST_UNWRAPPED else "l"
+
+
+def _markdown_text(text: str) -> str:
+    return _MARKDOWN_MARKS.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex_text(text: str) -> str:
+    return " ".join(text.split()).translate(_LATEX_ESCAPES)
+
+
+def spreadsheet_text(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    >>> [spreadsheet_text(cell) for cell in ("=A1", "-0.5", "lead")]
+    ["'=A1", '-0.5', 'lead']
+    """
+    risky = isinstance(cell, str) and _FORMULA_START.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def write_csv(frame: pd.DataFrame, path: Path, encoding: str = "utf-8") -> None:
+    """A CSV file in which no cell is a formula."""
+    safe = frame.astype(object).where(frame.notna(), "").map(spreadsheet_text)
+    with replacing(path) as draft:
+        safe.rename(columns=spreadsheet_text).to_csv(draft, index=False, encoding=encoding)
+
+
+def export(tables: Sequence[Table], folder: Path) -> None:
+    """Write each table as CSV, Markdown and LaTeX.
+
+    Tables that include the table of runs are a study's whole set, and replace all that condsum wrote there.
+    """
+    _move_unlisted_aside(tables, folder)
+    for table in tables:
+        write_csv(table.cells, folder / f"{table.name}.csv")
+        write_text(folder / f"{table.name}.md", table.markdown())
+        write_text(folder / f"{table.name}.tex", table.latex())
+    names = {table.name for table in tables}
+    if RUN_TABLE in names:
+        for file in sorted(folder.glob("[!.]*")):
+            if file.suffix in _SUFFIXES and file.stem not in names:
+                remove(file)
+
+
+def _move_unlisted_aside(tables: Sequence[Table], folder: Path) -> None:
+    """Keep the tables that the first release wrote, or that were copied here without their ledger.
+
+    Nothing tells whether they have been edited, so they are neither overwritten nor a reason to stop.
+    """
+    in_the_way = []
+    for table in tables:
+        files = [folder / f"{table.name}{suffix}" for suffix in _SUFFIXES]
+        if all(file.is_file() and not is_listed(file) for file in files):
+            in_the_way += files
+    if not in_the_way:
+        return
+    aside, number = folder / "earlier", 1
+    while aside.exists():
+        number += 1
+        aside = folder / f"earlier-{number}"
+    aside.mkdir()
+    for file in in_the_way:
+        file.rename(aside / file.name)
+    say(
+        f"The tables that were in {folder.name}/ may hold your edits, so they are now in {aside.name}/ there."
+    )
+
+
+# What the user has chosen for the tables: which rows and columns, and under which names.
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    """Notebook 06's parameters of these names. A column goes by its name in `scores.csv`, or its heading."""
+
+    rows: Sequence[str] | None = None
+    columns: Sequence[str] | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+
+    def name(self, *aliases: str) -> str:
+        """The user's name for a system or a column, or else the last of its aliases."""
+        return next((self.names[alias] for alias in aliases if alias in self.names), aliases[-1])
+
+    def check(self, systems: Collection[str], columns: Collection[str]) -> None:
+        """Refuse what no table has, since a misspelt name would otherwise drop a row in silence."""
+        for parameter, given, known in [
+            ("names", self.names, {*systems, *columns}),
+            ("rows", self.rows or [], systems),
+            ("columns", self.columns or [], columns),
+        ]:
+            for wanted in given:
+                is_glob = parameter != "names" and any(fnmatchcase(name, wanted) for name in known)
+                if wanted not in known and not is_glob:
+                    advice = suggest(wanted, known)
+                    raise CondsumError(f"Parameter {parameter} holds {wanted!r}, but no table does. {advice}")
+
+
+def chosen_places(wanted: Sequence[str], aliases: Sequence[Sequence[str]]) -> list[int]:
+    """The places of the rows or columns that these names or globs ask for, in that order.
+
+    >>> chosen_places(["lead", "mtft*"], [["mtft a"], ["copy"], ["Lead-3", "lead"], ["mtft b"]])
+    [2, 0, 3]
+    """
+    places = (
+        place
+        for pattern in wanted
+        for place, names in enumerate(aliases)
+        if any(name == pattern or fnmatchcase(name, pattern) for name in names)
+    )
+    return list(dict.fromkeys(places))

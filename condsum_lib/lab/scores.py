@@ -1,0 +1,180 @@
+"""Scores with their intervals, aspect counts, and result tables."""
+
+import html
+import math
+import re
+import textwrap
+
+import pandas as pd
+import plotly.graph_objects as go
+from IPython.display import HTML
+from plotly.subplots import make_subplots
+from sklearn.metrics import confusion_matrix
+
+from condsum_lib.evaluation.comparison import Comparison
+from condsum_lib.evaluation.export import Table
+from condsum_lib.evaluation.papers.modabs import aspect_counts, count_errors
+from condsum_lib.lab import NO_MATH, note
+from condsum_lib.lab.theme import MUTED, PALETTE, colours, plain, styled
+
+__all__ = [
+    "count_confusion_figure",
+    "count_error_figure",
+    "gain_figure",
+    "result_table",
+    "score_figure",
+    "verdict_card",
+]
+
+_ROLES = {
+    "trained": ("trained", PALETTE[0]),
+    "external": ("your own", PALETTE[2]),
+    "untuned": ("untuned", PALETTE[1]),
+    "baseline": ("baseline", MUTED),
+    "bound": ("reads the references", "#24292f"),
+}
+_ASIDE = re.compile(r" (?=[±\[(])")  # where a spread, an interval or "(published)" starts
+_MARK = re.compile(r"\((out of date|contaminated)")
+_LONGEST_OPEN_TABLE = 12
+_PANELS_ACROSS = 3
+_DIAGONAL = {"color": MUTED, "width": 1, "dash": "dot"}
+
+
+def verdict_card(comparison: Comparison) -> HTML:
+    """The winner in bold, and beneath it what its lead is worth."""
+    first, *others = map(html.escape, comparison.verdict())
+    points = "".join(f"<li>{sentence}</li>" for sentence in others)
+    return HTML(
+        f'<div class="{NO_MATH}" style="border-left:4px solid {PALETTE[0]};padding:2px 0 2px 16px">'
+        f'<strong>{first}</strong><ul style="margin:4px 0 0;padding-left:1.2em">{points}</ul></div>'
+    )
+
+
+def result_table(table: Table, foldable: bool = False) -> HTML:
+    """A table with its caption and notes. A foldable one starts folded if it is long."""
+    columns = [_html_column(table, column) for column in table.cells.columns]
+    head = "".join(column[0] for column in columns)
+    body = "".join(f"<tr>{''.join(line)}</tr>" for line in list(zip(*columns, strict=True))[1:])
+    grid = f'<table style="font-size:13px"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+    caption = f"<strong>{html.escape(table.caption)}</strong>"
+    if foldable and len(table.cells) > _LONGEST_OPEN_TABLE:
+        content = f'<details><summary style="cursor:pointer">{caption}</summary>{grid}</details>'
+    else:
+        content = f"<p>{caption}</p>{grid}"
+    notes = str(note(" ".join(table.notes)).data) if table.notes else ""
+    return HTML(f'<div class="condsum-table {NO_MATH}">{content}</div>{notes}')
+
+
+def _html_column(table: Table, column: str) -> list[str]:
+    """A column's heading, then its cells. A number never wraps, and what follows it is set small."""
+    style = "padding:.3em .4em;"
+    if column.endswith("(published)"):
+        style += "color:#626c77;font-style:italic;"
+    texts = [("th", column), *(("td", text) for text in table.cells[column])]
+    if table.holds_words(column):
+        width = min(11, table.cells[column].str.len().max() * 0.65)
+        style += f"text-align:left;min-width:{width:.0f}em"
+        return [f'<{tag} style="{style}">{html.escape(text)}</{tag}>' for tag, text in texts]
+    cells = []
+    for tag, text in texts:
+        value, *asides = _ASIDE.split(text, maxsplit=1)
+        pieces = [_unbroken(word) for word in value.split(" ")] if tag == "th" else [_unbroken(value)]
+        pieces += [f'<small style="color:#626c77">{_unbroken(aside)}</small>' for aside in asides]
+        cells.append(f'<{tag} style="{style}text-align:right">{" ".join(pieces)}</{tag}>')
+    return cells
+
+
+def _unbroken(text: str) -> str:
+    return f'<span style="white-space:nowrap">{html.escape(text)}</span>'
+
+
+def score_figure(comparison: Comparison) -> go.Figure:
+    """Each system's score for the metric that chose the winner, with its bootstrap interval."""
+    metric = comparison.metric
+    name = comparison.board.layout.name(metric.name, metric.label)
+    axis = f"{name} (lower is better)" if metric.lower_is_better else name
+    return _dots(comparison, metric.name, f"Scores on {comparison.dataset.label}", plain(axis))
+
+
+def gain_figure(comparison: Comparison) -> go.Figure | None:
+    """What each system earns by reading the condition. None where items have no conditions to swap."""
+    if not any(system.has("condition_gain") for system in comparison.systems):
+        return None
+    title = f"Condition gain on {comparison.dataset.label}"
+    return _dots(comparison, "condition_gain", title, "ROUGE-L, right condition minus another")
+
+
+def count_error_figure(comparison: Comparison) -> go.Figure:
+    """MODABS's Figure 4: how far the number of predicted aspects is from the references'."""
+    shares, figure = count_errors(comparison), go.Figure()
+    for system, colour in colours(shares.columns).items():
+        x, y = shares.index.tolist(), shares[system].round(2).tolist()
+        figure.add_bar(x=x, y=y, name=_label(system), marker_color=colour)
+    figure.update_xaxes(title="predicted minus reference aspects", dtick=1 + len(shares) // 20)
+    figure.update_yaxes(title="% of items", rangemode="tozero")
+    return styled(figure, f"Error in the number of aspects: {comparison.dataset.label}")
+
+
+def count_confusion_figure(comparison: Comparison) -> go.Figure:
+    """A matrix per system. A count above every reference's is shown as the largest."""
+    counts = aspect_counts(comparison)
+    labels = list(range(max(frame.reference.max() for frame in counts.values()) + 1))
+    rows, columns = math.ceil(len(counts) / _PANELS_ACROSS), min(len(counts), _PANELS_ACROSS)
+    titles, axes = [_label(system, 28) for system in counts], {"x_title": "predicted", "y_title": "reference"}
+    figure = make_subplots(rows, columns, subplot_titles=titles, vertical_spacing=0.28 / rows, **axes)
+    for place, frame in enumerate(counts.values()):
+        matrix = confusion_matrix(frame.reference, frame.predicted.clip(upper=labels[-1]), labels=labels)
+        row, column = divmod(place, columns)
+        figure.add_heatmap(
+            z=matrix.tolist(),
+            coloraxis="coloraxis",
+            hovertemplate="%{z} items: %{x} predicted, %{y} in the reference<extra></extra>",
+            row=row + 1,
+            col=column + 1,
+        )
+        figure.add_shape(
+            type="line", x0=0, y0=0, x1=labels[-1], y1=labels[-1], line=_DIAGONAL, row=row + 1, col=column + 1
+        )
+    figure.update_layout(
+        coloraxis={"colorscale": ["white", PALETTE[0], "#0b2540"], "colorbar_title": "items"}
+    )
+    styled(figure, f"Predicted against reference counts: {comparison.dataset.label}", 130 + 250 * rows)
+    return figure.update_annotations(font_size=13).update_layout(margin={"t": 90, "b": 70, "l": 80})
+
+
+def _label(system: str, width: int = 48) -> str:
+    """A name on at most two lines. One that is cut short keeps its mark."""
+    mark = _MARK.search(system)
+    ending = f" … ({mark[1]})" if mark else " …"
+    return "<br>".join(map(plain, textwrap.wrap(system, width, max_lines=2, placeholder=ending)))
+
+
+def _dots(comparison: Comparison, metric: str, title: str, axis: str) -> go.Figure:
+    """A dot and an interval per system, coloured by its role."""
+    lines = [
+        (system.label, system.role, system.mean(metric), *comparison.interval(system, metric))
+        for system in comparison.shown
+        if system.has(metric)
+    ]
+    estimates = pd.DataFrame(lines, columns=["system", "role", "value", "low", "high"])
+    figure = go.Figure()
+    for role, rows in estimates.replace({"role": {"matched": "baseline"}}).groupby("role", sort=False):
+        name, colour = _ROLES[str(role)]
+        above, below = (rows.high - rows.value).round(2).tolist(), (rows.value - rows.low).round(2).tolist()
+        figure.add_scatter(
+            x=rows.value.round(2).tolist(),
+            y=rows.index.tolist(),
+            mode="markers",
+            cliponaxis=False,  # a score of zero stands on the axis
+            name=name,
+            marker={"color": colour, "size": 10, "symbol": "diamond-open" if role == "bound" else "circle"},
+            error_x={"array": above, "arrayminus": below, "thickness": 1.5, "width": 3, "color": colour},
+            hovertext=rows.system.map(plain).tolist(),
+            hovertemplate="%{hovertext}: %{x}<extra></extra>",
+        )
+    labels = estimates.system.map(_label).tolist()
+    figure.update_yaxes(tickvals=estimates.index.tolist(), ticktext=labels, ticklabelstandoff=6)
+    figure.update_yaxes(range=[len(labels) - 0.5, -0.5], zeroline=False)
+    figure.update_xaxes(title=axis, rangemode="tozero")
+    row_height = 36 if any("<br>" in label for label in labels) else 24
+    return styled(figure, title, height=120 + row_height * len(labels))

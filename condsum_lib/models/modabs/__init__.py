@@ -1,1 +1,0 @@
-"""MODABS: one model counts a text's aspects and writes a summary for each."""

@@ -1,0 +1,289 @@
+"""What a study would run, cost and need: `condsum run --dry-run` and `condsum fetch`."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
+
+from condsum_lib.config import DataParameters, EvaluateParameters, PlannerParameters, SearchParameters
+from condsum_lib.config.base import Parameters
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.data.retrieval import encoder_for, load_sentence_encoder
+from condsum_lib.data.truncation import needs_encoder
+from condsum_lib.errors import CondsumError
+from condsum_lib.runs.folder import manifest_of
+from condsum_lib.study.listing import size_text
+from condsum_lib.study.project import read_notebook
+from condsum_lib.study.runner import preview
+from condsum_lib.study.stage import Stage
+from condsum_lib.study.study import Study
+from condsum_lib.support.files import resolve
+from condsum_lib.support.plugins import load_class
+from condsum_lib.support.pretrained import load_tokenizer
+from condsum_lib.support.progress import say
+from condsum_lib.systems import System, system_of
+from condsum_lib.systems.entries import check_entries
+
+_MODEL_BYTES = 4  # per weight, in fp32
+# Per weight: two checkpoints, each with the weights and AdamW's two moments, and two sets of best weights.
+_CHECKPOINT_BYTES = (2 * 3 + 2) * _MODEL_BYTES
+
+_VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model", "tokenizer.model")
+_WEIGHTS = [
+    f"{file}{index}" for file in ("model.safetensors", "pytorch_model.bin") for index in ("", ".index.json")
+]
+
+
+class _Cost(NamedTuple):
+    steps: int | None  # None until the data is built
+    weights: int | None  # None until the model is fetched
+
+
+def dry_run_lines(study: Study, selected: Sequence[Stage]) -> list[str]:
+    reasons = preview(study, selected)
+    due = [stage for stage, reason in reasons.items() if reason]
+    costs = check_stages(due)
+    lines = []
+    for stage, reason in reasons.items():
+        cost = f": {_cost_text(costs[stage])}" if stage in costs else ""
+        lines.append(
+            f"run   {stage.label} ({reason}){cost}" if reason else f"skip  {stage.label} (up to date)"
+        )
+    for resource in resources(selected):
+        if not resource.is_here:
+            lines.append(f"lacks {resource.name}" + (" (`condsum fetch` gets it)" if resource.fetch else ""))
+    if costs:
+        lines += _totals(list(costs.values()), study.out_path)
+    return [*lines, f"Nothing was run. The output would go to {study.out_path}"]
+
+
+def check_stages(stages: Sequence[Stage]) -> dict[Stage, _Cost]:
+    """Refuse a missing plug-in or an unsupported model. Returns the cost of each stage that trains."""
+    # A grid names the same few classes and models many times.
+    require_plugin, weights = cache(_require_plugin), cache(_weights)
+    costs = {}
+    for stage in stages:
+        params = stage.params
+        try:
+            for spec, role in stage.plugins.items():
+                require_plugin(spec, role, stage.source)
+            if isinstance(params, EvaluateParameters):
+                check_entries(params)
+            elif isinstance(params, TrainingParameters) and system_of(params).fine_tunes:
+                as_led = params.result_parameters().get("as_led", False)
+                costs[stage] = _Cost(_steps(params), weights(params.model, as_led))
+        except CondsumError as error:
+            raise CondsumError(f"{stage.label}: {error}") from None
+    return costs
+
+
+def _require_plugin(spec: str, role: str, notebook: Path) -> None:
+    if ":" not in spec:  # only the notebook's own cells can define it
+        code = "\n".join(cell.source for cell in read_notebook(notebook).cells if cell.cell_type == "code")
+        if not re.search(rf"\b(class|import)\b.*\b{spec}\b|^{spec} *=", code, re.MULTILINE):
+            raise CondsumError(
+                f"{notebook} defines no class {spec}. Add it there, or name it as file.py:{spec}."
+            )
+        return
+    load_class(spec, _base_class(role))
+
+
+def _base_class(role: str) -> type:
+    if role == "system":
+        return System
+    if role == "rule":
+        from condsum_lib.mixing import Mixer
+
+        return Mixer
+    if role == "metric":
+        from condsum_lib.evaluation.metrics.base import Metric
+
+        return Metric
+    from condsum_lib.losses import LossTerm  # slow to import
+
+    return LossTerm
+
+
+def _steps(params: TrainingParameters) -> int | None:
+    if params.steps_per_epoch:
+        return params.total_steps
+    try:
+        tasks = system_of(params).tasks(params).values()
+    except CondsumError:  # notebook 01 has yet to build them
+        return None
+    return params.for_examples(sum(task.sizes["train"] for task in tasks)).total_steps
+
+
+def _weights(model: str, as_led: bool) -> int | None:
+    if not holds_one_of(model, ["config.json"]):
+        return None
+    from condsum_lib.models.backbones import weight_count  # slow to import
+
+    return weight_count(model, as_led)
+
+
+def _cost_text(cost: _Cost) -> str:
+    steps = f"{cost.steps:,} steps" if cost.steps else "steps unknown until the data is built"
+    disk = size_text(cost.weights * _MODEL_BYTES) if cost.weights else "disk unknown until the model is here"
+    return f"{steps}, {disk}"
+
+
+def _totals(costs: Sequence[_Cost], out: Path) -> Iterator[str]:
+    steps = [cost.steps for cost in costs if cost.steps]
+    weights = [cost.weights for cost in costs if cost.weights]
+    if steps:
+        yield f"Training: up to {sum(steps):,} steps{_among(len(steps), len(costs))}."
+    if weights:
+        free = shutil.disk_usage(next(folder for folder in (out, *out.parents) if folder.exists())).free
+        models, checkpoints = sum(weights) * _MODEL_BYTES, max(weights) * _CHECKPOINT_BYTES
+        yield (
+            f"Disk: {size_text(models)} of models{_among(len(weights), len(costs))}, and "
+            f"{size_text(checkpoints)} of checkpoints while a run trains. Data is not counted. "
+            f"{size_text(free)} is free."
+        )
+
+
+def _among(known: int, runs: int) -> str:
+    if known < runs:
+        return f" in {known} of the {runs} runs"
+    return f" in {runs} runs" if runs > 1 else " in 1 run"
+
+
+# What a study needs from outside: whether each thing is here, and fetching it for a run with no network.
+
+
+class Resource(NamedTuple):
+    name: str
+    is_here: bool
+    fetch: Callable[[], object] | None = None  # None if the user has to supply it
+
+
+def resources(stages: Sequence[Stage]) -> list[Resource]:
+    study = [_work_of(stage.params) for stage in stages]
+    needed = [found for params in study for found in _needed_by(params)] + _sentence_encoders(study)
+    return list({found.name: found for found in needed}.values())
+
+
+def fetch_all(stages: Sequence[Stage]) -> None:
+    """Fetch whatever can be, then name all that could not. Each is loaded, which proves it whole."""
+    problems = []
+    for name, is_here, fetch in resources(stages):
+        try:
+            if fetch:
+                say(f"{'Checking' if is_here else 'Fetching'} {name}")
+                fetch()
+            elif not is_here:
+                problems.append(name)
+        except CondsumError as error:
+            problems.append(str(error))
+    if problems:
+        raise CondsumError("The study still lacks:\n" + "\n".join(problems))
+
+
+def _work_of(params: Parameters) -> Parameters:
+    """A planner trains, and a search evaluates."""
+    if isinstance(params, PlannerParameters):
+        return params.run_parameters()
+    return params.evaluation if isinstance(params, SearchParameters) else params
+
+
+def _needed_by(params: Parameters) -> Iterator[Resource]:
+    if isinstance(params, DataParameters):
+        yield from _datasets(params)
+        yield _tokenizer(params.tokenizer)
+    elif isinstance(params, TrainingParameters):
+        yield _tokenizer(params.model)
+        if params.accelerate_config:
+            yield _file(params.accelerate_config)
+        for name, load in system_of(params).pretrained_models(params).items():
+            yield _model(name, load)
+    elif isinstance(params, EvaluateParameters):
+        yield from _for_systems(params)
+        yield from _for_scoring(params)
+
+
+def _sentence_encoders(study: Sequence[Parameters]) -> list[Resource]:
+    """For semantic truncation and the semantic baseline, in each language of the study's data."""
+    settings = [*study, *(entry for params in study for entry in getattr(params, "systems", {}).values())]
+    truncates_by_encoder = any(needs_encoder(getattr(each, "truncation", "")) for each in settings)
+    if not truncates_by_encoder and not any(getattr(each, "semantic_baseline", False) for each in study):
+        return []
+    languages = {"en", *(own.language for params in study for own in getattr(params, "own", {}).values())}
+    return [_model(encoder_for(language), load_sentence_encoder) for language in sorted(languages)]
+
+
+def _datasets(params: DataParameters) -> Iterator[Resource]:
+    from condsum_lib.data.sources import plan_study
+
+    try:
+        planned, _ = plan_study(params)
+    except CondsumError as error:
+        yield Resource(str(error), is_here=False)
+        return
+    for name, dataset in planned.items():
+        is_here = all((params.data_path / path).exists() for path in dataset.source.paths)
+        yield Resource(f"the dataset {name}", is_here, partial(dataset.fetch, params.data_path))
+
+
+def _for_systems(params: EvaluateParameters) -> Iterator[Resource]:
+    for model in params.system_models:
+        if manifest_of(resolve(model)):  # condsum trained it; a baseline's folder may hold no weights
+            yield Resource(f"the model {model}", resolve(model).is_dir())
+        else:
+            yield _model(model, _load_summarizer)
+    for spec in params.system_specs:
+        if file := spec.rpartition(":")[0]:
+            yield _file(file)
+
+
+def _for_scoring(params: EvaluateParameters) -> Iterator[Resource]:
+    from condsum_lib.evaluation.metrics.bleu import require_meteor
+    from condsum_lib.evaluation.metrics.embeddings import load_bertscorer
+    from condsum_lib.evaluation.metrics.faithfulness import load_entailment_model
+
+    if "bertscore" in params.extra_metrics:
+        yield _model(params.bertscore_model, load_bertscorer)
+    if "faithfulness" in params.extra_metrics:
+        yield _model(params.faithfulness_model, load_entailment_model)
+    if "meteor" in params.extra_metrics:
+        try:
+            require_meteor()
+        except CondsumError as error:
+            yield Resource(str(error), is_here=False)
+    predictions = [file for files in params.predictions.values() for file in files.values()]
+    for file in filter(None, [params.vectors, *predictions]):
+        yield _file(file)
+
+
+def _file(name: str) -> Resource:
+    return Resource(f"the file {resolve(name)}", resolve(name).is_file())
+
+
+def _tokenizer(name: str) -> Resource:
+    return Resource(
+        f"the tokenizer of {name}", holds_one_of(name, _VOCABULARIES), partial(load_tokenizer, name)
+    )
+
+
+def _model(name: str, load: Callable[[str], object]) -> Resource:
+    return Resource(f"the model {name}", holds_one_of(name, _WEIGHTS), partial(load, name))
+
+
+def holds_one_of(model: str, files: Sequence[str]) -> bool:
+    if (folder := resolve(model)).is_dir():
+        return any(Path(folder, file).is_file() for file in files)
+    try:
+        return any(isinstance(try_to_load_from_cache(model, file), str) for file in files)
+    except HFValidationError:  # a folder that is not there
+        return False
+
+
+def _load_summarizer(name: str) -> object:
+    from condsum_lib.models import load_summarizer  # slow to import
+
+    return load_summarizer(name, "fp32")

@@ -1,0 +1,285 @@
+"""Running a study on this machine: each stage that is due, and then the report."""
+
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Container, Mapping, Sequence
+from concurrent.futures import Future, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import AbstractContextManager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from filelock import FileLock
+
+from condsum_lib.config import SearchParameters
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.runs.plans import PLAN, save_plan
+from condsum_lib.study import receipts
+from condsum_lib.study.grid import SEARCH
+from condsum_lib.study.kernel import Failure, execute
+from condsum_lib.study.report import RESULTS, write_report
+from condsum_lib.study.report.executions import Execution
+from condsum_lib.study.stage import Stage
+from condsum_lib.study.study import Study
+from condsum_lib.support.files import claimed, require_replaceable
+from condsum_lib.support.workers import Workers
+
+Status = Literal["pending", "running", "finished", "failed"]
+
+
+def preview(study: Study, selected: Sequence[Stage]) -> dict[Stage, str | None]:
+    """Why each selected stage would run; None for those that would be skipped. Writes nothing."""
+    reasons: dict[Stage, str | None] = {}
+    for stage in selected:
+        follows = any(reasons.get(other) for other in receipts.upstream(stage, study.stages))
+        reasons[stage] = receipts.why_run(stage, study.stages) or ("follows a rerun" if follows else None)
+    return reasons
+
+
+def run_study(
+    study: Study, selected: Sequence[Stage], gpus: Sequence[str] = (), runs_per_gpu: int = 1
+) -> tuple[Path, dict[Stage, Failure]]:
+    """Run the selected stages that are due. Returns the report, which is written after failures too."""
+    for stage in selected:
+        if gpus and _gpus_needed(stage) > len(gpus):
+            raise CondsumError(
+                f"{stage.label} needs {_gpus_needed(stage)} GPUs, but --gpus names {len(gpus)}."
+            )
+    slots = usable_gpus(gpus) * runs_per_gpu
+    with lock_study(study):
+        failures = run_stages(study, selected, slots)
+        return write_study_report(study), failures
+
+
+def lock_study(study: Study) -> AbstractContextManager[None]:
+    refusal = f"Another `condsum run` is using {study.out_path}. Wait for it, or choose another with --out."
+    return claimed(study.out_path / ".study.lock", refusal)
+
+
+def run_stages(
+    study: Study, stages: Sequence[Stage], gpus: Sequence[str] = (), failed: Mapping[Stage, Failure] = {}
+) -> dict[Stage, Failure]:
+    """One at a time; or, given GPUs, as many at once as they and the data flow allow.
+
+    A GPU that is named n times takes n stages.
+    """
+    try:
+        with Workers() as workers:
+            return _Runner(study, stages, gpus, workers, dict(failed)).complete()
+    finally:
+        write_plan(study)
+
+
+class _Started(NamedTuple):
+    outcome: Future[Failure | None]
+    gpus: list[str]
+    write_receipt: Callable[[str | None], None]
+    time: float
+
+
+class _Runner:
+    def __init__(
+        self,
+        study: Study,
+        stages: Sequence[Stage],
+        gpus: Sequence[str],
+        workers: Workers,
+        failures: dict[Stage, Failure],
+    ) -> None:
+        self.study, self.stages, self.gpus, self.workers = study, stages, gpus, workers
+        self.failures, self.waiting, self.running = failures, list(stages), dict[Stage, _Started]()
+
+    def complete(self) -> dict[Stage, Failure]:
+        while self.waiting or self.running:
+            if stage := next(filter(self._can_start, self.waiting), None):
+                self.waiting.remove(stage)
+                self._start_if_due(stage)
+            else:
+                done, _ = wait([s.outcome for s in self.running.values()], return_when="FIRST_COMPLETED")
+                self._finish(next(stage for stage, s in self.running.items() if s.outcome in done))
+        return self.failures
+
+    @property
+    def _free_gpus(self) -> list[str]:
+        """Those with room for another stage, the least busy first."""
+        room = Counter(self.gpus) - Counter(gpu for s in self.running.values() for gpu in s.gpus)
+        return [gpu for gpu, _ in room.most_common()]
+
+    def _can_start(self, stage: Stage) -> bool:
+        has_room = len(self._free_gpus) >= _gpus_needed(stage) if self.gpus else not self.running
+        earlier = receipts.upstream(stage, self.study.stages)
+        return has_room and {*self.waiting, *self.running}.isdisjoint(earlier)
+
+    def _start_if_due(self, stage: Stage) -> None:
+        if failed := blocker(stage, self.study, self.failures):
+            return self._say(stage, f"not run, because {failed.label} failed")
+        if not (reason := receipts.why_run(stage, self.study.stages)):
+            return self._say(stage, "skipped, up to date")
+        gpus = self._free_gpus[: _gpus_needed(stage)]
+        where = f" on GPU {','.join(gpus)}" if gpus else ""
+        self._say(stage, f"running ({reason}){where}")
+        write_receipt, started = receipts.begin(stage, self.study.stages), time.monotonic()
+        write_plan(self.study, running={stage, *self.running})
+        if gpus:
+            worker = self.workers.start({"CUDA_VISIBLE_DEVICES": ",".join(gpus)})
+            outcome = worker.submit(execute, stage)
+            worker.shutdown(wait=False)
+        else:
+            outcome = Future()
+            outcome.set_result(execute(stage))
+        self.running[stage] = _Started(outcome, gpus, write_receipt, started)
+
+    def _finish(self, stage: Stage) -> None:
+        started = self.running.pop(stage)
+        try:
+            failure = started.outcome.result()
+        except BrokenProcessPool:
+            failure = Failure("Its process was killed. Repeat the command.")
+        started.write_receipt(failure.message if failure else None)
+        if failure:
+            self.failures[stage] = failure
+        took = timedelta(seconds=round(time.monotonic() - started.time))
+        self._say(stage, f"failed. {failure.message}" if failure else f"finished in {took}")
+
+    def _say(self, stage: Stage, message: str) -> None:
+        heading = f"[{self.stages.index(stage) + 1}/{len(self.stages)}] {stage.label}"
+        print(f"{heading}: {message}", file=sys.stderr, flush=True)  # stdout is kept for the report's path
+
+
+def blocker(stage: Stage, study: Study, failures: Container[Stage]) -> Stage | None:
+    """A failed stage that this one cannot do without. A failed training only goes unscored."""
+    for other in receipts.upstream(stage, study.stages):
+        if other.given == stage.winner_of and receipts.why_run(other, study.stages):
+            return other  # a job that Slurm killed has recorded no failure
+        if other in failures and not isinstance(other.given, TrainingParameters | SearchParameters):
+            return other
+    return None
+
+
+def _gpus_needed(stage: Stage) -> int:
+    return getattr(stage.params, "num_processes", 1) // getattr(stage.params, "num_nodes", 1)
+
+
+# How far each stage of a study has come, and writing that to `plan.json` and the report.
+
+
+def require_replaceable_outputs(study: Study) -> None:
+    """Refuse now, rather than after the trainings, if the output would replace a file of the user's."""
+    names = [PLAN, "report.html"]
+    if any(stage.notebook == RESULTS for stage in study.stages):
+        names.append("scores.csv")
+    for name in names:
+        require_replaceable(study.out_path / name)
+
+
+def states(study: Study) -> dict[Stage, tuple[Status, str | None]]:
+    """Each stage's status and error, as the receipts have them."""
+    found: dict[Stage, tuple[Status, str | None]] = {}
+    for stage in study.stages:
+        receipt = receipts.read_receipt(stage)
+        if receipt and receipt.error:
+            found[stage] = ("failed", receipt.error)
+        else:
+            found[stage] = ("pending" if receipts.why_run(stage, study.stages) else "finished", None)
+    return found
+
+
+def write_plan(study: Study, running: Container[Stage] = ()) -> None:
+    stages = [
+        {
+            "notebook": stage.notebook,
+            "label": stage.label,
+            "parameters": stage.parameters,
+            "set": sorted(study.overridden),
+            "status": "running" if stage in running else status,
+            "error": error,
+        }
+        for stage, (status, error) in states(study).items()
+    ]
+    as_written = [{"notebook": stage.notebook, "parameters": stage.parameters} for stage in study.as_written]
+    with _write_lock(study):
+        save_plan(study.out_path, study.name, stages, as_written)
+
+
+def write_study_report(study: Study) -> Path:
+    report = study.out_path / "report.html"
+    executions = [_execution(stage, status, error) for stage, (status, error) in states(study).items()]
+    # A stage that turns the text off counts even if it has not run, or has failed.
+    include_text = all(getattr(stage.given, "include_text", True) for stage in study.stages)
+    with _write_lock(study):
+        write_report(sorted(executions, key=_report_order), report, f"Study: {study.name}", include_text)
+    return report
+
+
+def _execution(stage: Stage, status: Status, error: str | None) -> Execution:
+    if receipts.read_receipt(stage) and stage.executed.exists():
+        with suppress(CondsumError):  # a notebook that was cut short must not cost the whole report
+            return Execution.read(stage.executed, error=error, outdated=status == "pending")
+    return Execution(stage.notebook, stage.label, error=error)
+
+
+def _report_order(execution: Execution) -> str:
+    """By name. A search sorts between the trainings (03, 04) and the evaluation (05)."""
+    return "04_z" if execution.name == SEARCH else execution.name
+
+
+def _write_lock(study: Study) -> FileLock:
+    """On a cluster, several jobs write these files."""
+    return FileLock(study.out_path / ".plan.lock")
+
+
+# Which GPUs `--gpus` means, and whether torch can compute on them.
+
+
+def usable_gpus(names: Sequence[str]) -> list[str]:
+    """What to set CUDA_VISIBLE_DEVICES to for each. Without this check, torch would fall back to the CPU."""
+    gpus = [_among_the_visible(name) for name in names]
+    with Workers() as workers:
+        probes = [workers.start({"CUDA_VISIBLE_DEVICES": gpu}).submit(_why_unusable) for gpu in gpus]
+        for name, probe in zip(names, probes, strict=True):
+            if cause := probe.result():
+                raise CondsumError(f"GPU {name} cannot be used. {cause}")
+    return gpus
+
+
+def _among_the_visible(name: str) -> str:
+    """A scheduler assigns GPUs through CUDA_VISIBLE_DEVICES. Numbers then count within it, as torch's do."""
+    inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if inherited is None:
+        return name
+    visible = [gpu.strip() for gpu in inherited.split(",") if gpu.strip()]
+    if name.isdecimal() and int(name) < len(visible):
+        return visible[int(name)]
+    if not name.isdecimal() and name in visible:
+        return name
+    raise CondsumError(
+        f"GPU {name} is not among the {len(visible)} that CUDA_VISIBLE_DEVICES={inherited!r} leaves visible. "
+        "--gpus counts those from 0."
+    )
+
+
+def _why_unusable() -> str | None:
+    import torch
+
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without CUDA. Install a CUDA build, or leave out --gpus."
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        return (
+            f"Check with nvidia-smi that it exists, and that the driver supports CUDA {torch.version.cuda}, "
+            f"which this torch was built for. torch says: {str(error).splitlines()[0]}"
+        )
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        major, minor = torch.cuda.get_device_capability()
+        return (
+            f"Its architecture is sm_{major}{minor}, and this torch was built for "
+            f"{', '.join(torch.cuda.get_arch_list())}. torch says: {str(error).splitlines()[0]}"
+        )
+    return None

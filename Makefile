@@ -16,6 +16,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # One half with PART=correctness or PART=speed. In a conda environment: python scripts/gpu_check.py
 gpu-check: $(INSTALLED)

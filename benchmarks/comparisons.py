@@ -25,7 +25,7 @@ from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.decoding import decode
 from condsum_lib.models.objective import Objective
-from condsum_lib.runs.provenance import provenance
+from condsum_lib.runs.folder import provenance
 from condsum_lib.support.devices import compute_dtype
 from condsum_lib.support.files import is_ours, resolve, write_json
 from condsum_lib.training.steps import Learner

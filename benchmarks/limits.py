@@ -13,7 +13,7 @@ from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.config.data import Limits
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.catalog import catalog
-from condsum_lib.models import ModabsObjective, mtft_objective
+from condsum_lib.models import ModabsObjective, objective_for
 from condsum_lib.models.objective import Objective
 from condsum_lib.training.steps import Learner
 
@@ -32,7 +32,7 @@ def longest_example(params: MethodParameters) -> tuple[Objective[Any], Any]:
     if isinstance(params, MtftParameters):
         source, target = _words(params.max_source_tokens), _words(params.max_target_tokens)
         record = {"condition": _words(1), "documents": [source], "references": [target]}
-        mtft = mtft_objective(params)
+        mtft = objective_for(params, {})
         return mtft, mtft.encode(empty_task(Limits.check({})), record)
     task = empty_task(catalog()[str(params.dataset)])
     modabs = ModabsObjective(params, task)

@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.config.base import Parameters
+from condsum_lib.config.training import training_parameters
 from condsum_lib.data import Task, build_tasks
 from condsum_lib.data.sources import with_rows_saved
 from condsum_lib.errors import CondsumError
+from condsum_lib.methods import method_named
 from condsum_lib.runs.folder import Run, run_of
 from condsum_lib.support.files import resolve
 from condsum_lib.support.plugins import findable, map_leaves
 from condsum_lib.support.progress import say
-from condsum_lib.systems import system_of, trainable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,34 +45,28 @@ def train(method: str, **parameters: Any) -> Run:
     The same call again resumes an interrupted run, and returns a finished one at once.
     """
     with _as_notebook_values(parameters) as values:
-        params = trainable(method).check_parameters(values)
-        return system_of(params).train(params)
+        params = training_parameters(method_named(method), values)
+        from condsum_lib import training  # imports torch, so only once the parameters have passed
+
+        return training.train(params)
 
 
 def evaluate(**parameters: Any) -> "pd.DataFrame":
-    """Score runs and baselines as notebook 05 does, and return the lines of notebook 06's `scores.csv`."""
-    from condsum_lib.evaluation.cards import add_scores_to_cards
-    from condsum_lib.evaluation.comparison import compare
-    from condsum_lib.evaluation.evaluator import Evaluator
-    from condsum_lib.evaluation.items import items_to_score
-    from condsum_lib.evaluation.scoreboard import Scoreboard
-    from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_for
+    """Score runs and baselines as notebook 05 does, and return the lines of notebook 06's `scores.csv`.
+
+    Calls in a row that differ only in the values of decoding settings are a sweep, and keep a row each.
+    """
+    from condsum_lib.evaluation import Evaluation, compare
     from condsum_lib.evaluation.tables import all_scores
 
     runs = parameters.get("runs")
     if isinstance(runs, str | os.PathLike) and (run := run_of(resolve(os.fspath(runs)))):
         parameters["runs"] = glob.escape(str(run.path))
     params = EvaluateParameters.check(parameters)
-    evaluator = Evaluator(params)
-    splits, names = items_to_score(params), runs_to_score(params)
-    work = [(items, systems_for(items, names, params)) for items in splits]
-    for remark in remarks_on(work, names, params):
+    evaluation = Evaluation(params)
+    for remark in evaluation.remarks:
         say(remark)
-    for items, systems in work:
-        evaluator.score(items, systems)
-    board = Scoreboard(params.out_path, params.runs)
-    add_scores_to_cards(board, params.out_path)
-    return all_scores(compare(board, params.seed))
+    return all_scores(compare(evaluation.complete(swept=parameters), params.seed))
 
 
 @contextmanager

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from condsum_lib.config.training import MtftParameters, TrainingParameters
+from condsum_lib.data.tasks import Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import fixed_rates
-from condsum_lib.mixing.mixers import ByTask, Feedback, Mixer
+from condsum_lib.mixing.mixers import ByTask, Feedback, Mixer, mixer_for
 
 __all__ = ["TaskSampler"]
 
@@ -126,3 +128,16 @@ class TaskSampler(Mixture):
             rng = np.random.default_rng([self.seed, cycle, zlib.crc32(task.encode())])
             self._orders[task] = cycle, rng.permutation(self.sizes[task])
         return int(self._orders[task][1][place])
+
+
+def sampler_for(params: TrainingParameters, tasks: Mapping[str, Task]) -> TaskSampler:
+    sizes = {name: task.sizes["train"] for name, task in tasks.items()}
+    if not isinstance(params, MtftParameters):
+        return TaskSampler(sizes, batch_size=params.batch_size, seed=params.seed)
+    return TaskSampler(
+        sizes,
+        mixer_for(params),
+        batch_size=params.batch_size,
+        seed=params.seed,
+        warmup_epochs=params.warmup_epochs,
+    )

@@ -3,6 +3,7 @@
 This chose the settings of params/query-focused. Notebook 05 can sweep too, but it also scores the test sets.
 """
 
+import glob
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import Any
 import pandas as pd
 
 import condsum_lib as cs
+from condsum_lib.baselines.extracts import Echo, Lead
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import open_tasks
 from condsum_lib.evaluation.items import Items
-from condsum_lib.runs import Run
-from condsum_lib.systems import System
-from condsum_lib.systems.rules import Echo, Lead
+from condsum_lib.evaluation.selection import systems_for
+from condsum_lib.models.system import System
+from condsum_lib.runs import Run, named_runs
 
 ITEMS = 140
 METRICS = ["rouge1", "rouge2", "coco_rougeL"]
@@ -66,13 +68,18 @@ def sweep(run: Run, dataset: str) -> Iterator[dict[str, Any]]:
     items = Items.sample(task, "validation", ITEMS)
     for rule in (Lead, Echo):
         yield {"system": rule.name, **scores(rule(task, EvaluateParameters()), items)}
+    (named,) = named_runs(out_dir, glob.escape(run.path.name))
     for settings in CANDIDATES[dataset]:
         params = EvaluateParameters.check({"out_dir": str(out_dir), **settings})
-        system = run.manifest.system_class.of_run(run, "run", run.path / "eval", task, params)
-        yield {"system": system.describe(), **scores(system, items)}
+        (system,) = systems_for(items, {run: named}, params)
+        yield {"system": system.setting, **scores(system, items)}
 
 
 if __name__ == "__main__":
     folder, *datasets = sys.argv[1:]
     for name in datasets or CANDIDATES:
-        print(name, pd.DataFrame(sweep(Run(Path(folder)), name)).round(1).to_string(index=False), sep="\n")
+        print(
+            name,
+            pd.DataFrame(sweep(Run(Path(folder).resolve()), name)).round(1).to_string(index=False),
+            sep="\n",
+        )

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from condsum_lib.runs.history import EXAMPLE, PLANNER, started_runs
+from condsum_lib.support.stamp import FORMAT_VERSION
 
 KEPT_OF_A_STEP = ("event", "step", "task", "loss")
 
@@ -22,10 +23,10 @@ def shortened(line: str) -> str:
 
 def main(planner: Path) -> None:
     for run in [run for run in started_runs(planner, "mtft-seed1-*") if run.finished]:
-        manifest = run.manifest.model_dump(include={"format_version", "kind", "status", "parameters", "data"})
+        manifest = run.manifest.model_dump(include={"kind", "status", "parameters", "data"})
         copy = EXAMPLE / "runs" / f"mtft-example-{manifest['parameters']['mixing']}"
         copy.mkdir(parents=True, exist_ok=True)
-        (copy / "manifest.json").write_text(json.dumps(manifest | {"provenance": {}}) + "\n")
+        (copy / "manifest.json").write_text(json.dumps({"format_version": FORMAT_VERSION, **manifest}) + "\n")
         (copy / "history.jsonl").write_text(
             "".join(map(shortened, run.history_file.read_text().splitlines()))
         )

@@ -26,7 +26,7 @@ from condsum_lib.config import DataParameters, ModabsParameters, MtftParameters
 from condsum_lib.data import build_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import find_runs
-from condsum_lib.runs.provenance import provenance
+from condsum_lib.runs.folder import provenance
 from condsum_lib.study.runner import usable_gpus
 from condsum_lib.support.files import write_json
 from condsum_lib.support.progress import say

@@ -12,16 +12,18 @@ from scipy.stats import bootstrap
 
 from condsum_lib.data import open_tasks
 from condsum_lib.evaluation.metrics.rouge import rouge
-from condsum_lib.evaluation.results import read_results
+from condsum_lib.evaluation.results import up_to_date_results
+from condsum_lib.runs import Run
 
 SYSTEMS = ("bart", "bart-dpr")
 METRICS = ("rouge1", "rouge2", "rougeL")
 
 
 def our_summaries(run: Path) -> dict[str, str]:
+    results, _ = up_to_date_results(run.parent.parent, [Run(run)])
     (result,) = (
         result
-        for result in read_results(run / "eval")
+        for _, result in results
         if (result.dataset.name, result.dataset.split, result.role) == ("squality", "test", "trained")
     )
     return dict(zip(result.dataset.ids, map(str, result.predictions), strict=True))

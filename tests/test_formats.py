@@ -1,7 +1,7 @@
 import pytest
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.formats import read_json, write_versioned
+from condsum_lib.support.stamp import read_json, write_versioned
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import Mixer
-from condsum_lib.support.plugin_hashes import source_digest
+from condsum_lib.support.code_hashes import source_digest
 from condsum_lib.support.plugins import findable, load_class
 
 

@@ -7,9 +7,10 @@ from typing import get_args
 
 import nbformat
 import pytest
+from condsum_lib.systems import TRAINABLE, system_of
 
 from condsum_lib.config.training import AspectSystemName
-from condsum_lib.systems import BASELINES, TRAINABLE, system_of
+from condsum_lib.evaluation.bounds import BASELINES
 
 NAMES = {*TRAINABLE, *BASELINES}
 CLASSES = {cls.__name__ for cls in [*TRAINABLE.values(), *BASELINES.values()]}

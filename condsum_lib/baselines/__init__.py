@@ -1,1 +1,1 @@
-"""The systems that the MODABS paper compares it with, and lead."""
+"""What the methods are compared with: extracts, MODABS's two-step and counting baselines, and chat models."""

@@ -6,16 +6,22 @@ a run from someone else cannot send it anywhere.
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from time import sleep
 from typing import Any, NamedTuple
 
+from condsum_lib.data.records import Record
 from condsum_lib.errors import CondsumError
+from condsum_lib.models.system import cached
+from condsum_lib.support import migrate
+from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.progress import say
 
 Message = dict[str, str]
 
+_OPENAI = "https://api.openai.com/v1"  # the client's default
 _PAUSES = (1, 2, 4, 8, 16, 32, 64, 128, 256)  # seconds before each retry
 _RETRIES_IF_NEVER_REACHED = 2  # the address is then more likely wrong than the server busy
 _LONGEST_PAUSE = 600  # a server that asks for more has run out for the day
@@ -54,6 +60,10 @@ class Endpoint:
         raise CondsumError(
             f"{self.model} gave no reply. Check that name, OPENAI_BASE_URL and OPENAI_API_KEY. {cause}"
         )
+
+    def answer(self, messages: Sequence[Message], answer_tokens: int) -> str:
+        """The reply, without a reasoning model's thoughts."""
+        return without_thoughts(self.reply(messages, answer_tokens)).strip()
 
     def _whole_reply(self, messages: Sequence[Message], answer_tokens: int) -> str:
         """Any model gets a second try, with four times the room. One that is still reasoning gets more."""
@@ -134,10 +144,30 @@ class Endpoint:
         return max(asked, _PAUSES[retries]) if asked <= _LONGEST_PAUSE else None
 
 
+def cached_replies(
+    ask: Callable[[Record], Any], requests: Sequence[Record], folder: str | Path, key: object, label: str
+) -> list[Any]:
+    """What `ask` makes of each request. A reply may cost money, so each is saved under `folder` as it comes.
+
+    They are kept by server and by `key`, which is all else that they depend on, such as the model. With no
+    server configured nothing can be asked, so those of the last one are used.
+    """
+    folder, server = resolve(folder), os.getenv("OPENAI_BASE_URL", "").strip().rstrip("/") or _OPENAI
+    store = folder / "decoded" / f"{digest(key)}-{digest(server)[:8]}"
+    if not _is_configured() and (saved := list(store.parent.glob(f"{digest(key)}-*/*.json"))):
+        store = max(saved, key=lambda file: file.stat().st_mtime).parent
+    store = migrate.replies(folder, key, store, is_server_known=_is_configured())
+    return cached(lambda one: [ask(*one)], requests, store, label, save_every=1, retry_blank=True)
+
+
+def _is_configured() -> bool:
+    return bool(os.getenv("OPENAI_API_KEY") or os.getenv("OPENAI_BASE_URL"))
+
+
 def _connect() -> Any:
     if not find_spec("openai"):
         raise CondsumError("A chat model needs the OpenAI client: pip install openai")
-    if not (os.getenv("OPENAI_API_KEY") or os.getenv("OPENAI_BASE_URL")):
+    if not _is_configured():
         raise CondsumError("A chat model needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own.")
     if not _key().isascii():
         raise CondsumError("OPENAI_API_KEY holds a character that no key has, such as a curly quote.")

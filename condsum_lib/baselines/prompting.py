@@ -19,6 +19,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer, cut
 from condsum_lib.support.files import write_json, write_text
 from condsum_lib.support.pretrained import load_tokenizer
+from condsum_lib.support.progress import say
 
 _CHAT_FILE = "chat.json"
 _INSTRUCTION = (
@@ -46,7 +47,17 @@ class PromptingSummarizer(AspectSummarizer):
         system = cls(settings, load_tokenizer(params.model), chat)
         for record in _drawn(task, params.shots, params.seed, "shots"):
             chat.opening += system.exchange(record)
+        if params.export_examples:
+            system._export(params, task)
         return system
+
+    def _export(self, params: ModabsParameters, task: Task) -> None:
+        """Training texts in OpenAI's chat fine-tuning format. A larger export starts with a smaller one."""
+        records = _drawn(task, params.export_examples, params.seed, "export_examples")
+        chats = ({"messages": [self.chat.opening[0], *self.exchange(record)]} for record in records)
+        file = Path("fine-tuning", f"{task.name}-{len(records)}-seed{params.seed}.jsonl")
+        write_text(params.out_path / file, "".join(json.dumps(chat) + "\n" for chat in chats))
+        say(f"The fine-tuning file is {file}.")
 
     @classmethod
     def load(cls, folder: Path, precision: Precision) -> Self:
@@ -92,16 +103,6 @@ class PromptingSummarizer(AspectSummarizer):
         summaries = self._within_limits(" ".join(text.split()) for text in record["references"])
         answer = {"role": "assistant", "content": "\n".join(f"- {summary}" for summary in summaries)}
         return [self._question(record["sentences"]), answer]
-
-
-def export_fine_tuning(params: ModabsParameters, task: Task) -> Path:
-    """Training texts in OpenAI's chat fine-tuning format. A larger export starts with a smaller one."""
-    system, count = PromptingSummarizer.prepared(params, task), params.export_examples
-    records = _drawn(task, count, params.seed, "export_examples")
-    chats = ({"messages": [system.chat.opening[0], *system.exchange(record)]} for record in records)
-    file = params.out_path / "fine-tuning" / f"{task.name}-{count}-seed{params.seed}.jsonl"
-    write_text(file, "".join(json.dumps(chat) + "\n" for chat in chats))
-    return file
 
 
 def _drawn(task: Task, count: int, seed: int, setting: str) -> list[Record]:

@@ -21,9 +21,9 @@ from condsum_lib.config.training import ClusterGrid
 from condsum_lib.data.records import Record
 from condsum_lib.data.retrieval import load_sentence_encoder
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs.folder import model_digest
 from condsum_lib.support.files import digest, resolve, write_json
 from condsum_lib.support.progress import ProgressLog, say
+from condsum_lib.support.stamp import content_hash
 
 _FEWEST_SENTENCES = 4  # two topics of two; UMAP also needs two more points than dimensions
 _KEYWORDS = 10  # BERTopic's default
@@ -161,7 +161,7 @@ def search_grid(records: Sequence[Record], encoder: Any, params: ModabsParameter
 def _checkpoint_file(texts: Sequence[EmbeddedText], params: ModabsParameters, most: int) -> Path:
     """Named after all that a fit depends on. The summarizer plays no part, so several runs can share it."""
     folder = resolve(params.sentence_encoder)
-    encoder = model_digest(folder) if folder.is_dir() else params.sentence_encoder
+    encoder = content_hash(folder) if folder.is_dir() else params.sentence_encoder
     libraries = [version(name) for name in ("bertopic", "umap-learn")]
     name = digest([[text.sentences for text in texts], encoder, most, params.seed, libraries])
     return params.out_path / "bertopic" / f"{name}.json"

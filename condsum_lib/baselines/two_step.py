@@ -35,7 +35,9 @@ _SEARCH_FILE, _ENCODER_FOLDER = "grid_search.json", "sentence_encoder"
 
 
 def grid_search(run: Run) -> pd.DataFrame:
-    """How each of BERTopic's settings did on validation texts, best first."""
+    """How each of BERTopic's settings did on validation texts, best first. Empty for other methods' runs."""
+    if not (run.model_dir / _SEARCH_FILE).is_file():
+        return pd.DataFrame()
     return pd.DataFrame(
         trial.settings.model_dump(exclude={"seed"}) | trial.model_dump(exclude={"settings"})
         for trial in _trials(run.model_dir)

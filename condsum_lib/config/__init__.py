@@ -2,19 +2,14 @@
 
 from condsum_lib.config.base import Parameters
 from condsum_lib.config.data import DataParameters
+from condsum_lib.config.decoding import Decoding
 from condsum_lib.config.evaluation import (
     CompareParameters,
     EvaluateParameters,
     PlaygroundParameters,
     SearchParameters,
 )
-from condsum_lib.config.training import (
-    Decoding,
-    ExploreParameters,
-    ModabsParameters,
-    MtftParameters,
-    PlannerParameters,
-)
+from condsum_lib.config.training import ExploreParameters, ModabsParameters, MtftParameters, PlannerParameters
 
 __all__ = [
     "CompareParameters",

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, field_validator, model_validator
 
-from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
-from condsum_lib.config.training import PLUGIN, Backend, Decoding, Precision, Truncation
+from condsum_lib.config.base import FromYaml, Name, Parameters
+from condsum_lib.config.decoding import DecodingSettings
+from condsum_lib.config.training import PLUGIN, Precision, Truncation
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.pretrained import model_folder
 
 BERTSCORE_MODEL = "FacebookAI/roberta-large"
 FAITHFULNESS_MODEL = "facebook/bart-large-mnli"
-DEFAULT_MAX_NEW_TOKENS: int = Decoding.model_fields["max_new_tokens"].default
 
 
 def _name_or_class(metric: Any) -> Any:
@@ -24,26 +24,23 @@ def _name_or_class(metric: Any) -> Any:
     return metric
 
 
-class _EntrySettings(Checked):
+class _EntrySettings(DecodingSettings):
     """What an entry of notebook 05's `systems` leaves out is the notebook's, or its run's."""
 
     template: str | None = Field(None, min_length=1)
     truncation: Truncation | None = None
     max_source_tokens: int | None = Field(None, ge=16)
-    max_new_tokens: int | None = Field(None, ge=1)
-    min_new_tokens: int | None = Field(None, ge=0)
-    num_beams: int | None = Field(None, ge=1)
-    length_penalty: float | None = None
-    no_repeat_ngram_size: int | None = Field(None, ge=0)
-    quote: bool | None = None
-    recall_weight: float | None = Field(None, gt=0)
-    backend: Backend | None = None
-    precision: Precision | None = None
+    precision: Precision = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _none_is_left_out(cls, values: Any) -> Any:
+        return {name: value for name, value in values.items() if value is not None}
 
     @property
     def decoding_settings(self) -> dict[str, Any]:
         """Those that it gives, and that so replace the notebook's."""
-        return self.model_dump(include={*Decoding.model_fields, "precision"}, exclude_none=True)
+        return self.model_dump(include={*DecodingSettings.model_fields, "precision"}, exclude_unset=True)
 
 
 class ChatEntry(_EntrySettings):
@@ -79,7 +76,7 @@ def _check_system(entry: Any) -> Any:
 
 def _system_as_data(entry: str | type | _EntrySettings) -> str | dict[str, Any]:
     if isinstance(entry, _EntrySettings):
-        return entry.model_dump(exclude_none=True)
+        return entry.model_dump(exclude_unset=True)
     return entry if isinstance(entry, str) else entry.__name__
 
 
@@ -90,10 +87,12 @@ SystemEntry = Annotated[
 ]
 
 
-class EvaluateParameters(Parameters):
+class EvaluateParameters(DecodingSettings, Parameters):
     """Notebook 05."""
 
-    runs: str | None = Field("*", description="a glob of run folders under OUT/runs; None scores no run")
+    runs: str | None = Field(
+        "*", description="a name, or a glob of folders under OUT/runs; None scores no run"
+    )
     systems: Annotated[dict[Name, SystemEntry], FromYaml] = Field(
         {}, description="by name: file.py:Class, {model: a Hub id, ...} or {chat_model: a name, ...}"
     )
@@ -110,14 +109,6 @@ class EvaluateParameters(Parameters):
     )
     swapped_items: int = Field(200, ge=0, description="at most this many extra decodings for condition gain")
     source_budget: int | None = Field(None, ge=16, description="cut inputs further, to this many tokens")
-    max_new_tokens: int | None = Field(None, ge=1, description="None is the dataset's own limit, or 142")
-    min_new_tokens: int = Field(0, ge=0, description="the end token is barred until then")
-    num_beams: int = Field(1, ge=1, description="1 is greedy")
-    length_penalty: float = Field(1.0, description="for beam search; higher favours longer output")
-    no_repeat_ngram_size: int = Field(0, ge=0, description="0 allows any repeat")
-    quote: bool = Field(False, description="the model may write only whole sentences of its input")
-    recall_weight: float = Field(1.0, gt=0, description="for extractive runs; higher keeps more sentences")
-    backend: Backend = Field("torch", description="for MTFT: torch, ctranslate2 or ctranslate2-int8")
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
     num_processes: int = Field(1, ge=1, description="workers that share the decoding, one per GPU")
     lead_words: int | None = Field(None, ge=1, description="None is the median training reference, or 150")
@@ -143,12 +134,6 @@ class EvaluateParameters(Parameters):
     rated_items: int = Field(30, ge=1, description="items on a rating sheet")
     include_text: bool = Field(True, description="False keeps all dataset text out of the output")
 
-    def decoding(self, dataset_limit: int | None = None) -> Decoding:
-        """The decoding settings for a dataset. Its own length limit applies unless one is given here."""
-        settings = self.model_dump(include=set(Decoding.model_fields))
-        limit = self.max_new_tokens or max(dataset_limit or DEFAULT_MAX_NEW_TOKENS, self.min_new_tokens)
-        return Decoding.check(settings | {"max_new_tokens": limit})
-
     @property
     def system_specs(self) -> list[str]:
         """The classes that `systems` names, as file.py:Class or Class."""
@@ -172,7 +157,6 @@ class EvaluateParameters(Parameters):
 
     @model_validator(mode="after")
     def _evaluation_is_possible(self) -> Self:
-        self.decoding()
         for name, entry in self.systems.items():
             try:
                 if isinstance(entry, _EntrySettings):
@@ -212,7 +196,7 @@ class SearchParameters(Parameters):
 class CompareParameters(Parameters):
     """Notebook 06."""
 
-    runs: str = Field("*", description="a glob of run folders under OUT/runs, or an absolute one")
+    runs: str = Field("*", description="a name, or a glob of folders under OUT/runs, or an absolute one")
     metric: str | None = Field(
         None, min_length=1, description="chooses the winner; None is the headline that notebook 05 recorded"
     )
@@ -230,11 +214,8 @@ class CompareParameters(Parameters):
     include_text: bool = Field(True, description="False hides error messages, which may quote a dataset")
 
 
-# Parameters of the playground notebook.
-
-
 class PlaygroundParameters(Parameters):
-    runs: str = Field("*", description="a glob of run folders under OUT/runs, to choose from")
+    runs: str = Field("*", description="a name, or a glob of folders under OUT/runs, to choose from")
     text: str = Field(
         "Lunch is nearly always bean stew. Winters bring thick fog.", description="to summarize"
     )

@@ -1,22 +1,22 @@
-"""Parameters of the trainings (notebooks 03 and 04), of the mixing lab and planner, and of decoding."""
+"""Parameters of the trainings (notebooks 03 and 04), of the mixing lab and of the planner."""
 
 import math
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
 from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.methods import METHODS, Method, method_of
 from condsum_lib.support.files import resolve
 from condsum_lib.support.plugins import from_root
 from condsum_lib.support.pretrained import model_folder
 
 Precision = Literal["auto", "bf16", "fp32"]
-Backend = Literal["torch", "ctranslate2", "ctranslate2-int8"]
 Truncation = Literal["right", "fair", "nearest", "semantic", "hybrid"]
 PLUGIN = r".+\.py:\w+|[A-Z]\w*"
 # The built-in mixing rules, and the settings that each reads.
@@ -30,9 +30,16 @@ _RULES: dict[str, set[str]] = {
     "progress": set(),
     "aligned": set(),
 }
-RULE_SETTINGS = {"cap", "temperature", "gamma", "weights"}
-
+_RULE_SETTINGS = {"cap", "temperature", "gamma", "weights"}
+# These change how a run is computed, stored or shown, and leave its result alone.
+_BOOKKEEPING = {
+    "data_dir", "out_dir", "checkpoint_seconds", "accumulation", "gradient_checkpointing", "compile_model",
+    "cuda_graphs", "num_processes", "num_nodes", "accelerate_config", "log_with", "include_text",
+    "export_examples",
+}  # fmt: skip
+_READ_WITHOUT_FINE_TUNING = {"seed", "run_name", "model", "train_share", "search"}
 AspectSystemName = Literal["modabs", "cluster", "keywords", "classifier", "prompting", "lead"]
+
 LayoutName = Literal["slots", "split"]
 
 _CHAT_MODEL = "gpt-5.4-mini"
@@ -49,44 +56,21 @@ def _known_rule(name: str) -> str:
 MixingRule = Annotated[str, AfterValidator(_known_rule)]
 
 
-def inert_settings(parameters: Mapping[str, Any]) -> set[str]:
-    """The settings that cannot change what a training with these parameters learns.
+def read_parameters(kind: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a training's parameters that can change what it learns. A grid over any other trains once.
 
-    >>> sorted(inert_settings({"mixing": "temperature", "target_task": "qa"}))
-    ['accumulation', 'gamma', 'weights']
+    >>> read_parameters("mtft", {"mixing": "temperature", "temperature": 2, "gamma": 4, "accumulation": 2})
+    {'mixing': 'temperature', 'temperature': 2}
     """
-    inert = {"accumulation"}  # micro-batches add up to the gradient of the whole batch
-    if (rule := parameters.get("mixing")) in _RULES:  # a user's rule may read any setting
-        inert |= RULE_SETTINGS - _RULES[rule]
-    if not parameters.get("target_task"):
-        inert.add("target_examples")
-    return inert
-
-
-class Decoding(Checked):
-    """Every setting that shapes generated text. None comes from the checkpoint's own configuration."""
-
-    max_new_tokens: int = Field(142, ge=1)
-    min_new_tokens: int = Field(0, ge=0)
-    num_beams: int = Field(1, ge=1)
-    length_penalty: float = 1.0
-    no_repeat_ngram_size: int = Field(0, ge=0)
-    backend: Backend = "torch"
-    # These two are no arguments of `generate`. Only an extractive model reads the second.
-    quote: bool = Field(False, repr=False, exclude=True)
-    recall_weight: PositiveFloat = Field(1.0, repr=False, exclude=True)
-
-    @model_validator(mode="after")
-    def _settings_agree(self) -> Self:
-        if self.min_new_tokens > self.max_new_tokens:
-            raise ValueError("min_new_tokens cannot exceed max_new_tokens.")
-        if self.num_beams > 1 and self.backend != "torch":
-            raise ValueError("Only the torch backend does beam search. Use it, or set num_beams to 1.")
-        if self.quote and (self.num_beams > 1 or self.no_repeat_ngram_size or self.backend != "torch"):
-            raise ValueError(
-                "quote is greedy and repeats nothing. Remove num_beams, no_repeat_ngram_size and backend."
-            )
-        return self
+    method = method_of(kind, values)
+    unread = _BOOKKEEPING | {name for other in METHODS.values() for name in other.own_parameters}
+    unread -= set(method.own_parameters)
+    unread |= _RULE_SETTINGS - _RULES.get(values.get("mixing", ""), set())  # a user's rule is given none
+    if not values.get("target_task"):
+        unread.add("target_examples")
+    if not method.fine_tunes:
+        unread |= {*TrainingParameters.model_fields, "as_led"} - _READ_WITHOUT_FINE_TUNING
+    return {name: value for name, value in values.items() if name not in unread}
 
 
 class ExploreParameters(Parameters):
@@ -100,17 +84,11 @@ class ExploreParameters(Parameters):
     rules: Annotated[list[MixingRule], FromYaml] = Field(
         ["self-adaptive", "progress"], min_length=1, description="the rules to simulate; file.py:Class too"
     )
-    runs: str = Field("*", description="a glob of run folders under OUT/runs, to replay")
+    runs: str = Field("*", description="a name, or a glob of folders under OUT/runs, to replay")
 
 
 class TrainingParameters(Parameters):
     """What both trainings share."""
-
-    # These change how a run is computed, stored or shown. They leave its result, and so its name, alone.
-    _BOOKKEEPING: ClassVar[set[str]] = {
-        "data_dir", "out_dir", "checkpoint_seconds", "gradient_checkpointing", "compile_model",
-        "cuda_graphs", "num_processes", "num_nodes", "accelerate_config", "log_with", "include_text",
-    }  # fmt: skip
 
     run_name: Name | None = Field(None, description="a label for the run's folder and its rows in tables")
     model: str = Field(
@@ -170,15 +148,13 @@ class TrainingParameters(Parameters):
         steps = self.steps_per_epoch or math.ceil(count / self.batch_size)
         return self.model_copy(update={"steps_per_epoch": steps})
 
-    def result_parameters(self) -> dict[str, Any]:
-        """The parameters that affect the result, and so name the run."""
-        from condsum_lib.systems import system_of  # each system declares the parameters that it reads
+    @property
+    def method(self) -> Method:
+        return method_of(self.kind, dict(self))
 
-        values = self.model_dump(mode="json", exclude=self._BOOKKEEPING)
-        system, inert = system_of(self), inert_settings(values)
-        return {
-            name: value for name, value in values.items() if system.trains_with(name) and name not in inert
-        }
+    def result_parameters(self) -> dict[str, Any]:
+        """The parameters that affect the result, as the run's stamp records them."""
+        return read_parameters(self.kind, self.model_dump(mode="json"))
 
     @field_validator("model")
     @classmethod
@@ -241,9 +217,6 @@ class MtftParameters(TrainingParameters):
         return self
 
 
-# Parameters of notebook 04.
-
-
 class ClusterGrid(Checked):
     """The paper searches UMAP's three settings. BERTopic's own topic size, 10, is for whole corpora."""
 
@@ -295,11 +268,7 @@ class ModabsParameters(TrainingParameters):
         return self.chat_model or _CHAT_MODEL
 
     def result_parameters(self) -> dict[str, Any]:
-        """Only those that the system reads, so that a grid over λ does not train a baseline again."""
-        values = super().result_parameters()
-        if "chat_model" in values:
-            values["chat_model"] = self.chat_model_name
-        return values
+        return read_parameters(self.kind, self.model_dump(mode="json") | {"chat_model": self.chat_model_name})
 
     @field_validator("extra_terms")
     @classmethod
@@ -311,9 +280,6 @@ class ModabsParameters(TrainingParameters):
                 "each key is file.py:Class or Class, with a capital letter and a name of its own"
             )
         return terms
-
-
-# Parameters of the notebook that plans a mixture.
 
 
 class PlannerParameters(Parameters):
@@ -353,3 +319,10 @@ class PlannerParameters(Parameters):
         if run.num_processes > 1 or run.accelerate_config:
             raise ValueError("The planner trains in one process. Remove num_processes and accelerate_config.")
         return self
+
+
+def training_parameters(method: Method, values: Mapping[str, Any]) -> TrainingParameters:
+    """The parameters of a method's notebook, with those that choose the method filled in."""
+    if method.is_multi_task:
+        return MtftParameters.check({method.variant: True, **values} if method.variant else values)
+    return ModabsParameters.check({"system": method.kind, **values})

@@ -1,24 +1,27 @@
-"""Building a study's data. A task is rebuilt only when something that it depends on has changed.
+"""Building a study's data. A task is rebuilt only when its stamp has changed.
 
-Once there are runs or scores, a change to condsum is not enough: new records would put them out of date.
+Every task is drafted beside the last build, which is replaced only once all have been read and checked.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cache
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache, partial
+from glob import escape
 from pathlib import Path
+from typing import Any
 
 from condsum_lib.config.data import DataParameters
-from condsum_lib.data import version1
+from condsum_lib.data.catalog import DESCRIPTIVE, Entry, entry_hashes
 from condsum_lib.data.overlap import TextIndex, find_overlaps
 from condsum_lib.data.prompts import Prompt
-from condsum_lib.data.readers.formats import visible
 from condsum_lib.data.records import each
-from condsum_lib.data.sources import PlannedDataset, plan_study
+from condsum_lib.data.sources import PlannedDataset, own_entry, plan_study
 from condsum_lib.data.tasks import INDEX, Task, overlapping_rows
-from condsum_lib.data.tokens import Tokenizer
 from condsum_lib.data.writing import measures_limits, tokenizer_hash, write_shuffled_targets, write_task
 from condsum_lib.errors import CondsumError
+from condsum_lib.support import migrate
+from condsum_lib.support.code_hashes import Description, describe_function, library_hashes
 from condsum_lib.support.files import (
     claimed,
     digest,
@@ -27,32 +30,16 @@ from condsum_lib.support.files import (
     remove,
     replacing,
     require_replaceable,
+    resolve,
+    visible,
 )
-from condsum_lib.support.formats import write_versioned
-from condsum_lib.support.plugin_hashes import function_digest
 from condsum_lib.support.plugins import load_function
 from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
+from condsum_lib.support.stamp import Stamp, file_hashes, versioned_json
 
-# These say where a dataset is and what it is like. They do not shape its records.
-_DESCRIPTIVE = {
-    "title", "origin", "licence", "sources", "downloads", "obtain", "stand_ins", "files", "tried", "note",
-    "compared",
-}  # fmt: skip
+_WRITING = "condsum_lib.data.writing"
 _RESULTS = ("runs/*/manifest.json", "eval/*/*/*.json")
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    inputs: dict[str, str]  # a hash of each thing that the user gave
-    method: object  # what condsum adds to them, beside its code
-    write: Callable[[Path], Task]
-    version1_hashes: Callable[[], list[str]]  # what that format would have recorded for the same inputs
-
-    def has_inputs_of(self, task: Task) -> bool:
-        if not task.inputs:
-            return task.built_from in self.version1_hashes()
-        return all(task.inputs.get(name, value) == value for name, value in self.inputs.items())
 
 
 def build_tasks(params: DataParameters) -> dict[str, Task]:
@@ -61,31 +48,27 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
     A tokenizer is loaded only if an aspect task leaves its length limits to be measured.
     """
     planned, left_out = plan_study(params)
-    get_tokenizer = cache(lambda: load_tokenizer(params.tokenizer))
     folder = params.out_path / "data"
-    with claimed(
-        folder / ".lock", f"Another process is building {folder}. Wait for it, then run this again."
-    ):
+    refusal = f"Another process is building {folder}. Wait for it, then run this again."
+    with claimed(folder / ".lock", refusal), replacing(folder / INDEX) as index:
         for dataset in planned.values():
             dataset.fetch(params.data_path)
-        require_replaceable(folder / INDEX)
         for name in [*planned, *params.shuffled_targets]:
             if not is_ours(folder / name / "task.json"):  # a built task may need no writing at all
                 _require_replaceable_folder(folder / name)
-        remove(folder / INDEX)  # nothing may train on tasks that are not yet checked
-        tasks = {
-            name: _build_task(dataset, params, folder / name, get_tokenizer)
-            for name, dataset in planned.items()
-        }
-        tasks = _with_overlaps(tasks, planned, drop=params.overlap == "drop")
-        for name, original in params.shuffled_targets.items():  # after the check, so without dropped rows
-            tasks[name] = _shuffled_copy(tasks[original], params, folder / name)
-        for task in tasks.values():
-            task.save()
-        stand_ins = {name: plan.stands_in_for for name, plan in planned.items() if plan.stands_in_for}
-        contents = {"tasks": list(tasks), "left_out": left_out, "stand_ins": stand_ins}
-        write_versioned(folder / INDEX, contents)
-    return tasks
+        with ExitStack() as drafts:
+            builder = _Builder(params, drafts)
+            tasks = {name: builder.task(dataset) for name, dataset in planned.items()}
+            tasks = _with_overlaps(tasks, planned, drop=params.overlap == "drop")
+            for name, original in params.shuffled_targets.items():  # after the check, so without dropped rows
+                tasks[name] = builder.shuffled_copy(name, tasks[original])
+            for task in tasks.values():
+                drafts.enter_context(replacing(task.path / "task.json")).write_text(task.as_json(), "utf-8")
+            stand_ins = {name: plan.stands_in_for for name, plan in planned.items() if plan.stands_in_for}
+            contents = {"tasks": list(tasks), "left_out": left_out, "stand_ins": stand_ins}
+            index.write_text(versioned_json(contents), "utf-8")
+            remove(folder / INDEX)  # only renames remain, and nothing may train on half of them
+    return {name: task.model_copy(update={"path": folder / name}) for name, task in tasks.items()}
 
 
 def _require_replaceable_folder(folder: Path) -> None:
@@ -98,77 +81,146 @@ def _require_replaceable_folder(folder: Path) -> None:
         ) from None
 
 
-def _build_task(
-    planned: PlannedDataset, params: DataParameters, folder: Path, get_tokenizer: Callable[[], Tokenizer]
-) -> Task:
-    entry, own = planned.entry, params.own.get(planned.name)
-    files = {path: _content_hash(params.data_path / path) for path in planned.source.paths}
-    settings = own and own.model_dump(exclude_unset=True, exclude=_DESCRIPTIVE)
-    shaping: list[object] = [settings, params.data_seed, params.max_train_examples]
-    is_instructed = params.prompt_style == "instruction" and entry.kind == "conditional" and entry.instruction
-    if is_instructed:
-        entry = entry.model_copy(update={"prompt": Prompt(name="", template=entry.instruction)})
-        planned = replace(planned, entry=entry)
-        shaping.append(params.prompt_style)
-    inputs = {"files": digest(list(files.values())), "settings": digest(shaping)}
-    if planned.source.own_reader:
-        inputs["reader"] = function_digest(load_function(planned.source.own_reader))
-    if measures_limits(entry):
-        inputs["tokenizer"] = tokenizer_hash(get_tokenizer())
-    files_by_split = {split: len(paths) for split, paths in planned.source.files.items()}
-    recipe = _Recipe(
-        inputs,
-        method=[files_by_split, *(part.model_dump(exclude=_DESCRIPTIVE) for part in (entry, planned.source))],
-        write=lambda draft: write_task(planned, params, draft, get_tokenizer),
-        version1_hashes=lambda: [] if is_instructed else version1.hashes(planned.name, params, files, inputs),
-    )
-    task = _reuse_or_write(folder, recipe, params)
-    described = {"note": planned.note, "compared": entry.compared, "language": planned.source.language}
-    return task.model_copy(update=described)
+class _Builder:
+    """Gives each task as it is stored, if that is current, or else as a draft that `drafts` puts in place."""
 
-
-def _shuffled_copy(original: Task, params: DataParameters, folder: Path) -> Task:
-    given = [original.name, original.fingerprint, params.data_seed]
-    recipe = _Recipe(
-        {"settings": digest(given)},
-        method=None,
-        write=lambda draft: write_shuffled_targets(folder.name, original, params.data_seed, draft),
-        version1_hashes=lambda: [version1.copy_hash(given)],
-    )
-    return _reuse_or_write(folder, recipe, params)
-
-
-def _reuse_or_write(folder: Path, recipe: _Recipe, params: DataParameters) -> Task:
-    built_from = digest([recipe.inputs, recipe.method, _code_hash()])
-    if task := _load_if_intact(folder):
-        if task.built_from == built_from:
-            return task
+    def __init__(self, params: DataParameters, drafts: ExitStack) -> None:
+        self.params, self.drafts = params, drafts
+        self.tokenizer = cache(lambda: load_tokenizer(params.tokenizer))
+        # New records would put runs and scores out of date, so condsum's own changes then rebuild nothing.
         has_results = any(any(params.out_path.glob(pattern)) for pattern in _RESULTS)
-        if has_results and not params.rebuild and recipe.has_inputs_of(task):
-            say(f"Keeping {folder.name} as another condsum built it. To build it anew, set rebuild: true.")
-            return task.model_copy(update={"inputs": recipe.inputs})
-    _require_replaceable_folder(folder)
-    say(f"Building {folder.name}")
-    with replacing(folder) as draft:
-        task = recipe.write(draft).model_copy(update={"inputs": recipe.inputs, "built_from": built_from})
-        task.save()
-    return task.model_copy(update={"path": folder})
+        self.keeps_records = has_results and not params.rebuild
+
+    def task(self, planned: PlannedDataset) -> Task:
+        params, entry, name = self.params, planned.entry, planned.name
+        is_instructed = (
+            params.prompt_style == "instruction" and entry.kind == "conditional" and entry.instruction
+        )
+        if is_instructed:
+            prompt = Prompt(name="", template=entry.instruction)
+            planned = replace(planned, entry=entry.model_copy(update={"prompt": prompt}))
+        own_reader = None if planned.lacks else planned.source.own_reader
+        reader = describe_function(load_function(own_reader)) if own_reader else None
+        present, stored = self._stamp(planned, bool(is_instructed), reader), self._stored(name)
+        if stored:
+            paths = [params.data_path / path for path in planned.source.paths]
+            entry_in = partial(_own_entry_in, name, params)
+            stamp = migrate.task_stamp(
+                stored.stamp, present, name, params, paths, reader.found if reader else None, entry_in
+            )
+            stored = stored.model_copy(update={"stamp": stamp})
+        described = {"note": planned.note, "compared": entry.compared, "language": planned.source.language}
+        if planned.lacks:
+            return self._without_its_files(stored, present, planned.lacks).model_copy(
+                update={"compared": entry.compared}
+            )
+        task = self._current(
+            name,
+            stored,
+            present,
+            lambda draft: write_task(planned, params, draft, self.tokenizer).model_copy(update=described),
+        )
+        return task.model_copy(update=described)
+
+    def shuffled_copy(self, name: str, original: Task) -> Task:
+        seed = self.params.data_seed
+        present = Stamp(
+            kind="task",
+            parameters={"data_seed": seed},
+            data={original.name: original.fingerprint},
+            inputs={"readers": digest(library_hashes([f"{_WRITING}:write_shuffled_targets"]))},
+        )
+        if stored := self._stored(name):
+            stored = stored.model_copy(
+                update={"stamp": migrate.task_stamp(stored.stamp, present, name, self.params)}
+            )
+        return self._current(name, stored, present, partial(write_shuffled_targets, name, original, seed))
+
+    def _stamp(self, planned: PlannedDataset, is_instructed: bool, reader: Description | None) -> Stamp:
+        params, own = self.params, self.params.own.get(planned.name)
+        library = entry_hashes(planned.name, own.catalog if own else None)
+        # A glob stands for its matches, so that a file which is added to them shows as a change.
+        given = own and own.path and (own.path.values() if isinstance(own.path, dict) else [own.path])
+        paths = (
+            [resolve(path) for path in given]
+            if given
+            else [params.data_path / path for path in planned.source.paths]
+        )
+        paths = [Path(escape(str(path)), "**", "*") if path.is_dir() else path for path in paths]
+        inputs = {
+            "readers": digest(
+                [library_hashes([f"{_WRITING}:write_task", "condsum_lib.data.sources:own_entry"]), library]
+            )
+        }
+        if measures_limits(planned.entry):
+            inputs["tokenizer"] = tokenizer_hash(self.tokenizer())
+        if not planned.lacks:
+            raw = [params.data_path / path for path in planned.source.paths]
+            files = [file for path in raw for file in (visible(path, "**/*") if path.is_dir() else [path])]
+            inputs["source"] = digest([(file.name, file_hash(file)) for file in files if file.is_file()])
+        if reader:
+            inputs["reader"] = reader.hash
+        return Stamp(
+            kind="task",
+            parameters={
+                **(own.model_dump(mode="json", exclude=DESCRIPTIVE) if own else {}),
+                **params.model_dump(include={"data_seed", "max_train_examples"}),
+                "instructed": is_instructed,
+            },
+            inputs=inputs,
+            files=file_hashes([*paths, *(reader.files if reader else ())], params.out_path),
+            library=library,
+        )
+
+    def _stored(self, name: str) -> Task | None:
+        try:
+            task = Task.load(self.params.out_path / "data" / name)
+            return task if all(len(task.split(split)) == size for split, size in task.sizes.items()) else None
+        except CondsumError:  # what is missing or damaged is built again
+            return None
+
+    def _current(self, name: str, stored: Task | None, present: Stamp, write: Callable[[Path], Task]) -> Task:
+        if stored:
+            changes = [change.name for change in stored.stamp.changes(present)]
+            if changes == ["readers"] and self.keeps_records:
+                say(f"Keeping {name} as another condsum built it. To build it anew, set rebuild: true.")
+            if not changes or (changes == ["readers"] and self.keeps_records):
+                return stored.model_copy(
+                    update={"stamp": stored.stamp.model_copy(update={"files": present.files})}
+                )
+        folder = self.params.out_path / "data" / name
+        _require_replaceable_folder(folder)
+        say(f"Building {name}")
+        with suppress(_SameRecords), ExitStack() as drafting:
+            task = write(drafting.enter_context(replacing(folder))).model_copy(update={"stamp": present})
+            if stored and self.keeps_records and (stamp := migrate.stamp_if_only_moved(stored, task)):
+                task = stored.model_copy(update={"stamp": stamp})
+                raise _SameRecords
+            self.drafts.push(drafting.pop_all())
+        return task
+
+    @staticmethod
+    def _without_its_files(stored: Task | None, present: Stamp, advice: str) -> Task:
+        """A built task outlives its raw files, for as long as nothing else asks for new records."""
+        if not stored:
+            raise CondsumError(advice)
+        for change in stored.stamp.changes(present):
+            if change.name not in ("source", "reader", "readers"):
+                raise CondsumError(
+                    f"{change} has changed, so {stored.name} must be built again. But {advice}"
+                )
+        return stored
 
 
-def _load_if_intact(folder: Path) -> Task | None:
-    try:
-        task = Task.load(folder)
-        return task if all(len(task.split(split)) == size for split, size in task.sizes.items()) else None
-    except CondsumError:  # what is missing or damaged is built again
-        return None
+class _SameRecords(Exception):
+    """Discards a draft."""
 
 
-def _content_hash(path: Path) -> object:
-    return {entry.name: _content_hash(entry) for entry in visible(path)} if path.is_dir() else file_hash(path)
-
-
-def _code_hash() -> list[str]:
-    return [file_hash(file) for file in visible(Path(__file__).parent, "**/*.py")]
+def _own_entry_in(name: str, params: DataParameters, catalog: Mapping[str, Any]) -> Entry:
+    spec = params.own[name]
+    return own_entry(
+        name, spec, {key: Entry.check(entry) for key, entry in catalog.items() if key == spec.catalog}
+    )
 
 
 def _with_overlaps(

@@ -16,6 +16,7 @@ from condsum_lib.config.base import Checked, Name
 from condsum_lib.config.data import Columns, DataParameters, FileOptions, Limits, OwnData, Split
 from condsum_lib.data.catalog import Entry, HubSplit, Source, Url, catalog, expand
 from condsum_lib.data.prompts import ANSWER, ANSWER_INSTRUCTION, SUMMARIZE, SUMMARIZE_INSTRUCTION, Prompt
+from condsum_lib.data.tasks import built_names
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import creating, file_hash, matching, write_text
 from condsum_lib.support.progress import say
@@ -30,6 +31,7 @@ class PlannedDataset:
     entry: Entry
     source: Source
     stands_in_for: tuple[str, ...] = ()
+    lacks: str = ""  # if it is built and its files have gone: how to get them, should it need building again
 
     @property
     def note(self) -> str:
@@ -37,7 +39,7 @@ class PlannedDataset:
         return "; ".join(filter(None, [standing, self.source.note, self.entry.note]))
 
     def fetch(self, data_dir: Path) -> None:
-        for path in self.source.absent_paths(data_dir):
+        for path in [] if self.lacks else self.source.absent_paths(data_dir):
             download(self.entry.downloads[path], data_dir / path)
 
 
@@ -46,19 +48,17 @@ def plan_study(params: DataParameters) -> tuple[dict[str, PlannedDataset], dict[
     _check_names([*params.own, *params.shuffled_targets, *catalog()])
     own = {name: own_entry(name, spec, catalog()) for name, spec in params.own.items()}
     entries, names = catalog() | own, [*expand(params.datasets), *own]
-    sources = {name: _usable_source(entry, params) for name, entry in entries.items()}
-    absent = {name: _how_to_get(name, entries[name], params) for name in names if not sources[name]}
+    found = {name: _planned(name, entries[name], params) for name in names}
+    absent = {name: _how_to_get(name, entries[name], params) for name in names if not found[name]}
     if fatal := [advice for name, advice in absent.items() if params.missing == "fail" or name in own]:
         way_out = "" if absent.keys() & own else "\nTo go on without, set missing: skip or missing: stand-in."
         raise CondsumError("\n".join(fatal) + way_out)
 
-    planned = {
-        name: PlannedDataset(name, entries[name], source) for name in names if (source := sources[name])
-    }
+    planned = {name: dataset for name, dataset in found.items() if dataset}
     for name in list(absent):
         if other := _stand_in(entries[name], params):
-            found = planned.get(other.name, other)
-            planned[other.name] = replace(found, stands_in_for=(*found.stands_in_for, entries[name].title))
+            other = planned.get(other.name, other)
+            planned[other.name] = replace(other, stands_in_for=(*other.stands_in_for, entries[name].title))
             del absent[name]
     if not planned:
         raise CondsumError("None of the study's datasets can be had.\n" + "\n".join(absent.values()))
@@ -70,7 +70,7 @@ def missing_datasets(params: DataParameters) -> dict[str, str | None]:
     """The catalog datasets that the study goes on without, each with its stand-in if it has one."""
     if params.missing == "fail":
         return {}
-    names = [name for name in expand(params.datasets) if not _usable_source(catalog()[name], params)]
+    names = [name for name in expand(params.datasets) if not _planned(name, catalog()[name], params)]
     stand_ins = {name: _stand_in(catalog()[name], params) for name in names}
     return {name: other.name if other else None for name, other in stand_ins.items()}
 
@@ -78,8 +78,8 @@ def missing_datasets(params: DataParameters) -> dict[str, str | None]:
 def _stand_in(entry: Entry, params: DataParameters) -> PlannedDataset | None:
     if params.missing == "stand-in":
         for name in entry.stand_ins:
-            if source := _usable_source(catalog()[name], params):
-                return PlannedDataset(name, catalog()[name], source)
+            if planned := _planned(name, catalog()[name], params):
+                return planned
     return None
 
 
@@ -100,15 +100,16 @@ def _check_names(names: list[str]) -> None:
             raise CondsumError(f"Two datasets have the name {name!r}. Choose a new one for yours.")
 
 
-def _usable_source(entry: Entry, params: DataParameters) -> Source | None:
-    """The first source whose files are all here, or else the first that can be downloaded."""
+def _planned(name: str, entry: Entry, params: DataParameters) -> PlannedDataset | None:
+    """From the first source whose files are all here, else from one that downloads, else as it was built."""
     for source in entry.sources:
         if not source.absent_paths(params.data_path):
-            return source
-    if params.download:
-        for source in entry.sources:
-            if all(path in entry.downloads for path in source.absent_paths(params.data_path)):
-                return source
+            return PlannedDataset(name, entry, source)
+    for source in entry.sources if params.download else ():
+        if all(path in entry.downloads for path in source.absent_paths(params.data_path)):
+            return PlannedDataset(name, entry, source)
+    if name in built_names(params.out_path):
+        return PlannedDataset(name, entry, entry.sources[0], lacks=_how_to_get(name, entry, params))
     return None
 
 

@@ -1,20 +1,23 @@
 """Built datasets: `OUT/data/<name>/` holds `task.json` and an Arrow file per split."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.config.data import TaskRole
 from condsum_lib.config.training import TrainingParameters
+from condsum_lib.data.catalog import entry_hashes
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import Kind, Record, Skipped, open_records
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.support.files import digest, write_json
-from condsum_lib.support.formats import FORMAT_VERSION, read_json
+from condsum_lib.support import migrate
+from condsum_lib.support.files import digest, file_states
+from condsum_lib.support.stamp import Stamp, read_json, versioned_json
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -45,7 +48,6 @@ class Task(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT_VERSION
     path: Path = Field(exclude=True)
     name: str
     kind: Kind
@@ -65,8 +67,7 @@ class Task(BaseModel):
     overlaps: dict[str, Overlap] = {}  # by evaluation set
     dropped: dict[str, list[int]] = {}  # by split: stored rows that are hidden because they overlap
     compared: list[str] = ["condition", "documents", "references"]  # the test fields that overlap counts
-    inputs: dict[str, str] = {}  # a hash of each thing that the user gave: files, settings, tokenizer
-    built_from: str = ""  # a hash of the inputs, the catalog entry and the code that built the records
+    stamp: Stamp = Stamp(kind="task")
     checked_against: str = ""  # a hash of the test sets that were searched for overlaps
     train_share: float = Field(1.0, exclude=True)  # a training's view of the task; it is never stored
 
@@ -81,8 +82,19 @@ class Task(BaseModel):
     def fingerprint(self) -> str:
         """A hash of the records, prompt, limits and language. It is the same on any machine."""
         limits = [self.max_source_tokens, self.max_summary_tokens, self.max_aspects]
-        language = [] if self.language == "en" else [self.language]  # the first release recorded none
+        language = [] if self.language == "en" else [self.language]
         return digest([self.stored, self.dropped, self.prompt.model_dump(), limits, *language])
+
+    @property
+    def out_dir(self) -> Path:
+        return self.path.parent.parent
+
+    def staleness(self) -> str:
+        """A sentence, if a file or a catalog entry that it was built from has been edited since."""
+        entries = entry_hashes(self.name, self.stamp.parameters.get("catalog"))
+        for change in self.stamp.changes(self.stamp.now(self.out_dir, entries)):
+            return f"{change} has changed since {self.name} was built. {_REBUILD}"
+        return ""
 
     def split(self, name: str) -> "Dataset":
         """The records of "train", "validation" or "test", memory-mapped."""
@@ -106,12 +118,14 @@ class Task(BaseModel):
         count = min(len(records), most)
         return [records[i * len(records) // count] for i in range(count)]
 
-    def save(self) -> None:
-        write_json(self.path / "task.json", self.model_dump(mode="json"))
+    def as_json(self) -> str:
+        return versioned_json(self.model_dump(mode="json"))
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return read_json(path / "task.json", _REBUILD, lambda task: cls.model_validate(task | {"path": path}))
+        return read_json(
+            path / "task.json", _REBUILD, lambda task: cls.model_validate(task | {"path": path}), migrate.task
+        )
 
 
 def open_tasks(
@@ -139,6 +153,26 @@ def open_tasks(
     return tasks
 
 
+def built_tasks(out_dir: Path) -> Mapping[str, Task]:
+    """The tasks of the latest build. A folder that holds only runs or scores has none."""
+    index = out_dir / "data" / INDEX
+    if not index.exists():
+        return {}
+    return _remembered_tasks(out_dir, file_states([index, *out_dir.glob("data/[!.]*/task.json")]))
+
+
+@lru_cache(maxsize=4)  # a table asks about every run on every test set
+def _remembered_tasks(out_dir: Path, file_states: object) -> dict[str, Task]:
+    return open_tasks(out_dir)
+
+
+def built_names(out_dir: Path) -> list[str]:
+    try:
+        return _index(out_dir)["tasks"]
+    except CondsumError:
+        return []
+
+
 def left_out(out_dir: Path) -> dict[str, str]:
     """The datasets that the latest build was asked for and skipped, each with what it lacks."""
     return _index(out_dir)["left_out"]
@@ -162,7 +196,12 @@ def _index(out_dir: Path) -> dict[str, Any]:
     return read_json(file, _REBUILD, lambda index: index | {"tasks": list(index["tasks"])})
 
 
-# Which built tasks a training notebook's parameters ask for.
+def training_tasks(params: TrainingParameters) -> dict[str, Task]:
+    """The built tasks that a training's parameters ask for."""
+    if isinstance(params, ModabsParameters):
+        task = modabs_task(params)
+        return {task.name: task}
+    return mtft_tasks(cast(MtftParameters, params))
 
 
 def mtft_tasks(params: MtftParameters) -> dict[str, Task]:

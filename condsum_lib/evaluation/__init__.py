@@ -1,9 +1,36 @@
-"""Metrics for any system's output.
+"""From systems to scores, and from scores to what a reader sees.
 
-Notebook 05 builds on `condsum_lib.evaluation.scoring`, and 06 on `condsum_lib.evaluation.reporting`. They
-are apart so that scoring a file imports neither pandas nor scikit-learn.
+`Evaluation` scores every system on the same items. `Scoreboard` gathers the stored results, and `compare`
+tests each system against the winner. The rest makes tables, examples and rating sheets of those two.
 """
 
-from condsum_lib.evaluation.metrics.outputs import score_files, signatures
+from typing import TYPE_CHECKING
 
-__all__ = ["score_files", "signatures"]
+from condsum_lib.support import lazy_names
+
+if TYPE_CHECKING:
+    from condsum_lib.evaluation.comparison import compare
+    from condsum_lib.evaluation.examples import pick_examples, side_by_side
+    from condsum_lib.evaluation.export import TableLayout
+    from condsum_lib.evaluation.metrics.outputs import score_files, signatures
+    from condsum_lib.evaluation.papers.modabs import modabs_tables
+    from condsum_lib.evaluation.papers.mtft import mtft_tables
+    from condsum_lib.evaluation.ratings import rating_tables
+    from condsum_lib.evaluation.scoreboard import Scoreboard
+    from condsum_lib.evaluation.scoring import Evaluation
+    from condsum_lib.evaluation.search import hand_over, rank_candidates
+    from condsum_lib.evaluation.tables import (
+        leaderboards,
+        run_table,
+        save_results,
+        score_table,
+        signature_table,
+    )
+else:
+    __getattr__ = lazy_names(__name__)  # scoring a file needs neither pandas nor scikit-learn
+
+__all__ = [
+    "Evaluation", "Scoreboard", "TableLayout", "compare", "hand_over", "leaderboards", "modabs_tables",
+    "mtft_tables", "pick_examples", "rank_candidates", "rating_tables", "run_table", "save_results",
+    "score_files", "score_table", "side_by_side", "signature_table", "signatures",
+]  # fmt: skip

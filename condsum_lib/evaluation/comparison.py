@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.evaluation.bounds import matched_name
 from condsum_lib.evaluation.export import chosen_places
 from condsum_lib.evaluation.metrics.base import Metric
 from condsum_lib.evaluation.results import Dataset
@@ -21,7 +22,6 @@ from condsum_lib.evaluation.statistics import (
     smallest_p_value,
     training_noise,
 )
-from condsum_lib.systems.rules import matched_name
 
 _TIE = 1e-9  # scores this close differ only by rounding
 

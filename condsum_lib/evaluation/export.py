@@ -139,7 +139,7 @@ def export(tables: Sequence[Table], folder: Path) -> None:
 
 
 def _move_unlisted_aside(tables: Sequence[Table], folder: Path) -> None:
-    """Keep the tables that the first release wrote, or that were copied here without their ledger.
+    """Keep the tables that no ledger lists, as when they were copied here without it.
 
     Nothing tells whether they have been edited, so they are neither overwritten nor a reason to stop.
     """

@@ -18,8 +18,8 @@ from condsum_lib.evaluation.results import Result
 from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.evaluation.tables import number
 from condsum_lib.support.files import digest
-from condsum_lib.support.formats import read_json, write_versioned
 from condsum_lib.support.progress import say
+from condsum_lib.support.stamp import read_json, write_versioned
 
 CRITERIA = ("coherence", "consistency", "fluency", "relevance", "aspect_quality", "rank")
 _CELL_CHARACTERS = 32_000  # a spreadsheet's cell holds no more
@@ -81,7 +81,7 @@ def rating_tables(out_dir: Path, board: Scoreboard | None = None) -> list[Table]
 
 
 def _outdated_systems(board: Scoreboard, label: str, codes: Codes) -> set[str]:
-    """A key of the first release holds no hashes, so only the loss of its dataset outdates it."""
+    """Those whose rated summaries, as far as the key has their hashes, no current system writes."""
     current = [
         set(zip(dataset.ids, map(digest, result.predictions), strict=True))
         for dataset in board.datasets

@@ -1,25 +1,32 @@
 """What notebook 05 hands to 06: one file per system, decoding setting, dataset and split."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from pydantic import BaseModel, Field
 
-from condsum_lib.config import EvaluateParameters
 from condsum_lib.data.records import Summary
+from condsum_lib.data.tasks import built_tasks
 from condsum_lib.evaluation.metrics import metric_named
 from condsum_lib.evaluation.metrics.base import Metric
+from condsum_lib.models.system import Role
 from condsum_lib.runs import Run
-from condsum_lib.runs.origins import Origin
+from condsum_lib.runs.plan import last_requests
+from condsum_lib.support import migrate
+from condsum_lib.support.code_hashes import library_hashes
 from condsum_lib.support.files import digest, write_text
-from condsum_lib.support.formats import FORMAT_VERSION, read_json
-from condsum_lib.systems.base import Role
-from condsum_lib.systems.prediction_file import given_name
+from condsum_lib.support.stamp import FORMAT_VERSION, Stamp, read_json
+
+_LEFT_OUT = (
+    "{scores} are left out where {change} has changed since they were made. Run notebook 05_evaluate again."
+)
+_UNCHECKED = (
+    "The data of {study} is not built, so its scores could not be checked. Run notebook 01_build_data."
+)
 
 
 class Dataset(BaseModel):
@@ -55,7 +62,8 @@ class Result(BaseModel):
     system: str
     role: Role
     setting: str
-    origin: Origin | None = None  # the first release recorded none
+    stamp: Stamp
+    entry: str | dict[str, Any] | None = None  # its entry in notebook 05's `systems`, if it has one
     ignored: list[str] = []  # decoding settings that were given, and that the system does not read
     predictions: list[Summary]
     signatures: dict[str, str]  # by metric
@@ -78,18 +86,6 @@ class Result(BaseModel):
         """How many items a value rests on. Condition gain and a sampled metric leave some out."""
         return sum(map(any, self.rows[metric]))
 
-    def agreements(self, params: EvaluateParameters) -> dict[str, bool]:
-        """For each parameter that made this result, whether `params` would make it in the same way."""
-        origin = self.origin or Origin()
-        agrees = {name: getattr(params, name, value) == value for name, value in origin.settings.items()}
-        if origin.entry:
-            agrees["systems"] = params.system_entry(self.system) == origin.entry
-        elif self.role == "external":
-            agrees["predictions"] = self.dataset.name in params.predictions.get(given_name(self.system), {})
-        elif self.role == "untuned":
-            agrees["untuned_baseline"] = params.untuned_baseline
-        return agrees
-
     def save(self, file: Path) -> None:
         write_text(file, self.model_dump_json())
 
@@ -97,17 +93,9 @@ class Result(BaseModel):
 def run_folder(out_dir: Path, run: Run) -> Path:
     """Where a run's scores go: into the run, unless it belongs to another study, which is only read."""
     place = run.path.resolve()
-    if place.is_relative_to((out_dir / "runs").resolve()):
-        return run.path / "eval"
+    if place.is_relative_to(own := (out_dir / "runs").resolve()):
+        return out_dir / "runs" / place.relative_to(own) / "eval"
     return out_dir / "eval" / "runs" / f"{place.name}-{digest(str(place))[:8]}"
-
-
-def note_if_borrowed(out_dir: Path, run: Run) -> None:
-    """Record where another study's run is, so that a comparison finds it without being told."""
-    if (folder := run_folder(out_dir, run)) != run.path / "eval":
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
-            write_text(folder / "run.txt", str(run.path.resolve()))
 
 
 def result_file(folder: Path, dataset: Dataset, role: Role, changed_settings: Mapping[str, Any]) -> Path:
@@ -120,16 +108,71 @@ def result_file(folder: Path, dataset: Dataset, role: Role, changed_settings: Ma
 
 
 def read_result(file: Path) -> Result:
-    return read_json(file, "Remove it, and run notebook 05_evaluate again.", Result.model_validate)
+    return read_json(
+        file, "Remove it, and run notebook 05_evaluate again.", Result.model_validate, migrate.result
+    )
 
 
-def read_results(folder: Path) -> list[Result]:
-    files = [file for split in ("test", "validation") for file in (folder / split).rglob("*.json")]
-    return [read_result(file) for file in sorted(files)]
+def scoring_studies(out_dir: Path, runs: Sequence[Run]) -> list[Path]:
+    """The studies that hold these runs' results, and this one."""
+    return list(dict.fromkeys([*(_scoring_study(out_dir, run) for run in runs), out_dir]))
 
 
-def borrowed_runs(out_dir: Path) -> list[Run]:
-    """The runs of other studies that this one has scored, and that are still there."""
-    links = sorted(out_dir.glob("eval/runs/*/run.txt"))
-    runs = [Run(Path(link.read_text(encoding="utf-8"))) for link in links]
-    return [run for run in runs if run.manifest_file.exists()]
+def up_to_date_results(
+    out_dir: Path, runs: Sequence[Run]
+) -> tuple[list[tuple[Run | None, Result]], list[str]]:
+    """The last requests' results for these runs and for the baselines, oldest first, and remarks on them."""
+    kept, remarks = [], list[str]()
+    for study in scoring_studies(out_dir, runs):
+        built = built_tasks(study)
+        own = {run_folder(study, run).resolve(): run for run in runs if _scoring_study(out_dir, run) == study}
+        for name in sorted({name for request in last_requests(study) for name in request.results}):
+            file = study / name
+            run = next((own[folder] for folder in file.resolve().parents if folder in own), None)
+            if not file.is_file() or (not run and name.startswith(("runs/", "eval/runs/"))):
+                continue
+            result = read_result(file)
+            dataset, stamp = result.dataset.name, result.stamp
+            if built and dataset not in built:  # it has been removed from the study
+                continue
+            data = {dataset: built[dataset].fingerprint} if built else stamp.data
+            changes = stamp.changes(stamp.now(study, library_hashes(stamp.library), data=data))
+            if changes:
+                change = f"the dataset {dataset}" if changes[0].part == "data" else changes[0]
+                remarks.append(_LEFT_OUT.format(scores="Scores", change=change))
+            else:
+                kept.append((run, result))
+                remarks += _drop_metrics_of_edited_files(result, study)
+                remarks.append(built[dataset].staleness() if built else _UNCHECKED.format(study=study.name))
+    kept.sort(key=lambda pair: pair[1].scored_at)
+    remarks += _drop_older_signatures([result for _, result in kept])
+    return kept, list(dict.fromkeys(filter(None, remarks)))
+
+
+def _scoring_study(out_dir: Path, run: Run) -> Path:
+    """This study if it has scored the run, or else the study that holds the run."""
+    return out_dir if run_folder(out_dir, run).exists() else run.path.resolve().parent.parent
+
+
+def _drop_metrics_of_edited_files(result: Result, study: Path) -> Iterator[str]:
+    for name, files in result.resources.items():
+        read = Stamp(kind="metric", files=files)
+        if changes := read.changes(read.now(study, library={})):
+            yield _drop_metric(result, name, changes[0])
+
+
+def _drop_older_signatures(results: Sequence[Result]) -> Iterator[str]:
+    """A column holds one signature, the latest."""
+    latest = {
+        (each.dataset.fingerprint, name): found for each in results for name, found in each.signatures.items()
+    }
+    for result in results:
+        for name, signature in list(result.signatures.items()):
+            if signature != latest[result.dataset.fingerprint, name]:
+                yield _drop_metric(result, name, "that metric's signature")
+
+
+def _drop_metric(result: Result, name: str, change: object) -> str:
+    """Remove one metric's scores, and return the remark that says why."""
+    del result.rows[name], result.signatures[name]
+    return _LEFT_OUT.format(scores=f"{result.metric(name).label} scores", change=change)

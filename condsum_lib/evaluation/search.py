@@ -1,5 +1,6 @@
 """Choosing among a search's candidates on validation data. They are never scored on a test set."""
 
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -8,21 +9,20 @@ import pandas as pd
 from condsum_lib.config import SearchParameters
 from condsum_lib.data import open_tasks
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.evaluator import Evaluator
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.metrics import load_metrics
-from condsum_lib.evaluation.scoreboard import candidates
+from condsum_lib.evaluation.scoring import Evaluator
 from condsum_lib.evaluation.selection import systems_for
 from condsum_lib.runs import Run
-from condsum_lib.support.formats import write_versioned
+from condsum_lib.runs.names import named_runs
+from condsum_lib.runs.plan import training_plan
 from condsum_lib.support.progress import say
-
-__all__ = ["hand_over", "rank_candidates"]
+from condsum_lib.support.stamp import write_versioned
 
 
 def rank_candidates(params: SearchParameters) -> pd.DataFrame:
     """A row per setting, best first: what was varied, the finished seeds, and their mean `metric`."""
-    planned = candidates(params.out_path, params.search)
+    planned = _candidates(params.out_path, params.search)
     runs = list(dict.fromkeys(run for _, run in planned if run))  # a baseline is one run, whatever λ
     if not runs:
         raise CondsumError(f"The search {params.search!r} has no finished run. Start it with `condsum run`.")
@@ -51,17 +51,30 @@ def hand_over(ranking: pd.DataFrame, params: SearchParameters) -> dict[str, Any]
     return winner
 
 
+def _candidates(out_dir: Path, search: str) -> list[tuple[dict[str, Any], Run | None]]:
+    """The parameters of each run that the study planned for a search, and that run if it has finished."""
+    usable = [each for each in named_runs(out_dir) if each.status == "finished" and each.freshness.is_current]
+    found = []
+    for stage in training_plan(out_dir).stages:
+        if stage.params.search == search:
+            runs = [each.run for each in usable if each.manifest.has_parameters(stage.params)]
+            parameters = stage.params.model_dump(mode="json", exclude={"out_dir"})
+            found.append((parameters, runs[0] if runs and stage.status != "failed" else None))
+    return found
+
+
 def _scores(runs: list[Run], metric: str, params: SearchParameters) -> dict[Run | None, float]:
     """Each run's mean over the validation sets."""
     evaluation = params.evaluation
+    named = {each.run: each for each in named_runs(params.out_path) if each.run and each.run in runs}
     trained_on = sorted({name for run in runs for name in run.manifest.data})
     scores: dict[Run, list[float]] = {run: [] for run in runs}
     for task in open_tasks(params.out_path, params.validation_sets or trained_on).values():
         items = Items.sample(task, "validation", params.validation_items, params.seed)
-        systems = systems_for(items, {run: run.path.name for run in runs}, evaluation)
+        systems = systems_for(items, named, evaluation)
         if len(systems) < len(runs):
             raise CondsumError(f"Not every candidate can be scored on {task.name}. Change validation_sets.")
-        for run, result in zip(runs, Evaluator(evaluation).score(items, systems), strict=True):
+        for run, result in zip(named, Evaluator(evaluation).score(items, systems), strict=True):
             if metric not in result.signatures:
                 raise CondsumError(f"{task.name} has no {metric}. Choose from {[*result.signatures]}.")
             scores[run].append(result.value(metric))

@@ -1,113 +1,170 @@
-"""Which systems are scored on a dataset's items: runs, their untuned models, rules, files and entries."""
+"""Which systems are scored on a dataset's items: runs, their untuned models, baselines, files and entries."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 from condsum_lib.config import EvaluateParameters
+from condsum_lib.config.evaluation import ChatEntry, ModelEntry
+from condsum_lib.data import Prompt, Task
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.bounds import BASELINES, RULES
+from condsum_lib.evaluation.external import OwnSystem, PredictionFile, own_class
 from condsum_lib.evaluation.items import Items
-from condsum_lib.evaluation.results import note_if_borrowed, run_folder
-from condsum_lib.runs import Run, find_runs
-from condsum_lib.runs.freshness import freshness, is_scored_on
-from condsum_lib.runs.names import system_names
-from condsum_lib.systems import System
-from condsum_lib.systems.entries import entry_systems
-from condsum_lib.systems.prediction_file import PredictionFile
-from condsum_lib.systems.pretrained import Pretrained
-from condsum_lib.systems.rules import RULES
+from condsum_lib.evaluation.models import AbstractiveModel, ChatModel, as_trained, system_class
+from condsum_lib.evaluation.results import run_folder
+from condsum_lib.methods import METHODS, MTFT
+from condsum_lib.models.system import System, shared_folder
+from condsum_lib.runs.folder import Run, find_runs, manifest_of, method_in, run_of
+from condsum_lib.runs.names import DEFAULT_SOURCE_TOKENS, MOST_UNTUNED_ASPECT_TOKENS, NamedRun, checked_runs
+from condsum_lib.runs.status import freshness, is_scored_on
+from condsum_lib.support.files import digest, resolve
+from condsum_lib.support.progress import say
+
+Work = Sequence[tuple[Items, Sequence[System]]]
 
 
-def runs_to_score(params: EvaluateParameters) -> dict[Run, str]:
-    """The runs that the glob matches, finished or not, and their systems' names. A search's are left out."""
-    runs = find_runs(params.out_path, params.runs) if params.runs else []
-    if params.runs and not runs and not (params.predictions or params.systems):
+def runs_to_score(params: EvaluateParameters) -> dict[Run, NamedRun]:
+    """The runs that `runs` asks for, finished or not. A search's are left out."""
+    named = {each.run: each for each in checked_runs(params.out_path, params.runs) if each.run}
+    if params.runs == "*":  # another study's runs are scored only where they are asked for
+        named = {run: named[run] for run in find_runs(params.out_path) if run in named}
+    if params.runs and not named and not (params.predictions or params.systems):
         raise CondsumError(
             f"No run matches {params.runs!r} in {params.out_path / 'runs'}. Run notebook 03_train_mtft or "
             "04_train_modabs first, or set runs to None to score only the baselines."
         )
-    runs = [run for run in runs if not run.manifest.parameters.get("search")]
-    for run in runs:
-        note_if_borrowed(params.out_path, run)
-    return dict(zip(runs, system_names([run.manifest for run in runs]), strict=True))
+    return {run: each for run, each in named.items() if not each.manifest.parameters.get("search")}
 
 
-def systems_for(items: Items, runs: dict[Run, str], params: EvaluateParameters) -> list[System]:
+def systems_for(items: Items, runs: dict[Run, NamedRun], params: EvaluateParameters) -> list[System]:
     """Every system to score on these items. Validation items only choose among trained systems."""
     task = items.task
     tests = [task] if items.split == "test" else []
-    suited = [
-        run
-        for run in runs
-        if is_scored_on(run.manifest, task.name, items.aspects) and freshness(run, tests).scorable
-    ]
-    trained: list[System] = [
-        run.manifest.system_class.of_run(run, runs[run], run_folder(params.out_path, run), task, params)
-        for run in suited
-        if run.finished and not _is_discarded(run)
+    suited = {
+        run: named
+        for run, named in runs.items()
+        if is_scored_on(named.manifest, task.name, items.aspects) and freshness(run, tests).scorable
+    }
+    trained = [
+        _trained(run, named, task, params)
+        for run, named in suited.items()
+        if run.finished and not _is_discarded(run, named)
     ]
     if items.split != "test":
         return trained
-    fine_tuned = [run.manifest for run in suited if run.manifest.system_class.fine_tunes]
-    untuned = [
-        Pretrained.before(manifest, task, params) for manifest in fine_tuned if params.untuned_baseline
+    fine_tuned = {named.untuned: named for named in suited.values() if named.manifest.method.fine_tunes}
+    files = [name for name, by_dataset in params.predictions.items() if task.name in by_dataset]
+    has_conditions = any(record.get("condition") for record in items.records)
+    rules = [
+        rule
+        for rule in RULES
+        if rule.is_wanted(params)
+        and rule.takes in (None, task.kind)
+        and (has_conditions or not rule.needs_conditions)
     ]
     return [
-        *_prediction_files(items, params),
+        *(PredictionFile(name, task, [record["id"] for record in items.records], params) for name in files),
         *entry_systems(task, params),
-        *_rules(items, params),
-        *{system.folder: system for system in untuned}.values(),  # runs often share one
+        *(rule(task, params) for rule in rules),
+        *(_untuned(named, task, params) for named in fine_tuned.values() if params.untuned_baseline),
         *trained,
     ]
 
 
-def remarks_on(
-    work: Sequence[tuple[Items, Sequence[System]]], runs: Iterable[Run], params: EvaluateParameters
-) -> list[str]:
+def remarks_on(work: Work, runs: dict[Run, NamedRun], params: EvaluateParameters) -> list[str]:
     """What the reader should know before the scoring: unscored runs, misread text and ignored settings."""
-    remarks, tests = [], [items.task for items, _ in work if items.split == "test"]
+    tested = [(items, systems) for items, systems in work if items.split == "test"]
+    remarks = [items.task.staleness() for items, _ in tested]
     if not runs and params.runs not in (None, "*"):
         remarks.append(f"No run matches runs={params.runs!r}, so none is scored.")
-    for run in runs:
+    for run, named in runs.items():
         if not run.finished:
-            remarks.append(f"{run.path.name} is not finished, so it is not scored.")
-        elif _is_discarded(run):
-            remarks.append(f"{run.path.name} is out of date and its model is gone, so it is not scored.")
-        elif not (found := freshness(run, tests)).is_current:
-            remarks.append(f"{run.path.name} is {found.state}. {found.reason}")
+            remarks.append(f"{named.label} is not finished, so it is not scored.")
+        elif _is_discarded(run, named):
+            remarks.append(f"{named.label} is out of date and its model is gone, so it is not scored.")
+        elif not (found := freshness(run, [items.task for items, _ in tested])).is_current:
+            remarks.append(f"{named.label} is {found.state}. {found.reason}")
     scored = {system.name for _, systems in work for system in systems}
     remarks += [
         f"{name} is scored on none of these test sets." for name in params.systems if name not in scored
     ]
-    for items, systems in work:
-        if items.split == "test" and items.remark:
+    for items, systems in tested:
+        if items.remark:
             remarks.append(f"{items.task.name}: {items.remark}")
         ignoring = defaultdict(list)
-        for system in systems if items.split == "test" else []:
+        for system in systems:
             if ignored := system.ignored(params):
                 ignoring[", ".join(ignored)].append(system.name)
         for settings, names in ignoring.items():
             remarks.append(
                 f"On {items.task.name}, these ignore {settings}: {'; '.join(dict.fromkeys(names))}."
             )
-    return remarks
+    return list(filter(None, remarks))
 
 
-def _is_discarded(run: Run) -> bool:
+def check_entries(params: EvaluateParameters) -> None:
+    """Refuse a name or a template that cannot work. No model is loaded."""
+    for name, entry in params.systems.items():
+        if name in BASELINES or name in METHODS:
+            raise CondsumError(f"Tables already have a system named {name}. Give yours another name.")
+        if isinstance(entry, ModelEntry | ChatEntry) and entry.template:
+            try:
+                Prompt.check({"name": "", "template": entry.template})
+            except CondsumError as error:
+                raise CondsumError(f"The system {name}: {error}") from None
+
+
+def entry_systems(task: Task, params: EvaluateParameters) -> Iterator[System]:
+    """The entries of `systems` that take this kind of dataset."""
+    check_entries(params)
+    for name, entry in params.systems.items():
+        folder = shared_folder(params.out_path, f"system-{name}")
+        if isinstance(entry, ChatEntry):
+            settings = entry.model_dump(exclude={"chat_model"}, exclude_unset=True)
+            yield ChatModel(
+                name, "external", folder, ModelEntry(model=entry.chat_model, **settings), task, params
+            )
+        elif isinstance(entry, ModelEntry):
+            manifest = manifest_of(resolve(entry.model))
+            method = manifest.method if manifest else method_in(entry.model)
+            if (method is None or method.takes == task.kind) and _may_be_scored(name, entry, task):
+                model, method = as_trained(entry, manifest) if manifest else entry, method or MTFT
+                yield system_class(method)(name, "external", folder, model, task, params, method)
+        elif (cls := own_class(name, entry)).takes in (None, task.kind):
+            yield OwnSystem(name, cls, folder, task, params)
+
+
+def _trained(run: Run, named: NamedRun, task: Task, params: EvaluateParameters) -> System:
+    method, model = named.manifest.method, as_trained(ModelEntry(model=str(run.model_dir)), named.manifest)
+    return system_class(method)(
+        named.system, "trained", run_folder(params.out_path, run), model, task, params, method
+    )
+
+
+def _untuned(named: NamedRun, task: Task, params: EvaluateParameters) -> System:
+    """The model that a run started from, with its input cut as the run's was."""
+    model = as_trained(ModelEntry(model=named.manifest.base_model), named.manifest)
+    if task.kind == "aspects":
+        tokens = model.max_source_tokens or task.max_source_tokens or DEFAULT_SOURCE_TOKENS
+        model = model.model_copy(update={"max_source_tokens": min(tokens, MOST_UNTUNED_ASPECT_TOKENS)})
+    folder = shared_folder(params.out_path, f"untuned-{digest([named.untuned, model.model])[:8]}")
+    return AbstractiveModel(named.untuned, "untuned", folder, model, task, params)
+
+
+def _is_discarded(run: Run, named: NamedRun) -> bool:
     """Deleting an old run's model frees its disk space. A current run's missing model is an error."""
-    return not run.model_dir.is_dir() and freshness(run, tests=[]).is_out_of_date
+    return not run.model_dir.is_dir() and named.freshness.is_out_of_date
 
 
-def _prediction_files(items: Items, params: EvaluateParameters) -> list[System]:
-    ids = [record["id"] for record in items.records]
-    names = [name for name, files in params.predictions.items() if items.task.name in files]
-    return [PredictionFile(name, items.task, ids, params) for name in names]
-
-
-def _rules(items: Items, params: EvaluateParameters) -> list[System]:
-    has_conditions = any(record.get("condition") for record in items.records)
-    return [
-        rule(items.task, params)
-        for rule in RULES
-        if rule.is_wanted(params)
-        if rule.takes in (None, items.task.kind) and (has_conditions or not rule.needs_conditions)
-    ]
+def _may_be_scored(name: str, entry: ModelEntry, task: Task) -> bool:
+    """A run is checked as it is under `runs`. An entry's row carries no mark, so any leak withholds it."""
+    run = run_of(resolve(entry.model))
+    if run is None:
+        return True
+    if not is_scored_on(run.manifest, task.name, task.kind == "aspects"):
+        return False
+    found = freshness(run, [task])
+    if found.state == "contaminated" or not found.scorable:
+        say(f"{name} is not scored on {task.name}, since its run is {found.state}. {found.reason}")
+        return False
+    return True

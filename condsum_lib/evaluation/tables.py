@@ -3,18 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.bounds import matched_name
 from condsum_lib.evaluation.comparison import Comparison, star_note
-from condsum_lib.evaluation.export import BLANK, RUN_TABLE, ScoreLine, Table, chosen_places
+from condsum_lib.evaluation.export import BLANK, RUN_TABLE, ScoreLine, Table, chosen_places, export, write_csv
 from condsum_lib.evaluation.metrics import BUILT_IN
 from condsum_lib.evaluation.metrics.base import Metric
 from condsum_lib.evaluation.results import Dataset
-from condsum_lib.evaluation.scoreboard import ExpectedRun, Scoreboard, SystemResult, metrics_of
-from condsum_lib.systems.rules import matched_name
+from condsum_lib.evaluation.scoreboard import JudgedRun, Scoreboard, SystemResult, metrics_of
 
 # Tables have no room for every metric. `scores.csv` has them all.
 _NOT_IN_SCORE_TABLE = ("bleu1", "bleu2", "bleu3")
@@ -178,17 +179,17 @@ def run_table(board: Scoreboard, include_text: bool = True) -> Table:
                 setting = f" with {system.setting}" if system.setting else ""
                 unscored[system.name, seed].append(dataset.name + setting)
 
-    def status(run: ExpectedRun) -> str:
+    def status(run: JudgedRun) -> str:
         if not (freshness := board.freshness(run)).is_current:
             return f"{run.status} but {freshness.state}"
         return f"{run.status} but not scored" if (run.system, run.seed) in unscored else run.status
 
-    def reason(run: ExpectedRun) -> str:
+    def reason(run: JudgedRun) -> str:
         datasets = unscored.get((run.system, run.seed))
         why_unscored = _UNSCORED.format(", ".join(datasets)) if datasets else ""
         return f"{board.freshness(run).reason} {why_unscored}".strip()
 
-    def troubled_first(run: ExpectedRun) -> tuple[bool, str, int]:
+    def troubled_first(run: JudgedRun) -> tuple[bool, str, int]:
         return status(run) == "finished", run.system, run.seed
 
     lines = [
@@ -199,6 +200,7 @@ def run_table(board: Scoreboard, include_text: bool = True) -> Table:
             "Steps": number(expected.manifest.result.get("steps"), 0),
             "Validation loss": number(expected.manifest.result.get("validation_loss"), 3),
             "Folder": expected.run.path.name if expected.run else BLANK,
+            "Trained by": expected.manifest.other_release or BLANK,
             "Reason": reason(expected) or BLANK,
             "Error": expected.manifest.error[:300] if include_text and expected.manifest.error else BLANK,
         }
@@ -294,3 +296,9 @@ def _beside_the_scores(comparison: Comparison, system: SystemResult) -> Iterator
     if system.label in (ranking := {ranked.label: score for ranked, score in comparison.ranking}):
         items = comparison.board.validation_count(dataset, system, headline)
         yield line(f"{headline}_validation", ranking[system.label], items)
+
+
+def save_results(comparisons: Sequence[Comparison], tables: Sequence[Table], out_dir: Path) -> None:
+    """Write `scores.csv`, and each table into `tables/`."""
+    write_csv(all_scores(comparisons, tables), out_dir / "scores.csv")
+    export(tables, out_dir / "tables")

@@ -14,6 +14,7 @@ from IPython.display import display
 from condsum_lib.config import ExploreParameters, MtftParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.lab import mixing as figures
+from condsum_lib.lab.simulation import Curve, simulate
 from condsum_lib.lab.theme import Spec, with_slider
 from condsum_lib.lab.widgets import (
     Explorer,
@@ -25,8 +26,6 @@ from condsum_lib.lab.widgets import (
     static_output,
 )
 from condsum_lib.mixing import Mixer, mixer_for, temperature_rates
-from condsum_lib.mixing.simulation import Curve, simulate
-from condsum_lib.mixing.trace import Trace, run_label
 from condsum_lib.runs import Run
 from condsum_lib.runs.history import alignment_map, is_example, runs_to_replay, task_ranking, trace_of
 
@@ -128,7 +127,7 @@ def replay(params: ExploreParameters, label: str = "") -> Explorer:
 
     def refresh(change: object = None) -> None:
         found.clear()
-        found.update({run_label(run): run for run in runs_to_replay(params.out_path, params.runs)})
+        found.update({trace_of(run).name: run for run in runs_to_replay(params.out_path, params.runs)})
         if tuple(names := sorted(found)) != runs.options:
             chosen, runs.options = runs.value, names
             runs.value = [name for name in chosen if name in names] or names[:1]
@@ -162,7 +161,7 @@ def updates(runs: Sequence[Run], label: str = "") -> Explorer:
         return not trace_of(run).updates[-1]["terms"]
 
     adaptive_first = sorted(runs, key=has_static_rule)
-    run = control(widgets.Dropdown, "run", options=[(run_label(run), run) for run in adaptive_first])
+    run = control(widgets.Dropdown, "run", options=[(trace_of(run).name, run) for run in adaptive_first])
     update = control(widgets.IntSlider, "update", value=1, min=1)
     fit_slider()
     run.observe(fit_slider, "value")
@@ -170,11 +169,11 @@ def updates(runs: Sequence[Run], label: str = "") -> Explorer:
 
 
 def run_figure(run: Run, label: str = "") -> go.Figure:
-    return go.Figure(figures.run_curves([Trace.of(run)], label))
+    return go.Figure(figures.run_curves([trace_of(run)], label))
 
 
 def alignment_figure(run: Run, label: str = "") -> go.Figure:
-    title = f"{run_label(run)}{_label_of(run, label)}: few-shot"
+    title = f"{trace_of(run).name}{_label_of(run, label)}: few-shot"
     return go.Figure(figures.task_alignment(task_ranking(run), alignment_map(run), title))
 
 
@@ -191,7 +190,7 @@ def watching(label: str = "") -> Iterator[Callable[[Run], None] | None]:
         nonlocal next_drawing, watched
         watched = run
         if (start := time.monotonic()) >= next_drawing:
-            live.show(figures.run_curves([Trace.of(run)], label))
+            live.show(figures.run_curves([trace_of(run)], label))
             # Drawing should take 2% of the time at most, but one slow drawing must not stall the picture.
             next_drawing = start + min(max(2, 50 * (time.monotonic() - start)), 20)
 

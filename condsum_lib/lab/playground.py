@@ -14,10 +14,9 @@ from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand
 from condsum_lib.lab import text_block
 from condsum_lib.lab.examples import UNSUPPORTED_LEGEND, aspect_badge, coloured_sentences, marked_summary
 from condsum_lib.lab.widgets import is_attended
-from condsum_lib.models.loading import Answer, LoadedModel, staleness
-from condsum_lib.models.task_prompts import known_prompts
-from condsum_lib.runs import Run, find_runs
-from condsum_lib.runs.names import system_names
+from condsum_lib.models.loading import Answer, LoadedModel, known_prompts, staleness
+from condsum_lib.runs import Run
+from condsum_lib.runs.names import run_label, run_labels, runs_matching
 
 __all__ = ["playground", "runs_to_try"]
 
@@ -26,7 +25,7 @@ _loaded = lru_cache(maxsize=1)(LoadedModel)
 
 def runs_to_try(params: PlaygroundParameters) -> list[Run]:
     """The finished runs, the current ones first. MODABS leads, or MTFT if there is a question or a task."""
-    runs = [run for run in find_runs(params.out_path, params.runs) if run.finished]
+    runs = [run for run in runs_matching(params.out_path, params.runs) if run.finished]
     if not runs:
         raise CondsumError(
             f"No finished run matches {params.runs!r} in {params.out_path / 'runs'}. Run notebook "
@@ -35,7 +34,7 @@ def runs_to_try(params: PlaygroundParameters) -> list[Run]:
     is_asked = bool(params.question or params.task)
 
     def rank(run: Run) -> tuple[bool, ...]:
-        suits = ("question" if is_asked else "count") in run.manifest.system_class.accepts
+        suits = ("question" if is_asked else "count") in run.manifest.method.accepts
         can_answer = run.model_dir.is_dir() and (suits or not is_asked)
         return not can_answer, bool(staleness(run)), not suits
 
@@ -48,23 +47,14 @@ def playground(runs: Sequence[Run], params: PlaygroundParameters) -> widgets.Wid
         return _Form(runs, params)
     answer = _loaded(runs[0]).answer(params.text, params.question, task=params.task, count=params.count)
     checker = entailment_model_at_hand(params.faithfulness_model)
-    return HTML(_card(runs[0], _run_labels(runs)[0], params.question, answer, checker))
-
-
-def _run_labels(runs: Sequence[Run]) -> list[str]:
-    """As tables name the runs, with what tables show elsewhere: the seed, and any one dataset."""
-    manifests = [run.manifest for run in runs]
-    labels = []
-    for name, manifest in zip(system_names(manifests), manifests, strict=True):
-        data = "" if manifest.system_class.is_multi_task else f" on {', '.join(manifest.data)}"
-        labels.append(f"{name}{data}, seed {manifest.parameters['seed']}")
-    return labels
+    return HTML(_card(runs[0], run_label(runs[0]), params.question, answer, checker))
 
 
 class _Form(widgets.VBox):
     def __init__(self, runs: Sequence[Run], params: PlaygroundParameters) -> None:
         wide = {"layout": {"width": "95%"}}
-        options = list(zip(_run_labels(runs), runs, strict=True))
+        labels = run_labels(params.out_path, params.runs)
+        options = [(labels.get(run, run.path.name), run) for run in runs]
         self._run = widgets.Dropdown(description="run", options=options, **wide)
         self._text = widgets.Textarea(params.text, description="text", rows=8, **wide)
         self._question = widgets.Text(params.question, description="question", **wide)
@@ -86,12 +76,12 @@ class _Form(widgets.VBox):
         self._run.observe(self._enable_accepted_inputs, "value")
         self._button.on_click(self._summarize)
         self._enable_accepted_inputs()
-        if not runs[0].manifest.system_class.is_paid:  # a request may cost money, so it waits for a click
+        if not runs[0].manifest.method.is_paid:  # a request may cost money, so it waits for a click
             self._summarize()
 
     def _enable_accepted_inputs(self, change: object = None) -> None:
         run = self._run.value
-        accepts = run.manifest.system_class.accepts
+        accepts = run.manifest.method.accepts
         self._question.disabled = "question" not in accepts
         self._task.disabled = "task" not in accepts
         self._count.disabled = "count" not in accepts

@@ -95,7 +95,7 @@ def worked_example(
         objective.target_text(objective.encode(task, record)) if isinstance(objective, Objective) else []
     )
     summaries = None
-    if not run.manifest.system_class.is_paid:
+    if not run.manifest.method.is_paid:
         summarizer = load_summarizer(run.model_dir, params.precision)
         assert isinstance(summarizer, AspectSummarizer)
         (summaries,) = summarizer.summarize([record])

@@ -1,4 +1,4 @@
-"""How often each task is drawn: the formulas, the mixers that apply them, a simulator, and mixing laws."""
+"""How often each task is drawn: the formulas, the mixers that apply them, and mixing laws."""
 
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,8 @@ from condsum_lib.support import lazy_names
 
 if TYPE_CHECKING:
     from condsum_lib.mixing.law import fit_mixing_law
+else:
+    __getattr__ = lazy_names(__name__)  # scikit-learn imports slowly
 
 __all__ = [
     "Feedback",
@@ -26,6 +28,3 @@ __all__ = [
     "self_adaptive_rates",
     "temperature_rates",
 ]
-
-# scikit-learn imports slowly.
-__getattr__ = lazy_names(__name__, {"fit_mixing_law": "condsum_lib.mixing.law"})

@@ -1,7 +1,7 @@
 """Mixers: the rules that set the rates at the start, and move them after each epoch."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
 from statistics import fmean
 from typing import ClassVar
 
@@ -57,6 +57,14 @@ class Fixed(Mixer):
         if missing := sizes.keys() - self.weights.keys():
             raise CondsumError(f"weights lacks {', '.join(sorted(missing))}. Give 0 to leave a task out.")
         return self.weights
+
+
+@dataclass
+class Proportional(Mixer):
+    cap: int
+
+    def first_rates(self, sizes: Mapping[str, int]) -> ByTask:
+        return formulas.temperature_rates(sizes, 1, self.cap)
 
 
 @dataclass
@@ -134,18 +142,22 @@ def _moving_average(epochs: Sequence[ByTask]) -> ByTask:
     return {task: fmean([epoch[task] for epoch in newest_first], weights) for task in epochs[-1]}
 
 
+MIXERS: dict[str, type[Mixer]] = {
+    "uniform": Mixer,
+    "fixed": Fixed,
+    "proportional": Proportional,
+    "temperature": Temperature,
+    "adaptive": Adaptive,
+    "self-adaptive": SelfAdaptive,
+    "progress": Progress,
+    "aligned": Aligned,
+}
+
+
 def mixer_for(params: MtftParameters) -> Mixer:
     """The mixer that `params.mixing` names: a built-in rule, `file.py:Class`, or a class of the notebook."""
-    rules: dict[str, Callable[[], Mixer]] = {
-        "uniform": Mixer,
-        "fixed": lambda: Fixed(params.weights or {}),
-        "proportional": lambda: Temperature(1, params.cap),
-        "temperature": lambda: Temperature(params.temperature, params.cap),
-        "adaptive": lambda: Adaptive(params.temperature, params.cap, params.gamma),
-        "self-adaptive": lambda: SelfAdaptive(params.temperature, params.cap, params.gamma),
-        "progress": Progress,
-        "aligned": Aligned,
-    }
-    if params.mixing in rules:
-        return rules[params.mixing]()
-    return load_class(params.mixing, Mixer)()
+    if params.mixing not in MIXERS:
+        return load_class(params.mixing, Mixer)()
+    rule = MIXERS[params.mixing]
+    settings: list[str] = [setting.name for setting in fields(rule)] if is_dataclass(rule) else []
+    return rule(**{name: getattr(params, name) for name in settings})

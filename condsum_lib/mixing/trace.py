@@ -2,15 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-
-if TYPE_CHECKING:
-    from condsum_lib.runs import Run
-
-_LOSS_POINTS = 25  # so that a long run's figure is no larger than a short one's
 
 
 @dataclass(frozen=True)
@@ -25,25 +20,6 @@ class Trace:
     training: pd.DataFrame
     validation: pd.DataFrame
     window: int = 1  # each training loss is a mean over the task's batches among this many steps
-
-    @classmethod
-    def of(cls, run: "Run") -> Self:
-        """Read a run's history. The run may still be going."""
-        updates = run.history("rates")  # first, so that the steps and losses behind each one are written
-        steps = pd.DataFrame(run.history("step"), columns=["step", "task", "loss"])
-        validation = pd.DataFrame(run.history("validation"), columns=["step", "task", "loss"])
-        window = max(1, len(steps) // _LOSS_POINTS)
-        window_ends = (np.ceil(steps["step"] / window).astype(int) * window).clip(upper=len(steps))
-        return cls(
-            name=run_label(run),
-            steps=len(steps),
-            updates=updates,
-            batches=steps["task"].value_counts(),
-            batch_size=run.manifest.parameters["batch_size"],
-            training=steps.groupby([window_ends, "task"])["loss"].mean().unstack(),
-            validation=validation.groupby(["step", "task"])["loss"].mean().unstack(),
-            window=window,
-        )
 
     @property
     def rates(self) -> pd.DataFrame:
@@ -73,10 +49,6 @@ class Trace:
         """A row per task: its rate before an update (counted from 1), the rule's terms, and its new rate."""
         before, after = self.updates[update - 1], self.updates[update]
         return pd.DataFrame({"rate before": before["rates"], **after["terms"], "rate after": after["rates"]})
-
-
-def run_label(run: "Run") -> str:
-    return f"{run.manifest.parameters['mixing']}, {run.path.name.removeprefix('mtft-')}"
 
 
 def by_step(rows: Mapping[int, Mapping[str, float]]) -> pd.DataFrame:

@@ -15,16 +15,13 @@ from condsum_lib.data import Task
 from condsum_lib.data.aspects import supporting_sentences
 from condsum_lib.data.records import Record, check_record
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.files import write_json
-from condsum_lib.support.formats import FORMAT_VERSION, read_json
-
-SETTINGS_FILE = "aspects.json"
+from condsum_lib.methods import ASPECT_SETTINGS
+from condsum_lib.support.stamp import read_json, write_versioned
 
 
 class AspectSettings(BaseModel):
     """What decoding must know of how a system was made."""
 
-    format_version: int = FORMAT_VERSION
     system: AspectSystemName = "modabs"
     layout: LayoutName = "slots"
     max_aspects: int
@@ -45,10 +42,12 @@ class AspectSettings(BaseModel):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return read_json(folder / SETTINGS_FILE, "Restore it, or train the model again.", cls.model_validate)
+        return read_json(
+            folder / ASPECT_SETTINGS, "Restore it, or train the model again.", cls.model_validate
+        )
 
     def save(self, folder: Path) -> None:
-        write_json(folder / SETTINGS_FILE, self.model_dump())
+        write_versioned(folder / ASPECT_SETTINGS, self.model_dump())
 
 
 class Aspect(NamedTuple):

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from huggingface_hub import ModelCard, ModelCardData
 from transformers import AutoConfig, GenerationConfig
 
-from condsum_lib.config import Decoding
+from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.data import Prompt
-from condsum_lib.models.aspects import SETTINGS_FILE, AspectSettings
-from condsum_lib.models.task_prompts import choose_prompt
-from condsum_lib.runs.folder import MODEL_CARD, Manifest, Run, is_model_card
+from condsum_lib.methods import ASPECT_SETTINGS
+from condsum_lib.models.aspects import AspectSettings
+from condsum_lib.models.loading import choose_prompt
+from condsum_lib.runs.folder import Manifest, Run
 from condsum_lib.support.files import is_ours, write_text
+from condsum_lib.support.stamp import MODEL_CARD, is_model_card
 
 _TEMPLATE = Path(__file__).with_name("card.md.jinja")
 
@@ -36,13 +38,13 @@ def set_generation_length(model: Path, manifest: Manifest) -> None:
 
 
 def write_card(run: Run, scores: Sequence[CardScores] = ()) -> None:
-    """A card that the user has edited is theirs, and stays. The first release's models get none."""
+    """A card that the user has edited is theirs, and stays."""
     file, manifest = run.model_dir / MODEL_CARD, run.manifest
     if not is_model_card(file) or (file.exists() and not is_ours(file)):
         return
     is_from_hub = "model" not in manifest.lineage[-1].inputs
     metadata = ModelCardData(
-        base_model=manifest.base_model if is_from_hub and manifest.system_class.fine_tunes else None,
+        base_model=manifest.base_model if is_from_hub and manifest.method.fine_tunes else None,
         language=sorted({task.language for task in manifest.tasks.values()}),
         library_name="transformers" if _generates(run.model_dir, manifest) else "condsum",
         tags=["summarization", "condsum", manifest.kind],
@@ -51,10 +53,10 @@ def write_card(run: Run, scores: Sequence[CardScores] = ()) -> None:
         metadata,
         str(_TEMPLATE),
         manifest=manifest,
-        system=manifest.system_class,
+        system=manifest.method,
         # A folder's path would tell of the author's machine.
         base=manifest.base_model if is_from_hub else Path(manifest.base_model).name,
-        aspects=AspectSettings.load(run.model_dir) if (run.model_dir / SETTINGS_FILE).exists() else None,
+        aspects=AspectSettings.load(run.model_dir) if (run.model_dir / ASPECT_SETTINGS).exists() else None,
         plain=_plain_use(run.model_dir, manifest) if _generates(run.model_dir, manifest) else None,
         scores=scores,
         metrics=list(dict.fromkeys(metric for row in scores for metric in row.values)),
@@ -64,11 +66,11 @@ def write_card(run: Run, scores: Sequence[CardScores] = ()) -> None:
 
 def _generates(model: Path, manifest: Manifest) -> bool:
     """Whether `generate` alone gives its summaries. MODABS and extractive models have their own heads."""
-    return "task" in manifest.system_class.accepts and (model / "generation_config.json").exists()
+    return "task" in manifest.method.accepts and (model / "generation_config.json").exists()
 
 
 def _summary_tokens(manifest: Manifest) -> int:
-    return choose_prompt(None, manifest, None).max_summary_tokens or Decoding().max_new_tokens
+    return DecodingSettings().decoding(choose_prompt(None, manifest, None).max_summary_tokens).max_new_tokens
 
 
 def _plain_use(model: Path, manifest: Manifest) -> dict[str, Any]:

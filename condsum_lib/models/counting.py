@@ -19,7 +19,7 @@ from condsum_lib.losses import count_cross_entropy
 from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
-from condsum_lib.models.batching import in_batches
+from condsum_lib.models.decoding import in_batches
 from condsum_lib.support.devices import long_tensor
 
 _HEAD_FILE = "count_head.safetensors"

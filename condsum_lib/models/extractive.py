@@ -22,16 +22,16 @@ from condsum_lib.data.records import Record, words
 from condsum_lib.data.sentences import document_sentences, language_of, split_words
 from condsum_lib.data.tokens import require_readable, to_tokens
 from condsum_lib.errors import CondsumError
+from condsum_lib.methods import SENTENCE_HEAD
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.backbones.fast.cpu import keep_gradients_dense
 from condsum_lib.models.backbones.seq2seq import EncoderDecoder
-from condsum_lib.models.batching import in_batches
+from condsum_lib.models.decoding import in_batches
 from condsum_lib.models.mtft import ConditionalSummarizer
 from condsum_lib.models.objective import Objective
 from condsum_lib.support.devices import long_tensor, padded
 
-HEAD_FILE = "sentence_head.safetensors"
 _TRAINING_WINDOWS = 3  # of one text, so that a long one cannot fill the memory
 _HEAD_RATE_FACTOR = 10
 
@@ -133,7 +133,7 @@ class ExtractiveObjective(Objective[LabelledText]):
 
     def save(self, folder: Path) -> None:
         self.marker.backbone.save(folder)
-        save_file(self.marker.head.state_dict(), folder / HEAD_FILE)
+        save_file(self.marker.head.state_dict(), folder / SENTENCE_HEAD)
 
 
 class ExtractiveSummarizer(ConditionalSummarizer):
@@ -146,7 +146,7 @@ class ExtractiveSummarizer(ConditionalSummarizer):
     @classmethod
     def load(cls, model: str | Path, precision: Precision = "auto") -> Self:
         scorer = SentenceScorer(inference_backbone(model, precision))
-        scorer.head.load_state_dict(load_file(Path(model, HEAD_FILE)))
+        scorer.head.load_state_dict(load_file(Path(model, SENTENCE_HEAD)))
         return cls(scorer.eval())
 
     def summarize(

@@ -14,8 +14,7 @@ from condsum_lib.data.records import one_line
 from condsum_lib.data.tokens import to_text, to_tokens
 from condsum_lib.models.aspects import AspectSettings, wording
 from condsum_lib.models.backbones.base import Backbone, Sequences, slice_masks
-from condsum_lib.models.batching import in_batches
-from condsum_lib.models.decoding import greedy
+from condsum_lib.models.decoding import greedy, in_batches
 from condsum_lib.support.devices import long_tensor
 from condsum_lib.support.progress import say
 

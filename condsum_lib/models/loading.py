@@ -1,30 +1,46 @@
 """A saved model on the user's own text. `load`, `condsum summarize` and the playground all use it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, get_args
 
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
 
-from condsum_lib.config import Decoding
 from condsum_lib.config.data import language_code
+from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.config.training import Precision
+from condsum_lib.data import Prompt, Task
 from condsum_lib.data.aspects import aspect_labels, supporting_sentences
+from condsum_lib.data.prompts import SUMMARIZE_INSTRUCTION
 from condsum_lib.data.records import Record, Summary, source_text
-from condsum_lib.data.sentences import document_sentences, language_of
+from condsum_lib.data.retrieval import nearest_extract, semantic_scores
+from condsum_lib.data.sentences import document_sentences, language_of, short_sentences, split_words
+from condsum_lib.data.tasks import built_tasks
 from condsum_lib.data.tokens import own_frame, to_tokens
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.models import Aspect, AspectSummarizer, load_summarizer
-from condsum_lib.models.nearest import NearestSentences
-from condsum_lib.models.task_prompts import TaskPrompt, choose_prompt
-from condsum_lib.runs.folder import MODEL_MANIFEST, Manifest, Run, find_runs, manifest_of, run_of
-from condsum_lib.runs.freshness import freshness
+from condsum_lib.methods import MTFT
+from condsum_lib.models.aspects import Aspect, AspectSummarizer
+from condsum_lib.runs.folder import Manifest, Run, find_runs, manifest_of, method_in, run_of
+from condsum_lib.runs.names import DEFAULT_SOURCE_TOKENS
+from condsum_lib.runs.status import freshness
 from condsum_lib.support.files import resolve
+from condsum_lib.support.pretrained import model_folder
 from condsum_lib.support.progress import say
-from condsum_lib.systems import system_in
-from condsum_lib.systems.pretrained import DEFAULT_SOURCE_TOKENS
+from condsum_lib.support.stamp import MODEL_MANIFEST
+
+ZERO_SHOT_TASK = "chiqa s2a extract"  # the MTFT paper's task name for its unseen summarization test
+_INSTRUCTION = Prompt(name="", template=SUMMARIZE_INSTRUCTION)
+
+_MOST_WORDS = 100
+_MOST_SHARE = 0.25  # of a short text, which would otherwise come back whole
+# Single sentences from all over a meeting or a story make no sense together, so those are cut into passages.
+_LONG_TEXT_WORDS, _PASSAGE_WORDS = 1000, 30
 
 
 class Answer(NamedTuple):
@@ -47,7 +63,7 @@ class LoadedModel:
             self.run = run_of(resolve(Path(model)))
             name = os.fspath(self.run.require_model() if self.run else _folder_or_hub_id(model))
             self.manifest = manifest_of(resolve(name))
-            self.accepts = system_in(name).accepts
+            self.accepts = (method_in(name) or MTFT).accepts
             self.summarizer = load_summarizer(name, precision)
         trained_with = self.manifest.parameters if self.manifest else {}
         self.source_tokens = trained_with.get("max_source_tokens", DEFAULT_SOURCE_TOKENS)
@@ -136,9 +152,7 @@ class LoadedModel:
             texts = [record | {"sentences": document_sentences(record)} for record in records]
             return self.summarizer.summarize(texts, count)
         chosen = self._prompt(task)
-        if chosen.max_summary_tokens:
-            decoding.setdefault("max_new_tokens", chosen.max_summary_tokens)
-        settings = Decoding.check(decoding)
+        settings = DecodingSettings.check(decoding).decoding(chosen.max_summary_tokens)
         return self.summarizer.summarize(
             records, chosen.prompt, settings, self.source_tokens, self.truncation
         )
@@ -183,6 +197,13 @@ class LoadedModel:
         return [sentences.index(sentence) for sentence in copied]
 
 
+def load_summarizer(model: str | Path, precision: Precision = "auto") -> Any:
+    """The summarizer for a run, its `model/` folder, or a plain checkpoint."""
+    name = model_folder(str(model))
+    summarizer = resolve_name((method_in(name) or MTFT).summarizer)
+    return summarizer.load(resolve(name) if resolve(name).is_dir() else name, precision)
+
+
 def load(model: str | os.PathLike[str], precision: Precision = "auto") -> LoadedModel:
     """A run, its folder, its `model/` or a Hub id, ready to `summarize(text, question=...)`."""
     if not isinstance(model, str | os.PathLike):
@@ -223,3 +244,89 @@ def _folder_or_hub_id(model: str | os.PathLike[str]) -> str:
             f"{name} is not a folder, and no model of that name could be fetched from the Hub. Name a run, "
             "such as one in reports/demo/runs, a model folder or a Hub id."
         ) from error
+
+
+# Which prompt a saved conditional model gets for a user's own text.
+
+
+class TaskPrompt(NamedTuple):
+    prompt: Prompt
+    max_summary_tokens: int | None = None
+    remark: str = ""
+
+
+def known_prompts(manifest: Manifest | None, run: Run | None) -> dict[str, TaskPrompt]:
+    """Prompts by task: first those that the model was trained with, then those of its study's other tasks."""
+    built: dict[str, Task] = {}
+    if run:
+        with suppress(CondsumError):  # a run may travel without its data
+            tasks = built_tasks(run.out_dir)
+            built = {name: task for name, task in tasks.items() if task.kind == "conditional"}
+    prompts: dict[str, TaskPrompt] = {}
+    for training in manifest.lineage if manifest else []:
+        for name, stored in training.tasks.items():
+            prompts.setdefault(name, TaskPrompt(Prompt.check(stored.prompt), stored.max_summary_tokens))
+    for name, task in built.items():
+        prompts.setdefault(name, TaskPrompt(task.prompt, task.max_summary_tokens))
+    return prompts
+
+
+def choose_prompt(
+    task: str | None, manifest: Manifest | None, run: Run | None, is_chat: bool = False
+) -> TaskPrompt:
+    """The named task's prompt. Without a name: the model's only prompt, or else the zero-shot one."""
+    known = known_prompts(manifest, run)
+    if task in known:
+        return known[task]
+    if task and get_close_matches(task, known, cutoff=0.8):
+        raise CondsumError(f"This model knows no task {task!r}. {suggest(task, known)}")
+    if task:
+        return TaskPrompt(Prompt(name=task), remark=f"{task!r} is a task name that is new to this model.")
+    if not manifest:
+        return TaskPrompt(_INSTRUCTION if is_chat else Prompt(name=ZERO_SHOT_TASK))
+    trained = [known.get(name) for name in manifest.data]
+    if trained and trained[0] and all(other == trained[0] for other in trained):
+        return trained[0]
+    learnt_instructions = any(other and not other.prompt.name for other in trained)
+    prompt = _INSTRUCTION if learnt_instructions else Prompt(name=ZERO_SHOT_TASK)
+    remark = f"The prompt is the zero-shot one, {prompt.name or prompt.template!r}."
+    if known:
+        remark += f" For another, name a task: {', '.join(known)}."
+    return TaskPrompt(prompt, remark=remark)
+
+
+# What answers when no model is named: the sentences nearest the question. An extract invents nothing.
+
+
+class NearestSentences:
+    def summarize(self, records: Iterable[Record], *generation_settings: object) -> list[str]:
+        """It stands where a `ConditionalSummarizer` does, but has no prompt and does not decode."""
+        return list(map(_extract, records))
+
+
+def _extract(record: Record) -> str:
+    language = language_of(record)
+    words = len(split_words(source_text(record), language))
+    documents = [short_sentences(text, language) for text in record["documents"]]
+    scores = iter(semantic_scores(documents, record["condition"], language))
+    least = _PASSAGE_WORDS if words > _LONG_TEXT_WORDS else 0
+    passages = [passage for sentences in documents for passage in _passages(sentences, least, language)]
+    # A passage ranks by its best sentence. Embedded whole, it would dilute one that states the answer.
+    best = [max(islice(scores, len(passage))) for passage in passages]
+    texts = [" ".join(passage) for passage in passages]
+    length = min(_MOST_WORDS, int(_MOST_SHARE * words))
+    return " ".join(nearest_extract([texts], record["condition"], length, lambda *_: best, language))
+
+
+def _passages(sentences: list[str], least_words: int, language: str) -> list[list[str]]:
+    """
+    >>> _passages(["It rained.", "We left.", "The ferry was late."], 3, "en")
+    [['It rained.', 'We left.'], ['The ferry was late.']]
+    """
+    passages: list[list[str]] = []
+    for sentence in sentences:
+        if passages and len(split_words(" ".join(passages[-1]), language)) < least_words:
+            passages[-1].append(sentence)
+        else:
+            passages.append([sentence])
+    return passages

@@ -34,7 +34,9 @@ class MtftObjective(Objective[Pair]):
         self.params = params
         self.weights = {"summary": 1.0}
         if params.extractive:
-            raise CondsumError("An extractive run needs another objective. Use `mtft_objective(params)`.")
+            raise CondsumError(
+                "An extractive run needs another objective. Use `objective_for(params, tasks)`."
+            )
         self.backbone = training_backbone(params)
         self.backbone.use_chat_template()
         self.backbone.require_positions(params.max_source_tokens, params.max_target_tokens)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor, nn
@@ -73,3 +74,13 @@ class Objective(nn.Module, ABC, Generic[Example]):
     def minimised(self, shares: Mapping[str, Tensor], part: float) -> Tensor:
         """What gets the gradient for a micro-batch that holds the fraction `part` of the batch."""
         return self.total(shares)
+
+
+def objective_for(params: TrainingParameters, tasks: Mapping[str, Task]) -> Any:
+    """What `fit` makes a run of. It remembers what it was made from, so that `fit` can check."""
+    method = params.method
+    make = resolve_name(method.objective)
+    objective = make(params) if method.is_multi_task else make(params, *tasks.values())
+    data = {name: task.fingerprint for name, task in tasks.items()}
+    objective.origin = MadeFrom(params, data, dict(objective.weights) if method.fine_tunes else None)
+    return objective

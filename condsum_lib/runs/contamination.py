@@ -66,8 +66,7 @@ def unrecorded_tasks(run: Run, built: Mapping[str, Task]) -> list[str]:
         name
         for ancestor in run.manifest.lineage[1:]
         for name, fingerprint in ancestor.data.items()
-        # The first release recorded neither tasks nor rows.
-        if name in ancestor.tasks and fingerprint not in present and not _rows_file(run, fingerprint).exists()
+        if ancestor.has_rows and fingerprint not in present and not _rows_file(run, fingerprint).exists()
     ]
 
 

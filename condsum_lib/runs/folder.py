@@ -1,29 +1,41 @@
 """Run folders: `manifest.json`, `history.jsonl`, `rows/`, `checkpoint/`, `model/` and `eval/`."""
 
 import json
+import os
+import platform
+import shutil
+import subprocess
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from glob import glob
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from condsum_lib.config.training import TrainingParameters
+from condsum_lib import __version__
+from condsum_lib.config.training import TrainingParameters, read_parameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.files import digest, file_hash, file_stamps, resolve, write_json
-from condsum_lib.support.formats import FORMAT_VERSION, read_json
-from condsum_lib.support.pretrained import missing_model
-
-if TYPE_CHECKING:
-    from condsum_lib.systems.trainable import Trainable
+from condsum_lib.methods import ASPECT_SETTINGS, EXTRACTIVE, SENTENCE_HEAD, Method, method_named, method_of
+from condsum_lib.mixing.mixers import MIXERS
+from condsum_lib.support import migrate
+from condsum_lib.support.files import project_root, resolve
+from condsum_lib.support.pretrained import missing_model, model_folder
+from condsum_lib.support.stamp import (
+    MODEL_CARD,
+    MODEL_MANIFEST,
+    Stamp,
+    content_hash,
+    read_json,
+    write_versioned,
+)
 
 MODEL_FOLDERS = ("model", "sentence_encoder")  # the parameters that may name a local model
-MODEL_MANIFEST = "training.json"
-MODEL_CARD = "README.md"
-_FIRST_CHAT_MODEL = "gpt-3.5-turbo"  # the first release's default, where today's is None
+# A user may edit these before sharing a model. None of them changes what condsum makes it write.
+_BESIDE_A_MODEL = (MODEL_CARD, MODEL_MANIFEST, "generation_config.json")
+_PACKAGES = ("torch", "transformers", "accelerate", "datasets", "papermill", "rouge-score")
 
 
 class TaskRecord(BaseModel):
@@ -36,33 +48,33 @@ class TaskRecord(BaseModel):
     licence: str = ""
 
 
-class Manifest(BaseModel):
-    """What a run is, where it came from and how far it got. A killed run stays "running"."""
+class Manifest(Stamp):
+    """A run's stamp, with how far the run got. A killed run stays "running"."""
 
-    format_version: int = FORMAT_VERSION
-    kind: str  # "mtft", "modabs", or one of its baselines
     name: str = ""  # of the run's folder
     status: Literal["running", "interrupted", "failed", "finished"] = "running"
-    parameters: dict[str, Any]  # those that affect the result
-    data: dict[str, str]  # a content hash per training task
-    inputs: dict[str, str] = {}  # and one for each local model, each class of the user's, and a "target" task
-    tasks: dict[str, TaskRecord] = {}  # the first release recorded nothing from here to `parent`
-    plugin_files: dict[str, str] = {}  # a hash of each, and of each module whose functions they call
+    tasks: dict[str, TaskRecord] = {}
+    has_rows: bool = True  # whether it stored hashes of the texts that it trained on
     code: dict[str, str] = {}  # a hash of each class of the user's by its name, without the settings
     requested_at: float = 0  # seconds since 1970; of two versions of that code, the later one is current
     objective: str | None = None  # the name of its class, if that is the user's own
     parent: "Manifest | None" = None  # the run whose model this one went on training
-    provenance: dict[str, Any]
+    provenance: dict[str, Any] = Field(default_factory=dict)
     precision: str | None = None  # what "auto" came to
     result: dict[str, float] = {}  # steps, best_step, validation_loss, seconds
+    model_files: dict[str, str] = {}  # a hash of each file that it saved in `model/`
     error: str | None = None
 
-    @property
-    def system_class(self) -> "type[Trainable]":
-        """What this kind of run declares about itself."""
-        from condsum_lib.systems import system_of_run
+    def model_post_init(self, context: object) -> None:
+        self.parameters = read_parameters(self.kind, self.parameters)
 
-        return system_of_run(self.kind, self.parameters)
+    @property
+    def method(self) -> Method:
+        return method_of(self.kind, self.parameters)
+
+    @property
+    def seed(self) -> int:
+        return self.parameters["seed"]
 
     @property
     def lineage(self) -> list["Manifest"]:
@@ -74,41 +86,23 @@ class Manifest(BaseModel):
         """The pretrained model that the first run of its lineage started from."""
         return self.lineage[-1].parameters["model"]
 
-    def changed_inputs(self, out_dir: Path | None = None) -> list[str]:
-        """The plug-in files and local models that have been edited since. One that is absent has not."""
-        changed = []
-        for name, recorded in self.plugin_files.items():
-            file = resolve(name, out_dir)
-            if file.is_file() and plugin_file_digest(file) != recorded:
-                changed.append(name)
-        for setting in MODEL_FOLDERS:
-            name, recorded = self.parameters.get(setting, ""), self.inputs.get(setting, "")
-            folder = resolve(name, out_dir)
-            if name and recorded and folder.is_dir() and model_digest(folder) != recorded:
-                changed.append(name)
-        return changed
-
-    def has_inputs(self, inputs: Mapping[str, str]) -> bool:
-        """Whether it recorded these hashes. The first release hashed less of a plug-in (`source_digest`)."""
-        if not self.tasks:
-            inputs = {name: value.partition("-")[0] for name, value in inputs.items()}
-        return self.inputs == inputs
+    @property
+    def other_release(self) -> str:
+        """The release that trained it, unless that is this one."""
+        return "" if self.release == __version__ else self.release
 
     def has_parameters(self, params: TrainingParameters, ignored: Container[str] = ()) -> bool:
-        """Whether `params` ask for this run. One that an earlier release lacked counts as its default."""
-        fields, chosen = type(params).model_fields, params.result_parameters()
-        had_first_default = not self.tasks and self.parameters.get("chat_model") == _FIRST_CHAT_MODEL
-        if had_first_default and getattr(params, "chat_model", "") is None:
-            chosen["chat_model"] = _FIRST_CHAT_MODEL  # a stored run keeps the default that it was made with
-        for name in MODEL_FOLDERS:  # two paths to one folder name the same model
-            is_local = name in chosen and name in self.inputs
-            if is_local and resolve(chosen[name]) == resolve(self.parameters[name]):
-                chosen[name] = self.parameters[name]
-        return self.kind == params.kind and all(
-            self.parameters.get(name, fields[name].default) == value
-            for name, value in chosen.items()
-            if name not in ignored
-        )
+        """Whether `params` ask for this run. Two paths to one folder name the same model."""
+        asked = migrate.parameters_then(self.release, params).result_parameters()
+        for name in MODEL_FOLDERS:
+            if (
+                name in asked
+                and name in self.inputs
+                and resolve(asked[name]) == resolve(self.parameters[name])
+            ):
+                asked[name] = self.parameters[name]
+        changes = self.changes(self.model_copy(update={"kind": params.kind, "parameters": asked}))
+        return all(change.name in ignored for change in changes)
 
 
 @dataclass(frozen=True)
@@ -120,6 +114,10 @@ class Run:
     def __fspath__(self) -> str:
         """A run can stand wherever its folder can."""
         return str(self.path)
+
+    @property
+    def out_dir(self) -> Path:
+        return self.path.parent.parent
 
     @property
     def model_dir(self) -> Path:
@@ -148,22 +146,26 @@ class Run:
 
     @property
     def manifest(self) -> Manifest:
-        manifest = _read_manifest(self.manifest_file)
-        manifest.name = self.path.name
-        if "parent" not in manifest.model_fields_set and "model" in manifest.inputs:
-            with suppress(CondsumError):  # the first release recorded only the parent's path
-                model = resolve(manifest.parameters["model"])
-                manifest.parent = manifest_of(model) if model != self.model_dir.resolve() else None
-        return manifest
+        return _read_manifest(self.manifest_file).model_copy(update={"name": self.path.name})
 
     @property
     def finished(self) -> bool:
         return self.manifest_file.exists() and self.manifest.status == "finished"
 
+    def save(self, manifest: Manifest) -> None:
+        write_versioned(self.manifest_file, manifest.model_dump())
+
     def require_model(self) -> Path:
         if not self.model_dir.is_dir():
             raise missing_model(self.path)
         return self.model_dir
+
+    def model_hashes(self) -> dict[str, str]:
+        files = [
+            file for file in self.model_dir.rglob("[!.]*") if file.is_file() and file.parent.name != "rows"
+        ]
+        names = sorted(file.relative_to(self.model_dir).as_posix() for file in files)
+        return {name: content_hash(self.model_dir / name) for name in names if name not in _BESIDE_A_MODEL}
 
     def history(self, event: str) -> list[dict[str, Any]]:
         """The lines of one kind ("step", "validation" or "rates"). The run may still be going."""
@@ -179,7 +181,7 @@ class Run:
     @contextmanager
     def recording(self, manifest: Manifest) -> Iterator[None]:
         """Keep the manifest's status true around a training."""
-        write_json(self.manifest_file, manifest.model_dump())
+        self.save(manifest)
         try:
             yield
             manifest.status = "finished"
@@ -190,24 +192,34 @@ class Run:
             manifest.status, manifest.error = "failed", str(error)
             raise
         finally:
-            write_json(self.manifest_file, manifest.model_dump())
+            self.save(manifest)
 
 
-def run_for(params: TrainingParameters, data: Mapping[str, str], inputs: Mapping[str, str] = {}) -> Run:
-    """The run that these parameters and hashes name. Change any of them and it is another run."""
-    # Leaving the defaults out keeps a run's name when a later release adds a parameter.
-    chosen = params.model_dump(mode="json", include=set(params.result_parameters()), exclude_defaults=True)
+def deciding_code(method: Method, parameters: Mapping[str, Any]) -> list[str]:
+    """The library's classes that decide what a run learns. Its stamp covers them, and all that they use."""
+    names = [method.objective]
+    if method.fine_tunes:
+        names += ["condsum_lib.samplers:TaskSampler", "condsum_lib.training.steps:Learner"]
+    if mixer := MIXERS.get(parameters.get("mixing", "")):
+        names.append(f"{mixer.__module__}:{mixer.__name__}")
+    return names
+
+
+def run_for(params: TrainingParameters, present: Manifest, plugins: Mapping[str, object] = {}) -> Run:
+    """The stored run whose stamp has no changes, or else a new folder that is named after this stamp."""
     label = "-".join(filter(None, [params.kind, params.run_name, f"seed{params.seed}"]))
-    named = Run(params.out_path / "runs" / f"{label}-{digest([chosen, dict(data), dict(inputs)])[:8]}")
-    # The first release hashed more settings into a name, so a stored run is recognised by its manifest.
-    preference = {}
+    named = Run(params.out_path / "runs" / f"{label}-{present.key[:8]}")
+    matches = []
     for run in find_runs(params.out_path, f"{label}-*"):
         with suppress(CondsumError):  # a damaged run is reported only if it has this very name
-            manifest = run.manifest
-            if manifest.has_parameters(params) and manifest.data == data and manifest.has_inputs(inputs):
-                is_exact = manifest.parameters.items() <= params.model_dump(mode="json").items()
-                preference[run] = (is_exact, run.finished, run == named)
-    return max(preference, key=preference.__getitem__, default=named)
+            stored = run.manifest
+            manifest = migrate.run_stamp(stored, present, plugins)
+            changes = [change for change in manifest.changes(present) if change.part != "parameters"]
+            if manifest.has_parameters(params) and not changes:
+                matches.append(run)
+                if manifest is not stored:
+                    run.save(manifest)
+    return max(matches, key=lambda run: (run.finished, run == named), default=named)
 
 
 def find_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
@@ -215,6 +227,15 @@ def find_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
     root = out_dir / "runs"
     manifests = glob(f"{pattern}/manifest.json", root_dir=root)  # noqa: PTH207 - Path.glob refuses absolute globs
     return [Run((root / manifest).parent) for manifest in sorted(manifests)]
+
+
+def readable_manifests(runs: list[Run]) -> dict[Run, Manifest]:
+    """A damaged run is left out, so that it hides no other."""
+    manifests = {}
+    for run in runs:
+        with suppress(CondsumError):
+            manifests[run] = run.manifest
+    return manifests
 
 
 def run_of(model: Path) -> Run | None:
@@ -231,33 +252,45 @@ def manifest_of(model: Path) -> Manifest | None:
     return run.manifest if run and run.model_dir == model else None
 
 
+def method_in(model: str | Path) -> Method | None:
+    """The method that saved a run or a model folder, judged by its files. None for a plain checkpoint."""
+    folder = resolve(model_folder(str(model)))
+    if (folder / ASPECT_SETTINGS).is_file():
+        advice = "Restore it, or train the model again."
+        return method_named(read_json(folder / ASPECT_SETTINGS, advice, lambda settings: settings["system"]))
+    return EXTRACTIVE if (folder / SENTENCE_HEAD).is_file() else None
+
+
 def save_with_model(manifest: Manifest, model: Path) -> None:
-    """Leave out times and machines, so that the same training gives the same folder."""
-    lasting = manifest.model_dump(exclude={"result", "requested_at"})
-    lasting |= {"status": "finished", "provenance": {}}
-    write_json(model / MODEL_MANIFEST, lasting)
-
-
-def plugin_file_digest(file: Path) -> str:
-    """A hash that ignores the style of line endings, as Python does."""
-    return digest([line.hex() for line in file.read_bytes().splitlines()])
-
-
-def is_model_card(file: Path) -> bool:
-    """Scores and the user's edits change the card of a model that condsum trained, but not the model."""
-    return file.name == MODEL_CARD and file.with_name(MODEL_MANIFEST).is_file()
-
-
-def model_digest(folder: Path) -> str:
-    """A hash of a model's files. It reads gigabytes, and so is remembered while they stay untouched."""
-    files = tuple(file for file in folder.glob("[!.]*") if file.is_file() and not is_model_card(file))
-    return _remembered_digest(files, file_stamps(files))
-
-
-@cache
-def _remembered_digest(files: tuple[Path, ...], stamps: object) -> str:
-    return digest({file.name: file_hash(file) for file in files})
+    """Leave out times, paths and machines, so that the same training gives the same folder."""
+    lasting = manifest.model_dump(exclude={"result", "requested_at", "files", "model_files", "provenance"})
+    write_versioned(model / MODEL_MANIFEST, lasting | {"status": "finished"})
 
 
 def _read_manifest(file: Path) -> Manifest:
-    return read_json(file, "Restore it, or remove the run.", Manifest.model_validate)
+    return read_json(file, "Restore it, or remove the run.", Manifest.model_validate, migrate.manifest)
+
+
+def provenance() -> dict[str, Any]:
+    """What produced a result: versions, commit and hardware."""
+    versions = {"python": platform.python_version(), "condsum": __version__}
+    return {
+        "versions": versions | {name: version(name) for name in _PACKAGES},
+        "git_commit": _git_commit(),
+        "device": device_name(),
+    }
+
+
+def _git_commit() -> str | None:
+    if not shutil.which("git"):
+        return None
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
+    return subprocess.run(command, cwd=project_root(), capture_output=True, text=True).stdout.strip() or None
+
+
+def device_name() -> str:
+    import torch  # slow to import, and reading runs does not need it
+
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"{torch.cpu.get_capabilities().get('cpu_name') or platform.machine()}, {os.cpu_count()} CPU cores"

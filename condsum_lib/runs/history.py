@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing.trace import Trace
-from condsum_lib.runs.folder import Run, find_runs
-from condsum_lib.runs.freshness import freshness
-from condsum_lib.runs.names import system_names
+from condsum_lib.runs.folder import Run
+from condsum_lib.runs.names import NamedRun, named_runs, run_labels, runs_matching
+from condsum_lib.runs.plan import PLAN
+from condsum_lib.support.files import file_states
 
-__all__ = ["alignment_map", "robustness", "started_runs", "task_ranking"]
-
+_LOSS_POINTS = 25  # so that a long run's figure is no larger than a short one's
 PLANNER = "planner"  # the folder under out_dir with the planner's runs and tables
 EXAMPLE = Path(__file__).with_name("example")  # the numbers from that folder, for params/mixing-planner
 
@@ -22,7 +24,7 @@ EXAMPLE = Path(__file__).with_name("example")  # the numbers from that folder, f
 def started_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
     """The MTFT runs that have drawn their first rates, but for damaged ones."""
     started = []
-    for run in find_runs(out_dir, pattern):
+    for run in runs_matching(out_dir, pattern):
         with suppress(CondsumError):  # `remarks` names it
             if _has_started(run):
                 started.append(run)
@@ -45,13 +47,16 @@ def is_example(run: Run) -> bool:
 def remarks(out_dir: Path, pattern: str = "*") -> list[str]:
     """What a reader of `runs_to_replay` should know: which runs are damaged, out of date, or examples."""
     found = []
-    for run in find_runs(out_dir, pattern):
+    for run in runs_matching(out_dir, pattern):
         try:
             _has_started(run)
         except CondsumError as error:
             found.append(f"{run.path.name} is left out. {error}")
-    stale = outdated(started_runs(out_dir, pattern))
-    found += [f"{run.path.name} is out of date. {reason}" for run, reason in stale.items()]
+    started = started_runs(out_dir, pattern)
+    stale = [
+        each for each in named_runs(out_dir, pattern) if each.run in started and each.freshness.is_out_of_date
+    ]
+    found += [f"{each.label} is out of date. {each.freshness.reason}" for each in stale]
     if any(map(is_example, runs_to_replay(out_dir, pattern))):
         found.append(
             f"No run of notebook 03 matches {pattern!r} here, so these are examples: real runs of t5-small, "
@@ -61,21 +66,50 @@ def remarks(out_dir: Path, pattern: str = "*") -> list[str]:
 
 
 def trace_of(run: Run) -> Trace:
-    """A run's trace. Its history is read again only if it has changed."""
-    status = run.history_file.stat()
-    return _checked_trace(run, (status.st_size, status.st_mtime_ns))
+    """A run's trace, under the run's name. Its files are read again only if they have changed."""
+    labels = _labels(
+        run.out_dir, file_states([run.out_dir / PLAN, *run.out_dir.glob("runs/*/manifest.json")])
+    )
+    return replace(_trace(run), name=labels.get(run, run.path.name))
+
+
+@lru_cache(maxsize=4)  # a figure is drawn again every few seconds
+def _labels(out_dir: Path, file_states: object) -> dict[Run, str]:
+    return run_labels(out_dir)
+
+
+def _trace(run: Run) -> Trace:
+    return _checked_trace(run, file_states([run.history_file]))
+
+
+def _read_trace(run: Run) -> Trace:
+    updates = run.history("rates")  # first, so that the steps and losses behind each one are written
+    steps = pd.DataFrame(run.history("step"), columns=["step", "task", "loss"])
+    validation = pd.DataFrame(run.history("validation"), columns=["step", "task", "loss"])
+    window = max(1, len(steps) // _LOSS_POINTS)
+    window_ends = (np.ceil(steps["step"] / window).astype(int) * window).clip(upper=len(steps))
+    return Trace(
+        name=run.path.name,
+        steps=len(steps),
+        updates=updates,
+        batches=steps["task"].value_counts(),
+        batch_size=run.manifest.parameters["batch_size"],
+        training=steps.groupby([window_ends, "task"])["loss"].mean().unstack(),
+        validation=validation.groupby(["step", "task"])["loss"].mean().unstack(),
+        window=window,
+    )
 
 
 def _has_started(run: Run) -> bool:
-    is_mtft = run.manifest.system_class.is_multi_task
-    return is_mtft and run.history_file.exists() and bool(trace_of(run).updates)
+    is_mtft = run.manifest.method.is_multi_task
+    return is_mtft and run.history_file.exists() and bool(_trace(run).updates)
 
 
 @lru_cache(maxsize=512)
-def _checked_trace(run: Run, stamp: object) -> Trace:
+def _checked_trace(run: Run, file_states: object) -> Trace:
     """Derive each table once, so that a line which lacks a field fails here, and not in some figure."""
     try:
-        trace = Trace.of(run)
+        trace = _read_trace(run)
         if trace.updates:
             trace.budget()
             alignment_map(run)
@@ -98,12 +132,6 @@ def proxy_results(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         raise CondsumError(f"A table in {folder} is damaged: {error}. Run plan_mixture again.") from None
 
 
-def outdated(runs: Sequence[Run]) -> dict[Run, str]:
-    """The runs that are out of date, each with the reason. Test sets do not matter to a training history."""
-    found = {run: freshness(run, tests=[]) for run in runs}
-    return {run: verdict.reason for run, verdict in found.items() if verdict.is_out_of_date}
-
-
 def alignment_map(run: Run) -> pd.DataFrame:
     """The cosine between every two tasks' gradients, as a mean over epochs. Empty without a `target_task`."""
     epochs = [pd.DataFrame(line["cosines"]) for line in run.history("alignment")]
@@ -116,29 +144,24 @@ def task_ranking(run: Run) -> pd.Series:
     return alignment_map(run)[target].drop(target).sort_values(ascending=False).rename_axis("task")
 
 
-def robustness(runs: Sequence[Run], bad_tasks: Collection[str]) -> pd.DataFrame:
+def robustness(runs: Sequence[NamedRun], bad_tasks: Collection[str]) -> pd.DataFrame:
     """The last rate of the bad tasks, and the others' mean validation loss, in each current zero-shot run."""
-    left_out = outdated(runs)
-    compared = [
-        run
-        for run in runs
-        if run.finished
-        and run not in left_out
-        and run.manifest.data.keys() & bad_tasks
-        and not run.manifest.parameters["target_task"]
-    ]
     rows = []
-    for run, system in zip(compared, system_names([run.manifest for run in compared]), strict=True):
-        trace, parameters = trace_of(run), run.manifest.parameters
-        is_bad = trace.rates.columns.isin(bad_tasks)
-        other_settings = [word for word in system.split()[1:] if not word.startswith("mixing=")]
-        rows.append(
-            {
-                "mixer": " ".join([parameters["mixing"], *other_settings]),
-                "seed": parameters["seed"],
-                "bad_task_share": trace.rates.iloc[-1][is_bad].sum(),
-                "uniform_share": is_bad.mean(),
-                "good_task_loss": trace.validation.iloc[-1].drop(bad_tasks, errors="ignore").mean(),
-            }
+    for each in runs:
+        parameters, is_usable = (
+            each.manifest.parameters,
+            each.status == "finished" and not each.freshness.is_out_of_date,
         )
+        if each.run and is_usable and each.manifest.data.keys() & bad_tasks and not parameters["target_task"]:
+            trace = _trace(each.run)
+            is_bad = trace.rates.columns.isin(bad_tasks)
+            rows.append(
+                {
+                    "mixer": each.system,
+                    "seed": each.seed,
+                    "bad_task_share": trace.rates.iloc[-1][is_bad].sum(),
+                    "uniform_share": is_bad.mean(),
+                    "good_task_loss": trace.validation.iloc[-1].drop(bad_tasks, errors="ignore").mean(),
+                }
+            )
     return pd.DataFrame(sorted(rows, key=lambda row: (row["mixer"], row["seed"])))

@@ -1,108 +1,246 @@
-"""What tables call a run: its kind, then what sets it apart from the others. Seeds share a name."""
+"""A study's runs, each under one name: its method, then what sets it apart from the runs beside it.
+
+Every list, legend, table and file takes its names from `named_runs`, and `runs=` takes them back.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
-from condsum_lib.config.training import PLUGIN, RULE_SETTINGS, MtftParameters, inert_settings
-from condsum_lib.runs.folder import Manifest
+from condsum_lib.config.decoding import DecodingSettings
+from condsum_lib.config.training import TrainingParameters
+from condsum_lib.errors import CondsumError
+from condsum_lib.runs.folder import Manifest, Run, find_runs, readable_manifests
+from condsum_lib.runs.plan import last_requests, training_plan
+from condsum_lib.runs.status import Freshness, freshness
 from condsum_lib.support.files import digest
+from condsum_lib.support.stamp import files_at_rest
 
-# Runs of earlier releases lack these, so their defaults must not set a run apart.
-_ADDED_LATER = {
-    name: MtftParameters.model_fields[name].default
-    for name in ("train_share", "search", "extractive", "lora_rank", "add_characters")
-}
+DEFAULT_SOURCE_TOKENS = 512
+MOST_UNTUNED_ASPECT_TOKENS = 1024  # BART's positions; no untuned model was trained on more
+_DATA_PARAMETERS = ("tasks", "dataset", "target_task")
+# What a table adds to a name: how it was decoded, and its state.
+_TABLE_ADDITIONS = re.compile(
+    rf" ({'|'.join(DecodingSettings.model_fields)}|source_budget)=\S+| \([a-z, ]+\)$"
+)
 
-_Settings = dict[str, Any]
+
+@dataclass(frozen=True, eq=False)
+class NamedRun:
+    """A run on disk, or one that the study planned and never began."""
+
+    manifest: Manifest
+    status: str  # the manifest's, or "missing"
+    run: Run | None = None  # None if it is missing
+    freshness: Freshness = field(default_factory=Freshness)  # whatever the test set
+    system: str = ""  # the name that it shares with its other seeds
+    label: str = ""  # that name, with its seed if there are several
+    untuned: str = ""  # the name of the pretrained model that it started from, with its input cut alike
+
+    @property
+    def seed(self) -> int:
+        return self.manifest.seed
+
+
+@files_at_rest()
+def named_runs(out_dir: Path, pattern: str | None = "*") -> list[NamedRun]:
+    """The runs that a glob of folders matches, or else a name. The pattern changes no run's name.
+
+    "*" is the whole study, with its missing runs, and the runs of other studies that it has scored.
+    """
+    matched = find_runs(out_dir, pattern) if pattern else []
+    runs = _with_names(_study_runs(out_dir, matched))
+    if pattern == "*":
+        return runs
+    if matched or not pattern:
+        return [each for each in runs if each.run and each.run.path.resolve() in _paths(matched)]
+    names = (pattern, _TABLE_ADDITIONS.sub("", pattern))
+    return [each for each in runs if any(_is_called(each, name) for name in names)]
+
+
+def checked_runs(out_dir: Path, pattern: str | None) -> list[NamedRun]:
+    """As `named_runs`, for scores. A damaged run is an error, since it would vanish from the tables."""
+    for run in find_runs(out_dir, pattern) if pattern else ():
+        _ = run.manifest
+    return named_runs(out_dir, pattern)
+
+
+def runs_matching(out_dir: Path, pattern: str) -> list[Run]:
+    """As `find_runs`, and by name too."""
+    return find_runs(out_dir, pattern) or [each.run for each in named_runs(out_dir, pattern) if each.run]
+
+
+def run_labels(out_dir: Path, pattern: str = "*") -> dict[Run, str]:
+    return {each.run: each.label for each in named_runs(out_dir, pattern) if each.run}
+
+
+def run_label(run: Run) -> str:
+    return run_labels(run.out_dir).get(run, run.path.name)
 
 
 def system_names(manifests: Sequence[Manifest]) -> list[str]:
     """A name per run. Two runs share one only if they differ in nothing but their seed."""
-    runs = list(zip(manifests, _settings(manifests), strict=True))
-    named = [(_brief_name(manifest, own, runs), _version(manifest, own, runs)) for manifest, own in runs]
+    settings = list(map(_settings, manifests))
+    peers: dict[object, list[dict[str, Any]]] = {}
+    for manifest, own in zip(manifests, settings, strict=True):
+        peers.setdefault(_family(manifest), []).append(own)
+    named = [
+        (_brief_name(manifest, own, peers[_family(manifest)]), _version(manifest, own))
+        for manifest, own in zip(manifests, settings, strict=True)
+    ]
     versions_per_name = Counter(name for name, _ in set(named))
     return [name if versions_per_name[name] == 1 else f"{name} #{version}" for name, version in named]
 
 
-def _brief_name(manifest: Manifest, own: _Settings, runs: Sequence[tuple[Manifest, _Settings]]) -> str:
-    """The system, the `run_name`, and the settings in which runs that share those two differ."""
-    system, run_name = manifest.system_class, own.get("run_name")
-    peers = [
-        _shown(settings)
-        for other, settings in runs
-        if other.kind == manifest.kind and settings.get("run_name") == run_name
+def _family(manifest: Manifest) -> tuple[object, ...]:
+    return manifest.kind, manifest.parameters.get("run_name"), manifest.parameters.get("search")
+
+
+def _settings(manifest: Manifest) -> dict[str, Any]:
+    settings = {name: value for name, value in manifest.parameters.items() if name != "seed"}
+    return settings | {"model": manifest.base_model} if manifest.parent else settings
+
+
+def _brief_name(manifest: Manifest, own: Mapping[str, Any], peers: Sequence[Mapping[str, Any]]) -> str:
+    method = manifest.method
+    words = [
+        method.title or method.kind,
+        own.get("run_name"),
+        own.get("search") and f"search={own['search']}",
     ]
-    words = [system.label, run_name] if run_name else [system.label]
-    for key, value in _shown(own).items():
-        if_absent = _ADDED_LATER.get(key, value)
-        if value is not None and any(peer.get(key, if_absent) != value for peer in peers):
-            words.append(f"{key}={_brief(value)}")
+    for name, value in own.items():
+        if name != method.variant and any(peer.get(name, value) != value for peer in peers):
+            words.append(_setting(name, value))
     # These are not the paper's method, so a name says so even where no peer differs.
     if manifest.objective:
         words.append(f"objective={manifest.objective}")
     if manifest.parent:
         words.append(f"from={manifest.parent.name}")
-    if system.variant and system.variant not in " ".join(words):
-        words.append(system.variant)
+    if method.variant not in words:
+        words.append(method.variant)
     if own.get("target_task"):
         words.append("few-shot")
-    return " ".join(words)
+    return " ".join(filter(None, words))
 
 
-def _shown(settings: _Settings) -> _Settings:
-    """A user's rule seldom reads the built-in rules' settings, so they show only in its version."""
-    hidden = RULE_SETTINGS if re.fullmatch(PLUGIN, settings.get("mixing", "")) else set()
-    return {key: value for key, value in settings.items() if key not in hidden}
+def _setting(name: str, value: Any) -> str:
+    """What is switched off or left open goes without saying.
 
-
-def _settings(manifests: Sequence[Manifest]) -> list[_Settings]:
-    """Each run's settings that count. The seed does not, nor does a setting that the run never read.
-
-    The first release trained runs that differ only in an unread setting. These keep it, and so stay apart.
+    >>> _setting("gamma", 4.0), _setting("tasks", ["a", "b"]), _setting("patience", None)
+    ('gamma=4', 'tasks=a,b', '')
     """
-    counted = [_without(manifest, _unread(manifest)) for manifest in manifests]
-    identities = [digest([m.kind, own, m.data, m.inputs]) for m, own in zip(manifests, counted, strict=True)]
-    copies = Counter(zip(identities, (m.parameters.get("seed") for m in manifests), strict=True))
-    repeated = {identity for (identity, _), count in copies.items() if count > 1}
-    return [
-        _without(manifest, set()) if identity in repeated else own
-        for manifest, own, identity in zip(manifests, counted, identities, strict=True)
-    ]
-
-
-def _unread(manifest: Manifest) -> set[str]:
-    system, parameters = manifest.system_class, manifest.parameters
-    return inert_settings(parameters) | {name for name in parameters if not system.trains_with(name)}
-
-
-def _without(manifest: Manifest, ignored: set[str]) -> _Settings:
-    settings = {
-        key: value
-        for key, value in manifest.parameters.items()
-        if key not in {"seed", *ignored} and (key, value) not in _ADDED_LATER.items()
-    }
-    return settings | {"model": manifest.base_model} if manifest.parent else settings
+    return "" if value is None or value is False else f"{name}={_brief(value)}"
 
 
 def _brief(value: Any) -> str:
     if isinstance(value, Mapping):
         return _brief([f"{key}:{_brief(item)}" for key, item in value.items()])
     if isinstance(value, list):
-        if len(value) > 3:
-            return f"({len(value)})"
-        return ",".join(map(_brief, value)) or "none"
+        return f"({len(value)})" if len(value) > 3 else ",".join(map(_brief, value)) or "none"
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _version(manifest: Manifest, own: _Settings, runs: Sequence[tuple[Manifest, _Settings]]) -> str:
-    """A hash of everything but the seed."""
-    seeds = [other for other, settings in runs if settings == own and other.inputs]
-    inputs = manifest.inputs
-    if seeds and not inputs:  # a run that never began has no inputs, and borrows another seed's
-        inputs = seeds[0].inputs
-    # A seed from the first release has a shorter hash of the same plug-in.
-    if old_seeds := [other for other in seeds if not other.tasks and other.has_inputs(inputs)]:
-        inputs = old_seeds[0].inputs
-    return digest([own, manifest.data, inputs])[:6]
+def _version(manifest: Manifest, own: Mapping[str, Any]) -> str:
+    """A hash of all but the seed. Seeds from two releases are one system."""
+    return digest([own, manifest.data, manifest.inputs, manifest.is_edited and manifest.library])[:6]
+
+
+def _untuned_name(manifest: Manifest, others: Sequence[Manifest]) -> str:
+    """It says how the input is cut where that is unusual, and gives the model's path where names collide."""
+    model, parameters = manifest.base_model, manifest.parameters
+    is_ambiguous = any(Path(o.base_model).name == Path(model).name and o.base_model != model for o in others)
+    name, tokens = (
+        f"untuned {model if is_ambiguous else Path(model).name}",
+        parameters.get("max_source_tokens"),
+    )
+    if not manifest.method.is_multi_task:
+        return f"{name} {min(tokens, MOST_UNTUNED_ASPECT_TOKENS)} tokens" if tokens else name
+    truncation = parameters.get("truncation", "right")
+    return (
+        name
+        if (tokens, truncation) == (DEFAULT_SOURCE_TOKENS, "right")
+        else f"{name} {tokens} tokens {truncation}"
+    )
+
+
+def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
+    """A run that is out of date lengthens no other's name, once one that is up to date has finished."""
+    manifests = [each.manifest for each in runs]
+    names = dict(zip(runs, system_names(manifests), strict=True))
+    up_to_date = [each for each in runs if not each.freshness.is_out_of_date]
+    if any(each.status == "finished" for each in up_to_date):
+        names.update(zip(up_to_date, system_names([each.manifest for each in up_to_date]), strict=True))
+    seeds = Counter(name for name, _ in {(names[each], each.seed) for each in runs})
+    labels = {each: names[each] + (f" seed={each.seed}" if seeds[names[each]] > 1 else "") for each in runs}
+    copies = Counter(labels.values())
+    return [
+        replace(
+            each,
+            system=names[each],
+            label=f"{labels[each]} in {each.manifest.name}" if copies[labels[each]] > 1 else labels[each],
+            untuned=_untuned_name(each.manifest, manifests),
+        )
+        for each in runs
+    ]
+
+
+def _is_called(run: NamedRun, pattern: str) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for name in (run.system, run.label))
+
+
+def _paths(runs: Sequence[Run]) -> set[Path]:
+    return {run.path.resolve() for run in runs}
+
+
+def _study_runs(out_dir: Path, others: Sequence[Run]) -> list[NamedRun]:
+    """Its own runs, those of others that it has scored or is asked for, and those that it only planned."""
+    own, borrowed, planned = find_runs(out_dir), [], training_plan(out_dir).stages
+    for request in last_requests(out_dir):
+        borrowed += [Run((out_dir / folder).resolve()) for folder in request.borrowed]
+    distinct: dict[Path, Run] = {}
+    for run in [*own, *others, *borrowed]:
+        distinct.setdefault(run.path.resolve(), run)
+    manifests = readable_manifests(list(distinct.values()))
+    runs = [NamedRun(found, found.status, run, _freshness(run)) for run, found in manifests.items()]
+    begun = [manifests[run] for run in own if run in manifests]
+    for stage in planned:
+        if not any(manifest.has_parameters(stage.params) for manifest in begun):
+            runs.append(NamedRun(_likely_manifest(stage.params, begun), "missing"))
+        if stage.status == "failed":
+            runs = [_with_failure(run, stage.params, stage.error) for run in runs]
+    return runs
+
+
+def _freshness(run: Run) -> Freshness:
+    try:
+        return freshness(run, tests=[])
+    except CondsumError as error:  # its study's data is damaged
+        return Freshness("unchecked", str(error))
+
+
+def _with_failure(run: NamedRun, failed: TrainingParameters, error: str | None) -> NamedRun:
+    """A run whose process died still says that it is running. Only the plan knows that it failed."""
+    if run.status == "finished" or not run.manifest.has_parameters(failed):
+        return run
+    manifest = run.manifest.model_copy(update={"error": run.manifest.error or error})
+    return replace(run, status="failed", manifest=manifest)
+
+
+def _likely_manifest(planned: TrainingParameters, manifests: list[Manifest]) -> Manifest:
+    """What a missing run would have recorded, so that it gets the name of its other seeds."""
+    for manifest in manifests:
+        if manifest.has_parameters(planned, ignored=["seed"]):
+            parameters = manifest.parameters | {"seed": planned.seed}
+            return manifest.model_copy(update={"parameters": parameters, "result": {}, "error": None})
+    parameters = planned.result_parameters()
+    task_names = parameters.get("tasks") or [parameters.get("dataset")]
+    data = {name: "" for name in task_names if name}
+    for manifest in manifests:
+        same_data = all(manifest.parameters.get(key) == parameters.get(key) for key in _DATA_PARAMETERS)
+        if manifest.kind == planned.kind and same_data:
+            data = manifest.data
+    return Manifest(kind=planned.kind, parameters=parameters, data=data)

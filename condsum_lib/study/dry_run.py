@@ -14,8 +14,11 @@ from condsum_lib.config import DataParameters, EvaluateParameters, PlannerParame
 from condsum_lib.config.base import Parameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data.retrieval import encoder_for, load_sentence_encoder
+from condsum_lib.data.tasks import training_tasks
 from condsum_lib.data.truncation import needs_encoder
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.selection import check_entries
+from condsum_lib.models.system import System
 from condsum_lib.runs.folder import manifest_of
 from condsum_lib.study.listing import size_text
 from condsum_lib.study.project import read_notebook
@@ -26,8 +29,6 @@ from condsum_lib.support.files import resolve
 from condsum_lib.support.plugins import load_class
 from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
-from condsum_lib.systems import System, system_of
-from condsum_lib.systems.entries import check_entries
 
 _MODEL_BYTES = 4  # per weight, in fp32
 # Per weight: two checkpoints, each with the weights and AdamW's two moments, and two sets of best weights.
@@ -74,7 +75,7 @@ def check_stages(stages: Sequence[Stage]) -> dict[Stage, _Cost]:
                 require_plugin(spec, role, stage.source)
             if isinstance(params, EvaluateParameters):
                 check_entries(params)
-            elif isinstance(params, TrainingParameters) and system_of(params).fine_tunes:
+            elif isinstance(params, TrainingParameters) and params.method.fine_tunes:
                 as_led = params.result_parameters().get("as_led", False)
                 costs[stage] = _Cost(_steps(params), weights(params.model, as_led))
         except CondsumError as error:
@@ -113,7 +114,7 @@ def _steps(params: TrainingParameters) -> int | None:
     if params.steps_per_epoch:
         return params.total_steps
     try:
-        tasks = system_of(params).tasks(params).values()
+        tasks = training_tasks(params).values()
     except CondsumError:  # notebook 01 has yet to build them
         return None
     return params.for_examples(sum(task.sizes["train"] for task in tasks)).total_steps
@@ -200,8 +201,10 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
         yield _tokenizer(params.model)
         if params.accelerate_config:
             yield _file(params.accelerate_config)
-        for name, load in system_of(params).pretrained_models(params).items():
-            yield _model(name, load)
+        if params.method.fine_tunes:
+            yield _model(params.model, _load_backbone)
+        if encoder := params.result_parameters().get("sentence_encoder"):
+            yield _model(encoder, _load_topic_encoder)
     elif isinstance(params, EvaluateParameters):
         yield from _for_systems(params)
         yield from _for_scoring(params)
@@ -226,7 +229,7 @@ def _datasets(params: DataParameters) -> Iterator[Resource]:
         yield Resource(str(error), is_here=False)
         return
     for name, dataset in planned.items():
-        is_here = all((params.data_path / path).exists() for path in dataset.source.paths)
+        is_here = bool(dataset.lacks) or not dataset.source.absent_paths(params.data_path)
         yield Resource(f"the dataset {name}", is_here, partial(dataset.fetch, params.data_path))
 
 
@@ -287,3 +290,15 @@ def _load_summarizer(name: str) -> object:
     from condsum_lib.models import load_summarizer  # slow to import
 
     return load_summarizer(name, "fp32")
+
+
+def _load_backbone(name: str) -> object:
+    from condsum_lib.models.backbones import inference_backbone
+
+    return inference_backbone(name, "fp32")
+
+
+def _load_topic_encoder(name: str) -> object:
+    from condsum_lib.baselines.topics import load_encoder
+
+    return load_encoder(name)

@@ -18,11 +18,12 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from condsum_lib.errors import FULL_DISK, CondsumError, tells_of_a_full_disk
-from condsum_lib.runs.provenance import provenance
+from condsum_lib.runs.folder import provenance
+from condsum_lib.runs.plan import STAGE_VARIABLE
 from condsum_lib.study.project import read_notebook
 from condsum_lib.study.stage import Stage
 from condsum_lib.support.files import replacing, require_replaceable
-from condsum_lib.support.formats import FORMAT_VERSION
+from condsum_lib.support.stamp import FORMAT_VERSION
 
 _CLEANUP_SECONDS = 30
 _MEMORY_HINT = (
@@ -104,7 +105,7 @@ def execute(stage: Stage, target: Path | None = None) -> Failure | None:
             language="python",
             kernel_manager_class=OwnKernel,
             # Progress lines go straight to the terminal, rather than into the cell a second time.
-            extra_arguments=["--IPKernelApp.capture_fd_output=False", *_slurm_arguments()],
+            extra_arguments=["--IPKernelApp.capture_fd_output=False", *_startup_arguments(stage)],
             start_timeout=300,
             progress_bar=False,
         )
@@ -125,10 +126,12 @@ def execute(stage: Stage, target: Path | None = None) -> Failure | None:
     return None
 
 
-def _slurm_arguments() -> list[str]:
-    """Slurm warns every process of a job that its time is nearly up. A kernel would die of that, unsaved."""
-    ignore = "import signal; signal.signal(signal.SIGUSR2, signal.SIG_IGN)"
-    return [f"--IPKernelApp.exec_lines={ignore}"] if "SLURM_JOB_ID" in os.environ else []
+def _startup_arguments(stage: Stage) -> list[str]:
+    lines = [f"__import__('os').environ[{STAGE_VARIABLE!r}] = {stage.executed.stem!r}"]
+    if "SLURM_JOB_ID" in os.environ:
+        # Slurm warns every process of a job that its time is nearly up. A kernel would die of that, unsaved.
+        lines.append("import signal; signal.signal(signal.SIGUSR2, signal.SIG_IGN)")
+    return [f"--IPKernelApp.exec_lines={line}" for line in lines]
 
 
 def _record_death(target: Path) -> Failure:

@@ -1,13 +1,13 @@
 """`condsum runs`: each run of an output folder, with what sets it apart, its state and its size."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs import Manifest, Run, find_runs
-from condsum_lib.runs.freshness import freshness
-from condsum_lib.runs.names import system_names
+from condsum_lib.runs import Run, find_runs
+from condsum_lib.runs.names import run_labels
+from condsum_lib.runs.status import freshness
+from condsum_lib.support.stamp import files_at_rest
 
 
 class _Row(NamedTuple):
@@ -18,32 +18,25 @@ class _Row(NamedTuple):
     reason: str = ""
 
 
-def run_lines(out: Path) -> Iterator[str]:
+@files_at_rest()
+def run_lines(out: Path) -> list[str]:
     if not any((out / name).exists() for name in ("runs", "data", "plan.json")):
         raise CondsumError(f"{out} is not an output folder. Give one such as reports/demo.")
     runs = find_runs(out.resolve())
     if not runs:
-        yield f"{out} holds no runs."
-        return
-    manifests, damage = dict[Run, Manifest](), dict[Run, str]()
+        return [f"{out} holds no runs."]
+    names, sizes = run_labels(out.resolve()), {run: _bytes_in(run.path) for run in runs}
+    rows, lines = [_Row("Folder", "Run", "State", "Size")], []
     for run in runs:
-        try:
-            manifests[run] = run.manifest
-        except CondsumError as error:
-            damage[run] = str(error)
-    names = dict(zip(manifests, system_names(list(manifests.values())), strict=True))
-    sizes = {run: _bytes_in(run.path) for run in runs}
-
-    rows = [_Row("Run", "System", "State", "Size")]
-    for run in runs:
-        state, reason = ("unreadable", damage[run]) if run in damage else _state(run, manifests[run])
+        state, reason = _state(run)
         rows.append(_Row(run.path.name, names.get(run, ""), state, size_text(sizes[run]), reason))
     folder, system, status, size, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     for row in rows:
-        yield f"{row.folder:<{folder}}  {row.system:<{system}}  {row.state:<{status}}  {row.size:>{size}}"
-        if row.reason:
-            yield f"    {row.reason}"
-    yield f"In all: {size_text(sum(sizes.values()))}."
+        lines.append(
+            f"{row.folder:<{folder}}  {row.system:<{system}}  {row.state:<{status}}  {row.size:>{size}}"
+        )
+        lines += [f"    {row.reason}"] if row.reason else []
+    return [*lines, f"In all: {size_text(sum(sizes.values()))}."]
 
 
 def size_text(count: float) -> str:
@@ -59,9 +52,14 @@ def size_text(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
-def _state(run: Run, manifest: Manifest) -> tuple[str, str]:
+def _state(run: Run) -> tuple[str, str]:
     """How far the run got and whether it is current, and the reasons for whatever is amiss."""
-    states, reasons = [str(manifest.status)], []
+    try:
+        manifest = run.manifest
+    except CondsumError as error:
+        return "unreadable", str(error)
+    states = [str(manifest.status)]
+    reasons = [f"condsum {manifest.other_release} trained it."] if manifest.other_release else []
     if manifest.status == "failed" and manifest.error:
         reasons.append(manifest.error.strip().partition("\n")[0])
     if manifest.status == "finished" and not run.model_dir.is_dir():

@@ -14,16 +14,15 @@ from typing import Literal, NamedTuple
 
 from filelock import FileLock
 
-from condsum_lib.config import SearchParameters
+from condsum_lib.config import EvaluateParameters, SearchParameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs.plans import PLAN, save_plan
-from condsum_lib.study import receipts
-from condsum_lib.study.grid import SEARCH
+from condsum_lib.runs.plan import PLAN, keep_requests, save_plan
+from condsum_lib.study import due
 from condsum_lib.study.kernel import Failure, execute
 from condsum_lib.study.report import RESULTS, write_report
 from condsum_lib.study.report.executions import Execution
-from condsum_lib.study.stage import Stage
+from condsum_lib.study.stage import SEARCH, Stage
 from condsum_lib.study.study import Study
 from condsum_lib.support.files import claimed, require_replaceable
 from condsum_lib.support.workers import Workers
@@ -35,8 +34,8 @@ def preview(study: Study, selected: Sequence[Stage]) -> dict[Stage, str | None]:
     """Why each selected stage would run; None for those that would be skipped. Writes nothing."""
     reasons: dict[Stage, str | None] = {}
     for stage in selected:
-        follows = any(reasons.get(other) for other in receipts.upstream(stage, study.stages))
-        reasons[stage] = receipts.why_run(stage, study.stages) or ("follows a rerun" if follows else None)
+        follows = any(reasons.get(other) for other in due.upstream(stage, study.stages))
+        reasons[stage] = due.why_run(stage, study.stages) or ("follows a rerun" if follows else None)
     return reasons
 
 
@@ -77,7 +76,7 @@ def run_stages(
 class _Started(NamedTuple):
     outcome: Future[Failure | None]
     gpus: list[str]
-    write_receipt: Callable[[str | None], None]
+    write_stamp: Callable[[str | None], None]
     time: float
 
 
@@ -111,18 +110,22 @@ class _Runner:
 
     def _can_start(self, stage: Stage) -> bool:
         has_room = len(self._free_gpus) >= _gpus_needed(stage) if self.gpus else not self.running
-        earlier = receipts.upstream(stage, self.study.stages)
+        earlier = due.upstream(stage, self.study.stages)
         return has_room and {*self.waiting, *self.running}.isdisjoint(earlier)
 
     def _start_if_due(self, stage: Stage) -> None:
         if failed := blocker(stage, self.study, self.failures):
             return self._say(stage, f"not run, because {failed.label} failed")
-        if not (reason := receipts.why_run(stage, self.study.stages)):
+        if isinstance(
+            stage.given, EvaluateParameters
+        ):  # tables follow the evaluations that the study has now
+            keep_requests(self.study.out_path, [other.executed.stem for other in self.study.stages])
+        if not (reason := due.why_run(stage, self.study.stages)):
             return self._say(stage, "skipped, up to date")
         gpus = self._free_gpus[: _gpus_needed(stage)]
         where = f" on GPU {','.join(gpus)}" if gpus else ""
         self._say(stage, f"running ({reason}){where}")
-        write_receipt, started = receipts.begin(stage, self.study.stages), time.monotonic()
+        write_stamp, started = due.begin(stage, self.study.stages), time.monotonic()
         write_plan(self.study, running={stage, *self.running})
         if gpus:
             worker = self.workers.start({"CUDA_VISIBLE_DEVICES": ",".join(gpus)})
@@ -131,7 +134,7 @@ class _Runner:
         else:
             outcome = Future()
             outcome.set_result(execute(stage))
-        self.running[stage] = _Started(outcome, gpus, write_receipt, started)
+        self.running[stage] = _Started(outcome, gpus, write_stamp, started)
 
     def _finish(self, stage: Stage) -> None:
         started = self.running.pop(stage)
@@ -139,7 +142,7 @@ class _Runner:
             failure = started.outcome.result()
         except BrokenProcessPool:
             failure = Failure("Its process was killed. Repeat the command.")
-        started.write_receipt(failure.message if failure else None)
+        started.write_stamp(failure.message if failure else None)
         if failure:
             self.failures[stage] = failure
         took = timedelta(seconds=round(time.monotonic() - started.time))
@@ -152,8 +155,8 @@ class _Runner:
 
 def blocker(stage: Stage, study: Study, failures: Container[Stage]) -> Stage | None:
     """A failed stage that this one cannot do without. A failed training only goes unscored."""
-    for other in receipts.upstream(stage, study.stages):
-        if other.given == stage.winner_of and receipts.why_run(other, study.stages):
+    for other in due.upstream(stage, study.stages):
+        if other.given == stage.winner_of and due.why_run(other, study.stages):
             return other  # a job that Slurm killed has recorded no failure
         if other in failures and not isinstance(other.given, TrainingParameters | SearchParameters):
             return other
@@ -177,14 +180,14 @@ def require_replaceable_outputs(study: Study) -> None:
 
 
 def states(study: Study) -> dict[Stage, tuple[Status, str | None]]:
-    """Each stage's status and error, as the receipts have them."""
+    """Each stage's status and error, as the stamps have them."""
     found: dict[Stage, tuple[Status, str | None]] = {}
     for stage in study.stages:
-        receipt = receipts.read_receipt(stage)
-        if receipt and receipt.error:
-            found[stage] = ("failed", receipt.error)
+        stamp = due.read_stamp(stage)
+        if stamp and stamp.error:
+            found[stage] = ("failed", stamp.error)
         else:
-            found[stage] = ("pending" if receipts.why_run(stage, study.stages) else "finished", None)
+            found[stage] = ("pending" if due.why_run(stage, study.stages) else "finished", None)
     return found
 
 
@@ -193,14 +196,17 @@ def write_plan(study: Study, running: Container[Stage] = ()) -> None:
         {
             "notebook": stage.notebook,
             "label": stage.label,
-            "parameters": stage.parameters,
+            "parameters": stage.params.model_dump(mode="json"),
             "set": sorted(study.overridden),
             "status": "running" if stage in running else status,
             "error": error,
         }
         for stage, (status, error) in states(study).items()
     ]
-    as_written = [{"notebook": stage.notebook, "parameters": stage.parameters} for stage in study.as_written]
+    as_written = [
+        {"notebook": stage.notebook, "parameters": stage.params.model_dump(mode="json")}
+        for stage in study.as_written
+    ]
     with _write_lock(study):
         save_plan(study.out_path, study.name, stages, as_written)
 
@@ -216,7 +222,7 @@ def write_study_report(study: Study) -> Path:
 
 
 def _execution(stage: Stage, status: Status, error: str | None) -> Execution:
-    if receipts.read_receipt(stage) and stage.executed.exists():
+    if due.read_stamp(stage) and stage.executed.exists():
         with suppress(CondsumError):  # a notebook that was cut short must not cost the whole report
             return Execution.read(stage.executed, error=error, outdated=status == "pending")
     return Execution(stage.notebook, stage.label, error=error)

@@ -13,9 +13,8 @@ from typing import Any
 
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.errors import CondsumError
-from condsum_lib.study import receipts
+from condsum_lib.study import due
 from condsum_lib.study.dry_run import check_stages, resources
-from condsum_lib.study.grid import SEARCH, read_mapping
 from condsum_lib.study.kernel import Failure, execute
 from condsum_lib.study.runner import (
     blocker,
@@ -26,10 +25,10 @@ from condsum_lib.study.runner import (
     write_plan,
     write_study_report,
 )
-from condsum_lib.study.stage import Stage
+from condsum_lib.study.stage import SEARCH, Stage, read_mapping
 from condsum_lib.study.study import Study
 from condsum_lib.support.files import require_replaceable
-from condsum_lib.support.formats import read_json, write_versioned
+from condsum_lib.support.stamp import read_json, write_versioned
 
 _MAX_TIMEOUTS = 100
 _DEFAULTS = {"time": 240, "signal_delay_s": 120, "stderr_to_stdout": True}
@@ -63,18 +62,18 @@ def submit(study: Study, selected: Sequence[Stage], settings_file: Path) -> int:
     if not (find_spec("submitit") and shutil.which("sbatch")):
         raise CondsumError("--slurm needs Slurm's commands on the PATH, and `pip install submitit`.")
     with lock_study(study):
-        due = [stage for stage, reason in preview(study, selected).items() if reason]
-        if missing := [resource.name for resource in resources(due) if not resource.is_here]:
+        pending = [stage for stage, reason in preview(study, selected).items() if reason]
+        if missing := [resource.name for resource in resources(pending) if not resource.is_here]:
             raise CondsumError(
                 "Nothing was submitted. Try `condsum fetch`. The study lacks:\n" + "\n".join(missing)
             )
-        check_stages(due)
+        check_stages(pending)
         require_replaceable(_jobs_file(study))
-        executors = {stage: _executor(study, stage, settings, settings_file) for stage in due}
+        executors = {stage: _executor(study, stage, settings, settings_file) for stage in pending}
         ids = _job_ids(study)
-        for number, stage in enumerate(due):
-            is_last = stage is due[-1]  # it writes the report, so it waits for all the others
-            earlier = [s for s in due[:number] if is_last or s in receipts.upstream(stage, study.stages)]
+        for number, stage in enumerate(pending):
+            is_last = stage is pending[-1]  # it writes the report, so it waits for all the others
+            earlier = [s for s in pending[:number] if is_last or s in due.upstream(stage, study.stages)]
             if earlier:
                 executors[stage].update_parameters(
                     dependency=":".join(["afterany", *(ids[s.label] for s in earlier)])
@@ -83,7 +82,7 @@ def submit(study: Study, selected: Sequence[Stage], settings_file: Path) -> int:
             ids[stage.label] = _submit_job(executors[stage], _Job(study, stage, is_last, seconds_to_save))
             write_versioned(_jobs_file(study), {"jobs": ids})
         write_plan(study)
-    return len(due)
+    return len(pending)
 
 
 @dataclass
@@ -95,9 +94,9 @@ class _Job:
 
     def __call__(self) -> None:
         failed_earlier = {}
-        for stage in receipts.upstream(self.stage, self.study.stages):
-            if (receipt := receipts.read_receipt(stage)) and receipt.error:
-                failed_earlier[stage] = Failure(receipt.error)
+        for stage in due.upstream(self.stage, self.study.stages):
+            if (stamp := due.read_stamp(stage)) and stamp.error:
+                failed_earlier[stage] = Failure(stamp.error)
         if _nodes(self.stage) > 1 and _join_nodes() > 0:
             return self._run_on_other_node(failed_earlier)
         failures = run_stages(self.study, [self.stage], failed=failed_earlier)
@@ -108,7 +107,7 @@ class _Job:
 
     def _run_on_other_node(self, failed: Mapping[Stage, Failure]) -> None:
         """Every other node runs the same notebook, and its workers join the training on node 0."""
-        if blocker(self.stage, self.study, failed) or not receipts.why_run(self.stage, self.study.stages):
+        if blocker(self.stage, self.study, failed) or not due.why_run(self.stage, self.study.stages):
             return
         copy = _jobs_file(self.study).with_name(
             f"{os.environ['SLURM_JOB_ID']}_{os.environ['NODE_RANK']}.ipynb"
@@ -120,7 +119,7 @@ class _Job:
         """Submitit calls this shortly before the time limit, and requeues what it returns."""
         from submitit.helpers import DelayedSubmission
 
-        requests = [run.save_request for run in receipts.runs_of(self.stage) if not run.finished]
+        requests = [run.save_request for run in due.runs_of(self.stage) if not run.finished]
         for request in requests:
             request.touch()
         deadline = time.monotonic() + self.seconds_to_save

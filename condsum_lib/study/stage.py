@@ -1,17 +1,31 @@
-"""One execution of one notebook."""
+"""One execution of one notebook, and what makes several of it: `grid.yaml`, and values given with `--set`."""
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
-from condsum_lib.config import EvaluateParameters, ExploreParameters, PlannerParameters, SearchParameters
-from condsum_lib.config.base import Parameters
+from papermill.iorw import NoDatesSafeLoader
+
+from condsum_lib.config import (
+    NOTEBOOKS,
+    EvaluateParameters,
+    ExploreParameters,
+    PlannerParameters,
+    SearchParameters,
+)
+from condsum_lib.config.base import MAX_CHARACTERS, Parameters, load_yaml
 from condsum_lib.config.training import PLUGIN, TrainingParameters
-from condsum_lib.errors import CondsumError
+from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import digest
-from condsum_lib.support.formats import read_json
+from condsum_lib.support.stamp import read_json
+
+GRID, SEARCH = "grid.yaml", "choose_winner"
+MAX_STAGES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,3 +121,109 @@ def _brief(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_brief, value))}]"
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+# What varies a study's parameter files: `grid.yaml`, and values given with `--set`.
+
+
+def read_mapping(file: Path) -> dict[str, Any]:
+    with file.open("rb") as stream:
+        text = stream.read(MAX_CHARACTERS + 1)  # enough to tell that it is too long
+    content = load_yaml(text, str(file), NoDatesSafeLoader)  # as bare papermill reads it
+    if not isinstance(content, dict | None):
+        raise CondsumError(f"{file} must hold `name: value` lines.")
+    return {str(key): value for key, value in (content or {}).items()}
+
+
+def read_grid(file: Path, notebooks: Sequence[str]) -> dict[str, Any]:
+    grid = read_mapping(file) if file.exists() else {}
+    for key, entries in grid.items():
+        if key not in ("seeds", SEARCH, *notebooks):
+            advice = (
+                f"Add {key}.yaml to the study." if key in NOTEBOOKS else suggest(key, ["seeds", *notebooks])
+            )
+            raise CondsumError(f"{file} names {key!r}, which is not a stage of this study. {advice}")
+        if key == SEARCH and not isinstance(entries, dict):
+            raise CondsumError(f"In {file}, {key} must be a mapping, such as `{{metric: rouge2}}`.")
+        if key in ("seeds", SEARCH):
+            continue
+        if not (isinstance(entries, list) and entries and all(isinstance(entry, dict) for entry in entries)):
+            raise CondsumError(
+                f"In {file}, {key} must be a list of overrides, such as `- {{gamma: [1, 4]}}`."
+            )
+        if any("out_dir" in entry for entry in entries):
+            raise CondsumError(f"{file} sets out_dir, but a study has only one. Use --out.")
+    _check_size(grid, notebooks, file)
+    return grid
+
+
+def grid_points(notebook: str, grid: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The overrides of each stage of a notebook: every combination that each entry stands for.
+
+    >>> list(grid_points("03_train_mtft", {"03_train_mtft": [{"gamma": [1, 4], "tasks": ["a", "b"]}]}))
+    [{'gamma': 1, 'tasks': ['a', 'b']}, {'gamma': 4, 'tasks': ['a', 'b']}]
+    """
+    for entry in _entries(notebook, grid):
+        for combination in product(*_axes(notebook, entry)):
+            yield dict(zip(entry, combination, strict=True))
+
+
+def _entries(notebook: str, grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+    entries = grid.get(notebook, [{}])
+    if issubclass(NOTEBOOKS[notebook], TrainingParameters) and "seeds" in grid:
+        return [{**entry, "seed": entry.get("seed", grid["seeds"])} for entry in entries]
+    return entries
+
+
+def _check_size(grid: Mapping[str, Any], notebooks: Sequence[str], file: Path) -> None:
+    """Counted before any stage is made, since a few short lists can cross to millions."""
+    count = sum(prod(map(len, _axes(name, entry))) for name in notebooks for entry in _entries(name, grid))
+    if count > MAX_STAGES:
+        amount = f"{count:,}" if count < 10**15 else "more than 10^15"
+        raise CondsumError(
+            f"{file} makes {amount} stages, and the limit is {MAX_STAGES:,}. The lists in an entry "
+            "multiply, and so do the seeds. Shorten them, or split the study."
+        )
+
+
+def parse_setting(model: type[Parameters], name: str, text: str) -> Any:
+    """What `--set name=text` means to this model.
+
+    Scalars stay text, and the model converts them. Only it knows whether 007 is a number or a name.
+    """
+    types = _json_types(model, name)
+    if text in ("null", "None") and "null" in types:
+        return None
+    if not (text.startswith(("[", "{")) and types & {"array", "object"}):
+        return text
+    try:
+        return load_yaml(text, f"--set {name}")
+    except CondsumError as error:
+        raise CondsumError(f"{error}\nWrite it as [a, b] or {{a: 1}}.") from None
+
+
+def _axes(notebook: str, entry: Mapping[str, Any]) -> list[list[Any]]:
+    return [_choices(NOTEBOOKS[notebook], name, value) for name, value in entry.items()]
+
+
+def _choices(model: type[Parameters], name: str, value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        return [value]
+    if "array" in _json_types(model, name) and not any(isinstance(item, list) for item in value):
+        return [value]
+    if not value:
+        raise CondsumError(f"grid.yaml gives {name} an empty list, so nothing would run. Give it a value.")
+    return value
+
+
+@cache
+def _properties(model: type[Parameters]) -> dict[str, Any]:
+    return model.model_json_schema()["properties"]
+
+
+def _json_types(model: type[Parameters], name: str) -> set[str]:
+    """The JSON types that a field accepts: none, if the model has no such field."""
+    schema = _properties(model).get(name)
+    if schema is None:
+        return set()
+    return {option.get("type", "object") for option in schema.get("anyOf", [schema])}  # else a nested model

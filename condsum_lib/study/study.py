@@ -11,11 +11,9 @@ from condsum_lib.config import NOTEBOOKS, DataParameters, SearchParameters
 from condsum_lib.config.base import Parameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data.sources import missing_datasets
-from condsum_lib.data.tasks import open_tasks
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.study.grid import GRID, SEARCH, grid_points, parse_setting, read_grid, read_mapping
 from condsum_lib.study.project import is_off, notebooks_for
-from condsum_lib.study.stage import Stage
+from condsum_lib.study.stage import GRID, SEARCH, Stage, grid_points, parse_setting, read_grid, read_mapping
 from condsum_lib.support.files import project_root, resolve
 from condsum_lib.support.plugins import beside_study, from_root
 from condsum_lib.support.progress import say
@@ -213,15 +211,8 @@ def on_available_data(stages: Sequence[Stage], announce: bool = True) -> list[St
 
 
 def _missing(stages: Sequence[Stage]) -> dict[str, str | None]:
-    """A dataset that is already built is not missing: the study may have moved away from its raw files."""
-    for stage in stages:
-        if isinstance(stage.given, DataParameters):
-            missing = missing_datasets(stage.given)
-            with suppress(CondsumError):  # nothing is built yet
-                built = open_tasks(stage.given.out_path) if missing else {}
-                missing = {name: other for name, other in missing.items() if name not in built}
-            return missing
-    return {}
+    builds = [stage.given for stage in stages if isinstance(stage.given, DataParameters)]
+    return missing_datasets(builds[0]) if builds else {}
 
 
 def _with_stand_ins(params: Parameters, missing: Mapping[str, str | None]) -> Parameters | None:

@@ -1,15 +1,14 @@
 """`condsum summarize`: a model on the user's text files, or on each row of a table."""
 
 import json
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from condsum_lib.config import Decoding
 from condsum_lib.config.data import FileOptions
+from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.catalog import Source
 from condsum_lib.data.readers.formats import file_rows
@@ -18,11 +17,10 @@ from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, Summary, one
 from condsum_lib.data.tokens import refuse_unreadable
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
-from condsum_lib.runs.origins import content_hashes
 from condsum_lib.support.files import claimed, digest, resolve
-from condsum_lib.support.formats import read_json, write_versioned
 from condsum_lib.support.pretrained import model_folder
 from condsum_lib.support.progress import ProgressLog, say
+from condsum_lib.support.stamp import content_hash, read_json, write_versioned
 
 if TYPE_CHECKING:
     from condsum_lib.models.loading import LoadedModel
@@ -63,7 +61,7 @@ def file_options(settings: Mapping[str, str]) -> FileOptions:
 
 def decoding_settings(settings: Mapping[str, str]) -> dict[str, Any]:
     """The settings that `--decoding` names, as values. The rest are left to the model and its task."""
-    checked = Decoding.check({"max_new_tokens": sys.maxsize, **settings})  # the task's limit is not yet known
+    checked = DecodingSettings.check(settings)
     return {name: getattr(checked, name) for name in sorted(settings)}
 
 
@@ -149,8 +147,8 @@ def _records(request: SummaryRequest, files: Sequence[Path]) -> Iterator[Record]
 
 def _row_hashes(request: SummaryRequest, files: Sequence[Path]) -> dict[str, str]:
     """By id, a hash of everything that shapes the row's summary."""
-    weights = content_hashes(resolve(model_folder(request.model))) if request.model else {}
-    model = list(weights.values()) or request.model
+    weights = request.model and content_hash(resolve(model_folder(request.model)))
+    model = [weights] if weights else request.model
     settings = [model, request.task, request.count, request.language, *request.decoding.items()]
     hashes: dict[str, str] = {}
     for record in _records(request, files):

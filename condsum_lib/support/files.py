@@ -11,18 +11,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from condsum_lib.errors import FULL_DISK, CondsumError, tells_of_a_full_disk
 
 _DISPLACED = "condsum-displaced"  # marks the old folder while a new one takes its place
 
+_SLOW_TO_HASH = 2**23  # bytes
 LEDGER = ".condsum-files"
 
 _VERSIONED = rb'\A\{\s*"format_version"'
 # The end of a path, and what the first bytes of such a file hold if it is ours.
 _FORMATS = {
     r"(manifest|task|_index|plan|key|jobs|gpu)\.json": _VERSIONED,
-    r"(executed|searches|test|test/lead|validation|decoded/\w+)/[^/]+\.json": _VERSIONED,
+    r"(executed|searches|requests|test|test/lead|validation|decoded/[\w-]+)/[^/]+\.json": _VERSIONED,
     r"\.[^/]+\.inputs\.json": _VERSIONED,
     r"scores\.csv": rb"\Adataset,system,seed,metric,value,n\r?\n",
     r"mixing-robustness\.csv": rb"\Amixer,seed,bad_task_share,",
@@ -69,6 +71,12 @@ def matching(pattern: str) -> list[Path]:
     found = glob.glob(str(Path(pattern).expanduser()), root_dir=project_root(), recursive=True)  # noqa: PTH207
     names = sorted(name for name in found if not Path(name).name.startswith("~$"))  # Excel's lock files
     return list(map(resolve, names or [pattern]))
+
+
+def visible(folder: Path, pattern: str = "*") -> list[Path]:
+    """A folder's entries in a fixed order, without those that operating systems leave about."""
+    found = folder.glob(pattern)
+    return sorted((path for path in found if not path.name.startswith(".")), key=Path.as_posix)
 
 
 @contextmanager
@@ -159,11 +167,26 @@ def write_json(target: Path, value: object) -> None:
 
 
 def file_hash(path: Path) -> str:
+    """A large file's hash is kept in the user's cache, for as long as the file stays untouched."""
+    if path.stat().st_size < _SLOW_TO_HASH:
+        return _sha256(path)
+    note = user_cache_path("condsum") / digest(str(file_states([path.resolve()])))
+    with suppress(OSError):
+        if len(noted := note.read_text(encoding="ascii")) == 64:
+            return noted
+    found = _sha256(path)
+    with suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(found, encoding="ascii")
+    return found
+
+
+def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def file_stamps(paths: Iterable[Path]) -> frozenset[tuple[Path, int, int, int]]:
+def file_states(paths: Iterable[Path]) -> frozenset[tuple[Path, int, int, int]]:
     """A cache key that changes when any of these files is written, replaced or removed."""
     statuses = {path: path.stat() for path in paths if path.is_file()}
     return frozenset((path, s.st_ino, s.st_size, s.st_ctime_ns) for path, s in statuses.items())
@@ -246,7 +269,7 @@ def is_ours(path: Path) -> bool:
         return False
     if path.is_dir():
         is_model = path.name == "model" and is_ours(path.parent / "manifest.json")
-        return is_model or is_ours(path / "task.json")
+        return is_model or _describes_our_files(path / "task.json")
     if not path.is_file():
         return False
     if _has_our_format(path, content=path):
@@ -296,7 +319,16 @@ def _has_our_format(path: Path, content: Path) -> bool:
         head = file.read(None if path.suffix == ".ipynb" else 4096)  # a notebook's metadata comes last
     if any(ends_with(name) and re.search(opening, head) for name, opening in _FORMATS.items()):
         return True
-    return any(ends_with(name) and is_ours(path.parent / other) for name, other in _DESCRIBED_BY.items())
+    described = _DESCRIBED_BY.items()
+    return any(ends_with(name) and _describes_our_files(path.parent / other) for name, other in described)
+
+
+def _describes_our_files(file: Path) -> bool:
+    """A crash can empty a dataset's `task.json`. The index beside its folder then says whose that is."""
+    index = file.parent.parent / "_index.json"
+    if file.name == "task.json" and holds_nothing(file) and is_ours(index):
+        return json.dumps(file.parent.name) in index.read_text(encoding="utf-8", errors="replace")
+    return is_ours(file)
 
 
 def _ledger(path: Path) -> list[str]:
@@ -307,5 +339,4 @@ def _ledger(path: Path) -> list[str]:
 
 
 def _ledger_line(path: Path, content: Path) -> str:
-    with content.open("rb") as file:
-        return f"{hashlib.file_digest(file, 'sha256').hexdigest()[:16]} {path.name}"
+    return f"{_sha256(content)[:16]} {path.name}"

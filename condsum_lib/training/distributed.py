@@ -16,11 +16,10 @@ from condsum_lib.data import Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.objective import Objective
 from condsum_lib.runs import Run
-from condsum_lib.samplers import TaskSampler
+from condsum_lib.samplers import TaskSampler, sampler_for
 from condsum_lib.support.devices import default_device
 from condsum_lib.support.plugins import PLUGIN_MODULE, is_built_in
 from condsum_lib.support.workers import Workers, gpus_for, results, thread_share
-from condsum_lib.systems import system_of
 from condsum_lib.training.identity import identify
 from condsum_lib.training.loop import Training
 from condsum_lib.training.sharded import learner_for, read_sharding
@@ -90,7 +89,7 @@ def _require_importable(objective: Objective[Any], sampler: TaskSampler, params:
             f"{cls.__name__} is defined in a cell or a function, which workers cannot see. Set num_processes "
             "to 1, or import the class from a module."
         )
-    arguments = ["params"] if system_of(params).is_multi_task else ["params", "task"]
+    arguments = ["params"] if params.method.is_multi_task else ["params", "task"]
     try:
         inspect.signature(cls).bind(*arguments)
     except TypeError:
@@ -108,9 +107,8 @@ def _work(
         "gloo" if on_cpu else "nccl", rendezvous, world_size=params.num_processes, rank=rank
     )
     accelerator = Accelerator(cpu=on_cpu)  # which picks this worker's GPU, before any model loads
-    system = system_of(params)
-    objective = cls(params) if system.is_multi_task else cls(params, *tasks.values())
-    sampler = system.sampler(params, tasks)
+    objective = cls(params) if params.method.is_multi_task else cls(params, *tasks.values())
+    sampler = sampler_for(params, tasks)
     if identify(params, tasks, sampler, objective)[0] != run:
         raise CondsumError(
             "The workers' objective, rule or loss terms differ from the notebook's. They make each anew from "

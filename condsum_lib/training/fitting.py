@@ -11,14 +11,16 @@ from filelock import FileLock
 from condsum_lib.config.cells import require_latest
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
+from condsum_lib.data.tasks import training_tasks
 from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.card import set_generation_length, write_card
-from condsum_lib.models.objective import Objective, Ready
+from condsum_lib.models.objective import Objective, Ready, objective_for
 from condsum_lib.runs.contamination import record_rows
 from condsum_lib.runs.folder import Manifest, Run, run_of, save_with_model
-from condsum_lib.runs.freshness import successor_of
-from condsum_lib.samplers import TaskSampler
+from condsum_lib.runs.names import run_label
+from condsum_lib.runs.status import changed_model_files, successor_of
+from condsum_lib.samplers import TaskSampler, sampler_for
 from condsum_lib.support.files import claimed, replacing, resolve, write_json
 from condsum_lib.support.progress import say
 from condsum_lib.training.checkpoints import drop_checkpoint, has_checkpoint, load_best
@@ -28,6 +30,13 @@ from condsum_lib.training.loop import Training
 from condsum_lib.training.steps import Learner
 
 _CHECKED_EXAMPLES = 200
+
+
+def train(params: TrainingParameters, watch: Callable[[Run], object] | None = None) -> Run:
+    """The steps of notebooks 03 and 04, in one call."""
+    tasks = training_tasks(params)
+    sampler = sampler_for(params, tasks)
+    return fit(objective_for(params, tasks), tasks, sampler, params, watch)
 
 
 def fit(
@@ -58,7 +67,7 @@ def fit(
                 model = resolve(params.model)
                 record_rows(run, tasks.values(), parent=run_of(model) or model)
                 if code := own_code(objective, sampler):
-                    write_json(run.path / "code.json", code)
+                    write_json(run.path / "code.json", {role: each.found for role, each in code.items()})
                 on_progress = partial(watch, run) if watch else lambda: None
                 if params.num_processes > 1 or params.accelerate_config:
                     train_in_workers(run, objective, tasks, sampler, params, on_progress)
@@ -68,6 +77,8 @@ def fit(
                 manifest.result = load_best(run, objective).result
             _save_model(run, objective, manifest)
         drop_checkpoint(run)
+    for reason in filter(None, map(Task.staleness, tasks.values())):
+        say(f"This run is out of date. {reason}")
     return run
 
 
@@ -85,19 +96,28 @@ def _save_model(run: Run, objective: Objective[Any] | Ready, manifest: Manifest)
         set_generation_length(draft, manifest)
         if run.rows_dir.is_dir():
             shutil.copytree(run.rows_dir, draft / run.rows_dir.name)
+    manifest.model_files = run.model_hashes()
     write_card(run)
 
 
 def _reuse_finished(run: Run, objective: Objective[Any] | Ready) -> None:
     """Only a checkpoint replaces a lost model: training again could give other weights than were scored."""
+    manifest = run.manifest
     if not run.model_dir.is_dir() and isinstance(objective, Objective) and has_checkpoint(run):
         load_best(run, objective)
-        _save_model(run, objective, run.manifest)
+        _save_model(run, objective, manifest)
+        run.save(manifest)
         say(f"{run.path.name} had lost its model, which is now restored from its checkpoint.")
     run.require_model()
+    for name in changed_model_files(run):
+        raise CondsumError(
+            f"{run.model_dir / name} has changed since the run saved it. Restore it, or move the run's "
+            "folder away and train again."
+        )
     if successor_of(run):  # an edit has been undone, so this is the current run again
-        write_json(run.manifest_file, run.manifest.model_dump() | {"requested_at": time.time()})
-    say(f"{run.path.name} is already finished.")
+        run.save(manifest.model_copy(update={"requested_at": time.time()}))
+    trained_by = f", by condsum {manifest.other_release}" if manifest.other_release else ""
+    say(f"{run_label(run)} is already finished{trained_by}, in {run.path.name}.")
 
 
 def _train_as_worker_node(

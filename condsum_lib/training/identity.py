@@ -1,4 +1,4 @@
-"""Which run a training is: everything that shapes its result goes into its folder's name."""
+"""Which run a training is: its stamp, and that nothing from an earlier cell trains under that stamp."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -20,17 +20,17 @@ from condsum_lib.runs.folder import (
     Manifest,
     Run,
     TaskRecord,
+    deciding_code,
     manifest_of,
-    model_digest,
-    plugin_file_digest,
+    provenance,
     run_for,
 )
-from condsum_lib.runs.provenance import provenance
 from condsum_lib.samplers import TaskSampler
+from condsum_lib.support.code_hashes import Description, describe, is_as_named, running_library_hashes
 from condsum_lib.support.devices import compute_dtype
-from condsum_lib.support.files import resolve
-from condsum_lib.support.plugin_hashes import class_digest, describe, is_as_named, source_digest, source_files
-from condsum_lib.support.plugins import from_root, is_built_in
+from condsum_lib.support.files import digest, resolve
+from condsum_lib.support.plugins import is_built_in
+from condsum_lib.support.stamp import content_hash, file_hashes
 
 # An objective's attributes that are torch's, change as it trains, or are recorded elsewhere.
 _NOT_SETTINGS = {*vars(nn.Module()), "is_fresh", "origin", "params", "plugins"}
@@ -49,23 +49,23 @@ def identify(
     _require_sampler_agrees(params, tasks, sampler)
     _require_objective_agrees(params, data, objective)
     inputs, code = _plugin_hashes(objective, sampler)
-    for setting in MODEL_FOLDERS:
-        if setting in chosen and (folder := resolve(chosen[setting])).is_dir():
-            inputs[setting] = model_digest(folder)
+    models = {name: resolve(chosen[name]) for name in MODEL_FOLDERS if name in chosen}
+    inputs |= {name: content_hash(folder) for name, folder in models.items() if folder.is_dir()}
     if target := target_task(params):
         inputs["target"] = target.fingerprint
     elif "alignments" in sampler.mixer.needs:
         raise CondsumError(f"{type(sampler.mixer).__name__} needs alignments. Set target_task.")
-    files = _plugin_files(chosen, objective, sampler)
-    run = run_for(params, data, inputs)
-    return run, Manifest(
+    specs = [chosen.get("mixing", ""), *chosen.get("extra_terms", ())]
+    files = [resolve(spec.rpartition(":")[0]) for spec in specs if ":" in spec]
+    files += [file for found in own_code(objective, sampler).values() for file in sorted(found.files)]
+    manifest = Manifest(
         kind=params.kind,
-        name=run.path.name,
         parameters=chosen,
         data=data,
         inputs=inputs,
+        files=file_hashes([*files, *models.values()], params.out_path),
+        library=running_library_hashes(deciding_code(params.method, chosen)),
         tasks={name: TaskRecord.model_validate(task.model_dump()) for name, task in tasks.items()},
-        plugin_files={file: plugin_file_digest(resolve(file)) for file in files},
         code=code,
         requested_at=time.time(),
         objective=type(objective).__name__ if "objective" in inputs else None,
@@ -74,11 +74,17 @@ def identify(
         provenance=provenance(),
         precision=str(compute_dtype(params.precision)).removeprefix("torch."),
     )
+    run = run_for(params, manifest, _plugins(objective, sampler))
+    return run, manifest.model_copy(update={"name": run.path.name})
 
 
-def own_code(objective: Objective[Any], sampler: TaskSampler) -> dict[str, Any]:
-    """The source and settings of the user's own classes, as they were loaded."""
-    return {name: describe(*plugin) for name, plugin in _plugins(objective, sampler).items()}
+def own_code(objective: Objective[Any] | Ready, sampler: TaskSampler) -> dict[str, Description]:
+    """By role, the source and settings of the user's own classes, as they were loaded."""
+    plugins = _plugins(objective, sampler)
+    return {
+        role: describe(plugin, _NOT_SETTINGS if role == "objective" else ())
+        for role, plugin in plugins.items()
+    }
 
 
 @contextmanager
@@ -97,34 +103,22 @@ def _plugin_hashes(
     objective: Objective[Any] | Ready, sampler: TaskSampler
 ) -> tuple[dict[str, str], dict[str, str]]:
     """A hash of each plug-in by its role, and one of its code alone by its class's name."""
-    by_role, by_class = {}, {}
-    for role, (plugin, ignored) in _plugins(objective, sampler).items():
-        whole, code = source_digest(plugin, ignored), class_digest(type(plugin))
-        by_role[role] = _hash_before_training.get(whole, whole)
-        by_class[type(plugin).__name__] = _hash_before_training.get(code, code)
-    return by_role, by_class
+
+    def before_training(found: str) -> str:
+        return _hash_before_training.get(found, found)
+
+    classes = [type(plugin) for plugin in _plugins(objective, sampler).values()]
+    return (
+        {role: before_training(found.hash) for role, found in own_code(objective, sampler).items()},
+        {cls.__name__: before_training(digest([cls.__name__, describe(cls).hash])) for cls in classes},
+    )
 
 
-def _plugin_files(
-    chosen: Mapping[str, Any], objective: Objective[Any] | Ready, sampler: TaskSampler
-) -> list[str]:
-    """The files that the parameters name, then the user's other files that the plug-ins depend on."""
-    specs = [chosen.get("mixing", ""), *chosen.get("extra_terms", ())]
-    named = [spec.rpartition(":")[0] for spec in specs if ":" in spec]
-    used = [file for plugin in _plugins(objective, sampler).values() for file in source_files(*plugin)]
-    others = [file for file in used if file.is_file() and file.resolve() not in map(resolve, named)]
-    return [*named, *map(from_root, others)]
-
-
-def _plugins(objective: Objective[Any] | Ready, sampler: TaskSampler) -> dict[str, tuple[object, set[str]]]:
-    """The objects of the user's own classes, each with its attributes that are not settings."""
+def _plugins(objective: Objective[Any] | Ready, sampler: TaskSampler) -> dict[str, object]:
+    """The objects of the user's own classes, by role."""
+    others = {"mixer": sampler.mixer, "objective": objective}
     terms = objective.plugins if isinstance(objective, Objective) else {}
-    found: dict[str, tuple[object, set[str]]] = {name: (term, set()) for name, term in terms.items()}
-    if not is_built_in(type(sampler.mixer)):
-        found["mixer"] = sampler.mixer, set()
-    if not is_built_in(type(objective)):
-        found["objective"] = objective, _NOT_SETTINGS
-    return found
+    return {**terms, **{role: used for role, used in others.items() if not is_built_in(type(used))}}
 
 
 def _require_tasks_agree(chosen: Mapping[str, Any], tasks: Mapping[str, Task]) -> None:

@@ -17,7 +17,7 @@ from condsum_lib.data import Task
 from condsum_lib.data.tasks import target_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run
-from condsum_lib.runs.provenance import device_name
+from condsum_lib.runs.folder import device_name
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.support.progress import ProgressLog, say
 from condsum_lib.training.checkpoints import Checkpoints

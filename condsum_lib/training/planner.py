@@ -1,5 +1,6 @@
 """The planner's runs. They train one after another in this process, and keep a history but no weights."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +12,12 @@ from condsum_lib.data import Task
 from condsum_lib.data.tasks import mtft_tasks, target_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import mixer_for
-from condsum_lib.mixing.trace import Trace
+from condsum_lib.models.objective import objective_for
 from condsum_lib.runs import Run
-from condsum_lib.runs.history import PLANNER, proxy_results
-from condsum_lib.support.files import claimed, digest, write_text
-from condsum_lib.systems import system_of
+from condsum_lib.runs.folder import run_for
+from condsum_lib.runs.history import PLANNER, proxy_results, trace_of
+from condsum_lib.samplers import sampler_for
+from condsum_lib.support.files import claimed, write_text
 from condsum_lib.training.identity import identify
 from condsum_lib.training.loop import Training
 from condsum_lib.training.steps import Learner
@@ -42,7 +44,7 @@ def train_proxies(params: PlannerParameters) -> tuple[pd.DataFrame, pd.DataFrame
             epochs=1,
             validation_examples=params.proxy_examples,
         )
-        trace = Trace.of(run)
+        trace = trace_of(run)
         mixtures.append(trace.budget()["drawn %"].to_dict())
         losses.append(trace.validation.iloc[-1].to_dict())
         if params.target_task:
@@ -77,12 +79,11 @@ def _train(planner: PlannerParameters, is_tested: bool = False, **changes: Any) 
     samples = _target_samples(planner, target, is_tested) if target else {}
     if "alignments" not in mixer_for(params).needs:  # a run with a target measures gradients, which is slow
         params = planner.run_parameters(**changes | {"tasks": list(tasks)})
-    system = system_of(params)
-    sampler, objective = system.sampler(params, tasks), system.objective(params, tasks)
-    ordinary_run, manifest = identify(params, tasks, sampler, objective)
-    label, _, training_hash = ordinary_run.path.name.rpartition("-")
-    measured_on = [target.fingerprint, samples] if target else []
-    run = Run(planner.out_path / PLANNER / "runs" / f"{label}-{digest([training_hash, measured_on])[:8]}")
+    sampler = sampler_for(params, tasks)
+    objective = objective_for(params, tasks)
+    _, manifest = identify(params, tasks, sampler, objective)
+    manifest.inputs["measured on"] = json.dumps([target.fingerprint, samples] if target else [])
+    run = run_for(params.model_copy(update={"out_dir": str(planner.out_path / PLANNER)}), manifest)
     with claimed(run.path / ".lock", f"Another process is training {run.path}. Wait for it or stop it."):
         if run.finished:
             return run

@@ -8,11 +8,7 @@ import re
 from statistics import fmean
 
 import condsum_lib as cs
-from condsum_lib.baselines.chat import Endpoint, without_thoughts
-from condsum_lib.data.records import source_text
-from condsum_lib.errors import CondsumError
-from condsum_lib.support.files import resolve
-from condsum_lib.systems.cache import cached
+from condsum_lib.data import source_text
 
 CRITERIA = {
     "coherence": "it is well organized, and its sentences build on one another",
@@ -41,13 +37,13 @@ class Judge(cs.Metric):
         self.label = f"{self.label} (model: {self.model})"
 
     def prepare(self):
-        self.endpoint = Endpoint(self.model)
+        self.endpoint = cs.Endpoint(self.model)
 
     def score_batch(self, predictions, records):
         """The mean rating, with 1 as 0 and 5 as 1."""
         requests = [self.request(*item) for item in zip(predictions, records, strict=True)]
-        ask = cached(self.ask, resolve(self.cache_folder), self.model, self.label, save_every=1)
-        return [(fmean(ratings) - 1) / 4 for ratings in ask(requests)]
+        rated = cs.cached_replies(self.ask, requests, self.cache_folder, self.model, self.label)
+        return [(fmean(ratings) - 1) / 4 for ratings in rated]
 
     def request(self, summary, record):
         """All that the ratings depend on, apart from the model. It is also their key in the cache."""
@@ -56,20 +52,19 @@ class Judge(cs.Metric):
         texts = {title: text[: self.max_characters] for title, text in texts.items() if text and text.strip()}
         return {"instruction": INSTRUCTION, "criteria": criteria, "texts": texts}
 
-    def ask(self, requests):
-        (request,) = requests
+    def ask(self, request):
         criteria, texts = request["criteria"], request["texts"]
         if "Summary" not in texts:
-            return [[1]]  # an empty summary gets the worst rating
+            return [1]  # an empty summary gets the worst rating
         instruction = [INSTRUCTION, *(f"{name}: {meaning}" for name, meaning in criteria.items())]
         messages = [
             {"role": "system", "content": "\n".join(instruction)},
             {"role": "user", "content": "\n\n".join(f"{title}:\n{text}" for title, text in texts.items())},
         ]
-        reply = without_thoughts(self.endpoint.reply(messages, answer_tokens=100))
+        reply = self.endpoint.answer(messages, answer_tokens=100)
         found = [re.search(RATING.format(name.replace("_", "[_ ]")), reply.lower()) for name in criteria]
         if not all(found):
-            raise CondsumError(
+            raise cs.CondsumError(
                 f"{self.model} did not rate each criterion from 1 to 5. It wrote {reply!r:.200}"
             )
-        return [[int(rating[1]) for rating in found]]
+        return [int(rating[1]) for rating in found]

@@ -7,7 +7,7 @@ import pytest
 from condsum_lib.data.records import each
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.contamination import contaminating_tasks, record_rows
-from condsum_lib.runs.freshness import supervision_on
+from condsum_lib.runs.status import supervision_on
 
 TURNS = [{"speaker": "Ann", "content": "Paint it red."}, {"speaker": "Bo", "content": "100% agreed."}]
 MEETING = {

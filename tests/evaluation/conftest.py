@@ -10,9 +10,9 @@ import pytest
 from condsum_lib.config import DataParameters, EvaluateParameters, ModabsParameters, MtftParameters
 from condsum_lib.data import build_tasks, open_tasks
 from condsum_lib.evaluation.comparison import compare
-from condsum_lib.evaluation.evaluator import Evaluator
 from condsum_lib.evaluation.items import items_to_score
 from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.scoring import Evaluator
 from condsum_lib.evaluation.selection import runs_to_score, systems_for
 from condsum_lib.runs.contamination import record_rows
 from condsum_lib.runs.folder import Manifest, TaskRecord, run_for, run_of
@@ -118,7 +118,7 @@ def open_study(monkeypatch):
             return ScriptedModel(study, model)
 
         load.cache_clear = lambda: None
-        monkeypatch.setattr("condsum_lib.systems.model._load", load)
+        monkeypatch.setattr("condsum_lib.evaluation.models._load", load)
         return study
 
     return opened

@@ -7,11 +7,13 @@ import sys
 
 import pandas as pd
 import pytest
+from condsum_lib.systems.pretrained import Pretrained
 
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation import export
+from condsum_lib.evaluation import models as model
 from condsum_lib.evaluation.items import items_to_score
 from condsum_lib.evaluation.papers import PUBLISHED
 from condsum_lib.evaluation.papers.mtft import mtft_tables
@@ -19,16 +21,14 @@ from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_for
 from condsum_lib.evaluation.tables import leaderboard, run_table
 from condsum_lib.lab.scores import score_figure
+from condsum_lib.models.system import cached
 from condsum_lib.runs import origins
 from condsum_lib.runs.folder import find_runs, plugin_file_digest
-from condsum_lib.runs.freshness import freshness
-from condsum_lib.runs.plans import save_plan
+from condsum_lib.runs.plan import save_plan
+from condsum_lib.runs.status import freshness
 from condsum_lib.study.cli import main
 from condsum_lib.study.listing import run_lines
 from condsum_lib.support.files import file_hash, write_json
-from condsum_lib.systems import model
-from condsum_lib.systems.cache import cached
-from condsum_lib.systems.pretrained import Pretrained
 
 COLUMNS = {"condition": "question", "documents": "document", "references": "summary"}
 both_releases = pytest.mark.parametrize("records_rows", [True, False])

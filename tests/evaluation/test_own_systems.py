@@ -5,21 +5,21 @@ import re
 import shutil
 
 import pytest
+from condsum_lib.systems import trainable
 
+from condsum_lib.baselines.extracts import Semantic
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.data import Prompt
 from condsum_lib.data.retrieval import bm25_scores
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.evaluator import Evaluator
 from condsum_lib.evaluation.items import items_to_score
 from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.evaluation.selection import remarks_on, systems_for
+from condsum_lib.evaluation.scoring import Evaluator
+from condsum_lib.evaluation.selection import entry_systems, remarks_on, systems_for
 from condsum_lib.models import load_summarizer
-from condsum_lib.runs.plans import save_plan
+from condsum_lib.models.system import System
+from condsum_lib.runs.plan import save_plan
 from condsum_lib.support.files import write_json
-from condsum_lib.systems import System, trainable
-from condsum_lib.systems.entries import entry_systems
-from condsum_lib.systems.rules import Semantic
 
 CONDITIONAL, ASPECTS = "demo_questions", "demo_aspects"
 ECHO_FILE = """

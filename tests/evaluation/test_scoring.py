@@ -7,18 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import condsum_lib as cs
+from condsum_lib.baselines import extracts as rules
 from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.data import build_tasks, open_tasks
 from condsum_lib.data.oracle import _f_with_one_more
 from condsum_lib.data.records import source_text
 from condsum_lib.data.sentences import first_words
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.evaluator import Evaluator
+from condsum_lib.evaluation import models as model
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.metrics.rouge import coco_rouge_l, rouge, tokenizer_for
 from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.scoring import Evaluator
 from condsum_lib.evaluation.tables import all_scores, leaderboard
-from condsum_lib.systems import model, rules
 
 sentences = st.lists(st.sampled_from(["owls", "owl", "nest", "in", "barns"]), min_size=1, max_size=6).map(
     lambda words: " ".join(words).capitalize() + "."
@@ -53,7 +54,7 @@ def test_each_dataset_has_the_trained_model_beside_untuned_and_baselines(study):
 
 
 def test_an_interrupted_evaluation_decodes_no_item_twice(study, monkeypatch):
-    monkeypatch.setattr("condsum_lib.systems.model._SAVE_EVERY", {"cpu": 16, "cuda": 16})
+    monkeypatch.setattr("condsum_lib.evaluation.models._SAVE_EVERY", {"cpu": 16, "cuda": 16})
     study.add_run()
     study.interrupt_after = 40
     with pytest.raises(KeyboardInterrupt):

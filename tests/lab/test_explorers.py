@@ -8,8 +8,8 @@ from condsum_lib.config import ExploreParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.lab import explorers as lab
 from condsum_lib.lab.mixing import run_curves
+from condsum_lib.lab.simulation import PRESETS, fitted_curves
 from condsum_lib.lab.widgets import NumberSlider
-from condsum_lib.mixing.simulation import PRESETS, fitted_curves
 from condsum_lib.runs import history
 
 

@@ -8,9 +8,10 @@ import pytest
 
 from condsum_lib.baselines import topics
 from condsum_lib.baselines import topics as topic_search
+from condsum_lib.baselines.two_step import grid_search
 from condsum_lib.config import ModabsParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.models import grid_search, load_summarizer
+from condsum_lib.models import load_summarizer
 
 GRID = {"n_neighbors": [3], "n_components": [2], "min_dist": [0], "min_topic_size": [50, 4]}
 SETTINGS = topics.TopicSettings(n_neighbors=3, n_components=2, min_dist=0, min_topic_size=4, seed=0)

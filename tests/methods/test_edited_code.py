@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from condsum_lib.mixing import Mixer
-from condsum_lib.runs.freshness import freshness
-from condsum_lib.study.receipts import begin, why_run
+from condsum_lib.runs.status import freshness
+from condsum_lib.study.due import begin, why_run
 from condsum_lib.study.stage import Stage
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1, "tasks": ["demo_yes_no"]}

@@ -253,7 +253,7 @@ def talkative(half_trained):
 def test_greedy_equals_an_argmax_loop_though_the_checkpoint_asks_for_beams(talkative, packs, monkeypatch):
     backbone, stock = talkative
     backbone.packs &= packs
-    monkeypatch.setattr("condsum_lib.models.batching._CPU_ROWS", 10)
+    monkeypatch.setattr("condsum_lib.models.decoding._CPU_ROWS", 10)
 
     def argmax_loop(source):
         start, written = [backbone.start_token, *backbone.opening], []

@@ -16,7 +16,7 @@ from condsum_lib.mixing import Mixer
 from condsum_lib.models import MtftObjective, aspect_system
 from condsum_lib.runs.folder import Run, find_runs, run_for
 from condsum_lib.runs.names import system_names
-from condsum_lib.support.plugin_hashes import source_digest
+from condsum_lib.support.code_hashes import source_digest
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 2}
 RULE = """

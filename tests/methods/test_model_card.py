@@ -10,7 +10,7 @@ from huggingface_hub import ModelCard
 import condsum_lib as cs
 from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.runs.folder import model_digest
-from condsum_lib.runs.freshness import freshness
+from condsum_lib.runs.status import freshness
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1, "tasks": ["demo_facets"]}
 FEW = {"test_items": 2, "validation_items": 1, "swapped_items": 0, "max_new_tokens": 4, "precision": "fp32"}

@@ -14,9 +14,9 @@ import pytest
 from condsum_lib.baselines import chat as endpoint
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.evaluator import Evaluator
 from condsum_lib.evaluation.items import items_to_score
 from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.evaluation.scoring import Evaluator
 from condsum_lib.evaluation.selection import runs_to_score, systems_for
 from condsum_lib.models import export_fine_tuning, load_summarizer
 

@@ -14,9 +14,9 @@ from condsum_lib.lab.playground import _Form, playground, runs_to_try
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.loading import load
 from condsum_lib.runs.contamination import contaminating_tasks
-from condsum_lib.runs.freshness import freshness
 from condsum_lib.runs.history import robustness
 from condsum_lib.runs.names import system_names
+from condsum_lib.runs.status import freshness
 from condsum_lib.study.summarize import SummaryRequest, summary_lines
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1}

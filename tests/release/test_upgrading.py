@@ -10,7 +10,7 @@ from condsum_lib.config import DataParameters
 from condsum_lib.data import build, build_tasks, version1, writing
 from condsum_lib.data.catalog import catalog
 from condsum_lib.runs import find_runs
-from condsum_lib.runs.freshness import freshness
+from condsum_lib.runs.status import freshness
 from condsum_lib.support.files import digest
 
 from .make_pins import OUT, STUDY

@@ -8,8 +8,7 @@ import pytest
 
 import condsum_lib as cs
 from condsum_lib.data import Prompt
-from condsum_lib.models.loading import LoadedModel
-from condsum_lib.models.task_prompts import TaskPrompt
+from condsum_lib.models.loading import LoadedModel, TaskPrompt
 from condsum_lib.study import summarize as batch
 from condsum_lib.study.cli import main
 

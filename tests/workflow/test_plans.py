@@ -3,8 +3,8 @@
 import pytest
 
 from condsum_lib.config import MtftParameters
-from condsum_lib.runs.plans import training_plan
-from condsum_lib.study import receipts
+from condsum_lib.runs.plan import training_plan
+from condsum_lib.study import due as receipts
 from condsum_lib.study.runner import write_plan
 from condsum_lib.study.study import load_study
 

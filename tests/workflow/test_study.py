@@ -4,8 +4,8 @@ import pytest
 
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.errors import CondsumError
-from condsum_lib.study import receipts
-from condsum_lib.study.receipts import upstream
+from condsum_lib.study import due as receipts
+from condsum_lib.study.due import upstream
 from condsum_lib.study.study import load_study
 
 MTFT = "03_train_mtft"

@@ -1,7 +1,7 @@
 """The datasets that condsum knows by name. The YAML files beside this one declare them."""
 
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,13 @@ from condsum_lib.config.data import (
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import Kind
 from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.support.files import digest, file_states
+
+_FOLDER = Path(__file__).parent
+# These say where a dataset is and what it is like. They do not shape its records.
+DESCRIPTIVE = {
+    "title", "origin", "licence", "sources", "downloads", "obtain", "stand_ins", "tried", "note", "compared",
+}  # fmt: skip
 
 
 class Url(Checked):
@@ -82,21 +89,38 @@ class Entry(Limits):
     note: str = ""
 
 
-@cache
 def _declared(section: str) -> dict[str, Any]:
-    files = sorted(Path(__file__).parent.glob("*.yaml"))
-    sections = (yaml.safe_load(file.read_bytes()).get(section, {}) for file in files)
-    return {name: value for values in sections for name, value in values.items()}
+    return _sections(file_states(_FOLDER.glob("*.yaml")))[section]
 
 
-@cache
-def catalog() -> dict[str, Entry]:
-    downloads, entries = _declared("downloads"), {}
-    for name, values in _declared("datasets").items():
+@lru_cache(maxsize=1)
+def _sections(file_states: object) -> dict[str, dict[str, Any]]:
+    """The files are read again once one is edited, so that a running notebook sees the edit."""
+    sections: dict[str, dict[str, Any]] = {"datasets": {}, "downloads": {}, "collections": {}, "entries": {}}
+    for file in sorted(_FOLDER.glob("*.yaml")):
+        for section, values in yaml.safe_load(file.read_bytes()).items():
+            sections.setdefault(section, {}).update(values)
+    for name, values in sections["datasets"].items():
         paths = [path for source in Entry.check(values).sources for path in source.paths]
-        fetchable = {path: downloads[path] for path in paths if path in downloads}
-        entries[name] = Entry.check(values | {"downloads": fetchable})
-    return entries
+        fetchable = {path: sections["downloads"][path] for path in paths if path in sections["downloads"]}
+        sections["entries"][name] = Entry.check(values | {"downloads": fetchable})
+    return sections
+
+
+def catalog() -> dict[str, Entry]:
+    return _declared("entries")
+
+
+def entry_hashes(*names: str | None) -> dict[str, str]:
+    """A task's `library`: a hash of what the catalog says about the records of these datasets."""
+
+    def shaping(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if key not in DESCRIPTIVE}
+
+    declared = {name: values for name, values in _declared("datasets").items() if name in names}
+    return {
+        f"catalog:{name}": digest([shaping(v), *map(shaping, v["sources"])]) for name, v in declared.items()
+    }
 
 
 def is_training_split(name: str, evaluation_set: str) -> bool:

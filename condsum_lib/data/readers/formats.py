@@ -12,6 +12,7 @@ from condsum_lib.data.readers.rows import Row, lines, open_bytes, reading, suffi
 from condsum_lib.data.readers.tables import delimited_rows, workbook_rows
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, SkipLog, too_large
 from condsum_lib.errors import CondsumError
+from condsum_lib.support.files import visible
 from condsum_lib.support.plugins import load_function
 
 
@@ -169,12 +170,6 @@ def _folder_rows(path: Path, columns: list[str], options: FileOptions) -> Iterat
     for name in sorted(set().union(*folders.values())):
         cells = {column: read(files[name]) if name in files else None for column, files in folders.items()}
         yield Row({"key": name, **cells}, f"{path}, {name}.txt")
-
-
-def visible(folder: Path, pattern: str = "*") -> list[Path]:
-    """A folder's entries in a fixed order, without those that operating systems leave about."""
-    found = folder.glob(pattern)
-    return sorted((path for path in found if not path.name.startswith(".")), key=Path.as_posix)
 
 
 _FORMATS: dict[str, Callable[[Path, list[str], FileOptions], Iterator[Row]]] = {

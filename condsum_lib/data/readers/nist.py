@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from condsum_lib.data.readers.formats import RawSplit, visible
+from condsum_lib.data.readers.formats import RawSplit
 from condsum_lib.data.records import Record, one_line
+from condsum_lib.support.files import visible
 
 
 def duc2004(raw: RawSplit) -> Iterator[Record]:

@@ -26,6 +26,7 @@ from condsum_lib.evaluation.metrics.embeddings import (
 )
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.evaluation.metrics.rouge import CocoRougeL, Rouge, RougeLsum
+from condsum_lib.support import PACKAGE
 from condsum_lib.support.plugins import is_built_in, load_class
 
 MetricSpec = str | type[Metric]  # a built-in's name, `file.py:Class`, a notebook's class name, or a class
@@ -158,7 +159,7 @@ def _own_metric(spec: MetricSpec) -> Metric:
     # Stored scores are pooled without the user's code, and the signature must hold the source's hash.
     if cls.pool is not Metric.pool or cls.signature not in (Metric.signature, ReferenceMetric.signature):
         raise CondsumError(f"The metric {metric.name} cannot replace `pool` or `signature`. Remove that.")
-    _ = metric.source_hash, metric.source_file  # fixed now, since scoring may change the object's state
+    _ = metric.source_hash  # fixed now, since scoring may change the object's state
     return metric
 
 
@@ -170,7 +171,7 @@ def _blaming(name: str, enabled: bool = True) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, CondsumError) or not enabled:
             raise
-        package = Path(__file__).parents[2]
+        package = PACKAGE
         frames = traceback.extract_tb(error.__traceback__)[1:]
         own = next((frame for frame in frames if not Path(frame.filename).is_relative_to(package)), None)
         where = f" at line {own.lineno} of {Path(own.filename).name}" if own else ""

@@ -16,10 +16,10 @@ import numpy as np
 
 from condsum_lib.data.records import Record
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs.origins import content_hashes
+from condsum_lib.support.code_hashes import describe
 from condsum_lib.support.files import digest
-from condsum_lib.support.plugin_hashes import source_digest
 from condsum_lib.support.plugins import is_built_in
+from condsum_lib.support.stamp import content_hash
 
 Pairs = list[tuple[str, str]]  # an item's aligned (prediction, reference) aspects; "" stands for none
 
@@ -113,7 +113,7 @@ class Metric:
         clauses = [self.definition(), *self.language_clauses(language)]
         if self.source_hash:
             clauses.append(f"source hash {self.source_hash}")
-        clauses += [f"content hash {found}" for found in content_hashes(*self.files()).values()]
+        clauses += [f"content hash {found}" for found in map(content_hash, self.files()) if found]
         if self.sample_size:
             clauses.append(f"a sample of at most {self.sample_size} items, seed {self.sample_seed}")
         if aspects and self.needs_references:
@@ -123,9 +123,12 @@ class Metric:
             clauses.append(self.pooling)
         return "; ".join(clauses)
 
-    def resources(self) -> dict[str, str]:
-        """A content hash by path, for each file that the scores depend on."""
-        return self.source_file | content_hashes(*self.files())
+    def resources(self) -> list[Path]:
+        """The files that it reads, and the one that defines a user's class."""
+        module = type(self).__module__
+        file = getattr(sys.modules.get(module), "__file__", None)
+        is_users_file = file and module != "__main__" and not is_built_in(type(self))
+        return [*self.files(), *([Path(str(file))] if is_users_file else [])]
 
     @property
     def display(self) -> dict[str, Any]:
@@ -135,16 +138,7 @@ class Metric:
     @cached_property
     def source_hash(self) -> str:
         """Of a user's class: a hash of its code and of the values that it reads."""
-        return "" if is_built_in(type(self)) else source_digest(self)
-
-    @cached_property
-    def source_file(self) -> dict[str, str]:
-        """Of a user's class that a file defines: that file's hash by its path."""
-        module = type(self).__module__
-        file = getattr(sys.modules.get(module), "__file__", None)
-        if is_built_in(type(self)) or module == "__main__" or not file:
-            return {}
-        return content_hashes(Path(file))
+        return "" if is_built_in(type(self)) else describe(self).hash
 
     @property
     def _worst(self) -> int:

@@ -74,9 +74,7 @@ def quotable(comparison: Comparison) -> list[SystemResult]:
 def trained_by(method: str, comparison: Comparison) -> list[SystemResult]:
     """The systems that one paper's method trained, best on validation data first."""
     systems = quotable(comparison)
-    return [
-        system for system in systems if system.manifest and system.manifest.system_class.method_of == method
-    ]
+    return [system for system in systems if system.manifest and system.manifest.method.paper == method]
 
 
 def parameters_of(system: SystemResult) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pandas as pd
 from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.evaluation.comparison import Comparison
 from condsum_lib.evaluation.export import Table
+from condsum_lib.evaluation.external import given_name
 from condsum_lib.evaluation.metrics import metric_named
 from condsum_lib.evaluation.papers import (
     beside_published,
@@ -24,7 +25,6 @@ from condsum_lib.evaluation.papers import (
 )
 from condsum_lib.evaluation.scoreboard import SystemResult
 from condsum_lib.evaluation.tables import footnotes, number, starred_cell
-from condsum_lib.systems.prediction_file import given_name
 
 _CREDIT = (
     "Published columns quote the MODABS paper (LED, on the authors' own build of the data). They were not "

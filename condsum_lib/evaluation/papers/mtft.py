@@ -25,7 +25,6 @@ from condsum_lib.evaluation.papers import (
 )
 from condsum_lib.evaluation.scoreboard import SystemResult
 from condsum_lib.evaluation.tables import footnotes, number, starred_cell
-from condsum_lib.systems import untuned_name
 
 _CREDIT = (
     "Published columns quote the MTFT paper (T5-base, BART-large, 22 tasks). They were not measured here."
@@ -172,7 +171,7 @@ def _departures(system: SystemResult) -> str:
     """The paper's systems are zero-shot, abstractive and trained once. Any other gets a row of its own."""
     marks = [system.supervision]
     if manifest := system.manifest:
-        marks += [manifest.system_class.variant, "continued" if manifest.parent else ""]
+        marks += [manifest.method.variant, "continued" if manifest.parent else ""]
     return "".join(f" ({mark})" for mark in marks if mark)
 
 
@@ -188,8 +187,7 @@ def _baseline_rows(comparison: Comparison) -> list[PaperRow]:
 
 def _untuned(comparison: Comparison, trained: SystemResult) -> SystemResult | None:
     """A system's pretrained model, decoded in the same way if it has been."""
-    name = untuned_name(trained.manifest) if trained.manifest else None
-    by_setting = {system.setting: system for system in comparison.systems if system.name == name}
+    by_setting = {system.setting: system for system in comparison.systems if system.name == trained.untuned}
     return by_setting.get(trained.setting) or next(iter(by_setting.values()), None)
 
 

@@ -15,6 +15,7 @@ from transformers import (
 
 from condsum_lib.config.training import Precision, TrainingParameters
 from condsum_lib.data.records import each
+from condsum_lib.data.tasks import training_tasks
 from condsum_lib.data.tokens import add_characters, unknown_characters
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
@@ -25,7 +26,6 @@ from condsum_lib.models.backbones.fast.cpu import transpose_weights
 from condsum_lib.models.backbones.seq2seq import Led, PlainEncoderDecoder, T5OrBart, led_from_bart
 from condsum_lib.support.devices import compute_dtype, default_device, tune_gpu
 from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
-from condsum_lib.systems import system_of
 
 _FAMILIES: dict[str, type[Backbone]] = {"t5": T5OrBart, "bart": T5OrBart, "led": Led}
 
@@ -118,7 +118,7 @@ def _checked_backbone(model: Any, tokenizer: Any, dtype: torch.dtype) -> Backbon
 
 def learn_characters(model: Any, tokenizer: Any, params: TrainingParameters) -> bool:
     """Change both in place, and say whether any character was missing."""
-    tasks = system_of(params).tasks(params).values()
+    tasks = training_tasks(params).values()
     records = (row for task in tasks for split in ("train", "validation") for row in each(task.split(split)))
     missing = unknown_characters(tokenizer, records).counts
     if not missing:

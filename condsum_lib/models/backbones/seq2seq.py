@@ -18,7 +18,7 @@ from transformers import (
     LEDForConditionalGeneration,
 )
 
-from condsum_lib.config.training import Backend
+from condsum_lib.config.decoding import Backend
 from condsum_lib.models.backbones import lora
 from condsum_lib.models.backbones.base import (
     Backbone,

@@ -6,7 +6,6 @@ The page has a chapter for each notebook, made of blocks, and then an appendix o
 import hashlib
 from base64 import b64encode
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,7 +19,8 @@ from pygments.formatters import HtmlFormatter
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Manifest, find_runs
-from condsum_lib.runs.provenance import provenance
+from condsum_lib.runs.folder import provenance, readable_manifests
+from condsum_lib.runs.names import named_runs
 from condsum_lib.study.project import ERROR_MARKER, INJECTED, notebook_digest, tags
 from condsum_lib.study.report.blocks import Block, code_block, output_blocks, prose_html
 from condsum_lib.study.report.executions import Execution
@@ -121,7 +121,7 @@ class Parameter:
 class Appendix:
     parameters: dict[str, list[Parameter]]  # by notebook
     tasks: list[Any]
-    runs: dict[str, Manifest]  # by folder name
+    runs: dict[str, Manifest]  # by name
     environments: list[tuple[list[str], dict[str, Any]]]  # what ran there, and its provenance
 
     @classmethod
@@ -164,13 +164,10 @@ def _tasks(out: Path) -> list[Any]:
 
 
 def _manifests(out: Path) -> dict[str, Manifest]:
-    from condsum_lib.evaluation.results import borrowed_runs  # slow to import
-
-    manifests = {}
-    for run in [*find_runs(out), *borrowed_runs(out)]:
-        with suppress(CondsumError):  # a damaged run must not cost the whole report
-            manifests[run.path.name] = run.manifest
-    return manifests
+    try:
+        return {each.label: each.manifest for each in named_runs(out) if each.run}
+    except CondsumError:  # a damaged plan must not cost the whole report
+        return {run.path.name: manifest for run, manifest in readable_manifests(find_runs(out)).items()}
 
 
 def _environments(

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from condsum_lib.config import Decoding
-from condsum_lib.config.training import Backend
+from condsum_lib.config.decoding import Backend
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.progress import say
 

@@ -1,6 +1,6 @@
-"""Scores systems on a dataset's items, with the context that each score needs."""
+"""One evaluation, from its parameters to stored scores. Notebook 05 and `cs.evaluate` both run this."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,25 +8,104 @@ import numpy as np
 from filelock import FileLock
 
 from condsum_lib.config import EvaluateParameters
+from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Summary, source_text
 from condsum_lib.data.sentences import split_words
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.evaluation.items import Items
+from condsum_lib.evaluation.bounds import Human, MatchedLead
+from condsum_lib.evaluation.examples import side_by_side
+from condsum_lib.evaluation.items import Items, items_to_score
 from condsum_lib.evaluation.metrics import BUILT_IN, default_metrics, load_metrics, metric_rows, prepare
 from condsum_lib.evaluation.metrics.base import Metric, mean_rows
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, copied_share
 from condsum_lib.evaluation.metrics.rouge import in_another_script, marker_remark
-from condsum_lib.evaluation.results import Dataset, Result, read_result, result_file
-from condsum_lib.runs.origins import relative_to_project
+from condsum_lib.evaluation.ratings import write_rating_sheets
+from condsum_lib.evaluation.results import Dataset, Result, read_result, result_file, run_folder
+from condsum_lib.evaluation.scoreboard import Scoreboard, metrics_of
+from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_for
+from condsum_lib.models.card import CardScores, write_card
+from condsum_lib.models.system import System
+from condsum_lib.runs.plan import Request, record_request
 from condsum_lib.support.files import resolve
 from condsum_lib.support.progress import say
-from condsum_lib.systems import System
-from condsum_lib.systems.rules import Human, MatchedLead
+from condsum_lib.support.stamp import file_hashes, files_at_rest, stored_path
+
+# These change what is shown or where it is computed, and no score.
+_BOOKKEEPING = {"data_dir", "out_dir", "num_processes", "examples", "raters", "rated_items", "include_text"}
 
 GAIN_METRIC = "rougeL"
 
 Rows = dict[str, np.ndarray]
+
+
+class Evaluation:
+    """Creating one finds the items and the systems, and checks the metrics. Nothing is decoded yet."""
+
+    @files_at_rest()
+    def __init__(self, params: EvaluateParameters) -> None:
+        self.params, self._evaluator = params, Evaluator(params)
+        splits, self._runs = items_to_score(params), runs_to_score(params)
+        self.tests = [items for items in splits if items.split == "test"]
+        self.work = [(items, systems_for(items, self._runs, params)) for items in splits]
+        self.remarks = remarks_on(self.work, self._runs, params)
+
+    def complete(self, swept: Collection[str] = ()) -> Scoreboard:
+        """Score, and make this the request that tables follow. Also write model cards and rating sheets.
+
+        The last request's rows stay if it differed only in `runs`, or in the `swept` decoding settings.
+        """
+        params, out_dir = self.params, self.params.out_path
+        for items, systems in self.work:
+            self._evaluator.score(items, systems)
+        varied = {*swept} & {"source_budget", *DecodingSettings.model_fields}
+        asked = params.model_dump(mode="json", exclude={"runs", "extra_metrics", *varied, *_BOOKKEEPING})
+        request = Request(
+            parameters=asked | {"extra_metrics": [metric.name for metric in self._evaluator.extra_metrics]},
+            results=[file.relative_to(out_dir).as_posix() for file in self._evaluator.saved],
+            borrowed=[stored_path(run.path, out_dir) for run in self._runs if run.out_dir != out_dir],
+        )
+        record_request(out_dir, request)
+        board = Scoreboard(out_dir, params.runs)
+        _add_scores_to_cards(board, out_dir)
+        for items in self.tests if params.raters else ():
+            results = side_by_side(board, items)
+            folder = write_rating_sheets(items, results, out_dir, params.raters, params.rated_items)
+            say(f"The rating sheets for {items.task.name} are in {folder.relative_to(out_dir)}.")
+        return board
+
+
+def _add_scores_to_cards(board: Scoreboard, out_dir: Path) -> None:
+    """A card holds what the tables show of its run. Another study's run is only read."""
+    scores = list(_card_scores(board))
+    for expected in board.runs:
+        run = expected.run
+        if (
+            run
+            and (run.path / "eval").is_dir()
+            and run_folder(out_dir, run).resolve() == (run.path / "eval").resolve()
+        ):
+            with FileLock(run.path / "eval" / ".lock"):  # a grid's evaluations may end together
+                write_card(run, [row for owner, row in scores if owner == (expected.system, expected.seed)])
+
+
+def _card_scores(board: Scoreboard) -> Iterator[tuple[tuple[str, int | None], CardScores]]:
+    """Each result, after the name and seed of its system."""
+    for dataset in board.datasets:
+        for system in board.system_results(dataset):
+            mark = "" if system.freshness.is_current else system.freshness.label
+            for seed, result in zip(system.seeds, system.results, strict=True):
+                values = {result.metric(name).label: _value(result, name) for name in metrics_of([result])}
+                notes = "; ".join(dict.fromkeys(filter(None, [mark, system.supervision, result.setting])))
+                yield (system.name, seed), CardScores(dataset.label, len(dataset.ids), values, notes)
+
+
+def _value(result: Result, metric: str) -> str:
+    value, count = f"{result.value(metric):.{result.metric(metric).digits}f}", result.count(metric)
+    return value if count == len(result.dataset.ids) else f"{value} on {count} items"
+
+
+# Scores systems on a dataset's items, with the context that each score needs.
 
 
 @dataclass
@@ -35,6 +114,7 @@ class Evaluator:
 
     params: EvaluateParameters
     extra_metrics: list[Metric] = field(init=False)
+    saved: list[Path] = field(default_factory=list)  # the file of each result so far
 
     def __post_init__(self) -> None:
         vectors = resolve(self.params.vectors) if self.params.vectors else None
@@ -108,7 +188,7 @@ class Evaluator:
         return None if items.aspects or is_english else "rougeL"
 
     def _file(self, items: Items, system: System) -> Path:
-        changed = self.params.changed(system.origin.settings)
+        changed = self.params.changed(system.stamp.parameters)
         return result_file(system.folder, _described(items), system.role, changed)
 
     def _stored(self, items: Items, system: System) -> Result | None:
@@ -159,17 +239,18 @@ class Evaluator:
 
     def _save(self, items: Items, system: System, summaries: list[Summary], rows: Rows) -> Result:
         out_dir = self.params.out_path
-        origin = system.origin.model_copy(update={"files": relative_to_project(system.origin.files, out_dir)})
-        resources = {m.name: relative_to_project(m.resources(), out_dir) for m in self._metrics(items)}
+        stamp = system.stamp.model_copy(update={"data": {items.task.name: items.task.fingerprint}})
+        resources = {m.name: file_hashes(m.resources(), out_dir) for m in self._metrics(items)}
         ignored, old = set(system.ignored(self.params)), self._stored(items, system)
-        if old and old.origin == origin:  # evaluations that differ in ignored settings share a result
+        if old and old.stamp == stamp:  # evaluations that differ in ignored settings share a result
             ignored.update(old.ignored)
         result = Result(
             dataset=_described(items, self._headline(items), self.params.validation_sets or []),
             system=system.name,
             role=system.role,
             setting=system.setting,
-            origin=origin,
+            stamp=stamp,
+            entry=system.entry,
             ignored=sorted(ignored),
             predictions=summaries,
             signatures=self._signatures(items),
@@ -180,7 +261,8 @@ class Evaluator:
         )
         system.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(system.folder / ".lock"):  # evaluations of different runs share the baselines
-            result.save(self._file(items, system))
+            result.save(file := self._file(items, system))
+        self.saved.append(file)
         return result
 
 

@@ -1,4 +1,4 @@
-"""Whether a stage must run: its receipt says what it last ran on, and what it left behind."""
+"""Whether a stage must run: its stamp says what it last ran on, and what it left behind."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,8 +7,6 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
-
-from pydantic import BaseModel
 
 from condsum_lib.config import (
     CompareParameters,
@@ -21,11 +19,12 @@ from condsum_lib.config import (
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run, find_runs
-from condsum_lib.runs.folder import is_model_card
-from condsum_lib.study.project import PACKAGE, notebook_digest, read_notebook
+from condsum_lib.runs.plan import REQUESTS, request_file
+from condsum_lib.study.project import notebook_digest, read_notebook
 from condsum_lib.study.stage import Stage
-from condsum_lib.support.files import digest, matching, remove, write_json
-from condsum_lib.support.formats import FORMAT_VERSION, read_json
+from condsum_lib.support import PACKAGE, migrate
+from condsum_lib.support.files import digest, matching, remove
+from condsum_lib.support.stamp import Stamp, is_model_card, read_json, write_versioned
 
 
 class _Links(NamedTuple):
@@ -51,19 +50,17 @@ _LINKS = {
     "05_evaluate": _Links([*_TRAINED, "choose_winner"], _MANIFESTS, _SCORES),
     "06_compare_runs": _Links(
         [*_TRAINED, "choose_winner", "05_evaluate"],
-        [*_MANIFESTS, *_SCORES, "ratings"],
+        [*_MANIFESTS, *_SCORES, REQUESTS, "ratings"],
         ["scores.csv", "tables"],
     ),
 }
 
 
-class Receipt(BaseModel):
+class StageStamp(Stamp):
     """Written beside the executed notebook once a stage has ended."""
 
-    format_version: int = FORMAT_VERSION
-    inputs: dict[str, str]  # a hash per kind of input
-    outputs: dict[str, str]  # a stamp per file
-    error: str | None
+    outputs: dict[str, str] = {}  # the state of each file that it left
+    error: str | None = None
 
 
 def upstream(stage: Stage, stages: Sequence[Stage]) -> list[Stage]:
@@ -87,77 +84,78 @@ def runs_of(stage: Stage) -> Iterator[Run]:
 
 def why_run(stage: Stage, stages: Sequence[Stage]) -> str | None:
     """The reason to run a stage, or None if it is up to date."""
-    receipt = read_receipt(stage)
-    if receipt is None:
+    stamp = read_stamp(stage)
+    if stamp is None:
         return "unfinished" if stage.executed.exists() else "new"
-    if receipt.error:
+    if stamp.error:
         return "failed last time"
-    for kind, value in _inputs(stage, stages).items():
-        if receipt.inputs.get(kind) != value:
-            return f"{kind} changed"
-    siblings = cache(lambda: _sibling_receipts(stage, stages))
-    for name, stamp in receipt.outputs.items():
+    for change in stamp.changes(_present(stage, stages)):
+        return f"{change.part if change.part == 'parameters' else change} changed"
+    siblings = cache(lambda: _sibling_stamps(stage, stages))
+    for name, state in stamp.outputs.items():
         file = stage.params.out_path / name
-        if (now := _stamp(file)) is None:
+        if (now := _state(file)) is None:
             return f"{name} is missing"
-        if now != stamp and not any(other.outputs.get(name) == now for other in siblings()):
+        if now != state and not any(other.outputs.get(name) == now for other in siblings()):
             return f"{name} changed"
     return None
 
 
-def _sibling_receipts(stage: Stage, stages: Sequence[Stage]) -> list[Receipt]:
+def _sibling_stamps(stage: Stage, stages: Sequence[Stage]) -> list[StageStamp]:
     """A grid's stages of one notebook write some of the same files, such as the baselines' scores."""
-    receipts = (read_receipt(other) for other in stages if other.notebook == stage.notebook)
-    return [receipt for receipt in receipts if receipt]
+    stamps = (read_stamp(other) for other in stages if other.notebook == stage.notebook)
+    return [stamp for stamp in stamps if stamp]
 
 
-def read_receipt(stage: Stage) -> Receipt | None:
+def read_stamp(stage: Stage) -> StageStamp | None:
     try:
-        return read_json(_receipt_file(stage), "", Receipt.model_validate)
-    except CondsumError:  # without a usable receipt, the stage runs again
+        return read_json(_stamp_file(stage), "", StageStamp.model_validate, migrate.stage)
+    except CondsumError:  # without a usable stamp, the stage runs again
         return None
 
 
 def begin(stage: Stage, stages: Sequence[Stage]) -> Callable[[str | None], None]:
-    """Void the stage's receipt. Call the result, with the error if there was one, to write the new one."""
-    remove(_receipt_file(stage))
-    inputs, files_before = _inputs(stage, stages), _input_stamps(stage)
+    """Void the stage's stamp. Call the result, with the error if there was one, to write the new one."""
+    remove(_stamp_file(stage))
+    present, files_before = _present(stage, stages), _input_states(stage)
 
     def end(error: str | None) -> None:
         # A file that the stage downloaded is no change. One that was edited meanwhile is.
-        inputs["input files"] = digest(_input_stamps(stage) | files_before)
+        present.inputs["input files"] = digest(_input_states(stage) | files_before)
         written = [stage.executed, *_matches(stage, _LINKS[stage.notebook].writes), *_run_files(stage)]
         if isinstance(stage.params, SearchParameters):
             written.append(stage.params.winner_file)
-        receipt = Receipt(inputs=inputs, outputs=_stamps(written, stage.params.out_path), error=error)
-        write_json(_receipt_file(stage), receipt.model_dump())
+        written.append(request_file(stage.params.out_path, stage.executed.stem))
+        present.outputs, present.error = _states(written, stage.params.out_path), error
+        write_versioned(_stamp_file(stage), present.model_dump())
 
     return end
 
 
-def _inputs(stage: Stage, stages: Sequence[Stage]) -> dict[str, str]:
-    earlier = [*map(_receipt_file, upstream(stage, stages)), *_matches(stage, _LINKS[stage.notebook].reads)]
+def _present(stage: Stage, stages: Sequence[Stage]) -> StageStamp:
+    """Any change to the library counts. A rerun is quick, since each result has a stamp of its own."""
+    earlier = [*map(_stamp_file, upstream(stage, stages)), *_matches(stage, _LINKS[stage.notebook].reads)]
     if isinstance(params := stage.params, EvaluateParameters | CompareParameters) and params.runs:
         for run in find_runs(params.out_path, params.runs):  # they may be another study's
             earlier.append(run.manifest_file)
             if isinstance(params, CompareParameters):
                 earlier.append(run.path / "eval")
     inputs = {
-        "parameters": digest(stage.params.model_dump(mode="json", exclude={"out_dir"})),
         "notebook": notebook_digest(read_notebook(stage.source)),
         "library": _library_digest(),
-        "input files": digest(_input_stamps(stage)),
-        "upstream results": digest(_stamps(earlier, stage.params.out_path)),
+        "input files": digest(_input_states(stage)),
+        "upstream results": digest(_states(earlier, stage.params.out_path)),
     }
     if isinstance(params, CompareParameters | ExploreParameters):
         # They leave out a result whose file has been edited, even before its own stage has run again.
         makers = [other for other in upstream(stage, stages) if not isinstance(other.given, DataParameters)]
-        inputs["upstream input files"] = digest([_input_stamps(other) for other in makers])
-    return inputs
+        inputs["upstream input files"] = digest([_input_states(other) for other in makers])
+    parameters = params.model_dump(mode="json", exclude={"out_dir"})
+    return StageStamp(kind="stage", parameters=parameters, inputs=inputs)
 
 
-def _input_stamps(stage: Stage) -> dict[str, str]:
-    """The files and folders that a stage's parameters name. A Hub id names none, and so has no stamp."""
+def _input_states(stage: Stage) -> dict[str, str]:
+    """The files and folders that a stage's parameters name. A Hub id names none, and so has no state."""
     params, plugins = stage.params, list(stage.plugins)
     named: list[object] = []  # names, perhaps in nested lists and dicts
     if isinstance(params, DataParameters):
@@ -167,7 +165,7 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
     elif isinstance(params, TrainingParameters):
         named = [params.model, params.result_parameters().get("sentence_encoder")]
         if plugins:  # only a run knows which other modules of the user's they call
-            named += [file for run in runs_of(stage) for file in run.manifest.plugin_files]
+            named += [str(run.out_dir / file) for run in runs_of(stage) for file in run.manifest.files]
     elif isinstance(params, PlannerParameters):
         named = [params.run_parameters().model]
     elif isinstance(params, EvaluateParameters):
@@ -175,7 +173,7 @@ def _input_stamps(stage: Stage) -> dict[str, str]:
         named += [params.bertscore_model, params.faithfulness_model]
     named += [spec.rpartition(":")[0] for spec in plugins if ":" in spec]
     paths = [path for name in _nested_strings(named) for path in matching(name)]
-    return _stamps(paths, params.out_path)
+    return _states(paths, params.out_path)
 
 
 def _nested_strings(value: object) -> Iterator[str]:
@@ -186,7 +184,7 @@ def _nested_strings(value: object) -> Iterator[str]:
             yield from _nested_strings(item)
 
 
-def _receipt_file(stage: Stage) -> Path:
+def _stamp_file(stage: Stage) -> Path:
     return stage.executed.with_suffix(".json")
 
 
@@ -199,8 +197,8 @@ def _run_files(stage: Stage) -> list[Path]:
     return [file for run in runs_of(stage) for file in (run.manifest_file, run.history_file, run.model_dir)]
 
 
-def _stamps(paths: Iterable[Path], out: Path) -> dict[str, str]:
-    """A stamp for each file at or under `paths`, except hidden ones, such as locks and drafts."""
+def _states(paths: Iterable[Path], out: Path) -> dict[str, str]:
+    """The state of each file at or under `paths`, except hidden ones, such as locks and drafts."""
     files = []
     for path in paths:
         files.append(path)
@@ -209,11 +207,11 @@ def _stamps(paths: Iterable[Path], out: Path) -> dict[str, str]:
             subfolders[:] = [name for name in subfolders if name[0] != "." and Path(folder, name) != out]
             files += [Path(folder, name) for name in names if name[0] != "."]
     files = [file for file in files if not is_model_card(file)]
-    stamps = {file.relative_to(out) if file.is_relative_to(out) else file: _stamp(file) for file in files}
-    return {name.as_posix(): stamp for name, stamp in stamps.items() if stamp}
+    states = {file.relative_to(out) if file.is_relative_to(out) else file: _state(file) for file in files}
+    return {name.as_posix(): state for name, state in states.items() if state}
 
 
-def _stamp(file: Path) -> str | None:
+def _state(file: Path) -> str | None:
     """Size and time of change, as make would see it: hashing gigabytes on every call is too slow."""
     if not file.is_file():
         return None
@@ -223,4 +221,5 @@ def _stamp(file: Path) -> str | None:
 
 @cache
 def _library_digest() -> str:
-    return digest([file.read_text(encoding="utf-8") for file in sorted(PACKAGE.rglob("[!.]*.py"))])
+    files = sorted([*PACKAGE.rglob("[!.]*.py"), *PACKAGE.glob("*/*/[!.]*.yaml")])
+    return digest([file.read_text(encoding="utf-8") for file in files])

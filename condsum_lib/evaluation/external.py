@@ -1,4 +1,4 @@
-"""A user's own class, held to the interface so that a mistake in it gets a clear error."""
+"""The user's own systems: a class, held to the interface so that a mistake gets a clear error, or a file."""
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,14 +12,18 @@ from weakref import WeakKeyDictionary
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
+from condsum_lib.data.readers.summary_files import read_summaries
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs.origins import Origin, content_hashes
+from condsum_lib.models.system import System, as_aspects, as_conditional, shared_folder, without_answers
+from condsum_lib.support import PACKAGE
+from condsum_lib.support.files import resolve
 from condsum_lib.support.plugins import is_built_in, load_class
-from condsum_lib.systems.base import System, as_aspects, as_conditional
-from condsum_lib.systems.cache import without_answers
+from condsum_lib.support.stamp import Stamp, content_hash, file_hashes
 
-_first_hashes: WeakKeyDictionary[type, dict[str, str]] = WeakKeyDictionary()
+_first_hashes: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
+
+_PREFIX = "external "
 
 
 class OwnSystem(System):
@@ -31,7 +35,8 @@ class OwnSystem(System):
         self, name: str, cls: type[System], folder: Path, task: Task, params: EvaluateParameters
     ) -> None:
         self.name, self.cls, self.folder, self.task = name, cls, folder, task
-        self.origin = Origin(entry=params.system_entry(name), files=_source_hashes(cls))
+        self.entry = params.system_entry(name)
+        self.stamp = Stamp(kind="scores", files=file_hashes(_source_files(cls), params.out_path))
         self.setting = f"the class {cls.__name__}"
         self.takes_new_conditions = cls.takes_new_conditions
         self._instance: System | None = None
@@ -104,15 +109,16 @@ def _as_input(record: Record) -> Record:
     return shown
 
 
-def _source_hashes(cls: type) -> dict[str, str]:
-    """A hash of each file that defines the class or a base. A class from a notebook's cell has none."""
+def _source_files(cls: type) -> list[Path]:
+    """Each file that defines the class or a base. A class from a notebook's cell has none."""
     own_classes = [base for base in cls.__mro__ if issubclass(base, System) and not is_built_in(base)]
     files = [getattr(inspect.getmodule(base), "__file__", None) for base in own_classes]
-    hashes = content_hashes(*(Path(file).resolve() for file in files if file))
+    paths = [Path(file).resolve() for file in files if file]
+    hashes = list(map(content_hash, paths))
     # An imported class stays as it was, so its scores must not be recorded under the edited file's hash.
     if _first_hashes.setdefault(cls, hashes) != hashes:
         raise CondsumError(f"{cls.__name__}'s file has been edited since it was imported. Import it afresh.")
-    return hashes
+    return paths
 
 
 @contextmanager
@@ -123,7 +129,32 @@ def _blamed_on(name: str, failure: str) -> Iterator[None]:
     except CondsumError as error:
         raise CondsumError(f"The system {name} {failure}. {error}") from error
     except (Exception, SystemExit) as error:
-        library = Path(__file__).parent.parent
+        library = PACKAGE
         frames = [f for f in extract_tb(error.__traceback__) if not Path(f.filename).is_relative_to(library)]
         place = f" (line {frames[0].lineno} of {Path(frames[0].filename).name})" if frames else ""
         raise CondsumError(f"The system {name} {failure}. {type(error).__name__}: {error}{place}") from error
+
+
+class PredictionFile(System):
+    """A file answers for the items that were sampled, or for the whole test split."""
+
+    role = "external"
+    takes_new_conditions = False
+
+    def __init__(self, name: str, task: Task, sampled_ids: Sequence[str], params: EvaluateParameters) -> None:
+        file = read_summaries(resolve(params.predictions[name][task.name]))
+        is_for_the_sample = file.has_ids and file.summaries.keys() == set(sampled_ids)
+        ids = list(sampled_ids if is_for_the_sample else task.split("test")["id"])
+        summaries = file.matching(ids, f"{task.name}'s test split", task.kind == "aspects")
+        self.summaries = dict(zip(ids, summaries, strict=True))
+        self.name, self.setting = _PREFIX + name, f"read from {file.path.name}"
+        self.folder = shared_folder(params.out_path, f"external-{name}")
+        self.stamp = Stamp(kind="scores", files=file_hashes([file.path], params.out_path))
+
+    def summarize(self, records: Sequence[Record]) -> list[Summary]:
+        return [self.summaries[record["id"]] for record in records]
+
+
+def given_name(system: str) -> str:
+    """An external system's name as the parameters give it, from its name in tables."""
+    return system.removeprefix(_PREFIX)

@@ -1,18 +1,24 @@
 """The interface that every system has, whether it is built in or a user's own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
+
+from filelock import FileLock
 
 from condsum_lib.config import EvaluateParameters
-from condsum_lib.data.records import Kind, Record, Summary, source_text
+from condsum_lib.data.records import Kind, Record, Summary, size, source_text
 from condsum_lib.data.sentences import list_items, split_sentences
-from condsum_lib.runs.origins import Origin
+from condsum_lib.support.files import digest
+from condsum_lib.support.progress import ProgressLog
+from condsum_lib.support.stamp import Stamp, read_json, write_versioned
 
 # In the order of table rows. An "external" system is a file of predictions or an entry of `systems`,
 # "matched" is lead at another system's length, and a "bound" reads the references.
 Role = Literal["trained", "external", "untuned", "baseline", "matched", "bound"]
+
+Predict = Callable[[Sequence[Record]], Sequence[Summary]]
 
 
 class System(ABC):
@@ -38,7 +44,8 @@ class System(ABC):
     role: Role
     setting: str  # for the reader: how it makes its summaries
     folder: Path  # where its scores go
-    origin: Origin
+    stamp: Stamp  # of its summaries
+    entry: str | dict[str, Any] | None = None  # its entry in notebook 05's `systems`, if it has one
 
     @abstractmethod
     def summarize(self, records: Sequence[Record]) -> Sequence[Summary]:
@@ -76,3 +83,51 @@ def as_aspects(summary: str, language: str) -> list[str]:
     aspects = list_items(summary) if "\n" in summary else []
     sentences = (sentence for line in summary.splitlines() for sentence in split_sentences(line, language))
     return list(dict.fromkeys(aspects or sentences))
+
+
+# Decoded summaries, kept per input so that none is decoded twice.
+
+
+def cached(
+    predict: Predict,
+    records: Sequence[Record],
+    store: Path,
+    label: str,
+    save_every: int,
+    retry_blank: bool = False,
+) -> list[Any]:
+    """What `predict` gives for the records. The folder `store` is named after all else that shapes that.
+
+    With `retry_blank`, a blank answer is a failure: it is returned, but asked for again next time.
+    """
+    inputs = [without_answers(record) for record in records]
+    keys = [digest(record) for record in inputs]
+    store.mkdir(parents=True, exist_ok=True)
+    with FileLock(store / ".lock"):  # a second process waits, then finds the work done
+        known = _read(store, retry_blank)
+        new = {key: record for key, record in zip(keys, inputs, strict=True) if key not in known}
+        waiting = sorted(new, key=lambda key: (-size(new[key]), key))  # like lengths share a batch
+        progress = ProgressLog(label, len(waiting))
+        for start in range(0, len(waiting), save_every):
+            chunk = waiting[start : start + save_every]
+            summaries = dict(zip(chunk, predict([new[key] for key in chunk]), strict=True))
+            write_versioned(store / f"{digest(chunk)}.json", {"by_input": summaries})
+            known |= summaries
+            progress.update(start + len(chunk))
+    return [known[key] for key in keys]
+
+
+def without_answers(record: Record) -> Record:
+    """What a model may see. No reference can shape an input that does not hold it."""
+    return {
+        name: value for name, value in record.items() if name not in ("id", "references", "sentence_aspects")
+    }
+
+
+def _read(store: Path, skip_blank: bool) -> dict[str, Summary]:
+    known: dict[str, Summary] = {}
+    for file in store.glob("*.json"):
+        advice = "Remove it, and its items will be decoded again."
+        stored = read_json(file, advice, lambda content: dict(content["by_input"]))
+        known |= {key: summary for key, summary in stored.items() if summary or not skip_blank}
+    return known

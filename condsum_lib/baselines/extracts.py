@@ -1,11 +1,10 @@
-"""Baselines and bounds that need no training. A score means little until it stands beside theirs.
+"""Baselines that need no training. A score means little until it stands beside theirs.
 
-scikit-learn and the ROUGE scorer are imported on use, since listing a study's runs imports this file too.
+scikit-learn is imported on use, since reading stored scores imports this file too.
 """
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
 from statistics import median_high
 from typing import ClassVar
 
@@ -14,15 +13,13 @@ from condsum_lib.data import Task
 from condsum_lib.data.records import Record, Summary, source_text
 from condsum_lib.data.retrieval import nearest_extract, semantic_scores, tfidf_scores
 from condsum_lib.data.sentences import (
-    SPLITTER,
-    document_sentences,
     first_words,
     language_of,
     split_sentences,
     split_words,
 )
-from condsum_lib.runs.origins import Origin
-from condsum_lib.systems.base import Role, System, shared_folder
+from condsum_lib.models.system import Role, System, shared_folder
+from condsum_lib.support.stamp import Stamp
 
 _DEFAULT_LEAD_WORDS = 150
 
@@ -31,12 +28,10 @@ class Rule(System):
     role: Role = "baseline"
     reads: ClassVar[tuple[str, ...]] = ()  # the parameters of notebook 05 that shape it
     needs_conditions: ClassVar[bool] = False
-    splits_sentences: ClassVar[bool] = False  # so that its summaries go out of date with the splitter
 
     def __init__(self, task: Task, params: EvaluateParameters) -> None:
         self.folder = shared_folder(params.out_path, self.name)
-        settings = params.model_dump(include=set(self.reads))
-        self.origin = Origin(settings=settings, splitter=SPLITTER if self.splits_sentences else None)
+        self.stamp = Stamp(kind="scores", parameters=params.model_dump(include=set(self.reads)))
 
     @staticmethod
     def is_wanted(params: EvaluateParameters) -> bool:
@@ -62,7 +57,7 @@ class Lead(Rule):
         self.setting = f"the first {self.words} words"
 
     def summarize_one(self, record: Record) -> str:
-        return _lead(record, self.words)
+        return lead(record, self.words)
 
 
 class AspectLead(Rule):
@@ -100,7 +95,6 @@ class QuestionMatched(Rule):
     takes = "conditional"
     reads: ClassVar[tuple[str, ...]] = ("lead_words",)
     needs_conditions = True
-    splits_sentences = True
     scorer = staticmethod(tfidf_scores)
     method: ClassVar[str] = "TF-IDF"
 
@@ -138,99 +132,7 @@ class Echo(Rule):
         return record["condition"]
 
 
-class Oracle(Rule):
-    name = "oracle"
-    takes = "conditional"
-    role = "bound"
-    in_paper_tables = True
-    predicts_count = False
-    splits_sentences = True
-    setting = "source sentences, chosen greedily to match the references"
-
-    @staticmethod
-    def summarize_one(record: Record) -> str:
-        from condsum_lib.data.oracle import oracle_rows
-        from condsum_lib.evaluation.metrics.rouge import tokenizer_for
-
-        sentences, references = document_sentences(record), record["references"]
-        tokenize = tokenizer_for(references, language_of(record)).tokenize
-        rows = oracle_rows([*map(tokenize, sentences)], [*map(tokenize, references)])
-        return " ".join(sentences[row] for row in rows)
-
-
-class AspectOracle(Rule):
-    name = "oracle"
-    takes = "aspects"
-    role = "bound"
-    in_paper_tables = True
-    predicts_count = False
-    setting = "the source sentence nearest each reference"
-
-    def summarize_one(self, record: Record) -> list[str]:
-        from condsum_lib.evaluation.metrics.rouge import rouge
-
-        def likeness(reference: str, sentence: str) -> float:
-            return sum(rouge(sentence, [reference], ("rouge1", "rouge2"), language_of(record)))
-
-        return [max(record["sentences"], key=partial(likeness, text)) for text in record["references"]]
-
-
-class Human(Rule):
-    """The MTFT paper's Human row. The evaluator scores every reference in turn, and this shows the first."""
-
-    name = "human"
-    takes = "conditional"
-    role = "bound"
-    in_paper_tables = True
-    setting = "each reference against the others, so against one reference fewer than the systems"
-
-    def summarize_one(self, record: Record) -> str:
-        return record["references"][0]
-
-
-class MatchedLead(System):
-    """Lead at another system's length, item by item. Its scores are stored beside that system's."""
-
-    takes = "conditional"
-    role = "matched"
-    setting = "for each item, as many first words as that system wrote"
-
-    def __init__(self, other: System, summaries: Sequence[Summary]) -> None:
-        self.name, self.folder, self.origin = matched_name(other.name), other.folder, other.origin
-        self.summaries = summaries
-
-    def summarize(self, records: Sequence[Record]) -> list[Summary]:
-        return [
-            _lead(record, len(split_words(str(summary), language_of(record))))
-            for record, summary in zip(records, self.summaries, strict=True)
-        ]
-
-
-# Every test set gets those of these that suit it.
-RULES: tuple[type[Rule], ...] = (
-    Lead,
-    AspectLead,
-    Copy,
-    QuestionMatched,
-    Semantic,
-    Echo,
-    Oracle,
-    AspectOracle,
-)
-
-
-def has_another_splitter(name: str, aspects: bool, origin: Origin | None) -> bool:
-    """Whether stored summaries are those of a rule whose sentences would now be split otherwise."""
-    takes = (None, "aspects" if aspects else "conditional")
-    splits = any(rule.splits_sentences for rule in RULES if rule.name == name and rule.takes in takes)
-    return splits and (origin is None or origin.splitter != SPLITTER)
-
-
-def matched_name(system: str) -> str:
-    return f"lead at the length of {system}"
-
-
-def _lead(record: Record, words: int) -> str:
+def lead(record: Record, words: int) -> str:
     return first_words(source_text(record), words, language_of(record))
 
 

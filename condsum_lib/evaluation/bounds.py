@@ -1,0 +1,93 @@
+"""The systems that put a score in context by reading the references, or another system's summaries."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from condsum_lib.baselines.extracts import AspectLead, Copy, Echo, Lead, QuestionMatched, Rule, Semantic, lead
+from condsum_lib.data.oracle import oracle_rows
+from condsum_lib.data.records import Record, Summary
+from condsum_lib.data.sentences import document_sentences, language_of, split_words
+from condsum_lib.evaluation.metrics.rouge import rouge, tokenizer_for
+from condsum_lib.models.system import System
+
+
+class Oracle(Rule):
+    name = "oracle"
+    takes = "conditional"
+    role = "bound"
+    in_paper_tables = True
+    predicts_count = False
+    setting = "source sentences, chosen greedily to match the references"
+
+    @staticmethod
+    def summarize_one(record: Record) -> str:
+
+        sentences, references = document_sentences(record), record["references"]
+        tokenize = tokenizer_for(references, language_of(record)).tokenize
+        rows = oracle_rows([*map(tokenize, sentences)], [*map(tokenize, references)])
+        return " ".join(sentences[row] for row in rows)
+
+
+class AspectOracle(Rule):
+    name = "oracle"
+    takes = "aspects"
+    role = "bound"
+    in_paper_tables = True
+    predicts_count = False
+    setting = "the source sentence nearest each reference"
+
+    def summarize_one(self, record: Record) -> list[str]:
+
+        def likeness(reference: str, sentence: str) -> float:
+            return sum(rouge(sentence, [reference], ("rouge1", "rouge2"), language_of(record)))
+
+        return [max(record["sentences"], key=partial(likeness, text)) for text in record["references"]]
+
+
+class Human(Rule):
+    """The MTFT paper's Human row. The evaluator scores every reference in turn, and this shows the first."""
+
+    name = "human"
+    takes = "conditional"
+    role = "bound"
+    in_paper_tables = True
+    setting = "each reference against the others, so against one reference fewer than the systems"
+
+    def summarize_one(self, record: Record) -> str:
+        return record["references"][0]
+
+
+class MatchedLead(System):
+    """Lead at another system's length, item by item. Its scores are stored beside that system's."""
+
+    takes = "conditional"
+    role = "matched"
+    setting = "for each item, as many first words as that system wrote"
+
+    def __init__(self, other: System, summaries: Sequence[Summary]) -> None:
+        self.name, self.folder, self.stamp = matched_name(other.name), other.folder, other.stamp
+        self.summaries = summaries
+
+    def summarize(self, records: Sequence[Record]) -> list[Summary]:
+        return [
+            lead(record, len(split_words(str(summary), language_of(record))))
+            for record, summary in zip(records, self.summaries, strict=True)
+        ]
+
+
+# Every test set gets those of these that suit it.
+RULES: tuple[type[Rule], ...] = (
+    Lead,
+    AspectLead,
+    Copy,
+    QuestionMatched,
+    Semantic,
+    Echo,
+    Oracle,
+    AspectOracle,
+)
+BASELINES: Mapping[str, type[System]] = {rule.name: rule for rule in RULES} | {Human.name: Human}
+
+
+def matched_name(system: str) -> str:
+    return f"lead at the length of {system}"

@@ -1,0 +1,25 @@
+"""Records what the library is as released: `python scripts/hash_library.py`. Run it before a release.
+
+Stamps tell an upgrade from an edit by these hashes. Do not run it for an experiment of your own: runs of
+earlier releases would then pass for runs of your edited code.
+"""
+
+import json
+
+from condsum_lib.data.catalog import catalog, entry_hashes
+from condsum_lib.methods import METHODS
+from condsum_lib.mixing.mixers import MIXERS
+from condsum_lib.runs.folder import deciding_code
+from condsum_lib.support.code_hashes import library_hashes
+from condsum_lib.support.stamp import RELEASED_LIBRARY
+
+
+def present_hashes() -> dict[str, str]:
+    names = {method.summarizer for method in METHODS.values()}
+    for method in METHODS.values():
+        names.update(name for rule in MIXERS for name in deciding_code(method, {"mixing": rule}))
+    return library_hashes(sorted(names)) | entry_hashes(*catalog())
+
+
+if __name__ == "__main__":
+    RELEASED_LIBRARY.write_text(json.dumps(present_hashes(), indent=1) + "\n", encoding="utf-8")

@@ -33,7 +33,7 @@ def groups(notebook: str) -> dict[str, list[str]]:
     for line in cell.source.splitlines():
         if line.startswith("# "):
             heading = line.removeprefix("# ")
-        elif line:
+        elif " = " in line:
             found.setdefault(heading, []).append(line.partition(" = ")[0])
     return found
 

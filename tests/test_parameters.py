@@ -1,4 +1,5 @@
 import ast
+import re
 import runpy
 
 import nbformat
@@ -46,6 +47,19 @@ def test_no_later_cell_overwrites_a_parameter(root, name):
     assert {n.id for n in names if isinstance(n.ctx, ast.Store)} & MODELS[name].model_fields.keys() == set()
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_the_first_cell_to_use_the_parameters_reads_them(root, name):
+    code = [
+        c.source for c in nbformat.read(root / f"notebooks/{name}.ipynb", 4).cells if c.cell_type == "code"
+    ]
+    first = next(cell for cell in code if re.search(r"\bparams\b(?!/)", cell))
+
+    assert f"params = {MODELS[name].__name__}.from_notebook(globals())" in first
+    assert any(
+        f"{MODELS[name].__name__}.reset_notebook(globals())" in cell for cell in code[: code.index(first)]
+    )
+
+
 def test_values_that_papermill_passes_as_text_mean_what_they_say():
     params = MtftParameters.check({"compile_model": "false", "learning_rate": "1e-4", "tasks": "[a, b]"})
 
@@ -74,17 +88,12 @@ def test_a_bad_value_gets_advice(values, advice):
         MtftParameters.check(values)
 
 
-def test_an_injected_name_passes_only_if_the_notebook_declares_it():
-    namespace = {
-        "mine": 2,
-        "gamma": 4,
-        "In": ["", "mine = 1\ngamma = 2", "# Parameters\nmine = 2\ngamma = 4\n"],
-    }
-    assert MtftParameters.from_notebook(namespace).gamma == 4
-
-    namespace["In"][1] = "gamma = 2"
-    with pytest.raises(CondsumError, match="Unknown parameter 'mine'"):
-        MtftParameters.from_notebook(namespace)
+@pytest.mark.parametrize(
+    ("typo", "meant"), [("gama", "gamma"), ("sead", "seed"), ("modle", "model"), ("EPOCHS", "epochs")]
+)
+def test_a_variable_that_resembles_a_parameter_is_a_typo(typo, meant):
+    with pytest.raises(CondsumError, match=f"Unknown parameter '{typo}'. Did you mean '{meant}'"):
+        MtftParameters.from_notebook({typo: 4})
 
 
 def test_the_manuals_list_of_parameters_is_current(root):

@@ -3,6 +3,8 @@
 import ast
 import os
 from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
+from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Self
 
@@ -19,7 +21,6 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from condsum_lib.config.cells import given_values, watch_for_changes
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import resolve
 from condsum_lib.support.plugins import from_root, map_leaves
@@ -116,11 +117,31 @@ class Parameters(Checked):
         return resolve(self.out_dir)
 
     @classmethod
+    def reset_notebook(cls, namespace: dict[str, Any]) -> None:
+        """Open the parameters cell with this: in a kernel, a variable outlives the line that set it."""
+        for name, value in list(namespace.items()):
+            if name == "params" or name in cls.model_fields or cls._is_typo(name, value):
+                del namespace[name]
+
+    @classmethod
     def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
-        """Validate the parameters among a notebook's `globals()`. See `cells` for the mistakes it finds."""
-        params = cls.check(given_values(namespace, cls.model_fields))
-        watch_for_changes(params, namespace)
-        return params
+        """Validate the parameters among a notebook's `globals()`. The notebook calls the result `params`."""
+        # Variables stand in the order they were made, so those after `params` are the later cells' own.
+        for name in takewhile(lambda name: name != "params", namespace):
+            if cls._is_typo(name, namespace[name]):
+                raise CondsumError(
+                    f"Unknown parameter {name!r}. {suggest(name.lower(), cls.model_fields)} If it is a "
+                    "variable of your own, give it a less similar name. Then run all cells."
+                )
+        return cls.check({name: namespace[name] for name in cls.model_fields if name in namespace})
+
+    @classmethod
+    def _is_typo(cls, name: str, value: object) -> bool:
+        is_plain = isinstance(value, str | int | float | list | tuple | dict | PurePath | None)
+        if name in cls.model_fields or not is_plain:
+            return False
+        likeness = 0.8 if len(name) > 4 else 0.75  # one wrong letter of five, or of four
+        return bool(get_close_matches(name.lower(), cls.model_fields, cutoff=likeness))
 
 
 # Reading YAML that a person wrote. PyYAML alone keeps the last of two equal keys, and has no limits.

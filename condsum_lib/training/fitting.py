@@ -8,7 +8,6 @@ from typing import Any
 
 from filelock import FileLock
 
-from condsum_lib.config.cells import require_latest
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.data.tokens import require_readable
@@ -42,7 +41,6 @@ def fit(
     The run's `model/` ends up with the weights that had the lowest validation loss, averaged over tasks.
     A system with nothing to train is only saved there. `watch` is called as the history grows.
     """
-    require_latest(params)
     run, manifest = identify(params, tasks, sampler, objective)
     if node_rank(params) > 0:
         return _train_as_worker_node(run, objective, tasks, sampler, params)

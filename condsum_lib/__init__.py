@@ -37,6 +37,7 @@ else:
         },
     )
 
+__version__ = "0.2.0"
 __all__ = ["CondsumError", "Metric", "System", "build", "evaluate", "load", "score", "train"]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from condsum_lib import __version__
 from condsum_lib.errors import FULL_DISK, CondsumError, tells_of_a_full_disk
 
 FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
@@ -161,13 +162,21 @@ def _score(arguments: Namespace) -> None:
 
 
 def _init(arguments: Namespace) -> None:
-    from condsum_lib.study.project import init_project
+    from condsum_lib.study.project import init_project, shipped
 
-    written, kept = init_project(arguments.folder)
-    print(f"Wrote {len(written)} of {len(written) + len(kept)} files to {arguments.folder.resolve()}")
-    if kept:
-        print("The others were there already, and are unchanged.")
-    print(f"Next: cd {shlex.quote(str(arguments.folder))} && condsum run params/demo")
+    folder = shlex.quote(str(arguments.folder))
+    files = init_project(arguments.folder, arguments.update)
+    total = sum(map(len, files.values()))
+    print(f"Added {len(files['missing'])} of {total} files to {arguments.folder.resolve()}")
+    if arguments.update:
+        print(f"Updated {len(files['outdated'])}.")
+    elif files["outdated"]:
+        print(f"Out of date: {len(files['outdated'])}. To refresh them: condsum init --update {folder}")
+    if files["edited"]:
+        print("Kept, because you have edited them:", *files["edited"], sep="\n  ")
+        print(f"This release's versions are in {shipped()}")
+        print("To take one, move your file out of its folder and repeat the command.")
+    print(f"Next: cd {folder} && condsum run params/demo")
 
 
 class _Parser(ArgumentParser):
@@ -212,6 +221,7 @@ def _add_settings(parser: ArgumentParser, purpose: str, flag: str = "--set") -> 
 
 def _parser() -> ArgumentParser:
     parser = _Parser(prog="condsum", description="Conditional summarization: MTFT and MODABS.")
+    parser.add_argument("--version", action="version", version=f"condsum {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(
@@ -350,7 +360,8 @@ def _parser() -> ArgumentParser:
         _init,
         "init",
         "copy the notebooks and studies into a folder",
-        "Copy notebooks/ and params/ into DIR. Files that are already there stay as they are.",
+        "Copy notebooks/, params/ and benchmarks/ into DIR. A file that you have edited is never replaced.",
     )
     init.add_argument("folder", metavar="DIR", type=Path, help="created if it is missing")
+    init.add_argument("--update", action="store_true", help="also refresh the files that you have not edited")
     return parser

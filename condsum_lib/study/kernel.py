@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+import shlex
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -23,11 +25,16 @@ from condsum_lib.study.project import read_notebook
 from condsum_lib.study.stage import Stage
 from condsum_lib.support.files import replacing, require_replaceable
 from condsum_lib.support.formats import FORMAT_VERSION
+from condsum_lib.support.plugins import from_root
 
 _CLEANUP_SECONDS = 30
 _MEMORY_HINT = (
     "The usual cause is too little memory: lower batch_size or max_source_tokens, raise accumulation, "
     "or set gradient_checkpointing. Then repeat the command."
+)
+# How Python words the error for a module or a name that the library lacks.
+_NO_SUCH_NAME = re.compile(
+    r"(No module named|cannot import name '\w+' from|module) 'condsum_lib[\w.]*'( has no attribute '\w+')?"
 )
 
 _provenance = cache(provenance)
@@ -113,6 +120,13 @@ def execute(stage: Stage, target: Path | None = None) -> Failure | None:
             return Failure(error.evalue, users_mistake=True)
         if tells_of_a_full_disk(error.evalue):
             return Failure(FULL_DISK, users_mistake=True)
+        if lacking := _NO_SUCH_NAME.match(error.evalue):
+            project = shlex.quote(from_root(stage.source.parent.parent))
+            return Failure(
+                f"{stage.source.name} uses a name that this release of condsum lacks ({lacking[0]}). "
+                f"To refresh the notebooks, run `condsum init --update {project}`.",
+                users_mistake=True,
+            )
         return Failure(f"Cell {error.exec_count} raised {error.ename}: {error.evalue}\nSee {target}")
     except OSError as error:  # papermill saves the notebook after each cell
         if not tells_of_a_full_disk(str(error)):

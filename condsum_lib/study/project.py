@@ -1,6 +1,8 @@
 """Notebook files, and the notebooks and studies that come with the package."""
 
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
@@ -8,8 +10,10 @@ from nbformat import NotebookNode
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.files import creating, digest, project_root
+from condsum_lib.support.migrate import was_shipped
 
 PACKAGE = Path(__file__).parent.parent
+INIT_RECORD = ".condsum-init"  # a line for each file that `init` wrote: its hash, then its name
 
 # Papermill tags the cells that it adds.
 INJECTED = "injected-parameters"
@@ -17,7 +21,7 @@ ERROR_MARKER = "papermill-error-cell-tag"
 
 
 def shipped() -> Path:
-    """The folder that holds our `notebooks/` and `params/`: in the wheel, or the checkout around us."""
+    """The folder that holds the files that `init` copies: in the wheel, or the checkout around us."""
     bundled = PACKAGE / "starter"
     return bundled if bundled.is_dir() else PACKAGE.parent
 
@@ -30,22 +34,53 @@ def notebooks_for(study: Path) -> Path:
     return shipped() / "notebooks"
 
 
-def init_project(target: Path) -> tuple[list[Path], list[Path]]:
-    """Copy the notebooks and studies into `target`. Returns the files written, and those already there."""
+def init_project(target: Path, update: bool = False) -> dict[str, list[str]]:
+    """Copy the missing files into `target`, and with `update` the outdated ones too.
+
+    Returns the files' names by the state they were found in: missing, current, outdated or edited.
+    """
+    root, record = shipped(), target / INIT_RECORD
+    lines = record.read_text(encoding="utf-8", errors="replace").splitlines() if record.exists() else []
+    recorded = {name: written for written, _, name in (line.partition(" ") for line in lines)}
+    files: dict[str, list[str]] = {"missing": [], "current": [], "outdated": [], "edited": []}
+    for name in _shipped_names():
+        copy, latest = target / name, content_hash(root / name)
+        found = content_hash(copy) if copy.is_file() else ""
+        if not os.path.lexists(copy):
+            state = "missing"
+        elif found == latest:
+            state = "current"
+        else:
+            as_written = found == recorded[name] if name in recorded else was_shipped(name, found)
+            state = "outdated" if as_written and not copy.is_symlink() else "edited"
+        files[state].append(name)
+        if state == "missing" or (update and state == "outdated"):
+            with creating(copy) as draft:
+                shutil.copyfile(root / name, draft)
+                copy.unlink(missing_ok=True)
+                with record.open("a", encoding="utf-8") as log:
+                    log.write(f"{latest} {name}\n")
+    return files
+
+
+def _shipped_names() -> list[str]:
     root = shipped()
-    written, kept = [], []
-    for source in sorted([*root.glob("notebooks/*.ipynb"), *root.glob("params/**/*")]):
-        relative = source.relative_to(root)
-        if source.is_dir() or any(part.startswith(".") for part in relative.parts):
-            continue
-        copy = target / relative
-        if copy.exists() or copy.is_symlink():
-            kept.append(copy)
-            continue
-        with creating(copy) as draft:
-            shutil.copyfile(source, draft)
-        written.append(copy)
-    return written, kept
+    found = [*root.glob("benchmarks/*.py"), *root.glob("notebooks/*.ipynb"), *root.glob("params/**/*")]
+    names = sorted(file.relative_to(root).as_posix() for file in found if file.is_file())
+    return [name for name in names if "/." not in name and "/__pycache__/" not in name]
+
+
+def content_hash(file: Path) -> str:
+    """A hash that an edit changes, but not other line endings, nor running and saving a notebook.
+
+    Projects store these hashes, so the recipe must stay as it is.
+    """
+    if file.suffix == ".ipynb":
+        with suppress(CondsumError):  # a damaged notebook is hashed as text
+            cells = [cell for cell in read_notebook(file).cells if not tags(cell) & {INJECTED, ERROR_MARKER}]
+            # Shift+Enter in the last cell adds an empty one.
+            return digest([(cell.cell_type, cell.source.splitlines()) for cell in cells if cell.source])
+    return digest(file.read_text(encoding="utf-8", errors="replace"))
 
 
 # Reading notebook files.

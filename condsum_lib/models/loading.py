@@ -43,6 +43,12 @@ _MOST_SHARE = 0.25  # of a short text, which would otherwise come back whole
 _LONG_TEXT_WORDS, _PASSAGE_WORDS = 1000, 30
 
 
+class TaskPrompt(NamedTuple):
+    prompt: Prompt
+    max_summary_tokens: int | None = None
+    remark: str = ""
+
+
 class Answer(NamedTuple):
     aspects: list[Aspect]  # a conditional model gives one
     sentences: list[str]  # of the text, as the aspects number them
@@ -249,10 +255,6 @@ def _folder_or_hub_id(model: str | os.PathLike[str]) -> str:
 # Which prompt a saved conditional model gets for a user's own text.
 
 
-class TaskPrompt(NamedTuple):
-    prompt: Prompt
-    max_summary_tokens: int | None = None
-    remark: str = ""
 
 
 def known_prompts(manifest: Manifest | None, run: Run | None) -> dict[str, TaskPrompt]:

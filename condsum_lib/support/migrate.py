@@ -327,3 +327,8 @@ def plan(content: Content, file: Path) -> Content:
 
 def stage(content: Content, file: Path) -> Content:
     return content | {"kind": "stage", "release": SECOND}
+
+
+def was_shipped(name: str, content_hash: str) -> bool:
+    """Whether `condsum init` could have written this content, before it kept a record of its own."""
+    return content_hash in json.loads((_RELEASED / "shipped_files.json").read_bytes()).get(name, [])

@@ -39,7 +39,7 @@ def time_in_rounds(
     """Alternating spreads any drift in the machine's speed over all implementations."""
     timings = {name: Timings() for name in factories}
     context = get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks"])  # so that torch is imported once
+    context.set_forkserver_preload(["benchmarks.comparisons"])  # so that torch is imported once
     with ExitStack() as stack:
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in factories}
         for name, make in factories.items():

@@ -2,7 +2,8 @@
 
 import ast
 import os
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -133,7 +134,8 @@ class Parameters(Checked):
                     f"Unknown parameter {name!r}. {suggest(name.lower(), cls.model_fields)} If it is a "
                     "variable of your own, give it a less similar name. Then run all cells."
                 )
-        return cls.check({name: namespace[name] for name in cls.model_fields if name in namespace})
+        names = [*cls.model_fields, *_injected_unknowns(namespace.get("In", []))]
+        return cls.check({name: namespace[name] for name in names if name in namespace})
 
     @classmethod
     def _is_typo(cls, name: str, value: object) -> bool:
@@ -142,6 +144,17 @@ class Parameters(Checked):
             return False
         likeness = 0.8 if len(name) > 4 else 0.75  # one wrong letter of five, or of four
         return bool(get_close_matches(name.lower(), cls.model_fields, cutoff=likeness))
+
+
+def _injected_unknowns(cells: Sequence[str]) -> list[str]:
+    """The names that papermill injected and that no earlier cell sets. It only logs a warning for those."""
+    for place, cell in enumerate(cells):
+        if cell.startswith("# Parameters\n"):
+            declared, injected = (
+                re.findall(r"^(\w+) *[=:]", text, re.M) for text in ("\n".join(cells[:place]), cell)
+            )
+            return [name for name in injected if name not in declared and not name.startswith("PAPERMILL_")]
+    return []
 
 
 # Reading YAML that a person wrote. PyYAML alone keeps the last of two equal keys, and has no limits.

@@ -28,9 +28,3 @@ if TYPE_CHECKING:
     )
 else:
     __getattr__ = lazy_names(__name__)  # scoring a file needs neither pandas nor scikit-learn
-
-__all__ = [
-    "Evaluation", "Scoreboard", "TableLayout", "compare", "hand_over", "leaderboards", "modabs_tables",
-    "mtft_tables", "pick_examples", "rank_candidates", "rating_tables", "run_table", "save_results",
-    "score_files", "score_table", "side_by_side", "signature_table", "signatures",
-]  # fmt: skip

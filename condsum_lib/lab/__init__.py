@@ -1,35 +1,49 @@
-"""Figures and tables for the notebooks. They draw what they are given, and compute nothing."""
+"""What the notebooks show: figures, tables and widgets."""
 
-import html
-import re
+from typing import TYPE_CHECKING
 
-import pandas as pd
-from IPython.display import HTML
+from condsum_lib.support import lazy_names
 
-__all__ = ["note", "table"]
-
-# JupyterLab typesets `$x$` in HTML output unless it stands in one of these classes.
-NO_MATH = "tex2jax_ignore mathjax_ignore"
-
-
-# Tables and notes in which text stays text.
-
-
-def table(frame: pd.DataFrame, caption: str = "", digits: int = 2) -> HTML:
-    """A data frame, whole and escaped. Its index shows only if it has a name."""
-    body = frame.to_html(
-        index=any(frame.index.names), float_format=f"{{:,.{digits}f}}".format, na_rep="–", border=0
+if TYPE_CHECKING:
+    from condsum_lib.lab.data import (
+        length_table,
+        origin_table,
+        overlap_table,
+        plot_lengths,
+        plot_sizes,
+        sample_prompts,
+        size_table,
+        skip_table,
+        token_lengths,
+        unknown_table,
     )
-    if frame.select_dtypes("number").columns.empty:  # JupyterLab would set prose flush right, like numbers
-        body = re.sub("<(t[dh])>", r'<\1 style="text-align:left">', body)
-    heading = f"<p><strong>{html.escape(caption)}</strong></p>" if caption else ""
-    return HTML(f'<div class="condsum-table {NO_MATH}">{heading}{body}</div>')
-
-
-def text_block(body: str) -> str:
-    """Wrap HTML that quotes documents, so that their dollar signs are not typeset as formulas."""
-    return f'<div class="{NO_MATH}" style="line-height:1.7">{body}</div>'
-
-
-def note(text: str) -> HTML:
-    return HTML(f'<p class="condsum-note {NO_MATH}">{html.escape(text)}</p>')
+    from condsum_lib.lab.examples import example_browser
+    from condsum_lib.lab.explorers import (
+        alignment_figure,
+        replay,
+        run_figure,
+        simulator,
+        static_rules,
+        updates,
+        watching,
+    )
+    from condsum_lib.lab.planner import effects_figure, fit_figure, mixture_sliders, recommendations
+    from condsum_lib.lab.scores import (
+        count_confusion_figure,
+        count_error_figure,
+        gain_figure,
+        result_table,
+        score_figure,
+        verdict_card,
+    )
+    from condsum_lib.lab.simulation import PAPER_SIZES, PRESETS, fitted_curves, preset_curves
+    from condsum_lib.lab.tables import note, table
+    from condsum_lib.lab.training import (
+        before_and_after,
+        example_card,
+        term_curves,
+        topic_search_table,
+        worked_example,
+    )
+else:
+    __getattr__ = lazy_names(__name__)  # so that notebook 02 imports no torch

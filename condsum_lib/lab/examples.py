@@ -8,7 +8,7 @@ from IPython.display import HTML
 
 from condsum_lib.evaluation.examples import Checked, Column, Marked, ShownItem, checked
 from condsum_lib.evaluation.tables import number
-from condsum_lib.lab import NO_MATH
+from condsum_lib.lab.tables import NO_MATH
 from condsum_lib.lab.theme import PALETTE
 
 _CARD = (

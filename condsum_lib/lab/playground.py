@@ -11,8 +11,8 @@ from condsum_lib.config import PlaygroundParameters
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
-from condsum_lib.lab import text_block
 from condsum_lib.lab.examples import UNSUPPORTED_LEGEND, aspect_badge, coloured_sentences, marked_summary
+from condsum_lib.lab.tables import text_block
 from condsum_lib.lab.widgets import is_attended
 from condsum_lib.models.loading import Answer, LoadedModel, known_prompts, staleness
 from condsum_lib.runs import Run

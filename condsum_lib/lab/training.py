@@ -12,13 +12,14 @@ import plotly.graph_objects as go
 from IPython.display import HTML
 from plotly.subplots import make_subplots
 
+from condsum_lib.baselines.two_step import grid_search
 from condsum_lib.config import Decoding, ModabsParameters, MtftParameters
 from condsum_lib.data import Task
 from condsum_lib.data.aspects import sentence_aspects
 from condsum_lib.data.records import Record, one_line
 from condsum_lib.evaluation.metrics.alignment import align_in_order
-from condsum_lib.lab import note, text_block
 from condsum_lib.lab.examples import aspect_badge, coloured_sentences
+from condsum_lib.lab.tables import note, table, text_block
 from condsum_lib.lab.theme import MUTED, PALETTE, styled
 from condsum_lib.models import AspectSummarizer, ConditionalSummarizer, load_summarizer
 from condsum_lib.models.objective import Objective, Ready
@@ -163,3 +164,13 @@ def _alignment_table(example: WorkedExample) -> str:
         rows.append(f"<tr><td {cell}>{numbered}</td><td {cell}>{escape(summary) or '–'}</td></tr>")
     head = f"<thead><tr><th {cell}>reference</th><th {cell}>summary</th></tr></thead>"
     return f"<table>{head}<tbody>{''.join(rows)}</tbody></table>"
+
+
+def topic_search_table(run: Run, label: str) -> HTML:
+    """The best of BERTopic's settings, if the run searched them."""
+    trials = grid_search(run).head(10)
+    return (
+        table(trials, f"The best of BERTopic's settings on {label}")
+        if len(trials)
+        else note("Nothing, for this run.")
+    )

@@ -18,7 +18,7 @@ from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.lab import note
+from condsum_lib.lab.tables import note
 from condsum_lib.lab.theme import Spec
 
 # An explorer is three outputs: this style, its widget and its static figure. The widget dies with its kernel,

@@ -255,8 +255,6 @@ def _folder_or_hub_id(model: str | os.PathLike[str]) -> str:
 # Which prompt a saved conditional model gets for a user's own text.
 
 
-
-
 def known_prompts(manifest: Manifest | None, run: Run | None) -> dict[str, TaskPrompt]:
     """Prompts by task: first those that the model was trained with, then those of its study's other tasks."""
     built: dict[str, Task] = {}

@@ -25,8 +25,8 @@ from condsum_lib.runs.plan import STAGE_VARIABLE
 from condsum_lib.study.project import read_notebook
 from condsum_lib.study.stage import Stage
 from condsum_lib.support.files import replacing, require_replaceable
-from condsum_lib.support.stamp import FORMAT_VERSION
 from condsum_lib.support.plugins import from_root
+from condsum_lib.support.stamp import FORMAT_VERSION
 
 _CLEANUP_SECONDS = 30
 _MEMORY_HINT = (

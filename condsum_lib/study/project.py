@@ -9,10 +9,10 @@ import nbformat
 from nbformat import NotebookNode
 
 from condsum_lib.errors import CondsumError
+from condsum_lib.support import PACKAGE
 from condsum_lib.support.files import creating, digest, project_root
 from condsum_lib.support.migrate import was_shipped
 
-PACKAGE = Path(__file__).parent.parent
 INIT_RECORD = ".condsum-init"  # a line for each file that `init` wrote: its hash, then its name
 
 # Papermill tags the cells that it adds.
@@ -44,8 +44,8 @@ def init_project(target: Path, update: bool = False) -> dict[str, list[str]]:
     recorded = {name: written for written, _, name in (line.partition(" ") for line in lines)}
     files: dict[str, list[str]] = {"missing": [], "current": [], "outdated": [], "edited": []}
     for name in _shipped_names():
-        copy, latest = target / name, content_hash(root / name)
-        found = content_hash(copy) if copy.is_file() else ""
+        copy, latest = target / name, authored_hash(root / name)
+        found = authored_hash(copy) if copy.is_file() else ""
         if not os.path.lexists(copy):
             state = "missing"
         elif found == latest:
@@ -70,7 +70,7 @@ def _shipped_names() -> list[str]:
     return [name for name in names if "/." not in name and "/__pycache__/" not in name]
 
 
-def content_hash(file: Path) -> str:
+def authored_hash(file: Path) -> str:
     """A hash that an edit changes, but not other line endings, nor running and saving a notebook.
 
     Projects store these hashes, so the recipe must stay as it is.
@@ -81,9 +81,6 @@ def content_hash(file: Path) -> str:
             # Shift+Enter in the last cell adds an empty one.
             return digest([(cell.cell_type, cell.source.splitlines()) for cell in cells if cell.source])
     return digest(file.read_text(encoding="utf-8", errors="replace"))
-
-
-# Reading notebook files.
 
 
 def read_notebook(path: Path) -> NotebookNode:

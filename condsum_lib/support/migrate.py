@@ -329,6 +329,6 @@ def stage(content: Content, file: Path) -> Content:
     return content | {"kind": "stage", "release": SECOND}
 
 
-def was_shipped(name: str, content_hash: str) -> bool:
+def was_shipped(name: str, authored_hash: str) -> bool:
     """Whether `condsum init` could have written this content, before it kept a record of its own."""
-    return content_hash in json.loads((_RELEASED / "shipped_files.json").read_bytes()).get(name, [])
+    return authored_hash in json.loads((_RELEASED / "shipped_files.json").read_bytes()).get(name, [])

@@ -3,10 +3,10 @@ import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from condsum_lib.config import ModabsParameters, MtftParameters
-from condsum_lib.mixing import mixer_for
-from condsum_lib.models import aspect_system, mtft_objective
-from condsum_lib.samplers import TaskSampler
-from condsum_lib.training import fit, modabs_task, mtft_tasks
+from condsum_lib.data.tasks import training_tasks
+from condsum_lib.models import objective_for
+from condsum_lib.samplers import sampler_for
+from condsum_lib.training import fit
 from condsum_lib.training.steps import Learner
 
 SHORT = {"epochs": 2, "steps_per_epoch": 4, "batch_size": 4, "validation_examples": 4, "precision": "fp32"}
@@ -20,15 +20,10 @@ class Training:
         settings = {**MEMORIZE, **settings} if memorize else settings
         if kind == "mtft":
             params = MtftParameters.check({**SHORT, **settings})
-            self.tasks, self.objective = mtft_tasks(params), mtft_objective(params)
-            mixing = {"mixer": mixer_for(params), "warmup_epochs": params.warmup_epochs}
         else:
             params = ModabsParameters.check({**SHORT, "system": kind, **settings})
-            task, mixing = modabs_task(params), {}
-            self.tasks, self.objective = {task.name: task}, aspect_system(params, task)
-        sizes = {name: task.sizes["train"] for name, task in self.tasks.items()}
-        self.sampler = TaskSampler(sizes, batch_size=params.batch_size, seed=params.seed, **mixing)
-        self.params = params
+        self.params, self.tasks = params, training_tasks(params)
+        self.objective, self.sampler = objective_for(params, self.tasks), sampler_for(params, self.tasks)
 
     def fit(self, watch=None):
         return fit(self.objective, self.tasks, self.sampler, self.params, watch)

@@ -9,13 +9,13 @@ from importlib.util import find_spec
 
 import pytest
 import torch
+from condsum_lib.systems.sharding import sharded, stop_workers
 from safetensors.torch import load_file
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import Mixer
 from condsum_lib.runs import find_runs
 from condsum_lib.support.workers import Workers
-from condsum_lib.systems.sharding import sharded, stop_workers
 from condsum_lib.training import fit
 
 pytestmark = pytest.mark.skipif(torch.cuda.device_count() == 1, reason="two workers cannot share one GPU")

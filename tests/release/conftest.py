@@ -7,14 +7,21 @@ import pytest
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="session")
-def pinned():
-    return json.loads((HERE / "results.json").read_bytes())
+@pytest.fixture(params=["ed79361", "2f08165"])
+def release(request):
+    return request.param
 
 
 @pytest.fixture
-def old_out(tmp_path, monkeypatch):
+def pinned(release):
+    return json.loads((HERE / f"{release}.json").read_bytes())
+
+
+@pytest.fixture
+def old_out(release, tmp_path, monkeypatch):
     """The output folder of a study that the release ran, in a copy of its project."""
-    project = shutil.copytree(HERE / "version1", tmp_path / "project")
+    project = shutil.copytree(HERE / release, tmp_path / "project")
     monkeypatch.chdir(project)
+    for variable in ("OPENAI_BASE_URL", "OPENAI_API_KEY"):
+        monkeypatch.delenv(variable, raising=False)
     return project / "reports" / "study"

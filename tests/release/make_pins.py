@@ -1,7 +1,7 @@
 """Stores what a release makes, by running that release: `python tests/release/make_pins.py COMMIT`.
 
 It writes `COMMIT/`, a small project with its results, and `COMMIT.json`, the numbers that must not change.
-The tests import `train` and `course` from here, so that they ask today's code what the release was asked.
+The tests ask today's code the same, through `train`. That function's imports must suit the commit.
 """
 
 import json
@@ -48,24 +48,12 @@ ADDED = {
 
 
 def train(kind, settings, watch=None):
-    """What notebook 03 or 04 does."""
+    from condsum_lib import training
     from condsum_lib.config import ModabsParameters, MtftParameters
-    from condsum_lib.mixing import mixer_for
-    from condsum_lib.models import aspect_system, mtft_objective
-    from condsum_lib.samplers import TaskSampler
-    from condsum_lib.training import fit, modabs_task, mtft_tasks
 
     if kind == "mtft":
-        params = MtftParameters.check({**STUDY["03_train_mtft"], **settings})
-        tasks, objective = mtft_tasks(params), mtft_objective(params)
-        mixing = {"mixer": mixer_for(params), "warmup_epochs": params.warmup_epochs}
-    else:
-        params = ModabsParameters.check({**STUDY["04_train_modabs"], **settings})
-        task = modabs_task(params)
-        tasks, objective, mixing = {task.name: task}, aspect_system(params, task), {}
-    sizes = {name: task.sizes["train"] for name, task in tasks.items()}
-    sampler = TaskSampler(sizes, batch_size=params.batch_size, seed=params.seed, **mixing)
-    return fit(objective, tasks, sampler, params, watch)
+        return training.train(MtftParameters.check({**STUDY["03_train_mtft"], **settings}), watch)
+    return training.train(ModabsParameters.check({**STUDY["04_train_modabs"], **settings}), watch)
 
 
 def course(run):

@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 from condsum_lib import __version__
 from condsum_lib.study.cli import main
-from condsum_lib.study.project import content_hash
+from condsum_lib.study.project import authored_hash
 
 PYPI_NAMES = {"pytorch": "torch"}
 
@@ -164,7 +164,7 @@ def test_update_knows_a_file_that_was_shipped_without_a_record(root, tmp_path):
 def test_a_notebooks_hash_is_the_one_that_projects_have_stored(tmp_path):
     nbformat.write(new_notebook(cells=[new_code_cell("a = 1\nb = 2")]), tmp_path / "a.ipynb")
 
-    assert content_hash(tmp_path / "a.ipynb") == "79de9bc519c94bbf"
+    assert authored_hash(tmp_path / "a.ipynb") == "79de9bc519c94bbf"
 
 
 @pytest.mark.parametrize(

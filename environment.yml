@@ -28,6 +28,7 @@ dependencies:
   - pandas>=2.3,<4
   - papermill>=2.6,<3
   - peft>=0.18,<1
+  - platformdirs>=4,<5
   - plotly>=6.3,<8
   - pyarrow>=21
   - pydantic>=2.11,<3

@@ -1,53 +1,36 @@
-"""The library keeps the shape that docs/architecture.md gives it."""
+"""What docs/architecture.md says of the library's shape. `make lint` checks the direction of imports."""
 
 import ast
+import tomllib
 from collections import defaultdict
-from pathlib import Path
-
-LIBRARY = Path(__file__).parent.parent / "condsum_lib"
-# From the bottom up. A module may import its own layer and those before it.
-LAYERS = [
-    "errors", "support", "config", "data", "mixing samplers losses", "runs", "systems", "models", "training",
-    "evaluation", "viz", "workflow api benchmark",
-]  # fmt: skip
-HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
-MODULES = {
-    file.relative_to(LIBRARY): ast.parse(file.read_bytes())
-    for file in sorted(LIBRARY.rglob("*.py"))
-    if not file.relative_to(LIBRARY).parts[0].startswith("_")
-}
 
 
-def imported_layers(module):
-    """Of the imports that run when it loads."""
-    for statement in module.body:
-        if isinstance(statement, ast.ImportFrom) and statement.module.startswith("condsum_lib"):
-            for name in statement.names:
-                yield f"{statement.module}.{name.name}".split(".")[1]
-
-
-def test_imports_point_downwards():
-    upward = [
-        f"{file} imports {layer}"
-        for file, module in MODULES.items()
-        for layer in imported_layers(module)
-        if HEIGHT[layer] > HEIGHT[file.parts[0].removesuffix(".py")]
-    ]
-
-    assert upward == []
-
-
-def test_a_class_or_function_name_has_one_meaning():
+def test_a_class_or_function_name_has_one_meaning(root):
     homes = defaultdict(list)
-    for file, module in MODULES.items():
-        for statement in module.body:
+    for file in sorted((root / "condsum_lib").rglob("*.py")):
+        for statement in ast.parse(file.read_bytes()).body:
             if isinstance(statement, ast.ClassDef | ast.FunctionDef) and not statement.name.startswith("_"):
-                homes[statement.name].append(str(file))
+                homes[statement.name].append(file.name)
 
-    assert {name: files for name, files in homes.items() if len(files) > 1} == {}
+    # `cs.train` wraps its namesake, and each of migrate's functions is named for what it upgrades.
+    twins = {name: files for name, files in homes.items() if len(set(files) - {"api.py", "migrate.py"}) > 1}
+    assert twins == {}
 
 
 def test_the_architecture_page_names_every_layer(root):
     page = (root / "docs/architecture.md").read_text()
+    contract = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]
+    layers = " ".join(contract["layers"]).replace("|", "").removeprefix("__main__").split()
 
-    assert [layer for layer in HEIGHT if f"`{layer}/`" not in page and f"`{layer}.py`" not in page] == []
+    assert [layer for layer in layers if f"`{layer}/`" not in page and f"`{layer}.py`" not in page] == []
+
+
+def test_only_the_migration_knows_of_earlier_releases(root):
+    words = ("ed79361", "2f08165", "first release", "version 1")
+    files = [
+        file
+        for file in (root / "condsum_lib").rglob("*.py")
+        if any(word in file.read_text() for word in words)
+    ]
+
+    assert [file.name for file in files] == ["migrate.py"]

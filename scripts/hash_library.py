@@ -1,4 +1,4 @@
-"""Records what the library is as released: `python scripts/hash_library.py`. Run it before a release.
+"""Records the library as released: `python scripts/hash_library.py`. A release also needs a new version.
 
 Stamps tell an upgrade from an edit by these hashes. Do not run it for an experiment of your own: runs of
 earlier releases would then pass for runs of your edited code.

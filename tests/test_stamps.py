@@ -95,24 +95,89 @@ def case(name, edit, state, training, scored=True, reason=""):
 CURRENT, STALE, SAME, ANOTHER = "current", "out of date", "same run", "another run"
 CASES = [
     case("nothing but a copy of the project", lambda: None, CURRENT, SAME),
-    case("a cell of the spreadsheet", replace("data/towns.csv", b" the ", b" a "), STALE, ANOTHER, reason="towns.csv"),
-    case("a catalog dataset's file", replace("data/scitldr/*/train.jsonl", b" the ", b" a "), STALE, ANOTHER, reason="train.jsonl"),
+    case(
+        "a cell of the spreadsheet",
+        replace("data/towns.csv", b" the ", b" a "),
+        STALE,
+        ANOTHER,
+        reason="towns.csv",
+    ),
+    case(
+        "a catalog dataset's file",
+        replace("data/scitldr/*/train.jsonl", b" the ", b" a "),
+        STALE,
+        ANOTHER,
+        reason="train.jsonl",
+    ),
     case("the spreadsheet deleted", lambda: Path("data/towns.csv").unlink(), CURRENT, SAME),
     case("the user's rule", replace("rules.py", b"0.5", b"0.25"), STALE, ANOTHER, reason="rules.py"),
     case("a comment in the user's rule", replace("rules.py", b"class", b"# Mine.\n\nclass"), CURRENT, SAME),
-    case("the pretrained model", replace("models/t5/config.json", b"0.1", b"0.2"), STALE, ANOTHER, reason="t5"),
-    case("weights overwritten", weights(lambda old: old[:-4] + b"\0\0\0\0"), STALE, "refused", False, "model.safetensors"),
+    case(
+        "the pretrained model", replace("models/t5/config.json", b"0.1", b"0.2"), STALE, ANOTHER, reason="t5"
+    ),
+    case(
+        "weights overwritten",
+        weights(lambda old: old[:-4] + b"\0\0\0\0"),
+        STALE,
+        "refused",
+        False,
+        "model.safetensors",
+    ),
     case("weights truncated", weights(lambda old: old[:100]), STALE, "refused", False, "model.safetensors"),
     case("the model card", replace("out/runs/*/model/README.md", b"## Use", b"## Usage"), CURRENT, SAME),
-    case("library: a default", replace("condsum_lib/config/training.py", b"Field(1e-3,", b"Field(2e-3,"), CURRENT, ANOTHER),
-    case("library: its loss", replace("condsum_lib/losses.py", b'reduction="sum"', b'reduction="mean"'), STALE, ANOTHER, reason="condsum's code"),
-    case("library: its sampler", replace("condsum_lib/samplers.py", b"[self.seed, step]", b"[step]"), STALE, ANOTHER, reason="condsum's code"),
-    case("library: a comment and a line break", replace("condsum_lib/losses.py", b'reduction="sum"', b"  # why\n reduction='sum',"), CURRENT, SAME),
-    case("library: another method's loss", replace("condsum_lib/models/modabs.py", b"super().__init__()", b"super().__init__(); 1 + 1"), CURRENT, SAME),
-    case("library: the decoder", replace("condsum_lib/models/decoding.py", b"logits.max(-1)", b"logits.min(-1)"), CURRENT, SAME, scored=False),
-    case("library: a catalog entry", replace("condsum_lib/data/catalog/stand_ins.yaml", b"name: scitldr", b"name: other"), STALE, ANOTHER, reason="catalog"),
-    case("library: an upgrade", replace("condsum_lib/__init__.py", b'__version__ = "', b'__version__ = "1'), CURRENT, SAME),
-]  # fmt: skip
+    case(
+        "library: a default",
+        replace("condsum_lib/config/training.py", b"Field(1e-3,", b"Field(2e-3,"),
+        CURRENT,
+        ANOTHER,
+    ),
+    case(
+        "library: its loss",
+        replace("condsum_lib/losses.py", b'reduction="sum"', b'reduction="mean"'),
+        STALE,
+        ANOTHER,
+        reason="condsum's code",
+    ),
+    case(
+        "library: its sampler",
+        replace("condsum_lib/samplers.py", b"[self.seed, step]", b"[step]"),
+        STALE,
+        ANOTHER,
+        reason="condsum's code",
+    ),
+    case(
+        "library: a comment and a line break",
+        replace("condsum_lib/losses.py", b'reduction="sum"', b"  # why\n reduction='sum',"),
+        CURRENT,
+        SAME,
+    ),
+    case(
+        "library: another method's loss",
+        replace("condsum_lib/models/modabs.py", b"super().__init__()", b"super().__init__(); 1 + 1"),
+        CURRENT,
+        SAME,
+    ),
+    case(
+        "library: the decoder",
+        replace("condsum_lib/models/decoding.py", b"logits.max(-1)", b"logits.min(-1)"),
+        CURRENT,
+        SAME,
+        scored=False,
+    ),
+    case(
+        "library: a catalog entry",
+        replace("condsum_lib/data/catalog/stand_ins.yaml", b"name: scitldr", b"name: other"),
+        STALE,
+        ANOTHER,
+        reason="catalog",
+    ),
+    case(
+        "library: an upgrade",
+        replace("condsum_lib/__init__.py", b'__version__ = "', b'__version__ = "1'),
+        CURRENT,
+        SAME,
+    ),
+]
 
 
 @pytest.mark.parametrize(("edit", "expected", "reason", "is_of_the_library"), CASES)

@@ -25,6 +25,7 @@ from condsum_lib.support.plugins import LOADED_LINES, is_built_in, load_class
 _INERT_FIELDS = {"annotation", "returns", "type_comment", "kind", "ctx"}
 # These store, check and speed up a computation. An edit there leaves its result alone.
 _PLUMBING = re.compile(r"condsum_lib\.(errors|support|methods|config|runs|models\.backbones\.fast)\b")
+_last_hashed: dict[str, tuple[str, dict[Path, bytes]]] = {}  # by root, with the sources that it was of
 PLAIN_TYPES = (int, float, str, tuple, list, dict)
 
 
@@ -86,12 +87,18 @@ class _Module(NamedTuple):
 
 def _reachable_hash(root: str, read: Callable[[Path], bytes | None]) -> str:
     """Empty if there is no such code, as when a later release has moved it."""
+    if root in _last_hashed and all(read(file) == source for file, source in _last_hashed[root][1].items()):
+        return _last_hashed[root][0]
+    sources: dict[Path, bytes] = {}
 
     @cache
     def module_named(name: str) -> _Module | None:
         path = PACKAGE.joinpath(*name.split(".")[1:])
-        source = read(path / "__init__.py") or read(path.with_suffix(".py"))
-        return _parsed(source) if source and not _PLUMBING.match(name) else None
+        for file in () if _PLUMBING.match(name) else (path / "__init__.py", path.with_suffix(".py")):
+            if source := read(file):
+                sources[file] = source
+                return _parsed(source)
+        return None
 
     module_name, _, class_name = root.partition(":")
     hashes, seen, waiting = set[str](), set[tuple[str, str]](), [(module_name, class_name)]
@@ -107,7 +114,8 @@ def _reachable_hash(root: str, read: Callable[[Path], bytes | None]) -> str:
         elif name in module.imports:
             origin, imported = module.imports[name]
             waiting += [(origin, imported + dot + attribute), (f"{origin}.{imported}", attribute)]
-    return digest(sorted(hashes)) if hashes else ""
+    _last_hashed[root] = digest(sorted(hashes)) if hashes else "", sources
+    return _last_hashed[root][0]
 
 
 @cache

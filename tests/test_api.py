@@ -12,9 +12,9 @@ from huggingface_hub import constants
 
 import condsum_lib as cs
 from condsum_lib.config import EvaluateParameters, MtftParameters
-from condsum_lib.mixing import Mixer, mixer_for
-from condsum_lib.models import mtft_objective
-from condsum_lib.samplers import TaskSampler
+from condsum_lib.mixing import Mixer
+from condsum_lib.models import objective_for
+from condsum_lib.samplers import sampler_for
 from condsum_lib.training import fit, mtft_tasks
 
 BRIEF = {"epochs": 1, "steps_per_epoch": 2, "batch_size": 2, "validation_examples": 2, "precision": "fp32"}
@@ -102,10 +102,9 @@ def test_train_makes_the_run_that_the_notebooks_steps_make(train, out_dir, tiny_
     other = shutil.copytree(out_dir, tmp_path / "other")
     params = MtftParameters(out_dir=str(other), model=tiny_models["t5"], **BRIEF)
     tasks = mtft_tasks(params)
-    sizes = {name: task.sizes["train"] for name, task in tasks.items()}
-    sampler = TaskSampler(sizes, mixer_for(params), batch_size=2, seed=0, warmup_epochs=params.warmup_epochs)
+    sampler = sampler_for(params, tasks)
 
-    by_steps, by_function = fit(mtft_objective(params), tasks, sampler, params), train()
+    by_steps, by_function = fit(objective_for(params, tasks), tasks, sampler, params), train()
 
     assert by_function.path.name == by_steps.path.name
     weights = [(run.model_dir / "model.safetensors").read_bytes() for run in (by_steps, by_function)]

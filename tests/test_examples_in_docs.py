@@ -61,7 +61,7 @@ def test_each_recipe_does_what_its_heading_says(root):
     assert len(on_new) >= 2
     assert not on_new.system.str.contains("out of date").any()
     swept = made["swept"].query("dataset == 'mine' and metric == 'coco_rougeL_validation'")
-    assert set(swept.system) == {"mtft num_beams=1", "mtft num_beams=4"}
+    assert set(swept.system) == {f"mtft learning_rate=0.0007 num_beams={count}" for count in (1, 4)}
     assert main(command.replace("RUN_FOLDER", str(made["run"].path)).split()) == 0
     assert len(Path("summaries.jsonl").read_text().splitlines()) == len(made["rows"])
     assert {"README.md", "rows"} & {file.name for file in Path("my-model").iterdir()} == {"README.md"}

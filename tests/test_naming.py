@@ -5,7 +5,7 @@ from condsum_lib.runs.names import system_names
 
 def names(*runs):
     return system_names([
-        Manifest(kind="mtft", parameters=MtftParameters(**run).result_parameters(), data={}, provenance={})
+        Manifest(kind="mtft", parameters=MtftParameters(**run).result_parameters())
         for run in runs
     ])  # fmt: skip
 
@@ -30,11 +30,9 @@ def test_runs_whose_short_names_collide_stay_apart():
 
 def test_an_extractive_run_says_so_once():
     assert names({"extractive": True}) == ["mtft extractive"]
-    assert names({}, {"extractive": True}, {"extractive": True, "run_name": "extractive"}) == [
-        "mtft",
-        "mtft extractive=True",
-        "mtft extractive",
-    ]
+    assert names({}, {"extractive": True}) == ["mtft", "mtft extractive"]
+    assert names({}, {"extractive": True, "run_name": "extractive"}) == ["mtft", "mtft extractive"]
+    assert len(set(names({}, {"extractive": True}, {"extractive": True, "run_name": "extractive"}))) == 3
 
 
 def test_seeds_share_a_name_whatever_their_accumulation_or_unread_settings():

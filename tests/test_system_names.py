@@ -1,4 +1,4 @@
-"""Each system declares itself in `condsum_lib/systems/`. No other code asks for one by name."""
+"""Each method is a record in `methods.py`, and each baseline a class. No other code asks for one by name."""
 
 import ast
 import subprocess
@@ -7,22 +7,23 @@ from typing import get_args
 
 import nbformat
 import pytest
-from condsum_lib.systems import TRAINABLE, system_of
 
-from condsum_lib.config.training import AspectSystemName
+from condsum_lib.config.training import AspectSystemName, training_parameters
 from condsum_lib.evaluation.bounds import BASELINES
+from condsum_lib.methods import METHODS
 
-NAMES = {*TRAINABLE, *BASELINES}
-CLASSES = {cls.__name__ for cls in [*TRAINABLE.values(), *BASELINES.values()]}
+NAMES = {*METHODS, *BASELINES}
+OBJECTS = {*(name.upper() for name in METHODS), *(cls.__name__ for cls in BASELINES.values())}
+ALLOWED = {("condsum_lib/runs/folder.py", "EXTRACTIVE")}  # tells from a model's files which method saved it
 
 
 def mentioned_names(node):
-    """The systems that an expression names: as text, as a class, or inside a literal collection."""
+    """The systems that an expression names: as text, as a record or class, or inside a literal collection."""
     if isinstance(node, ast.Tuple | ast.List | ast.Set):
         return [name for element in node.elts for name in mentioned_names(element)]
     if isinstance(node, ast.Constant) and node.value in NAMES:
         return [node.value]
-    return [node.id] if isinstance(node, ast.Name) and node.id in CLASSES else []
+    return [node.id] if isinstance(node, ast.Name) and node.id in OBJECTS else []
 
 
 def operands(node):
@@ -55,7 +56,8 @@ def branches(code):
         "kind == 'mtft'",
         "system in ('cluster', 'keywords')",
         "parameters.get('extractive')",
-        "issubclass(system, Prompting)",
+        "isinstance(system, Oracle)",
+        "method is EXTRACTIVE",
         "{'lead': 1, 'copy': 2}[name]",
         "match kind:\n case 'modabs': pass",
     ],
@@ -64,12 +66,12 @@ def test_the_search_finds_each_way_to_branch_on_a_name(code):
     assert branches(code)
 
 
-def test_nothing_outside_the_systems_package_branches_on_a_systems_name(root):
+def test_nothing_outside_the_records_branches_on_a_systems_name(root):
     library = root / "condsum_lib"
     sources = {
         file: file.read_text(encoding="utf-8")
         for file in library.rglob("*.py")
-        if not file.is_relative_to(library / "systems")
+        if file != library / "methods.py"
     }
     for file in (root / "notebooks").glob("*.ipynb"):
         cells = nbformat.read(file, as_version=4).cells
@@ -79,22 +81,23 @@ def test_nothing_outside_the_systems_package_branches_on_a_systems_name(root):
         f"{file.relative_to(root)}:{line} {name}"
         for file, code in sources.items()
         for line, name in branches(code)
+        if (file.relative_to(root).as_posix(), name) not in ALLOWED
     ]
     assert found == []
 
 
-@pytest.mark.parametrize("name", TRAINABLE)
+@pytest.mark.parametrize("name", METHODS)
 def test_a_systems_own_parameters_choose_it(name):
-    assert system_of(TRAINABLE[name].check_parameters({})) is TRAINABLE[name]
+    assert training_parameters(METHODS[name], {}).method is METHODS[name]
 
 
 def test_notebook_04_offers_every_aspect_system():
     assert set(get_args(AspectSystemName)) == {
-        n for n, system in TRAINABLE.items() if system.takes == "aspects"
+        n for n, system in METHODS.items() if system.takes == "aspects"
     }
 
 
 def test_the_declarations_import_no_heavy_library():
     heavy = {"torch", "transformers", "sklearn"}
-    code = f"import sys, condsum_lib.systems.entries; print({heavy} & set(sys.modules))"
+    code = f"import sys, condsum_lib.evaluation.selection; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,22 +1,23 @@
 """A study whose runs are scripted: each gets a known share of its summaries right, and no model is loaded."""
 
 import json
+import os
 import random
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
-from condsum_lib.config import DataParameters, EvaluateParameters, ModabsParameters, MtftParameters
-from condsum_lib.data import build_tasks, open_tasks
-from condsum_lib.evaluation.comparison import compare
-from condsum_lib.evaluation.items import items_to_score
-from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.evaluation.scoring import Evaluator
-from condsum_lib.evaluation.selection import runs_to_score, systems_for
+import condsum_lib as cs
+from condsum_lib.config import EvaluateParameters, ModabsParameters, MtftParameters
+from condsum_lib.data import open_tasks
+from condsum_lib.evaluation import Evaluation, Scoreboard, compare
+from condsum_lib.runs import Manifest
 from condsum_lib.runs.contamination import record_rows
-from condsum_lib.runs.folder import Manifest, TaskRecord, run_for, run_of
-from condsum_lib.support.files import write_json
+from condsum_lib.runs.folder import deciding_code, run_for, run_of
+from condsum_lib.runs.plan import STAGE_VARIABLE, keep_requests, save_plan
+from condsum_lib.support.code_hashes import library_hashes
 
 
 def question(record):
@@ -44,6 +45,8 @@ class ScriptedModel:
 
 
 class Study:
+    model_class = ScriptedModel
+
     def __init__(self, out):
         self.out, self.decoded, self.interrupt_after = out, [], float("inf")
         self.tasks = open_tasks(out)
@@ -55,45 +58,56 @@ class Study:
         }
 
     def add_run(
-        self,
-        kind="mtft",
-        test=1.0,
-        validation=1.0,
-        status="finished",
-        records_rows=False,
-        inputs=(),
-        **parameters,
+        self, kind="mtft", test=1.0, validation=1.0, status="finished", has_rows=True, inputs=(), **parameters
     ):
-        params = {"mtft": MtftParameters, "modabs": ModabsParameters}[kind](
-            out_dir=str(self.out), **parameters
-        )
-        tasks = open_tasks(
-            self.out,
-            parameters.get("tasks"),
-            kind="conditional" if kind == "mtft" else "aspects",
-            role="train",
-        )
-        data = {name: task.fingerprint for name, task in tasks.items()}
-        run, parent = run_for(params, data, dict(inputs)), run_of(Path(params.model))
+        model, takes = (MtftParameters, "conditional") if kind == "mtft" else (ModabsParameters, "aspects")
+        params = model(out_dir=str(self.out), **parameters)
+        tasks = open_tasks(self.out, parameters.get("tasks"), kind=takes, role="train")
+        parent = run_of(Path(params.model))
         manifest = Manifest(
-            kind=kind, status=status, parameters=params.result_parameters(), data=data, provenance={}
+            kind=kind,
+            parameters=params.result_parameters(),
+            data={name: task.fingerprint for name, task in tasks.items()},
+            inputs=dict(inputs),
+            library=library_hashes(deciding_code(params.method, params.result_parameters())),
+            status=status,
+            has_rows=has_rows,
+            parent=parent and parent.manifest,
         )
-        manifest.inputs, manifest.parent = dict(inputs), parent and parent.manifest
-        if records_rows:  # the first release did not
-            manifest.tasks = {name: TaskRecord(prompt={}) for name in tasks}
+        run = run_for(params, manifest)
+        if has_rows:
             record_rows(run, tasks.values(), parent)
-        write_json(run.manifest_file, manifest.model_dump())
-        write_json(
-            run.model_dir / "skill.json", {"test": test, "validation": validation, "seed": params.seed}
-        )
+        run.save(manifest)
+        run.model_dir.mkdir(exist_ok=True)
+        skill = {"test": test, "validation": validation, "seed": params.seed}
+        (run.model_dir / "skill.json").write_text(json.dumps(skill))
         return run
 
+    def plan(self, *grid, overridden=()):
+        """Store the plan of a study that has these stages of notebook 03."""
+        stages = [{"notebook": "03_train_mtft", "parameters": each, "set": [*overridden]} for each in grid]
+        as_written = [
+            {"notebook": "03_train_mtft", "parameters": {key: each[key] for key in each.keys() - overridden}}
+            for each in grid
+        ]
+        save_plan(self.out, "study", stages, as_written)
+
+    def evaluation(self, **parameters):
+        return Evaluation(EvaluateParameters.check({"out_dir": str(self.out), **parameters}))
+
     def evaluate(self, **parameters):
-        params = EvaluateParameters.check({"out_dir": str(self.out), **parameters})
-        splits, runs, evaluator = items_to_score(params), runs_to_score(params), Evaluator(params)
-        for items in splits:
-            evaluator.score(items, systems_for(items, runs, params))
-        return splits
+        """Notebook 05, run by hand. Returns the items of each split."""
+        evaluation = self.evaluation(**parameters)
+        evaluation.complete()
+        return [items for items, _ in evaluation.work]
+
+    def evaluate_stages(self, *grid):
+        """As `condsum run` evaluates a study that has these stages of notebook 05."""
+        names = [f"05_evaluate-{place}" for place in range(len(grid))]
+        keep_requests(self.out, names)
+        for name, parameters in zip(names, grid, strict=True):
+            with patch.dict(os.environ, {STAGE_VARIABLE: name}):
+                self.evaluate(**parameters)
 
     def scores(self):
         return Scoreboard(self.out).scores().set_index(["dataset", "system", "metric"]).sort_index()
@@ -105,7 +119,7 @@ class Study:
 @pytest.fixture(scope="session")
 def demo_data(tmp_path_factory):
     out = tmp_path_factory.mktemp("built")
-    build_tasks(DataParameters(out_dir=str(out)))
+    cs.build(out_dir=out)
     return out
 
 

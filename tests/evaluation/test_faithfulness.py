@@ -6,15 +6,12 @@ import numpy as np
 import pytest
 
 import condsum_lib as cs
+from condsum_lib import CondsumError
 from condsum_lib.data.records import words
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.comparison import compare
-from condsum_lib.evaluation.examples import pick_examples, side_by_side
+from condsum_lib.evaluation import Scoreboard, compare, pick_examples, score_table, side_by_side
 from condsum_lib.evaluation.metrics import faithfulness
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, unsupported_sentences
-from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.evaluation.statistics import Resampling, item_noise
-from condsum_lib.evaluation.tables import score_table
 from condsum_lib.lab.examples import example_browser, marked_summary
 from condsum_lib.study.cli import main
 

@@ -4,34 +4,23 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from condsum_lib.systems.pretrained import Pretrained
 
-from condsum_lib.config import DataParameters, EvaluateParameters
-from condsum_lib.data import build_tasks
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation import export
-from condsum_lib.evaluation import models as model
-from condsum_lib.evaluation.items import items_to_score
+import condsum_lib as cs
+from condsum_lib import CondsumError
+from condsum_lib.evaluation import Scoreboard, leaderboards, mtft_tables, run_table, save_results
 from condsum_lib.evaluation.papers import PUBLISHED
-from condsum_lib.evaluation.papers.mtft import mtft_tables
-from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_for
-from condsum_lib.evaluation.tables import leaderboard, run_table
-from condsum_lib.lab.scores import score_figure
-from condsum_lib.models.system import cached
-from condsum_lib.runs import origins
-from condsum_lib.runs.folder import find_runs, plugin_file_digest
-from condsum_lib.runs.plan import save_plan
-from condsum_lib.runs.status import freshness
+from condsum_lib.lab import score_figure
+from condsum_lib.runs import find_runs, freshness
 from condsum_lib.study.cli import main
-from condsum_lib.study.listing import run_lines
-from condsum_lib.support.files import file_hash, write_json
+from condsum_lib.support import PACKAGE, SOURCES_AS_IMPORTED
+from condsum_lib.support.stamp import file_hashes
 
 COLUMNS = {"condition": "question", "documents": "document", "references": "summary"}
-both_releases = pytest.mark.parametrize("records_rows", [True, False])
+with_and_without_rows = pytest.mark.parametrize("has_rows", [True, False])
 
 
 def rows(topic, numbers):
@@ -55,11 +44,11 @@ def build(tmp_path, open_study):
     def built(out="study", overlap="drop", test_share=0.0, **sheets):
         own = {}
         for name, content in sheets.items():
-            pd.DataFrame(content).to_csv(tmp_path / f"{name}.csv", index=False)
+            file = tmp_path / f"{Path(out).name}-{name}.csv"
+            pd.DataFrame(content).to_csv(file, index=False)
             use = {"role": "evaluate"} if "exam" in name else {"test_share": test_share}
-            own[name] = {"path": str(tmp_path / f"{name}.csv"), "columns": COLUMNS, **use}
-        settings = {"out_dir": str(tmp_path / out), "datasets": [], "own": own, "overlap": overlap}
-        build_tasks(DataParameters.check(settings))
+            own[name] = {"path": file, "columns": COLUMNS, **use}
+        cs.build(out_dir=tmp_path / out, datasets=[], own=own, overlap=overlap)
         return open_study(tmp_path / out)
 
     return built
@@ -72,17 +61,18 @@ def as_in_paper(monkeypatch):
         monkeypatch.setitem(PUBLISHED, f"mtft_table1_{name}", PUBLISHED["mtft_table1_mediqa_ans"])
 
 
-def plan(study, notebook, *grid, overridden=()):
-    stages = [{"notebook": notebook, "parameters": point, "set": list(overridden)} for point in grid]
-    as_written = [
-        {"notebook": notebook, "parameters": {key: point[key] for key in point.keys() - set(overridden)}}
-        for point in grid
-    ]
-    save_plan(study.out, "study", stages, as_written)
-
-
 def amend(run, **fields):
-    write_json(run.manifest_file, run.manifest.model_copy(update=fields).model_dump())
+    run.save(run.manifest.model_copy(update=fields))
+
+
+def edit_library(monkeypatch, name, addition):
+    """As if a file of the library had been extended, and the kernel restarted. Nothing is written."""
+    monkeypatch.setitem(SOURCES_AS_IMPORTED, PACKAGE / name, SOURCES_AS_IMPORTED[PACKAGE / name] + addition)
+    monkeypatch.setattr("condsum_lib.support.code_hashes._source_on_disk", SOURCES_AS_IMPORTED.get)
+
+
+def leaderboard(comparison):
+    return leaderboards([comparison])[0]
 
 
 def comparison_on(study, dataset):
@@ -94,13 +84,13 @@ def scored(study, dataset, kind="mtft"):
 
 
 def test_asking_imports_no_torch():
-    code = "import sys, condsum_lib.runs.freshness; sys.exit('torch' in sys.modules)"
+    code = "import sys; from condsum_lib.runs import freshness; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@both_releases
-def test_a_run_gets_no_score_on_a_later_test_set_that_holds_its_training_rows(build, records_rows):
-    old = build(mine=SHEET, exam=EXAM).add_run(records_rows=records_rows)
+@with_and_without_rows
+def test_a_run_gets_no_score_on_a_later_test_set_that_holds_its_training_rows(build, has_rows):
+    old = build(mine=SHEET, exam=EXAM).add_run(has_rows=has_rows)
     study = build(mine=SHEET, exam=EXAM, leaky_exam=LEAKY_EXAM)
     study.evaluate()
     comparison = comparison_on(study, "leaky_exam")
@@ -109,17 +99,17 @@ def test_a_run_gets_no_score_on_a_later_test_set_that_holds_its_training_rows(bu
     assert comparison.winner is None
     assert "rows of mine that share text with the test set leaky_exam" in comparison.verdict()[1]
 
-    study.add_run(records_rows=records_rows)
+    study.add_run(has_rows=has_rows)
     study.evaluate()
     assert scored(study, "leaky_exam") == scored(study, "exam") == {"mtft"}
     assert run_table(Scoreboard(study.out)).caption == "Runs: 1 finished, 1 finished but contaminated"
 
 
-@both_releases
-def test_a_run_is_not_zero_shot_on_its_own_dataset_under_a_new_name(build, records_rows):
+@with_and_without_rows
+def test_a_run_is_not_zero_shot_on_its_own_dataset_under_a_new_name(build, has_rows):
     study = build(mine=SHEET, test_share=0.2)
-    old = study.add_run(records_rows=records_rows)
-    plan(study, "03_train_mtft", {})
+    old = study.add_run(has_rows=has_rows)
+    study.plan({})
     study.evaluate()
     study = build(renamed=SHEET, test_share=0.2)
     study.evaluate()
@@ -129,10 +119,10 @@ def test_a_run_is_not_zero_shot_on_its_own_dataset_under_a_new_name(build, recor
     assert scored(study, "renamed") == set()
 
 
-@both_releases
-def test_a_kept_overlap_is_scored_but_marked_everywhere(as_in_paper, build, records_rows):
+@with_and_without_rows
+def test_a_kept_overlap_is_scored_but_marked_everywhere(as_in_paper, build, has_rows):
     study = build(mine=SHEET, exam=EXAM, leaky_exam=LEAKY_EXAM, overlap="keep")
-    study.add_run(records_rows=records_rows)
+    study.add_run(has_rows=has_rows)
     study.evaluate()
     comparison = comparison_on(study, "leaky_exam")
 
@@ -142,15 +132,15 @@ def test_a_kept_overlap_is_scored_but_marked_everywhere(as_in_paper, build, reco
     assert "T5 +one task (contaminated)" in mtft_tables([comparison])[0].cells["System"].tolist()
 
 
-@both_releases
-def test_a_run_from_before_a_correction_of_the_sheet_cannot_win(build, records_rows):
+@with_and_without_rows
+def test_a_run_from_before_a_correction_of_the_sheet_cannot_win(build, has_rows):
     study = build(mine=SHEET, exam=EXAM)
-    old = study.add_run(run_name="old", records_rows=records_rows)
+    old = study.add_run(run_name="old", has_rows=has_rows)
     study.evaluate()
     study = build(mine=[row | {"summary": row["summary"] + " corrected"} for row in SHEET], exam=EXAM)
     assert scored(study, "exam") == set()  # even before notebook 05 has run again
 
-    study.add_run(run_name="new", test=0, validation=0, records_rows=records_rows)
+    study.add_run(run_name="new", test=0, validation=0, has_rows=has_rows)
     study.evaluate()
     table = leaderboard(comparison_on(study, "exam"))
 
@@ -160,30 +150,38 @@ def test_a_run_from_before_a_correction_of_the_sheet_cannot_win(build, records_r
     assert "mtft old (out of date): It trained on mine, which has changed since." in table.notes
 
 
-@pytest.mark.parametrize("lost", ["in a failed build", "by deletion"])
-def test_without_a_finished_build_no_run_reads_as_current(as_in_paper, build, lost):
+def test_without_its_data_no_run_reads_as_current(as_in_paper, build, capsys):
     study = build(mine=SHEET, exam=EXAM)
-    study.add_run(records_rows=True)
+    study.add_run()
     study.evaluate()
-    if lost == "by deletion":
-        shutil.rmtree(study.out / "data")
-    else:
-        with pytest.raises(CondsumError, match="summary"):
-            build(mine=[{"question": "Why?", "document": "Text.", "sumary": "Misspelt."}], exam=EXAM)
+    shutil.rmtree(study.out / "data")
 
     assert scored(study, "exam") == {"mtft (unchecked)"}
-    assert "finished, unchecked" in "".join(run_lines(study.out))
+    assert main(["runs", str(study.out)]) == 0
+    assert "finished, unchecked" in capsys.readouterr().out
     assert "could not be checked" in Scoreboard(study.out).remarks[0]
     assert mtft_tables(study.comparisons()) == []  # they would hide the mark
 
 
+def test_after_a_sheet_is_edited_and_its_build_fails_no_run_reads_as_current(as_in_paper, build, capsys):
+    study = build(mine=SHEET, exam=EXAM)
+    study.add_run()
+    study.evaluate()
+    with pytest.raises(CondsumError, match="summary"):
+        build(mine=[{"question": "Why?", "document": "Text.", "sumary": "Misspelt."}], exam=EXAM)
+
+    assert scored(study, "exam") == {"mtft (out of date)"}
+    assert main(["runs", str(study.out)]) == 0
+    assert "finished, out of date" in capsys.readouterr().out
+    assert "mine.csv has changed" in " ".join(Scoreboard(study.out).remarks)
+    assert mtft_tables(study.comparisons()) == []
+
+
 def test_a_run_is_out_of_date_if_it_continues_one_of_this_study_whose_data_has_changed(build):
-    elsewhere = build(out="first", mine=SHEET).add_run(records_rows=True)
+    elsewhere = build(out="first", mine=SHEET).add_run()
     study = build(mine=SHEET, other=OTHER, exam=EXAM)
-    parent = study.add_run(records_rows=True, tasks=["mine"])
-    children = [
-        study.add_run(records_rows=True, tasks=["other"], model=str(run.path)) for run in (parent, elsewhere)
-    ]
+    parent = study.add_run(tasks=["mine"])
+    children = [study.add_run(tasks=["other"], model=str(run.path)) for run in (parent, elsewhere)]
     build(mine=rows("e", range(20)), other=OTHER, exam=EXAM)
 
     assert [freshness(child).state for child in children] == ["out of date", "current"]
@@ -201,9 +199,9 @@ def test_a_projects_own_files_are_checked_in_its_copy_and_from_any_folder(build,
     for name, text in files.items():
         (project / name).write_text(text)
     study = build(out="project/out", mine=SHEET, exam=EXAM)
-    run = study.add_run(mixing="rules.py:Mine", records_rows=True)
-    amend(run, plugin_files={"rules.py": plugin_file_digest(project / "rules.py")})
-    plan(study, "03_train_mtft", {"mixing": "rules.py:Mine"})
+    run = study.add_run(mixing="rules.py:Mine")
+    amend(run, files=file_hashes([project / "rules.py"], study.out))
+    study.plan({"mixing": "rules.py:Mine"})
     study.evaluate(
         predictions={"theirs": {"exam": "theirs.txt"}}, extra_metrics=["eacs"], vectors="vectors.txt"
     )
@@ -223,23 +221,22 @@ def test_a_projects_own_files_are_checked_in_its_copy_and_from_any_folder(build,
 
 def test_a_run_that_left_the_grid_and_lost_its_model_is_skipped(build):
     study = build(mine=SHEET, exam=EXAM)
-    plan(study, "03_train_mtft", {"gamma": 4})
-    plan(study, "03_train_mtft", {})
+    study.plan({"gamma": 4})
+    study.plan({})
     retired, kept = study.add_run(gamma=4), study.add_run()
     shutil.rmtree(retired.model_dir)
     study.evaluate()
 
     assert {model for model, _ in study.decoded if "runs" in model} == {str(kept.model_dir)}
-    params = EvaluateParameters(out_dir=str(study.out))
-    assert remarks_on([], runs_to_score(params), params) == [
-        f"{retired.path.name} is out of date and its model is gone, so it is not scored."
+    assert study.evaluation().remarks == [
+        "mtft gamma=4 is out of date and its model is gone, so it is not scored."
     ]
 
 
 def test_a_run_of_notebook_04_is_not_scored_on_another_build_of_its_data(study):
     study.add_run("modabs", run_name="before")
     study.evaluate(test_sets=["demo_aspects"])
-    build_tasks(DataParameters(out_dir=str(study.out), data_seed=1))
+    cs.build(out_dir=study.out, data_seed=1)
     with pytest.raises(CondsumError, match="the dataset demo_aspects has changed"):
         Scoreboard(study.out)
     study.add_run("modabs", run_name="after", validation=0, test=0)
@@ -251,25 +248,25 @@ def test_a_run_of_notebook_04_is_not_scored_on_another_build_of_its_data(study):
 def test_a_run_that_left_the_grid_is_marked_and_cannot_win_until_it_is_back(as_in_paper, build):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run(gamma=1, validation=0), study.add_run(gamma=4)
-    plan(study, "03_train_mtft", {"gamma": 1}, {"gamma": 4})
+    study.plan({"gamma": 1}, {"gamma": 4})
     study.evaluate()
-    plan(study, "03_train_mtft", {"gamma": 1})
+    study.plan({"gamma": 1})
     (comparison,) = study.comparisons()
 
     assert scored(study, "exam") == {"mtft", "mtft gamma=4 (out of date)"}
     assert "mtft is the only current trained system" in comparison.verdict()[0]
     assert [table.name for table in mtft_tables([comparison])] == ["mtft_table1_exam"]
 
-    plan(study, "03_train_mtft", {"gamma": 1}, {"gamma": 4})
-    assert study.comparisons()[0].winner.system == "mtft gamma=4"
+    study.plan({"gamma": 1}, {"gamma": 4})
+    assert study.comparisons()[0].winner.label == "mtft gamma=4"
 
 
 def test_among_contaminated_runs_one_that_left_the_grid_cannot_win(build, capsys):
     study = build(mine=SHEET, leaky_exam=LEAKY_EXAM, overlap="keep")
     study.add_run(gamma=1, validation=0), study.add_run(gamma=4)
-    plan(study, "03_train_mtft", {"gamma": 1}, {"gamma": 4})
+    study.plan({"gamma": 1}, {"gamma": 4})
     study.evaluate()
-    plan(study, "03_train_mtft", {"gamma": 1})
+    study.plan({"gamma": 1})
     verdict = comparison_on(study, "leaky_exam").verdict()
 
     assert verdict[0] == "leaky_exam: mtft (contaminated) is the only trained system that is up to date."
@@ -280,15 +277,26 @@ def test_among_contaminated_runs_one_that_left_the_grid_cannot_win(build, capsys
 def test_runs_from_set_from_bare_papermill_and_from_a_colleague_stay_current(build):
     study = build(mine=SHEET, exam=EXAM)
     runs = [study.add_run(), study.add_run(mixing="uniform"), study.add_run(epochs=9)]
-    plan(study, "03_train_mtft", {})
-    plan(study, "03_train_mtft", {"mixing": "uniform"}, overridden=["mixing"])
+    study.plan({})
+    study.plan({"mixing": "uniform"}, overridden=["mixing"])
     assert {freshness(run).state for run in runs} == {"current"}
 
     theirs = build(out="theirs", other=OTHER).add_run(epochs=7)
     shutil.copytree(theirs.path, study.out / "runs" / theirs.path.name)
-    plan(study, "03_train_mtft", {})
+    study.plan({})
     study.evaluate()
     assert run_table(Scoreboard(study.out)).caption == "Runs: 4 finished"
+
+
+def test_a_run_from_set_is_out_of_date_only_once_a_setting_that_it_reads_is_edited(build):
+    study = build(mine=SHEET, exam=EXAM)
+    run = study.add_run(mixing="uniform")
+    study.plan({"mixing": "uniform", "gamma": 4}, overridden=["mixing"])
+    study.plan({"gamma": 8})
+    assert freshness(run).is_current
+
+    study.plan({"epochs": 9})
+    assert freshness(run).reason == "The study's files no longer ask for it."
 
 
 def test_a_plan_of_the_first_release_retires_only_what_its_grid_had(build):
@@ -302,8 +310,8 @@ def test_a_plan_of_the_first_release_retires_only_what_its_grid_had(build):
         }
         for n in (1, 4)
     ]
-    write_json(study.out / "plan.json", {"format_version": 1, "stages": stages})
-    plan(study, "03_train_mtft", {"gamma": 1})
+    (study.out / "plan.json").write_text(json.dumps({"format_version": 1, "stages": stages}))
+    study.plan({"gamma": 1})
 
     assert [freshness(run).state for run in runs] == ["current", "out of date"]
 
@@ -314,13 +322,11 @@ def test_a_figure_keeps_the_mark_of_a_long_name(build):
         study.add_run(run_name=name, gamma=1),
         study.add_run(run_name=name, gamma=4, learning_rate=0.00125, weight_decay=0.125),
     )
-    plan(
-        study,
-        "03_train_mtft",
+    study.plan(
         {"run_name": name, "gamma": 4, "learning_rate": 0.00125, "weight_decay": 0.125},
     )
     study.evaluate()
-    plan(study, "03_train_mtft", {"run_name": name, "gamma": 1})
+    study.plan({"run_name": name, "gamma": 1})
 
     assert score_figure(study.comparisons()[0]).layout.yaxis.ticktext[1].endswith("… (out of date)")
 
@@ -328,33 +334,34 @@ def test_a_figure_keeps_the_mark_of_a_long_name(build):
 def test_a_run_on_every_task_is_out_of_date_once_a_task_is_added(build):
     study = build(mine=SHEET, exam=EXAM)
     on_all, on_one = study.add_run(), study.add_run(tasks=["mine"])
-    plan(study, "03_train_mtft", {}, {"tasks": ["mine"]})
+    study.plan({}, {"tasks": ["mine"]})
     build(mine=SHEET, other=OTHER, exam=EXAM)
 
     assert (freshness(on_all).state, freshness(on_one).state) == ("out of date", "current")
 
 
-def test_editing_a_rule_outdates_its_runs_from_either_release(build, tmp_path):
+def test_editing_a_rule_outdates_its_runs(build, tmp_path):
     study, rules = build(mine=SHEET, exam=EXAM), tmp_path / "rules.py"
     rules.write_text("second = 2")
-    released = study.add_run(mixing=f"{rules}:Mine", inputs={"mixer": "first"})
-    assert freshness(released).is_current
+    earlier = study.add_run(mixing=f"{rules}:Mine", inputs={"mixer": "first"})
+    amend(earlier, code={"Mine": "first"})  # it has no hash of the file
+    assert freshness(earlier).is_current
 
-    later = study.add_run(mixing=f"{rules}:Mine", records_rows=True, inputs={"mixer": "second"})
-    amend(later, plugin_files={str(rules): plugin_file_digest(rules)})
-    assert (freshness(released).state, freshness(later).state) == ("out of date", "current")
+    later = study.add_run(mixing=f"{rules}:Mine", inputs={"mixer": "second"})
+    amend(later, code={"Mine": "second"}, requested_at=1, files=file_hashes([rules], study.out))
+    assert (freshness(earlier).state, freshness(later).state) == ("out of date", "current")
 
     rules.write_text("third = 3")
-    assert freshness(later).reason == f"{rules} has changed since it trained."
+    assert freshness(later).reason == "rules.py has changed since it trained."
 
 
 @pytest.mark.parametrize("name", ["mine", "renamed"])
 def test_a_continued_run_is_supervised_on_its_parents_task_and_its_parent_is_not_untuned(
     as_in_paper, build, name
 ):
-    parent = build(out="first", mine=SHEET, test_share=0.2).add_run(records_rows=True)
+    parent = build(out="first", mine=SHEET, test_share=0.2).add_run()
     study = build(**{name: SHEET}, other=OTHER, exam=EXAM, test_share=0.2)
-    study.add_run(model=str(parent.model_dir), tasks=["other"], records_rows=True)
+    study.add_run(model=str(parent.model_dir), tasks=["other"])
     study.evaluate()
     table = mtft_tables([comparison_on(study, name)])[0]
 
@@ -365,9 +372,9 @@ def test_a_continued_run_is_supervised_on_its_parents_task_and_its_parent_is_not
 
 
 def test_what_a_parent_learnt_contaminates_its_child(build):
-    parent = build(out="first", mine=SHEET).add_run(records_rows=True)
+    parent = build(out="first", mine=SHEET).add_run()
     study = build(other=OTHER, exam=EXAM, leaky_exam=LEAKY_EXAM)
-    child = study.add_run(model=str(parent.model_dir), records_rows=True)
+    child = study.add_run(model=str(parent.model_dir))
     study.evaluate()
 
     assert freshness(child).reason.startswith("It, or a run that it continues, trained on rows of mine")
@@ -378,12 +385,11 @@ def test_a_dataset_that_leaves_the_build_or_the_test_sets_loses_its_verdict(buil
     sheets = {"mine": SHEET, "exam": EXAM, "second_exam": rows("e", range(4))}
     study = build(**sheets, third_exam=rows("f", range(4)))
     study.add_run()
-    plan(study, "05_evaluate", {})
-    study.evaluate()
+    study.evaluate_stages({})
     build(**sheets)
     assert [comparison.dataset.name for comparison in study.comparisons()] == ["exam", "second_exam"]
 
-    plan(study, "05_evaluate", {"test_sets": ["exam"]})
+    study.evaluate_stages({"test_sets": ["exam"]})
     assert [comparison.dataset.name for comparison in study.comparisons()] == ["exam"]
 
 
@@ -399,11 +405,10 @@ def test_an_untuned_model_that_is_not_wanted_is_not_decoded_and_leaves_the_table
     assert "google-t5/t5-small" not in dict(study.decoded)
     assert not has_untuned_row()
 
-    plan(study, "05_evaluate", {})
-    study.evaluate()
+    study.evaluate_stages({})
     assert has_untuned_row()
 
-    plan(study, "05_evaluate", {"untuned_baseline": False})
+    study.evaluate_stages({"untuned_baseline": False})
     assert not has_untuned_row()
 
 
@@ -415,7 +420,8 @@ def test_the_tables_of_deleted_runs_go_and_the_users_files_stay(as_in_paper, bui
     folder = study.out / "tables"
 
     def exported():
-        export([*mtft_tables(study.comparisons()), run_table(Scoreboard(study.out))], folder)
+        comparisons = study.comparisons()
+        save_results(comparisons, [*mtft_tables(comparisons), run_table(Scoreboard(study.out))], study.out)
         return {file.name for file in folder.glob("[!.]*")}
 
     before = exported()
@@ -429,15 +435,15 @@ def test_the_tables_of_deleted_runs_go_and_the_users_files_stay(as_in_paper, bui
 def test_each_decoding_setting_is_a_row_and_validation_chooses_among_them(as_in_paper, build, monkeypatch):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run()
-    study.evaluate(num_beams=4)
+    cs.evaluate(out_dir=study.out, num_beams=4)
     first = len(study.decoded)
-    monkeypatch.setattr(Pretrained, "decode", lambda self, records: ["Wrong."] * len(records))
-    study.evaluate(num_beams=1)
-    study.evaluate(num_beams=4)
+    monkeypatch.setattr(study.model_class, "summarize", lambda self, records, *_: ["Wrong."] * len(records))
+    cs.evaluate(out_dir=study.out, num_beams=1)
+    cs.evaluate(out_dir=study.out, num_beams=4)
     (comparison,) = study.comparisons()
 
     assert len(study.decoded) == first
-    assert [(s.system, score) for s, score in comparison.ranking] == [
+    assert [(s.label, score) for s, score in comparison.ranking] == [
         ("mtft num_beams=4", 100),
         ("mtft num_beams=1", 0),
     ]
@@ -446,14 +452,10 @@ def test_each_decoding_setting_is_a_row_and_validation_chooses_among_them(as_in_
     assert scored(study, "exam", "copy") == {"copy"}
 
 
-@pytest.mark.parametrize("release", ["this", "first"])
-def test_seeds_that_were_decoded_differently_are_not_averaged(build, release):
+def test_seeds_that_were_decoded_differently_are_not_averaged(build):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run(seed=0), study.add_run(seed=1)
-    study.evaluate(runs="*seed0*")
-    study.evaluate(runs="*seed1*", num_beams=4)
-    for file in study.out.glob("runs/*/eval/test/**/*.json") if release == "first" else []:
-        file.write_text(json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k != "origin"}))
+    study.evaluate_stages({"runs": "*seed0*"}, {"runs": "*seed1*", "num_beams": 4})
     trained = [row for row in study.comparisons()[0].systems if row.role == "trained"]
 
     assert sorted((s.seeds, s.absent) for s in trained) == [
@@ -462,34 +464,44 @@ def test_seeds_that_were_decoded_differently_are_not_averaged(build, release):
     ]
 
 
-def test_a_setting_that_the_study_has_replaced_loses_its_row_unless_scored_again_by_hand(build):
+def test_a_setting_keeps_its_row_while_the_study_asks_for_it(build):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run()
-    for setting in ({}, {"num_beams": 4}):
-        plan(study, "05_evaluate", setting)
-        study.evaluate(**setting)
+    study.evaluate_stages({}, {"num_beams": 4})
+    assert scored(study, "exam") == {"mtft num_beams=1", "mtft num_beams=4"}
+
+    study.evaluate_stages({"num_beams": 4})
     assert scored(study, "exam") == {"mtft"}
     assert study.comparisons()[0].winner.results[0].setting.startswith("4 beams")
 
-    study.evaluate()
-    assert scored(study, "exam") == {"mtft num_beams=1", "mtft num_beams=4"}
+
+def test_an_evaluation_by_hand_replaces_the_last_unless_it_differs_only_in_runs(build):
+    study, theirs = build(mine=SHEET, exam=EXAM), build(out="theirs", other=OTHER)
+    study.add_run(run_name="a"), study.add_run(run_name="b"), theirs.add_run(run_name="c")
+    study.evaluate_stages({}, {"num_beams": 4})
+    study.evaluate(runs="mtft a", num_beams=2)
+    assert scored(study, "exam") == {"mtft a"}
+
+    study.evaluate(runs=f"{theirs.out}/runs/*", num_beams=2)
+    study.evaluate(runs="mtft b", num_beams=2)
+    assert scored(study, "exam") == {"mtft a", "mtft b", "mtft c"}
+
+    study.evaluate(runs="mtft b")
+    assert scored(study, "exam") == {"mtft b"}
 
 
 def test_a_setting_that_a_system_ignores_is_said_to_be_ignored_and_decodes_nothing(study):
     runs = study.add_run("modabs"), study.add_run(extractive=True)
     few = {"test_items": 4, "validation_items": 4}
-    study.evaluate(num_beams=4, **few)
-    study.decoded.clear()
     study.evaluate(**few)
+    study.decoded.clear()
+    study.evaluate(num_beams=4, **few)
     questions, aspects = study.comparisons()
-    params = EvaluateParameters(out_dir=str(study.out), length_penalty=2, test_sets=["demo_questions"])
-    names = runs_to_score(params)
-    work = [(items, systems_for(items, names, params)) for items in items_to_score(params)]
 
     assert not {str(run.model_dir) for run in runs} & {model for model, _ in study.decoded}
     assert "For each of modabs and untuned t5-small: It ignores num_beams." in leaderboard(aspects).notes
     assert "mtft extractive: It ignores num_beams." in leaderboard(questions).notes
-    assert remarks_on(work, names, params) == [
+    assert study.evaluation(length_penalty=2, test_sets=["demo_questions"]).remarks == [
         "On demo_questions, these ignore length_penalty: untuned t5-small; mtft extractive."
     ]
 
@@ -508,9 +520,10 @@ def test_summaries_are_decoded_again_when_what_made_them_has_changed(build, monk
         monkeypatch.setattr("condsum_lib.support.devices.compute_dtype", lambda precision: torch.bfloat16)
     else:
         if change == "training":
-            amend(run, result={"seconds": 3.0})
-        for module in (origins, model) if change == "decoder" else []:
-            monkeypatch.setattr(module, "DECODER_VERSION", module.DECODER_VERSION + 1)
+            study.add_run(test=0.5)  # the same run, with other weights
+        else:
+            edited = b"\nclass ConditionalSummarizer:\n    edited = True\n"
+            edit_library(monkeypatch, "models/mtft.py", edited)
         assert scored(study, "exam") == set()
         assert "Run notebook 05_evaluate again" in Scoreboard(study.out).remarks[0]
     study.evaluate()
@@ -532,9 +545,11 @@ def test_summaries_that_the_first_release_cached_are_decoded_again(root, tmp_pat
 
 def test_a_blank_reply_is_asked_for_again(tmp_path):
     replies = iter(["", "A reply."])
-    ask = cached(lambda records: [next(replies)], tmp_path, "replies", "chat", 1, retry_blank=True)
 
-    assert [ask([{"sentences": ["A text."]}]) for _ in range(3)] == [[""], ["A reply."], ["A reply."]]
+    def ask():
+        return cs.cached_replies(lambda _: next(replies), [{"sentences": ["A text."]}], tmp_path, "a", "chat")
+
+    assert [ask() for _ in range(3)] == [[""], ["A reply."], ["A reply."]]
 
 
 def test_scores_follow_the_content_of_the_vectors_and_of_a_file_of_predictions(build, tmp_path):
@@ -558,16 +573,14 @@ def test_scores_follow_the_content_of_the_vectors_and_of_a_file_of_predictions(b
 
 def test_another_studys_runs_are_scored_and_listed_here_and_that_study_is_only_read(build):
     theirs = build(out="theirs", mine=SHEET, exam=EXAM)
-    theirs.add_run(records_rows=True)
-    before = {file: file.is_file() and file_hash(file) for file in theirs.out.rglob("*")}
+    theirs.add_run()
+    before = {file: file.is_file() and file.read_bytes() for file in theirs.out.rglob("*")}
     study = build(other=OTHER, exam=EXAM, leaky_exam=LEAKY_EXAM)
-    borrowing = {"runs": f"{theirs.out}/runs/*"}
-    plan(study, "05_evaluate", borrowing)
-    study.evaluate(**borrowing)
+    study.evaluate_stages({"runs": f"{theirs.out}/runs/*"})
 
-    assert {file: file.is_file() and file_hash(file) for file in theirs.out.rglob("*")} == before
+    assert {file: file.is_file() and file.read_bytes() for file in theirs.out.rglob("*")} == before
     assert (scored(study, "exam"), scored(study, "leaky_exam")) == ({"mtft"}, set())
     assert run_table(Scoreboard(study.out)).caption == "Runs: 1 finished but contaminated"
 
-    plan(study, "05_evaluate", {"runs": None})
+    study.evaluate_stages({"runs": None})
     assert Scoreboard(study.out).runs == []

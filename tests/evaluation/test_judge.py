@@ -2,37 +2,45 @@
 
 import json
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 import condsum_lib as cs
-from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation import Scoreboard, score_table
 from condsum_lib.evaluation.ratings import CRITERIA
-from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.evaluation.tables import score_table
 
 RATINGS = "1. **Coherence**: 5\nConsistency: 1/5\nFluency: 4.\nRelevance: 2\nAspect quality: 5"
 
 
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        choice = {"message": {"content": self.server.reply}, "finish_reason": "stop"}
+        self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+
+@contextmanager
+def serving(reply):
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.reply, server.url = [], reply, f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def server(monkeypatch):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            choice = {"message": {"content": server.reply}, "finish_reason": "stop"}
-            self.wfile.write(json.dumps({"choices": [choice]}).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.reply = [], f"<think>Fluency: 1</think>{RATINGS}"
-        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+    with serving(f"<think>Fluency: 1</think>{RATINGS}") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -54,10 +62,20 @@ def test_each_summary_is_rated_once_and_the_score_names_the_model(server, judge)
     assert request["messages"][1]["content"] == "Source:\nRain fell.\n\nSummary:\nIt rained."
 
 
+def test_each_server_keeps_its_own_ratings(server, judge, monkeypatch):
+    def rated_by(asked):
+        monkeypatch.setenv("OPENAI_BASE_URL", asked.url)
+        return cs.score(["It rained."], metrics=[judge], sources=["Rain fell."])["Judge:org/critic"]
+
+    with serving(RATINGS.replace("Consistency: 1", "Consistency: 5")) as other:
+        assert [rated_by(each) for each in (server, other, server, other)] == [50, 75, 50, 75]
+    assert len(server.requests) == len(other.requests) == 1
+
+
 @pytest.mark.parametrize("fluency", ["", "Fluency: 4.5", "Fluency: 4/10", "Fluency: 10", "Fluency: good"])
 def test_a_reply_without_every_rating_stops_the_scoring_and_is_not_kept(server, judge, fluency):
     server.reply = RATINGS.replace("Fluency: 4.", fluency)
-    with pytest.raises(CondsumError, match="org/critic did not rate each criterion"):
+    with pytest.raises(cs.CondsumError, match="org/critic did not rate each criterion"):
         cs.score(["It rained."], metrics=[judge], sources=["Rain fell."])
 
     server.reply = RATINGS

@@ -4,12 +4,8 @@ import json
 
 import pytest
 
-from condsum_lib.config import DataParameters
-from condsum_lib.data import build_tasks
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.comparison import compare
-from condsum_lib.evaluation.metrics.outputs import score
-from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib import CondsumError, build, score
+from condsum_lib.evaluation import Scoreboard, compare
 from condsum_lib.study.cli import main
 
 
@@ -84,7 +80,7 @@ def chinese(tmp_path, open_study):
         ]
         (file := tmp_path / "towns.jsonl").write_text("\n".join(map(json.dumps, rows)))
         own = {"towns": {"path": str(file), **settings}}
-        build_tasks(DataParameters.check({"out_dir": str(tmp_path / "out"), "datasets": [], "own": own}))
+        build(out_dir=tmp_path / "out", datasets=[], own=own)
         return open_study(tmp_path / "out")
 
     return built
@@ -125,20 +121,3 @@ def test_a_study_chooses_its_headline(study):
     assert headlines == {"demo_questions": "bleu2", "demo_aspects": "rouge1"}
     with pytest.raises(CondsumError, match="Did you mean 'rougeL'"):
         study.evaluate(runs=None, metric="rougel")
-
-
-@pytest.mark.parametrize("stored", [None, "sentencex 0.1"])
-def test_summaries_from_another_sentence_splitter_are_out_of_date(study, stored):
-    settings = {"runs": None, "test_items": 4, "test_sets": ["demo_questions", "demo_aspects"]}
-    study.evaluate(**settings)
-    before = set(study.scores().index.droplevel("metric"))
-    for file in study.out.glob("eval/*/test/*.json"):
-        result = json.loads(file.read_bytes())
-        result["origin"]["splitter"] = stored
-        file.write_text(json.dumps(result))
-
-    gone = before - set(study.scores().index.droplevel("metric"))
-    assert gone == {("demo_questions", "oracle"), ("demo_questions", "question-matched")}
-    assert "sentence splitter has changed" in Scoreboard(study.out).remarks[0]
-    study.evaluate(**settings)
-    assert not Scoreboard(study.out).remarks

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from condsum_lib.errors import CondsumError
+import condsum_lib as cs
+from condsum_lib import CondsumError
 from condsum_lib.evaluation import score_files
 from condsum_lib.evaluation.metrics import BUILT_IN, built_in
 from condsum_lib.evaluation.metrics import bleu as meteor
-from condsum_lib.evaluation.metrics.outputs import score as score_lists
 
 ROUGE = ["rouge1", "rouge2", "rougeL", "rougeLsum"]
 BLEU = ["bleu1", "bleu2", "bleu3", "bleu4"]
@@ -53,7 +53,7 @@ needs_meteor = pytest.mark.skipif(
 
 
 def score(metrics, predictions, references, **resources):
-    return score_lists(predictions, references, metrics, **resources)
+    return cs.score(predictions, references, metrics, **resources)
 
 
 @given(texts, st.lists(texts, min_size=1, max_size=3))

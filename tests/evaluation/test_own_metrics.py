@@ -5,16 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.comparison import compare
-from condsum_lib.evaluation.metrics.base import Metric
-from condsum_lib.evaluation.metrics.outputs import score
-from condsum_lib.evaluation.results import read_results
-from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib import CondsumError, Metric, score
+from condsum_lib.evaluation import Scoreboard, compare
+from condsum_lib.evaluation.results import read_result
 from condsum_lib.study.cli import main
 
 SOURCE = """
-from condsum_lib.evaluation.metrics import Metric
+from condsum_lib import Metric
 
 class Long(Metric):
     lower_is_better = True
@@ -121,7 +118,7 @@ def test_a_study_tests_a_users_metric_and_its_scores_follow_the_source(study, tm
     assert comparison.p_values("Long")["copy"] < 0.05
     directions = {
         (result.dataset.split, result.metric("Long").lower_is_better, result.metric("Short").lower_is_better)
-        for result in read_results(run.path / "eval")
+        for result in map(read_result, run.path.glob(f"eval/*/{name}.json"))
     }
     assert directions == {("test", True, False), ("validation", True, False)}
 

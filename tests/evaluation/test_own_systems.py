@@ -5,25 +5,19 @@ import re
 import shutil
 
 import pytest
-from condsum_lib.systems import trainable
 
+import condsum_lib as cs
+from condsum_lib import CondsumError, System
 from condsum_lib.baselines.extracts import Semantic
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.data import Prompt
 from condsum_lib.data.retrieval import bm25_scores
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.items import items_to_score
-from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.evaluation.scoring import Evaluator
-from condsum_lib.evaluation.selection import entry_systems, remarks_on, systems_for
+from condsum_lib.evaluation import Evaluation, Scoreboard
 from condsum_lib.models import load_summarizer
-from condsum_lib.models.system import System
-from condsum_lib.runs.plan import save_plan
-from condsum_lib.support.files import write_json
 
 CONDITIONAL, ASPECTS = "demo_questions", "demo_aspects"
 ECHO_FILE = """
-from condsum_lib.systems import System
+from condsum_lib import System
 
 class Mine(System):
     def summarize(self, records):
@@ -51,9 +45,9 @@ def scored(study):
     return set(Scoreboard(study.out).scores().system)
 
 
-def plan(study, *evaluations):
-    stages = [{"notebook": "05_evaluate", "parameters": values, "set": []} for values in evaluations]
-    save_plan(study.out, "study", stages, as_written=stages)
+def results_of(evaluation):
+    board = evaluation.complete()
+    return {system.label: system.results[0] for system in board.system_results(board.datasets[0])}
 
 
 def test_a_class_gets_the_scores_gain_interval_and_test_of_the_built_in_rule_that_it_copies(study):
@@ -128,7 +122,7 @@ def test_a_mistake_in_it_is_reported_under_its_name(study, cls, cause):
         ({"mine": Echoing()}, "a system is a class, file.py:Class, "),
         ({"mine": {"num_beams": 2}}, "model is missing"),
         ({"mine": {"model": "m", "beams": 2}}, "Did you mean 'num_beams'"),
-        ({"mine": {"model": "m", "num_beams": 2, "backend": "ctranslate2"}}, "mine: Only the torch backend"),
+        ({"mine": {"model": "m", "num_beams": 2, "backend": "ctranslate2"}}, "mine .*only the torch backend"),
         ({"mine": {"model": "m", "template": "{text}"}}, "mine: .*a template uses {condition}"),
         ({"lead": Echoing}, "already have a system named lead"),
     ],
@@ -142,7 +136,6 @@ def test_its_scores_are_left_out_once_its_file_is_edited_or_it_leaves_the_study(
     file = tmp_path / "mine.py"
     file.write_text(ECHO_FILE)
     systems = {"mine": f"{file}:Mine"}
-    plan(study, {"systems": systems})
     assert evaluate(study, systems)["mine", "rouge1"] > 0
 
     file.write_text(ECHO_FILE.replace('record["condition"]', '""'))
@@ -150,30 +143,30 @@ def test_its_scores_are_left_out_once_its_file_is_edited_or_it_leaves_the_study(
     assert "mine.py has changed" in Scoreboard(study.out).remarks[0]
     assert evaluate(study, systems)["mine", "rouge1"] == 0
 
-    for edited in ({}, {"mine": f"{file}:Other"}):
-        plan(study, {"systems": edited})
-        assert "mine" not in scored(study)
-    plan(study, {"systems": systems})
-    assert "mine" in scored(study)
+    assert "mine" not in evaluate(study, {})
+    assert evaluate(study, systems)["mine", "rouge1"] == 0
+    assert evaluate(study, {"mine": Echoing})["mine", "rouge1"] > 0
 
 
 def test_the_semantic_baseline_goes_once_the_study_no_longer_asks_for_it(study, monkeypatch):
     monkeypatch.setattr(Semantic, "scorer", staticmethod(bm25_scores))
-    plan(study, {"semantic_baseline": True})
     evaluate(study, {}, semantic_baseline=True)
     with_it = scored(study)
 
-    plan(study, {})
+    evaluate(study, {})
 
     assert with_it - scored(study) == {"semantic"}
 
 
 def test_a_setting_that_an_entry_replaces_is_not_called_ignored(study, tiny_models):
     entry = {"model": tiny_models["t5"], "max_new_tokens": 4}
-    params = EvaluateParameters(out_dir=str(study.out), systems={"mine": entry}, max_new_tokens=9)
-    (mine,) = entry_systems(study.tasks[CONDITIONAL], params)
+    evaluation = study.evaluation(
+        runs=None, test_sets=[CONDITIONAL], test_items=2, systems={"mine": entry}, max_new_tokens=9
+    )
+    mine = results_of(evaluation)["mine"]
 
-    assert (mine.decoding.max_new_tokens, mine.ignored(params)) == (4, [])
+    assert "0 to 4 new tokens" in mine.setting
+    assert (mine.ignored, evaluation.remarks) == ([], [])
 
 
 def test_an_imported_class_is_not_scored_as_the_file_that_has_replaced_it(study, tmp_path, monkeypatch):
@@ -182,7 +175,7 @@ def test_an_imported_class_is_not_scored_as_the_file_that_has_replaced_it(study,
     monkeypatch.syspath_prepend(tmp_path)
     systems = {"mine": importlib.import_module("imported_system").Mine}
     evaluate(study, systems)
-    file.write_text(ECHO_FILE + "# edited")
+    file.write_text(ECHO_FILE + "edited = True")
 
     with pytest.raises(CondsumError, match="edited since it was imported"):
         evaluate(study, systems)
@@ -199,7 +192,7 @@ def test_a_run_as_an_entry_scores_as_it_does_among_the_runs_but_only_on_data_tha
 
 def test_a_run_whose_data_has_changed_is_not_scored_as_an_entry_either(study, capfd):
     run = study.add_run("modabs")
-    write_json(run.manifest_file, run.manifest.model_dump() | {"data": {ASPECTS: "another build"}})
+    run.save(run.manifest.model_copy(update={"data": {ASPECTS: "another build"}}))
 
     assert "again" not in evaluate(study, {"again": {"model": str(run.path)}}, ASPECTS)
     assert "again is not scored on demo_aspects, since its run is" in capfd.readouterr().err
@@ -217,11 +210,9 @@ def test_a_model_is_decoded_again_only_when_its_entry_changes(study):
 
 def score_with_real_models(out, dataset, **parameters):
     settings = {"out_dir": str(out), "test_sets": [dataset], "test_items": 3, "swapped_items": 0}
-    params = EvaluateParameters.check(settings | {"precision": "fp32"} | parameters)
-    items = items_to_score(params)[0]
-    systems = systems_for(items, {}, params)
-    results = {result.system: result for result in Evaluator(params).score(items, systems)}
-    return items.records, results, remarks_on([(items, systems)], [], params)
+    params = EvaluateParameters.check(settings | {"runs": None, "precision": "fp32"} | parameters)
+    evaluation = Evaluation(params)
+    return evaluation.tests[0].records, results_of(evaluation), evaluation.remarks
 
 
 def test_a_model_writes_what_its_own_template_and_settings_give(out_dir, tiny_models):
@@ -237,8 +228,7 @@ def test_a_model_writes_what_its_own_template_and_settings_give(out_dir, tiny_mo
 
 
 def test_a_copied_aspect_model_returns_its_aspects_and_is_said_to_ignore_a_template(out_dir, tiny_models):
-    lead = trainable("lead")
-    run = lead.train(lead.check_parameters({"out_dir": str(out_dir), "model": tiny_models["t5"]}))
+    run = cs.train("lead", out_dir=out_dir, model=tiny_models["t5"])
     copied = shutil.copytree(run.model_dir, out_dir / "copied")
     systems = {"copied": {"model": copied, "template": "{documents}"}}
     records, results, remarks = score_with_real_models(out_dir, ASPECTS, systems=systems)

@@ -7,18 +7,33 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.examples import side_by_side
-from condsum_lib.evaluation.ratings import krippendorff_alpha, rating_tables, write_rating_sheets
-from condsum_lib.evaluation.scoreboard import Scoreboard
+import condsum_lib as cs
+from condsum_lib import CondsumError
+from condsum_lib.evaluation import Scoreboard, rating_tables
+from condsum_lib.evaluation.ratings import krippendorff_alpha
 
 
 @pytest.fixture
 def write_sheets(study):
+    def written():
+        study.evaluate(test_sets=["demo_aspects"], test_items=32, validation_items=2, raters=3)
+        (folder,) = study.out.glob("ratings/[!.]*")
+        return folder
+
     study.add_run("modabs")
-    items = study.evaluate(test_sets=["demo_aspects"])[0]
-    results = side_by_side(Scoreboard(study.out), items)
-    return lambda: write_rating_sheets(items, results, study.out, raters=3, count=30)
+    return written
+
+
+def test_the_function_writes_a_sheet_for_each_rater_and_test_set(study, capfd):
+    study.add_run(), study.add_run("modabs")
+    cs.evaluate(out_dir=study.out, test_items=4, validation_items=2, raters=2, rated_items=3)
+    folders, said = sorted(study.out.glob("ratings/[!.]*")), capfd.readouterr().err
+
+    assert [folder.name.rpartition("-")[0] for folder in folders] == ["demo_aspects", "demo_questions"]
+    for folder in folders:
+        assert sorted(file.name for file in folder.glob("*.csv")) == ["rater-1.csv", "rater-2.csv"]
+        assert len(pd.read_csv(folder / "rater-2.csv")) == 3 * 3  # the run, its untuned model and lead
+        assert folder.name in said
 
 
 def test_sheets_are_blind_shuffled_and_blank(study, write_sheets):

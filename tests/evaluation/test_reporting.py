@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import re
 import shutil
@@ -10,29 +9,30 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from condsum_lib.config import DataParameters
-from condsum_lib.data import build_tasks
+import condsum_lib as cs
+from condsum_lib import CondsumError
 from condsum_lib.data.catalog import catalog
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation import export
-from condsum_lib.evaluation.comparison import compare
-from condsum_lib.evaluation.examples import pick_examples, side_by_side
-from condsum_lib.evaluation.export import Table, TableLayout, write_csv
-from condsum_lib.evaluation.metrics import BUILT_IN
-from condsum_lib.evaluation.papers import PUBLISHED
-from condsum_lib.evaluation.papers.modabs import count_errors, modabs_tables
-from condsum_lib.evaluation.papers.mtft import mtft_tables
-from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.evaluation.tables import (
-    all_scores,
-    leaderboard,
+from condsum_lib.evaluation import (
+    Scoreboard,
+    TableLayout,
+    compare,
     leaderboards,
+    modabs_tables,
+    mtft_tables,
+    pick_examples,
     run_table,
+    save_results,
     score_table,
+    side_by_side,
     signature_table,
 )
-from condsum_lib.lab.examples import example_browser
-from condsum_lib.lab.scores import count_error_figure, gain_figure, result_table, score_figure
+from condsum_lib.evaluation.export import Table, export
+from condsum_lib.evaluation.metrics import BUILT_IN
+from condsum_lib.evaluation.papers import PUBLISHED
+from condsum_lib.evaluation.papers.modabs import count_errors
+from condsum_lib.evaluation.tables import all_scores, leaderboard
+from condsum_lib.lab import count_error_figure, example_browser, gain_figure, result_table, score_figure
+from condsum_lib.runs.plan import save_plan
 
 OWN = """
 import condsum_lib as cs
@@ -78,7 +78,7 @@ def test_validation_data_chooses_the_winner_even_if_it_loses_on_test(study):
 
 def test_a_table_footnotes_the_datasets_that_were_left_out(study):
     missing = {"datasets": ["demo", "medlineplus", "bioasq_multi"], "missing": "skip", "download": False}
-    build_tasks(DataParameters(out_dir=str(study.out), data_dir=str(study.out / "none"), **missing))
+    cs.build(out_dir=study.out, data_dir=study.out / "none", **missing)
     study.add_run()
     study.evaluate()
 
@@ -127,7 +127,8 @@ def test_seeds_that_score_exactly_alike_do_not_measure_the_noise_of_training(stu
 
 def test_a_dataset_without_validation_items_borrows_the_training_tasks(study):
     task = study.tasks["demo_questions"]
-    task.model_copy(update={"stored": {"test": task.stored["test"]}}).save()
+    only_test = task.model_copy(update={"stored": {"test": task.stored["test"]}})
+    (task.path / "task.json").write_text(only_test.as_json())
     study.add_run(gamma=1, validation=0), study.add_run(gamma=4, test=0)
     study.evaluate()
 
@@ -148,7 +149,7 @@ def test_failed_unfinished_and_missing_runs_show_as_such(study, as_in_papers):
         for gamma, status in [(1, "finished"), (2, "running"), (3, "failed"), (4, "pending"), (5, "failed")]
     ]
     stages.append({"notebook": "04_train_modabs", "parameters": {}, "status": "pending", "error": None})
-    (study.out / "plan.json").write_text(json.dumps({"format_version": 1, "stages": stages}))
+    save_plan(study.out, "study", stages, as_written=[])
     study.evaluate()
     questions, aspects = comparisons = study.comparisons()
     cells = leaderboard(questions).cells.set_index("System")["COCO ROUGE-L"]
@@ -311,13 +312,8 @@ def test_with_no_run_the_baselines_are_tested_against_the_users_system(study, ow
 
 
 def test_a_missing_seed_belongs_to_the_system_of_its_other_seeds(study):
-    run = study.add_run(mixing="Mine")
-    run.manifest_file.write_text(run.manifest.model_copy(update={"inputs": {"mixer": "0"}}).model_dump_json())
-    stages = [
-        {"notebook": "03_train_mtft", "parameters": {"mixing": "Mine", "seed": seed}, "status": "pending"}
-        for seed in (0, 1)
-    ]
-    (study.out / "plan.json").write_text(json.dumps({"stages": stages}))
+    study.add_run(mixing="Mine", inputs={"mixer": "0"})
+    study.plan({"mixing": "Mine", "seed": 0}, {"mixing": "Mine", "seed": 1})
     study.evaluate()
 
     assert "mtft, seed 1 (missing)" in " ".join(leaderboard(study.comparisons()[0]).notes)
@@ -334,7 +330,7 @@ def test_runs_of_another_study_bring_their_baselines(study, tmp_path):
 def test_scores_csv_has_the_fixed_columns(study):
     study.add_run(seed=3)
     study.evaluate()
-    write_csv(Scoreboard(study.out).scores(), study.out / "scores.csv")
+    save_results(study.comparisons(), [], study.out)
     lines = (study.out / "scores.csv").read_text().splitlines()
 
     assert lines[:2] == ["dataset,system,seed,metric,value,n", "demo_questions,mtft,3,rouge1,100.0,64"]

@@ -7,18 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import condsum_lib as cs
-from condsum_lib.baselines import extracts as rules
-from condsum_lib.config import DataParameters, EvaluateParameters
-from condsum_lib.data import build_tasks, open_tasks
+from condsum_lib import CondsumError
+from condsum_lib.baselines.extracts import AspectLead, QuestionMatched
+from condsum_lib.config import EvaluateParameters
+from condsum_lib.data import source_text
 from condsum_lib.data.oracle import _f_with_one_more
-from condsum_lib.data.records import source_text
 from condsum_lib.data.sentences import first_words
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation import models as model
+from condsum_lib.evaluation import Scoreboard
+from condsum_lib.evaluation.bounds import Oracle
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.metrics.rouge import coco_rouge_l, rouge, tokenizer_for
-from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.evaluation.scoring import Evaluator
 from condsum_lib.evaluation.tables import all_scores, leaderboard
 
 sentences = st.lists(st.sampled_from(["owls", "owl", "nest", "in", "barns"]), min_size=1, max_size=6).map(
@@ -82,9 +80,10 @@ def test_a_source_budget_cuts_the_input_further_and_gets_a_row(study, monkeypatc
         return ["A town."] * len(records)
 
     study.add_run(max_source_tokens=256, truncation="nearest")
-    monkeypatch.setattr(type(model._load("any", "auto")), "summarize", summarize)
+    monkeypatch.setattr(study.model_class, "summarize", summarize)
+    few = {"test_sets": ["demo_questions"], "test_items": 4, "validation_items": 2}
     for budget in (None, 64, 1024):
-        study.evaluate(test_sets=["demo_questions"], test_items=4, validation_items=2, source_budget=budget)
+        cs.evaluate(out_dir=study.out, source_budget=budget, **few)
 
     assert list(dict.fromkeys(limits)) == [(256, "nearest"), (64, "nearest")]
     assert {"mtft", "mtft source_budget=64"} <= set(study.scores().index.get_level_values("system"))
@@ -146,21 +145,22 @@ def test_swaps_prefer_another_condition_on_the_same_document(study):
 
 
 def test_the_human_row_scores_each_reference_against_the_others(study):
-    items = items_of(study, [("q", "text", "red fox", "red fox", "red hen")])
-    Evaluator(EvaluateParameters(out_dir=str(study.out))).score(items, [])
+    rows = [{"condition": "q", "documents": ["text"], "references": ["red fox", "red fox", "red hen"]}]
+    cs.build(out_dir=study.out, own={"foxes": {"rows": rows, "role": "evaluate"}})
+    study.evaluate(runs=None, test_sets=["foxes"])
 
-    assert study.scores().value["demo_questions", "human", "rouge1"] == pytest.approx((100 + 100 + 50) / 3)
+    assert study.scores().value["foxes", "human", "rouge1"] == pytest.approx((100 + 100 + 50) / 3)
 
 
 def test_baselines_pick_the_sentences_that_they_should(study):
-    matched = rules.QuestionMatched(study.tasks["demo_aspects"], EvaluateParameters(lead_words=3))
+    matched = QuestionMatched(study.tasks["demo_aspects"], EvaluateParameters(lead_words=3))
     record = {
         "condition": "Where do owls nest?",
         "documents": ["Foxes dig dens. Owls nest in barns. Bats hang in caves. Cows eat grass."],
         "references": ["Foxes dig dens and bats hang in caves."],
     }
     assert matched.summarize_one(record) == "Owls nest in barns."
-    assert rules.Oracle.summarize_one(record) == "Foxes dig dens. Bats hang in caves."
+    assert Oracle.summarize_one(record) == "Foxes dig dens. Bats hang in caves."
     assert matched.summarize_one({"condition": "?", "documents": []}) == ""
 
 
@@ -186,8 +186,8 @@ def test_an_absent_dataset_gives_way_to_its_built_stand_in(study, monkeypatch, c
 
 
 def test_lead_on_mediqa_outscores_the_papers_models(real_data, tmp_path):
-    build_tasks(DataParameters(data_dir=str(real_data), out_dir=str(tmp_path), datasets=["mediqa_ans"]))
-    records = open_tasks(tmp_path)["mediqa_ans"].split("test").to_list()
+    tasks = cs.build(data_dir=real_data, out_dir=tmp_path, datasets=["mediqa_ans"])
+    records = tasks["mediqa_ans"].split("test").to_list()
     scores = [
         [coco_rouge_l(first_words(source_text(r), words), r["references"]) for r in records]
         for words in (150, 250)
@@ -198,7 +198,7 @@ def test_lead_on_mediqa_outscores_the_papers_models(real_data, tmp_path):
 
 def test_the_aspect_lead_learns_its_count_from_training_data(study):
     task = study.tasks["demo_aspects"]  # there, each sentence is an aspect
-    predict = rules.AspectLead(task, EvaluateParameters()).summarize_one
+    predict = AspectLead(task, EvaluateParameters()).summarize_one
 
     assert predict({"sentences": list("abc")}) == list("abc")
     assert predict({"sentences": list("abcdefgh")}) == list("abcd")  # no more than training ever had
@@ -215,7 +215,7 @@ def test_other_systems_predictions_are_scored_and_checked(study, tmp_path):
     study.evaluate(**files)
     theirs = study.comparisons()[0].systems[0]
 
-    assert (theirs.system, theirs.mean("rouge1"), theirs.mean("empty")) == ("external theirs", 75, 0.25)
+    assert (theirs.label, theirs.mean("rouge1"), theirs.mean("empty")) == ("external theirs", 75, 0.25)
 
     file.write_text("\n".join(lines[1:]))
     with pytest.raises(CondsumError, match=r"lacks 1 \('test-0'\)"):
@@ -228,10 +228,27 @@ def test_scores_on_other_items_are_not_compared(study):
     study.add_run(run_name="old"), study.add_run(run_name="new")
     study.evaluate()
     study.evaluate(runs="*-new-*", test_items=10)
-    standings = {row.system: row for row in study.comparisons()[0].systems}
+    standings = {row.label: row for row in study.comparisons()[0].systems}
 
     assert standings["mtft old"].absent == {0: "not scored"}
     assert set(study.scores().n) == {10}
+
+
+def test_runs_takes_each_name_that_a_table_shows(study):
+    study.add_run(gamma=1, seed=0), study.add_run(gamma=1, seed=1), study.add_run(gamma=4)
+    study.add_run(gamma=8)
+    study.plan({"gamma": 8})
+    study.plan({"gamma": 4})
+    few = {"test_sets": ["demo_questions"], "test_items": 2, "validation_items": 2}
+    study.evaluate_stages(few | {"precision": "fp32"}, few | {"precision": "bf16", "num_beams": 4})
+    shown = {system.label: system for system in study.comparisons()[0].systems if system.role == "trained"}
+
+    assert "mtft gamma=8 num_beams=4 precision=bf16 (out of date)" in shown
+    for name, system in shown.items():
+        scores = cs.evaluate(out_dir=study.out, runs=name, **few).query("metric == 'zero_shot'")
+        assert {label.removesuffix(" (out of date)") for label in scores.system} == {system.name}
+        assert scores.seed.tolist() == system.seeds
+    assert set(cs.evaluate(out_dir=study.out, runs="mtft gamma=1 seed=1", **few).seed.dropna()) == {1}
 
 
 def test_each_notebook_names_the_one_to_run_first(study, tmp_path):

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.data.readers.summary_files import read_sources, read_summaries
-from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation import score_files, signatures
 
 

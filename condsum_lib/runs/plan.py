@@ -1,7 +1,7 @@
 """What was last asked of a study: the stages in `plan.json`, and the evaluations in `requests/`."""
 
 import os
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from condsum_lib import __version__
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
+from condsum_lib.runs.folder import Manifest
 from condsum_lib.support import migrate
 from condsum_lib.support.files import remove
 from condsum_lib.support.stamp import read_json, write_versioned
@@ -34,6 +35,11 @@ class PlannedTraining:
     status: str
     error: str | None
 
+    def applied_to(self, other: TrainingParameters) -> TrainingParameters:
+        """Other parameters, with the values that `--set` gave this stage."""
+        names = self.overridden.intersection(type(other).model_fields)
+        return other.model_copy(update={name: value for name, value in self.params if name in names})
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -43,16 +49,22 @@ class Plan:
     earlier: Sequence[PlannedTraining] = ()  # of all before it
     as_written: Sequence[PlannedTraining] = ()  # what the files of each study ask for, without `--set`
 
-    def has_dropped(self, asks_for: Callable[[TrainingParameters, Container[str]], bool]) -> bool:
+    def has_asked_for(self, run: Manifest) -> bool:
+        """Whether a stage gives this run, or ever gave it."""
+        return any(run.has_parameters(stage.params) for stage in [*self.stages, *self.earlier])
+
+    def has_dropped(self, run: Manifest) -> bool:
         """Whether a run was once planned, and an edit of the study's files has since removed it.
 
-        `asks_for(params, ignored)` says whether a stage would give that run. `--set` only tries a variation
-        beside the study, so if it made the run, the names that it gave are ignored.
+        `--set` only tries a variation beside the study. So a run that it made stays while the files, with
+        the same values set, would give that run again.
         """
-        former = [stage for stage in self.earlier if asks_for(stage.params, ())]
-        if not former or any(asks_for(stage.params, ()) for stage in self.stages):
+        former = [stage for stage in self.earlier if run.has_parameters(stage.params)]
+        if not former or any(run.has_parameters(stage.params) for stage in self.stages):
             return False
-        return not any(asks_for(stage.params, old.overridden) for stage in self.as_written for old in former)
+        return not any(
+            run.has_parameters(old.applied_to(stage.params)) for stage in self.as_written for old in former
+        )
 
 
 def training_plan(out_dir: Path) -> Plan:

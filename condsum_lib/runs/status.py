@@ -137,7 +137,7 @@ def _changed_stamp(run: Run, manifest: Manifest, built: Mapping[str, Task]) -> I
 
 def _changed_study(run: Run, manifest: Manifest, built: Mapping[str, Task]) -> Iterator[Freshness]:
     """What would now give another run, although all that this one read is as it was."""
-    if training_plan(run.out_dir).has_dropped(manifest.has_parameters):
+    if training_plan(run.out_dir).has_dropped(manifest):
         yield Freshness("out of date", "The study's files no longer ask for it.")
     if successor := successor_of(run):
         yield Freshness(
@@ -203,5 +203,4 @@ def _tasks_read(manifest: Manifest) -> dict[str, str]:
 
 
 def _was_planned(run: Run, manifest: Manifest) -> bool:
-    plan = training_plan(run.out_dir)
-    return any(manifest.has_parameters(stage.params) for stage in [*plan.stages, *plan.earlier])
+    return training_plan(run.out_dir).has_asked_for(manifest)

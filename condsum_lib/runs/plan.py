@@ -135,14 +135,19 @@ def last_requests(out_dir: Path) -> list[Request]:
 
 
 def record_request(out_dir: Path, request: Request) -> None:
-    """A stage's request stands beside those of the other stages. One that is made by hand replaces all."""
+    """A stage's request stands beside those of the other stages.
+
+    One that is made by hand replaces all, but keeps the rows of those that have its parameters.
+    """
     name = os.environ.get(STAGE_VARIABLE, _BY_HAND)
     with FileLock(out_dir / ".requests.lock"):
-        results = list(request.results)
+        results, borrowed = set(request.results), set(request.borrowed)
         for earlier in last_requests(out_dir) if name == _BY_HAND else ():
             if (earlier.parameters, earlier.release) == (request.parameters, request.release):
-                results += earlier.results
-        write_versioned(request_file(out_dir, name), request.model_dump() | {"results": sorted(set(results))})
+                results.update(earlier.results)
+                borrowed.update(earlier.borrowed)
+        listed = {"results": sorted(results), "borrowed": sorted(borrowed)}
+        write_versioned(request_file(out_dir, name), request.model_dump() | listed)
         if name == _BY_HAND:
             keep_requests(out_dir, [name])
 

@@ -23,10 +23,9 @@ from condsum_lib.support.stamp import files_at_rest
 DEFAULT_SOURCE_TOKENS = 512
 MOST_UNTUNED_ASPECT_TOKENS = 1024  # BART's positions; no untuned model was trained on more
 _DATA_PARAMETERS = ("tasks", "dataset", "target_task")
-# What a table adds to a name: how it was decoded, and its state.
-_TABLE_ADDITIONS = re.compile(
-    rf" ({'|'.join(DecodingSettings.model_fields)}|source_budget)=\S+| \([a-z, ]+\)$"
-)
+_DECODING = "|".join([*DecodingSettings.model_fields, "source_budget", "precision"])
+# The last thing that a table has added to a name: a decoding setting, a description of them all, or a mark.
+_TABLE_ADDITION = re.compile(rf" (({_DECODING})=\S+|\[.*\]|\([a-z, ]+\))$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +55,10 @@ def named_runs(out_dir: Path, pattern: str | None = "*") -> list[NamedRun]:
     runs = _with_names(_study_runs(out_dir, matched))
     if pattern == "*":
         return runs
-    if matched or not pattern:
-        return [each for each in runs if each.run and each.run.path.resolve() in _paths(matched)]
-    names = (pattern, _TABLE_ADDITIONS.sub("", pattern))
-    return [each for each in runs if any(_is_called(each, name) for name in names)]
+    if pattern and not matched:
+        return _called(pattern, runs)
+    paths = {run.path.resolve() for run in matched}
+    return [each for each in runs if each.run and each.run.path.resolve() in paths]
 
 
 def checked_runs(out_dir: Path, pattern: str | None) -> list[NamedRun]:
@@ -188,12 +187,13 @@ def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
     ]
 
 
-def _is_called(run: NamedRun, pattern: str) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for name in (run.system, run.label))
-
-
-def _paths(runs: Sequence[Run]) -> set[Path]:
-    return {run.path.resolve() for run in runs}
+def _called(name: str, runs: Sequence[NamedRun]) -> list[NamedRun]:
+    """The runs that a name or a glob of names means, less whatever a table has added to it."""
+    found = [
+        run for run in runs if any(own == name or fnmatchcase(own, name) for own in (run.system, run.label))
+    ]
+    shorter = _TABLE_ADDITION.sub("", name)
+    return found if found or shorter == name else _called(shorter, runs)
 
 
 def _study_runs(out_dir: Path, others: Sequence[Run]) -> list[NamedRun]:

@@ -4,6 +4,7 @@ Set `model`, and OPENAI_API_KEY or OPENAI_BASE_URL. Then add to 05_evaluate.yaml
     extra_metrics: ["judge.py:Judge"]
 """
 
+import os
 import re
 from statistics import fmean
 
@@ -35,6 +36,8 @@ class Judge(cs.Metric):
         # Tables and scores.csv must say that these ratings are a model's, and which model's.
         self.name = f"{self.name}:{self.model}"
         self.label = f"{self.label} (model: {self.model})"
+        # A metric's settings are part of its signature, so a study is scored again on another server.
+        self.server = os.getenv("OPENAI_BASE_URL", "")
 
     def prepare(self):
         self.endpoint = cs.Endpoint(self.model)
@@ -46,7 +49,7 @@ class Judge(cs.Metric):
         return [(fmean(ratings) - 1) / 4 for ratings in rated]
 
     def request(self, summary, record):
-        """All that the ratings depend on, apart from the model. It is also their key in the cache."""
+        """All that the ratings depend on, apart from the model and the server. The cache's key."""
         criteria = CRITERIA | ASPECT_CRITERIA if "sentences" in record else CRITERIA
         texts = {"Source": source_text(record), "Question": record.get("condition"), "Summary": summary}
         texts = {title: text[: self.max_characters] for title, text in texts.items() if text and text.strip()}

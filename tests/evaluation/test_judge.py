@@ -90,3 +90,15 @@ def test_a_study_rates_aspects_by_the_sheets_criteria_and_labels_the_column(serv
     assert [name for name in CRITERIA if f"{name}:" not in instruction] == ["rank"]
     assert set(score_table(board, board.datasets[0]).cells["Judge (model: org/critic)"]) == {"60.0"}
     assert "Judge:org/critic" in set(board.scores().metric)
+
+
+def test_a_study_shows_the_ratings_of_the_server_that_it_was_last_given(server, judge, study, monkeypatch):
+    def rated_by(asked):
+        monkeypatch.setenv("OPENAI_BASE_URL", asked.url)
+        few = {"test_sets": ["demo_aspects"], "test_items": 2}
+        scores = cs.evaluate(out_dir=study.out, runs=None, extra_metrics=[judge], **few)
+        return set(scores.value[scores.metric == "Judge:org/critic"])
+
+    with serving(RATINGS.replace("Consistency: 1", "Consistency: 5")) as other:
+        assert [rated_by(each) for each in (server, other, server)] == [{60}, {80}, {60}]
+    assert len(server.requests) == len(other.requests)

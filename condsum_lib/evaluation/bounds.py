@@ -1,4 +1,4 @@
-"""The systems that put a score in context by reading the references, or another system's summaries."""
+"""The systems that put a score in context: bounds that read the references, and the list of all rules."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -21,7 +21,6 @@ class Oracle(Rule):
 
     @staticmethod
     def summarize_one(record: Record) -> str:
-
         sentences, references = document_sentences(record), record["references"]
         tokenize = tokenizer_for(references, language_of(record)).tokenize
         rows = oracle_rows([*map(tokenize, sentences)], [*map(tokenize, references)])

@@ -88,9 +88,6 @@ class Comparison:
         aliases = [(system.label, system.default_name) for system in self.systems]
         return [self.systems[place] for place in chosen_places(rows, aliases)]
 
-    def verdict(self) -> list[str]:
-        return verdict(self)
-
     def interval(self, system: SystemResult, metric: str) -> tuple[float, float]:
         if not system.has(metric):
             return np.nan, np.nan
@@ -125,6 +122,28 @@ class Comparison:
         documents = len(group_sums(winner.rows(name), self.dataset.groups))
         return len(tests) * smallest_p_value(documents) >= self.resampling.alpha
 
+    def verdict(self) -> list[str]:
+        """The winner, then how it fares on test data against the runner-up and the strongest baseline."""
+        winner, systems = self.winner, self.systems
+        if winner is None:
+            return _without_a_winner(self)
+        sentences = [f"{self.dataset.label}: {winner.label} {_how_chosen(self)}."]
+        if not winner.freshness.is_current:
+            sentences.append(f"No current system has a score, and this one is {winner.freshness.state}.")
+            sentences.append(winner.freshness.reason)
+        supervision = f", as a {winner.supervision} system" if winner.supervision else ""
+        sentences.append(f"It scores {_score(self, winner)}{supervision}.")
+        if len(self.ranking) > 1:
+            runner_up, _ = self.ranking[1]
+            title = "the next in the list" if _tied_with_winner(self) else "the runner-up"
+            sentences.append(_margin(self, winner, runner_up, title))
+        sentences += _margins_over_baselines(self, winner)
+        if len(winner.results) == 1:
+            sentences.append("It has one seed. Train it with more to learn how much of its score is luck.")
+        if absent := sum(len(system.absent) for system in systems):
+            sentences.append(f"Runs without a score: {absent}. The last table says why.")
+        return sentences
+
     def _uncorrected_test(self, winner: SystemResult, rival: SystemResult, metric: str) -> PairedTest:
         paired = metric, winner.rows(metric), rival.rows(metric), self.dataset.groups
         p_items = self.resampling.p_value(*paired)
@@ -151,32 +170,6 @@ def compare(
         advice = " ".join([suggest(metric, scored), *board.remarks])  # its scores may be out of date
         raise CondsumError(f"Notebook 05_evaluate has scored no metric {metric!r}. {advice}")
     return comparisons
-
-
-# A comparison in sentences: which system won, and whether its lead is more than noise.
-
-
-def verdict(comparison: Comparison) -> list[str]:
-    """The winner, then how it fares on test data against the runner-up and the strongest baseline."""
-    winner, systems = comparison.winner, comparison.systems
-    if winner is None:
-        return _without_a_winner(comparison)
-    sentences = [f"{comparison.dataset.label}: {winner.label} {_how_chosen(comparison)}."]
-    if not winner.freshness.is_current:
-        sentences.append(f"No current system has a score, and this one is {winner.freshness.state}.")
-        sentences.append(winner.freshness.reason)
-    supervision = f", as a {winner.supervision} system" if winner.supervision else ""
-    sentences.append(f"It scores {_score(comparison, winner)}{supervision}.")
-    if len(comparison.ranking) > 1:
-        runner_up, _ = comparison.ranking[1]
-        title = "the next in the list" if _tied_with_winner(comparison) else "the runner-up"
-        sentences.append(_margin(comparison, winner, runner_up, title))
-    sentences += _margins_over_baselines(comparison, winner)
-    if len(winner.results) == 1:
-        sentences.append("It has one seed. Train it with more to learn how much of its score is luck.")
-    if absent := sum(len(system.absent) for system in systems):
-        sentences.append(f"Runs without a score: {absent}. The last table says why.")
-    return sentences
 
 
 def star_note(comparison: Comparison) -> str:

@@ -162,12 +162,9 @@ def _move_unlisted_aside(tables: Sequence[Table], folder: Path) -> None:
     )
 
 
-# What the user has chosen for the tables: which rows and columns, and under which names.
-
-
 @dataclass(frozen=True)
 class TableLayout:
-    """Notebook 06's parameters of these names. A column goes by its name in `scores.csv`, or its heading."""
+    """Notebook 06's `rows`, `columns` and `names`. A column goes by its name in `scores.csv`, or heading."""
 
     rows: Sequence[str] | None = None
     columns: Sequence[str] | None = None

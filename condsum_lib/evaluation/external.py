@@ -1,4 +1,4 @@
-"""The user's own systems: a class, held to the interface so that a mistake gets a clear error, or a file."""
+"""The user's own systems: a file of predictions, or a class, whose mistakes get a clear error."""
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,7 +23,32 @@ from condsum_lib.support.stamp import Stamp, content_hash, file_hashes
 
 _first_hashes: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
 
-_PREFIX = "external "
+_PREFIX = "external "  # of the name of a file of predictions
+
+
+class PredictionFile(System):
+    """A file answers for the items that were sampled, or for the whole test split."""
+
+    role = "external"
+    takes_new_conditions = False
+
+    def __init__(self, name: str, task: Task, sampled_ids: Sequence[str], params: EvaluateParameters) -> None:
+        file = read_summaries(resolve(params.predictions[name][task.name]))
+        is_for_the_sample = file.has_ids and file.summaries.keys() == set(sampled_ids)
+        ids = list(sampled_ids if is_for_the_sample else task.split("test")["id"])
+        summaries = file.matching(ids, f"{task.name}'s test split", task.kind == "aspects")
+        self.summaries = dict(zip(ids, summaries, strict=True))
+        self.name, self.setting = _PREFIX + name, f"read from {file.path.name}"
+        self.folder = shared_folder(params.out_path, f"external-{name}")
+        self.stamp = Stamp(kind="scores", files=file_hashes([file.path], params.out_path))
+
+    def summarize(self, records: Sequence[Record]) -> list[Summary]:
+        return [self.summaries[record["id"]] for record in records]
+
+
+def given_name(system: str) -> str:
+    """An external system's name as the parameters give it, from its name in tables."""
+    return system.removeprefix(_PREFIX)
 
 
 class OwnSystem(System):
@@ -129,32 +154,6 @@ def _blamed_on(name: str, failure: str) -> Iterator[None]:
     except CondsumError as error:
         raise CondsumError(f"The system {name} {failure}. {error}") from error
     except (Exception, SystemExit) as error:
-        library = PACKAGE
-        frames = [f for f in extract_tb(error.__traceback__) if not Path(f.filename).is_relative_to(library)]
+        frames = [f for f in extract_tb(error.__traceback__) if not Path(f.filename).is_relative_to(PACKAGE)]
         place = f" (line {frames[0].lineno} of {Path(frames[0].filename).name})" if frames else ""
         raise CondsumError(f"The system {name} {failure}. {type(error).__name__}: {error}{place}") from error
-
-
-class PredictionFile(System):
-    """A file answers for the items that were sampled, or for the whole test split."""
-
-    role = "external"
-    takes_new_conditions = False
-
-    def __init__(self, name: str, task: Task, sampled_ids: Sequence[str], params: EvaluateParameters) -> None:
-        file = read_summaries(resolve(params.predictions[name][task.name]))
-        is_for_the_sample = file.has_ids and file.summaries.keys() == set(sampled_ids)
-        ids = list(sampled_ids if is_for_the_sample else task.split("test")["id"])
-        summaries = file.matching(ids, f"{task.name}'s test split", task.kind == "aspects")
-        self.summaries = dict(zip(ids, summaries, strict=True))
-        self.name, self.setting = _PREFIX + name, f"read from {file.path.name}"
-        self.folder = shared_folder(params.out_path, f"external-{name}")
-        self.stamp = Stamp(kind="scores", files=file_hashes([file.path], params.out_path))
-
-    def summarize(self, records: Sequence[Record]) -> list[Summary]:
-        return [self.summaries[record["id"]] for record in records]
-
-
-def given_name(system: str) -> str:
-    """An external system's name as the parameters give it, from its name in tables."""
-    return system.removeprefix(_PREFIX)

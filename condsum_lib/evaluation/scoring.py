@@ -1,7 +1,6 @@
 """One evaluation, from its parameters to stored scores. Notebook 05 and `cs.evaluate` both run this."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +33,7 @@ from condsum_lib.support.stamp import file_hashes, files_at_rest, stored_path
 # These change what is shown or where it is computed, and no score.
 _BOOKKEEPING = {"data_dir", "out_dir", "num_processes", "examples", "raters", "rated_items", "include_text"}
 
-GAIN_METRIC = "rougeL"
+_GAIN_METRIC = "rougeL"
 
 Rows = dict[str, np.ndarray]
 
@@ -58,14 +57,7 @@ class Evaluation:
         params, out_dir = self.params, self.params.out_path
         for items, systems in self.work:
             self._evaluator.score(items, systems)
-        varied = {*swept} & {"source_budget", *DecodingSettings.model_fields}
-        asked = params.model_dump(mode="json", exclude={"runs", "extra_metrics", *varied, *_BOOKKEEPING})
-        request = Request(
-            parameters=asked | {"extra_metrics": [metric.name for metric in self._evaluator.extra_metrics]},
-            results=[file.relative_to(out_dir).as_posix() for file in self._evaluator.saved],
-            borrowed=[stored_path(run.path, out_dir) for run in self._runs if run.out_dir != out_dir],
-        )
-        record_request(out_dir, request)
+        record_request(out_dir, self._request(swept))
         board = Scoreboard(out_dir, params.runs)
         _add_scores_to_cards(board, out_dir)
         for items in self.tests if params.raters else ():
@@ -74,59 +66,33 @@ class Evaluation:
             say(f"The rating sheets for {items.task.name} are in {folder.relative_to(out_dir)}.")
         return board
 
-
-def _add_scores_to_cards(board: Scoreboard, out_dir: Path) -> None:
-    """A card holds what the tables show of its run. Another study's run is only read."""
-    scores = list(_card_scores(board))
-    for expected in board.runs:
-        run = expected.run
-        if (
-            run
-            and (run.path / "eval").is_dir()
-            and run_folder(out_dir, run).resolve() == (run.path / "eval").resolve()
-        ):
-            with FileLock(run.path / "eval" / ".lock"):  # a grid's evaluations may end together
-                write_card(run, [row for owner, row in scores if owner == (expected.system, expected.seed)])
+    def _request(self, swept: Collection[str]) -> Request:
+        out_dir, evaluator = self.params.out_path, self._evaluator
+        varied = {*swept} & {"source_budget", *DecodingSettings.model_fields}
+        asked = self.params.model_dump(mode="json", exclude={"runs", "extra_metrics", *varied, *_BOOKKEEPING})
+        return Request(
+            parameters=asked | {"extra_metrics": [metric.name for metric in evaluator.extra_metrics]},
+            results=[file.relative_to(out_dir).as_posix() for file in evaluator.saved],
+            borrowed=[stored_path(run.path, out_dir) for run in self._runs if run.out_dir != out_dir],
+        )
 
 
-def _card_scores(board: Scoreboard) -> Iterator[tuple[tuple[str, int | None], CardScores]]:
-    """Each result, after the name and seed of its system."""
-    for dataset in board.datasets:
-        for system in board.system_results(dataset):
-            mark = "" if system.freshness.is_current else system.freshness.label
-            for seed, result in zip(system.seeds, system.results, strict=True):
-                values = {result.metric(name).label: _value(result, name) for name in metrics_of([result])}
-                notes = "; ".join(dict.fromkeys(filter(None, [mark, system.supervision, result.setting])))
-                yield (system.name, seed), CardScores(dataset.label, len(dataset.ids), values, notes)
-
-
-def _value(result: Result, metric: str) -> str:
-    value, count = f"{result.value(metric):.{result.metric(metric).digits}f}", result.count(metric)
-    return value if count == len(result.dataset.ids) else f"{value} on {count} items"
-
-
-# Scores systems on a dataset's items, with the context that each score needs.
-
-
-@dataclass
 class Evaluator:
-    """Creating one checks that each metric's resources are there, before anything is decoded."""
+    """Scores systems on a dataset's items. Creating one checks that each metric's resources are there."""
 
-    params: EvaluateParameters
-    extra_metrics: list[Metric] = field(init=False)
-    saved: list[Path] = field(default_factory=list)  # the file of each result so far
-
-    def __post_init__(self) -> None:
-        vectors = resolve(self.params.vectors) if self.params.vectors else None
-        settings = self.params.model_dump(
+    def __init__(self, params: EvaluateParameters) -> None:
+        self.params = params
+        self.saved: list[Path] = []  # the file of each result so far
+        vectors = resolve(params.vectors) if params.vectors else None
+        settings = params.model_dump(
             include={"bertscore_model", "faithfulness_model", "faithfulness_items", "seed"}
         )
-        self.extra_metrics = load_metrics(self.params.extra_metrics, vectors=vectors, **settings)
+        self.extra_metrics = load_metrics(params.extra_metrics, vectors=vectors, **settings)
         scored = {m.name for m in [*default_metrics(False), *default_metrics(True), *self.extra_metrics]}
-        if (headline := self.params.metric) and headline not in scored:
+        if params.metric and params.metric not in scored:
             raise CondsumError(
-                f"metric is {headline!r}, which is neither scored by default nor a column of extra_metrics. "
-                + suggest(headline, scored)
+                f"metric is {params.metric!r}, which is neither scored by default nor a column of "
+                f"extra_metrics. {suggest(params.metric, scored)}"
             )
         prepare(self.extra_metrics)
 
@@ -149,7 +115,7 @@ class Evaluator:
             say(f"{system.name}: {remark}")
         rows = self._metric_rows(items, system, predictions)
         if items.split == "test" and system.role != "bound":
-            rows |= self._condition_gain(items, system, predictions, rows[GAIN_METRIC][:, 0])
+            rows |= self._condition_gain(items, system, predictions, rows[_GAIN_METRIC][:, 0])
         result = self._save(items, system, predictions, rows)
         if items.split == "test" and system.role == "trained" and not items.aspects:
             matched = MatchedLead(system, predictions)
@@ -233,7 +199,7 @@ class Evaluator:
             return {}
         chosen, rows = list(swapped), np.zeros((len(predictions), 2))
         records = [items.records[row] for row in chosen]
-        others = BUILT_IN[GAIN_METRIC].rows([str(swapped[row]) for row in chosen], records)[:, 0]
+        others = BUILT_IN[_GAIN_METRIC].rows([str(swapped[row]) for row in chosen], records)[:, 0]
         rows[chosen] = mean_rows(scores[chosen] - others)
         return {"condition_gain": rows}
 
@@ -297,3 +263,31 @@ def _context(items: Items, summaries: list[Summary]) -> Rows:
         counts = zip(map(parts, summaries), map(parts, items.references), strict=True)
         values["aspect_diff"] = [len(predicted) - len(wanted) for predicted, wanted in counts]
     return {name: mean_rows(column) for name, column in values.items()}
+
+
+def _add_scores_to_cards(board: Scoreboard, out_dir: Path) -> None:
+    """A card holds what the tables show of its run. Another study's run is only read."""
+    scores = list(_card_scores(board))
+    for named in board.runs:
+        if named.run is None:
+            continue
+        folder = named.run.path / "eval"
+        if folder.is_dir() and folder.resolve() == run_folder(out_dir, named.run).resolve():
+            with FileLock(folder / ".lock"):  # a grid's evaluations may end together
+                write_card(named.run, [row for owner, row in scores if owner == (named.system, named.seed)])
+
+
+def _card_scores(board: Scoreboard) -> Iterator[tuple[tuple[str, int | None], CardScores]]:
+    """Each result, after the name and seed of its system."""
+    for dataset in board.datasets:
+        for system in board.system_results(dataset):
+            mark = "" if system.freshness.is_current else system.freshness.label
+            for seed, result in zip(system.seeds, system.results, strict=True):
+                values = {result.metric(name).label: _value(result, name) for name in metrics_of([result])}
+                notes = "; ".join(dict.fromkeys(filter(None, [mark, system.supervision, result.setting])))
+                yield (system.name, seed), CardScores(dataset.label, len(dataset.ids), values, notes)
+
+
+def _value(result: Result, metric: str) -> str:
+    value, count = f"{result.value(metric):.{result.metric(metric).digits}f}", result.count(metric)
+    return value if count == len(result.dataset.ids) else f"{value} on {count} items"

@@ -121,24 +121,23 @@ def entry_systems(task: Task, params: EvaluateParameters) -> Iterator[System]:
         folder = shared_folder(params.out_path, f"system-{name}")
         if isinstance(entry, ChatEntry):
             settings = entry.model_dump(exclude={"chat_model"}, exclude_unset=True)
-            yield ChatModel(
-                name, "external", folder, ModelEntry(model=entry.chat_model, **settings), task, params
-            )
+            model = ModelEntry(model=entry.chat_model, **settings)
+            yield ChatModel(name, "external", folder, model, task, params)
         elif isinstance(entry, ModelEntry):
             manifest = manifest_of(resolve(entry.model))
             method = manifest.method if manifest else method_in(entry.model)
             if (method is None or method.takes == task.kind) and _may_be_scored(name, entry, task):
-                model, method = as_trained(entry, manifest) if manifest else entry, method or MTFT
+                model = as_trained(entry, manifest) if manifest else entry
+                method = method or MTFT  # a plain checkpoint is decoded as an MTFT model is
                 yield system_class(method)(name, "external", folder, model, task, params, method)
         elif (cls := own_class(name, entry)).takes in (None, task.kind):
             yield OwnSystem(name, cls, folder, task, params)
 
 
 def _trained(run: Run, named: NamedRun, task: Task, params: EvaluateParameters) -> System:
-    method, model = named.manifest.method, as_trained(ModelEntry(model=str(run.model_dir)), named.manifest)
-    return system_class(method)(
-        named.system, "trained", run_folder(params.out_path, run), model, task, params, method
-    )
+    method, folder = named.manifest.method, run_folder(params.out_path, run)
+    model = as_trained(ModelEntry(model=str(run.model_dir)), named.manifest)
+    return system_class(method)(named.system, "trained", folder, model, task, params, method)
 
 
 def _untuned(named: NamedRun, task: Task, params: EvaluateParameters) -> System:

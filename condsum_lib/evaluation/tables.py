@@ -154,9 +154,8 @@ def signature_table(board: Scoreboard) -> Table:
     of_systems: dict[tuple[str, str], list[str]] = defaultdict(list)
     for dataset in board.datasets:
         for system in board.system_results(dataset):
-            name = (
-                system.manifest.kind if system.manifest else system.name
-            )  # runs mostly share their settings
+            # Runs mostly share their settings, so they share a line.
+            name = system.manifest.kind if system.manifest else system.name
             if system.role == "matched":
                 name = "lead at a system's length"
             for result in system.results:
@@ -247,11 +246,8 @@ def _notes_on_scores(systems: Sequence[SystemResult], metrics: Iterable[Metric])
     return notes
 
 
-# The content of `scores.csv`: every score that a table shows, unrounded.
-
-
 def all_scores(comparisons: Sequence[Comparison], tables: Sequence[Table] = ()) -> pd.DataFrame:
-    """The metrics' scores, then what stands beside them and what only these tables compute.
+    """`scores.csv`, unrounded: the metrics, what stands beside them, and what only these tables compute.
 
     A figure about all of a system's seeds is given for each of them, since a blank seed means a baseline.
     """

@@ -81,6 +81,86 @@ def run_label(run: Run) -> str:
     return run_labels(run.out_dir).get(run, run.path.name)
 
 
+def _called(name: str, runs: Sequence[NamedRun]) -> list[NamedRun]:
+    """The runs that a name or a glob of names means, less whatever a table has added to it."""
+    found = [
+        run for run in runs if any(own == name or fnmatchcase(own, name) for own in (run.system, run.label))
+    ]
+    shorter = _TABLE_ADDITION.sub("", name)
+    return found if found or shorter == name else _called(shorter, runs)
+
+
+def _study_runs(out_dir: Path, others: Sequence[Run]) -> list[NamedRun]:
+    """Its own runs, those of others that it has scored or is asked for, and those that it only planned."""
+    own, borrowed, planned = find_runs(out_dir), [], training_plan(out_dir).stages
+    for request in last_requests(out_dir):
+        borrowed += [Run((out_dir / folder).resolve()) for folder in request.borrowed]
+    distinct: dict[Path, Run] = {}
+    for run in [*own, *others, *borrowed]:
+        distinct.setdefault(run.path.resolve(), run)
+    manifests = readable_manifests(list(distinct.values()))
+    runs = [NamedRun(found, found.status, run, _freshness(run)) for run, found in manifests.items()]
+    begun = [manifests[run] for run in own if run in manifests]
+    for stage in planned:
+        if not any(manifest.has_parameters(stage.params) for manifest in begun):
+            runs.append(NamedRun(_likely_manifest(stage.params, begun), "missing"))
+        if stage.status == "failed":
+            runs = [_with_failure(run, stage.params, stage.error) for run in runs]
+    return runs
+
+
+def _freshness(run: Run) -> Freshness:
+    try:
+        return freshness(run, tests=[])
+    except CondsumError as error:  # its study's data is damaged
+        return Freshness("unchecked", str(error))
+
+
+def _with_failure(run: NamedRun, failed: TrainingParameters, error: str | None) -> NamedRun:
+    """A run whose process died still says that it is running. Only the plan knows that it failed."""
+    if run.status == "finished" or not run.manifest.has_parameters(failed):
+        return run
+    manifest = run.manifest.model_copy(update={"error": run.manifest.error or error})
+    return replace(run, status="failed", manifest=manifest)
+
+
+def _likely_manifest(planned: TrainingParameters, manifests: list[Manifest]) -> Manifest:
+    """What a missing run would have recorded, so that it gets the name of its other seeds."""
+    for manifest in manifests:
+        if manifest.has_parameters(planned, ignored=["seed"]):
+            parameters = manifest.parameters | {"seed": planned.seed}
+            return manifest.model_copy(update={"parameters": parameters, "result": {}, "error": None})
+    parameters = planned.result_parameters()
+    task_names = parameters.get("tasks") or [parameters.get("dataset")]
+    data = {name: "" for name in task_names if name}
+    for manifest in manifests:
+        same_data = all(manifest.parameters.get(key) == parameters.get(key) for key in _DATA_PARAMETERS)
+        if manifest.kind == planned.kind and same_data:
+            data = manifest.data
+    return Manifest(kind=planned.kind, parameters=parameters, data=data)
+
+
+def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
+    """A run that is out of date lengthens no other's name, once one that is up to date has finished."""
+    manifests = [each.manifest for each in runs]
+    names = dict(zip(runs, system_names(manifests), strict=True))
+    up_to_date = [each for each in runs if not each.freshness.is_out_of_date]
+    if any(each.status == "finished" for each in up_to_date):
+        names.update(zip(up_to_date, system_names([each.manifest for each in up_to_date]), strict=True))
+    seeds = Counter(name for name, _ in {(names[each], each.seed) for each in runs})
+    labels = {each: names[each] + (f" seed={each.seed}" if seeds[names[each]] > 1 else "") for each in runs}
+    copies = Counter(labels.values())
+    return [
+        replace(
+            each,
+            system=names[each],
+            label=f"{labels[each]} in {each.manifest.name}" if copies[labels[each]] > 1 else labels[each],
+            untuned=_untuned_name(each.manifest, manifests),
+        )
+        for each in runs
+    ]
+
+
 def system_names(manifests: Sequence[Manifest]) -> list[str]:
     """A name per run. Two runs share one only if they differ in nothing but their seed."""
     settings = list(map(_settings, manifests))
@@ -152,95 +232,9 @@ def _untuned_name(manifest: Manifest, others: Sequence[Manifest]) -> str:
     """It says how the input is cut where that is unusual, and gives the model's path where names collide."""
     model, parameters = manifest.base_model, manifest.parameters
     is_ambiguous = any(Path(o.base_model).name == Path(model).name and o.base_model != model for o in others)
-    name, tokens = (
-        f"untuned {model if is_ambiguous else Path(model).name}",
-        parameters.get("max_source_tokens"),
-    )
+    name = f"untuned {model if is_ambiguous else Path(model).name}"
+    tokens, truncation = parameters.get("max_source_tokens"), parameters.get("truncation", "right")
     if not manifest.method.is_multi_task:
         return f"{name} {min(tokens, MOST_UNTUNED_ASPECT_TOKENS)} tokens" if tokens else name
-    truncation = parameters.get("truncation", "right")
-    return (
-        name
-        if (tokens, truncation) == (DEFAULT_SOURCE_TOKENS, "right")
-        else f"{name} {tokens} tokens {truncation}"
-    )
-
-
-def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
-    """A run that is out of date lengthens no other's name, once one that is up to date has finished."""
-    manifests = [each.manifest for each in runs]
-    names = dict(zip(runs, system_names(manifests), strict=True))
-    up_to_date = [each for each in runs if not each.freshness.is_out_of_date]
-    if any(each.status == "finished" for each in up_to_date):
-        names.update(zip(up_to_date, system_names([each.manifest for each in up_to_date]), strict=True))
-    seeds = Counter(name for name, _ in {(names[each], each.seed) for each in runs})
-    labels = {each: names[each] + (f" seed={each.seed}" if seeds[names[each]] > 1 else "") for each in runs}
-    copies = Counter(labels.values())
-    return [
-        replace(
-            each,
-            system=names[each],
-            label=f"{labels[each]} in {each.manifest.name}" if copies[labels[each]] > 1 else labels[each],
-            untuned=_untuned_name(each.manifest, manifests),
-        )
-        for each in runs
-    ]
-
-
-def _called(name: str, runs: Sequence[NamedRun]) -> list[NamedRun]:
-    """The runs that a name or a glob of names means, less whatever a table has added to it."""
-    found = [
-        run for run in runs if any(own == name or fnmatchcase(own, name) for own in (run.system, run.label))
-    ]
-    shorter = _TABLE_ADDITION.sub("", name)
-    return found if found or shorter == name else _called(shorter, runs)
-
-
-def _study_runs(out_dir: Path, others: Sequence[Run]) -> list[NamedRun]:
-    """Its own runs, those of others that it has scored or is asked for, and those that it only planned."""
-    own, borrowed, planned = find_runs(out_dir), [], training_plan(out_dir).stages
-    for request in last_requests(out_dir):
-        borrowed += [Run((out_dir / folder).resolve()) for folder in request.borrowed]
-    distinct: dict[Path, Run] = {}
-    for run in [*own, *others, *borrowed]:
-        distinct.setdefault(run.path.resolve(), run)
-    manifests = readable_manifests(list(distinct.values()))
-    runs = [NamedRun(found, found.status, run, _freshness(run)) for run, found in manifests.items()]
-    begun = [manifests[run] for run in own if run in manifests]
-    for stage in planned:
-        if not any(manifest.has_parameters(stage.params) for manifest in begun):
-            runs.append(NamedRun(_likely_manifest(stage.params, begun), "missing"))
-        if stage.status == "failed":
-            runs = [_with_failure(run, stage.params, stage.error) for run in runs]
-    return runs
-
-
-def _freshness(run: Run) -> Freshness:
-    try:
-        return freshness(run, tests=[])
-    except CondsumError as error:  # its study's data is damaged
-        return Freshness("unchecked", str(error))
-
-
-def _with_failure(run: NamedRun, failed: TrainingParameters, error: str | None) -> NamedRun:
-    """A run whose process died still says that it is running. Only the plan knows that it failed."""
-    if run.status == "finished" or not run.manifest.has_parameters(failed):
-        return run
-    manifest = run.manifest.model_copy(update={"error": run.manifest.error or error})
-    return replace(run, status="failed", manifest=manifest)
-
-
-def _likely_manifest(planned: TrainingParameters, manifests: list[Manifest]) -> Manifest:
-    """What a missing run would have recorded, so that it gets the name of its other seeds."""
-    for manifest in manifests:
-        if manifest.has_parameters(planned, ignored=["seed"]):
-            parameters = manifest.parameters | {"seed": planned.seed}
-            return manifest.model_copy(update={"parameters": parameters, "result": {}, "error": None})
-    parameters = planned.result_parameters()
-    task_names = parameters.get("tasks") or [parameters.get("dataset")]
-    data = {name: "" for name in task_names if name}
-    for manifest in manifests:
-        same_data = all(manifest.parameters.get(key) == parameters.get(key) for key in _DATA_PARAMETERS)
-        if manifest.kind == planned.kind and same_data:
-            data = manifest.data
-    return Manifest(kind=planned.kind, parameters=parameters, data=data)
+    is_usual = (tokens, truncation) == (DEFAULT_SOURCE_TOKENS, "right")
+    return name if is_usual else f"{name} {tokens} tokens {truncation}"

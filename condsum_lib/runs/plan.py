@@ -74,26 +74,27 @@ def training_plan(out_dir: Path) -> Plan:
 
 def save_plan(out_dir: Path, study: str, stages: _Stored, as_written: _Stored) -> None:
     """Store a study's stages, and keep what the old plan knew of earlier trainings and of other studies."""
-
-    def identities(listed: _Stored) -> list[dict[str, Any]]:
-        keys = ("notebook", "parameters", "set")
-        return [{key: stage[key] for key in keys} for stage in listed if stage["notebook"] in _TRAININGS]
+    written = [{"study": study, **stage} for stage in as_written if stage["notebook"] in _TRAININGS]
 
     def remembered(old: Mapping[str, Any]) -> tuple[_Stored, _Stored]:
-        present = identities(stages)
-        earlier = [stage for stage in identities([*old["earlier"], *old["stages"]]) if stage not in present]
+        present = _identities(stages)
+        earlier = [stage for stage in _identities([*old["earlier"], *old["stages"]]) if stage not in present]
         # A study speaks only for itself. If it trains nothing any more, it leaves its runs as they were.
-        return earlier, [
-            stage for stage in old["as_written"] if not written or stage["study"] not in (study, None)
-        ]
+        kept = [stage for stage in old["as_written"] if not written or stage["study"] not in (study, None)]
+        return earlier, kept
 
-    written = [{"study": study, **stage} for stage in as_written if stage["notebook"] in _TRAININGS]
     try:
         earlier, kept = read_json(out_dir / PLAN, _ADVICE, remembered, migrate.plan)
     except CondsumError:  # a missing or damaged plan is written anew
         earlier, kept = [], []
     content = {"study": study, "stages": stages, "earlier": earlier, "as_written": [*kept, *written]}
     write_versioned(out_dir / PLAN, content)
+
+
+def _identities(listed: _Stored) -> list[dict[str, Any]]:
+    """The trainings among some stages, without their labels and how far they got."""
+    keys = ("notebook", "parameters", "set")
+    return [{key: stage[key] for key in keys} for stage in listed if stage["notebook"] in _TRAININGS]
 
 
 @lru_cache(maxsize=4)  # a table asks about every run on every dataset

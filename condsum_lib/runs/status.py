@@ -67,16 +67,11 @@ def successor_of(run: Run) -> Run | None:
     """A run that was asked for later, and differs only in that the user's classes had been edited."""
     manifest = run.manifest
     for later, other in readable_manifests(find_runs(run.out_dir) if manifest.code else []).items():
-        is_same_training = all(
-            change.part not in ("kind", "parameters", "data") for change in manifest.changes(other)
-        )
         is_edit = other.code.keys() == manifest.code.keys() and other.code != manifest.code
-        if (
-            is_same_training
-            and is_edit
-            and other.requested_at > manifest.requested_at
-            and not _changes(later, other, {})
-        ):
+        is_later_edit = is_edit and other.requested_at > manifest.requested_at
+        changed_parts = {change.part for change in manifest.changes(other)}
+        is_same_training = changed_parts.isdisjoint(["kind", "parameters", "data"])
+        if is_later_edit and is_same_training and not _changes(later, other, {}):
             return later
     return None
 
@@ -109,7 +104,7 @@ def has_learnt(run: Run, test: Task) -> bool:
 
 
 def _changes(run: Run, manifest: Manifest, built: Mapping[str, Task]) -> list[Change]:
-    """What the study has now for each task that the run read, beside its files and the library."""
+    """What has changed of the tasks that a run read, of its files and of the library."""
     stored = manifest.model_copy(update={"data": _tasks_read(manifest)})
     data = {name: built[name].fingerprint if name in built else found for name, found in stored.data.items()}
     library = library_hashes(deciding_code(manifest.method, manifest.parameters))
@@ -119,37 +114,33 @@ def _changes(run: Run, manifest: Manifest, built: Mapping[str, Task]) -> list[Ch
 def _changed_stamp(run: Run, manifest: Manifest, built: Mapping[str, Task]) -> Iterator[Freshness]:
     for change in _changes(run, manifest, built):
         if change.part == "data":
-            yield Freshness(
-                "out of date", f"It trained on {change}, which has changed since.", scorable=False
-            )
+            yield _out_of_date(f"It trained on {change}, which has changed since.", scorable=False)
         else:
-            yield Freshness("out of date", f"{change} has changed since it trained.")
+            yield _out_of_date(f"{change} has changed since it trained.")
     for name in changed_model_files(run):
-        yield Freshness("out of date", f"model/{name} has changed since it was saved.", scorable=False)
+        yield _out_of_date(f"model/{name} has changed since it was saved.", scorable=False)
     for name in _tasks_read(manifest):
         if name in built:
             if reason := built[name].staleness():
-                yield Freshness("out of date", reason)
+                yield _out_of_date(reason)
         # A run that was copied here from another study has not lost its data: that was never built here.
         elif built and ((run.out_dir / "data" / name).exists() or _was_planned(run, manifest)):
-            yield Freshness("out of date", f"It trained on {name}, which is no longer built.", scorable=False)
+            yield _out_of_date(f"It trained on {name}, which is no longer built.", scorable=False)
 
 
 def _changed_study(run: Run, manifest: Manifest, built: Mapping[str, Task]) -> Iterator[Freshness]:
     """What would now give another run, although all that this one read is as it was."""
     if training_plan(run.out_dir).has_dropped(manifest):
-        yield Freshness("out of date", "The study's files no longer ask for it.")
+        yield _out_of_date("The study's files no longer ask for it.")
     if successor := successor_of(run):
-        yield Freshness(
-            "out of date", f"Its code was edited, and {successor.path.name} trained with the edit."
-        )
+        yield _out_of_date(f"Its code was edited, and {successor.path.name} trained with the edit.")
     if manifest.method.is_multi_task and not manifest.parameters.get("tasks"):
         training = [
             name for name, task in built.items() if (task.kind, task.role) == ("conditional", "train")
         ]
         added = [name for name in training if name not in _tasks_read(manifest)]
         if added and _was_planned(run, manifest):
-            yield Freshness("out of date", f"It should train on every task, but {added[0]} was added since.")
+            yield _out_of_date(f"It should train on every task, but {added[0]} was added since.")
     # Another study's task may share no more than its name with ours, so only this study's runs count. Scores
     # are marked and not withheld, since no rerun replaces a run that names the old one as `model`.
     for ancestor in manifest.lineage[1:]:
@@ -157,7 +148,7 @@ def _changed_study(run: Run, manifest: Manifest, built: Mapping[str, Task]) -> I
             for change in _changes(run, ancestor, built):
                 if change.part == "data":
                     reason = f"A run that it continues trained on {change}, which has changed since."
-                    yield Freshness("out of date", reason)
+                    yield _out_of_date(reason)
 
 
 def _leaks(run: Run, manifest: Manifest, test: Task) -> Iterator[Freshness]:
@@ -193,6 +184,10 @@ def _missing_evidence(run: Run, manifest: Manifest, built: Mapping[str, Task]) -
         # A run that was copied here from another study never had its file here.
         if not file.is_file() and _was_planned(run, manifest):
             yield Freshness("unchecked", f"{file.name} is missing, so an edit of it would go unseen.")
+
+
+def _out_of_date(reason: str, scorable: bool = True) -> Freshness:
+    return Freshness("out of date", reason, scorable)
 
 
 def _tasks_read(manifest: Manifest) -> dict[str, str]:

@@ -1,4 +1,7 @@
-"""What a score is. `base` has the interface, each family has a file, and `built_in` lists them."""
+"""The metrics by name, a user's own among them, and their rows for some predictions.
+
+`base` has the interface, and each family of metrics has a file.
+"""
 
 import re
 import traceback
@@ -171,8 +174,7 @@ def _blaming(name: str, enabled: bool = True) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, CondsumError) or not enabled:
             raise
-        package = PACKAGE
         frames = traceback.extract_tb(error.__traceback__)[1:]
-        own = next((frame for frame in frames if not Path(frame.filename).is_relative_to(package)), None)
+        own = next((frame for frame in frames if not Path(frame.filename).is_relative_to(PACKAGE)), None)
         where = f" at line {own.lineno} of {Path(own.filename).name}" if own else ""
         raise CondsumError(f"The metric {name} failed{where}. {type(error).__name__}: {error}") from error

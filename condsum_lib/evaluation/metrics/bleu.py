@@ -17,7 +17,7 @@ from condsum_lib.evaluation.metrics.rouge import SPACING, spaced_alike
 
 _COUNTER = BLEU(tokenize="none", smooth_method="none", effective_order=True)
 
-# The jar's parameters for English.
+# The METEOR jar's parameters for English.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _MATCH_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])  # exact, stem, synonym, paraphrase
 
@@ -60,10 +60,9 @@ def _counts(
     return [[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores]
 
 
-# METEOR 1.5. Its authors' jar aligns the words; pooling its counts here lets items be resampled.
-
-
 class Meteor(ReferenceMetric):
+    """METEOR 1.5. Its authors' jar aligns the words."""
+
     name, label = "meteor", "METEOR"
     for_aspects = False
     pooling = "best reference; pooled over the corpus"

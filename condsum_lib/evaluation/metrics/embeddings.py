@@ -96,10 +96,9 @@ def load_bertscorer(model: str) -> Any:
     return scorer
 
 
-# The three word-vector metrics of Sharma et al. (2017), as nlg-eval computes them.
-
-
 class _VectorMetric(ReferenceMetric):
+    """A word-vector metric, as nlg-eval computes it."""
+
     lowest = -1.0
 
     def __init__(self, vectors: Path | None) -> None:

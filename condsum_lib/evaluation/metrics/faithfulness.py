@@ -1,4 +1,7 @@
-"""Faithfulness: the share of a summary's sentences that an entailment model finds supported by the source."""
+"""Faithfulness: the share of a summary's sentences that an entailment model finds supported by the source.
+
+Also copying, which needs no model: a word is copied if it lies in a two-word sequence of the source.
+"""
 
 import re
 import textwrap
@@ -187,13 +190,6 @@ def _entailment(model: str, claims: Sequence[Claim]) -> list[float]:
         return classifier(**inputs.to(classifier.device)).logits.softmax(dim=-1)[:, output].tolist()
 
 
-# How much of a summary is copied: its words that lie in a two-word sequence of the source.
-
-
-def _bigrams(text: str) -> list[tuple[str, str]]:
-    return list(pairwise(word.casefold() for word in _WORD.findall(text)))
-
-
 def copied_share(summary: str, source: str) -> float:
     """The share of the summary's words that are copied.
 
@@ -221,3 +217,7 @@ def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:
             edges += [first.start(), second.end()]
     spans = enumerate(pairwise([*edges, len(summary)]))
     return [(summary[start:end], place % 2 == 1) for place, (start, end) in spans if start < end]
+
+
+def _bigrams(text: str) -> list[tuple[str, str]]:
+    return list(pairwise(word.casefold() for word in _WORD.findall(text)))

@@ -73,8 +73,6 @@ def score_files(
     metrics: Sequence[MetricSpec] | None = None,
     *,
     language: str = "en",
-    bertscore_model: str = BERTSCORE_MODEL,
-    vectors: Path | None = None,
     sources: Path | None = None,
     **settings: Any,
 ) -> dict[str, float]:
@@ -94,22 +92,14 @@ def score_files(
         for record, document in zip(records, documents, strict=True):
             record["documents"] = [document]
     summaries = predicted.matching(ids, str(first.path), first.has_aspects, first.has_ids)
-    return _scores(
-        summaries, records, metrics, language, bertscore_model=bertscore_model, vectors=vectors, **settings
-    )
+    return _scores(summaries, records, metrics, language, **settings)
 
 
 def signatures(
-    metrics: Sequence[MetricSpec],
-    references: Sequence[Path] = (),
-    *,
-    language: str = "en",
-    bertscore_model: str = BERTSCORE_MODEL,
-    vectors: Path | None = None,
-    **settings: Any,
+    metrics: Sequence[MetricSpec], references: Sequence[Path] = (), *, language: str = "en", **settings: Any
 ) -> dict[str, str]:
-    """How each metric is computed. The reference files tell whether aspects are aligned first."""
-    loaded = load_metrics(metrics, bertscore_model=bertscore_model, vectors=vectors, **settings)
+    """How each metric is computed, given `score`'s keywords. The references tell if aspects are aligned."""
+    loaded = load_metrics(metrics, **settings)
     aspects = any(not metric.for_summaries for metric in loaded) or any(
         read_summaries(path).has_aspects for path in references
     )

@@ -1,4 +1,7 @@
-"""ROUGE: rouge-score's variants, through its exact port to Rust, and the MTFT paper's own."""
+"""ROUGE: rouge-score's variants, through its exact port to Rust, and the MTFT paper's own.
+
+Also how texts are spaced before they are scored, and remarks on those that the metrics would misread.
+"""
 
 import re
 from collections.abc import Sequence
@@ -28,32 +31,6 @@ _MANY_LETTERS = 0.01  # German has twice this share outside a-z, and English les
 _MARKER = re.compile(
     r"</?(?:n|q|t|s|br|pad|unk|bos|eos|sep|extra_id_\d+) ?/?>|<\|\w+\|>|\[(?:CLS|SEP|PAD|UNK)\]|\\n"
 )
-
-
-def spaced_alike(prediction: str, references: Sequence[str], language: str = "en") -> tuple[str, list[str]]:
-    """The texts with one space between words. Where only one side is tokenized, the references' way holds.
-
-    >>> spaced_alike("It's wet.\\nStay in.", ["it 's  wet ."])
-    ("It 's wet . Stay in .", ["it 's wet ."])
-    >>> spaced_alike("it rains .", ["It rains."])
-    ('it rains.', ['It rains.'])
-    """
-    texts = [" ".join(split_words(text, language)) for text in (prediction, *references)]
-    match _is_tokenized(texts[0]), _is_tokenized("\n".join(texts[1:])):
-        case False, True:
-            texts = [_JOINED.sub(" ", text) for text in texts]
-        case True, False:
-            texts = [_APART.sub("", text) for text in texts]
-    return texts[0], texts[1:]
-
-
-def _is_tokenized(text: str) -> bool | None:
-    """Whether most of its marks stand apart from their words, or None if that cannot be told."""
-    apart, joined = len(_APART.findall(text)), len(_ENDS_A_WORD.findall(text))
-    return None if apart == joined else apart > joined
-
-
-# ROUGE: rouge-score's variants, through its exact port to Rust, and the MTFT paper's ROUGE-L.
 
 
 def in_another_script(texts: Sequence[str]) -> bool:
@@ -154,7 +131,27 @@ class CocoRougeL(ReferenceMetric):
         return f"nlg-eval ROUGE-L, F with beta 1.2; split on spaces, case kept, no stemming; {SPACING}"
 
 
-# What a reader should know about texts that the metrics would misread.
+def spaced_alike(prediction: str, references: Sequence[str], language: str = "en") -> tuple[str, list[str]]:
+    """The texts with one space between words. Where only one side is tokenized, the references' way holds.
+
+    >>> spaced_alike("It's wet.\\nStay in.", ["it 's  wet ."])
+    ("It 's wet . Stay in .", ["it 's wet ."])
+    >>> spaced_alike("it rains .", ["It rains."])
+    ('it rains.', ['It rains.'])
+    """
+    texts = [" ".join(split_words(text, language)) for text in (prediction, *references)]
+    match _is_tokenized(texts[0]), _is_tokenized("\n".join(texts[1:])):
+        case False, True:
+            texts = [_JOINED.sub(" ", text) for text in texts]
+        case True, False:
+            texts = [_APART.sub("", text) for text in texts]
+    return texts[0], texts[1:]
+
+
+def _is_tokenized(text: str) -> bool | None:
+    """Whether most of its marks stand apart from their words, or None if that cannot be told."""
+    apart, joined = len(_APART.findall(text)), len(_ENDS_A_WORD.findall(text))
+    return None if apart == joined else apart > joined
 
 
 def language_remark(references: Sequence[Sequence[str]], language: str) -> str:

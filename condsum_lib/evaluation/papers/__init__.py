@@ -1,4 +1,7 @@
-"""The two papers' tables, filled from a study's runs. A table that the runs cannot fill is left out."""
+"""The two papers' tables, filled from a study's runs. A table that the runs cannot fill is left out.
+
+This file has what both need: the published figures, and the choice of a system for each of a paper's rows.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,9 +20,6 @@ from condsum_lib.support.files import digest
 Figures = dict[str, dict[str, float]]  # by row, then by column
 PaperRow = tuple[str, SystemResult | None]  # the paper's name for a row, and our system for it
 RowName = Callable[[SystemResult], str]
-
-
-# What both papers' tables need: the published figures, and choosing a system for each of a paper's rows.
 
 
 def _read_published() -> dict[str, Figures]:

@@ -116,6 +116,7 @@ def test_a_keyword_may_choose_the_system_as_it_does_in_the_notebook(train):
     assert cs.load(train("mtft", extractive=True)).summarize(TEXT) in TEXT
 
 
+@pytest.mark.slow
 def test_a_run_its_folder_and_its_model_are_one_model(train):
     first = train()
     folder = first.path.relative_to(first.path.parents[2])
@@ -143,6 +144,7 @@ def test_a_hub_id_loads_as_the_folder_that_was_published(train, tiny_models):
         cs.load("lab/absent")
 
 
+@pytest.mark.slow
 def test_classes_and_functions_stand_where_their_names_do(train, out_dir, tmp_path):
     class OnlyAnswers(Mixer):
         def first_rates(self, sizes):

@@ -35,6 +35,7 @@ def follow(page):
     return variables
 
 
+@pytest.mark.slow
 def test_the_python_page_trains_scores_and_summarizes(root):
     made = follow(root / "docs/python.md")
 
@@ -50,6 +51,7 @@ def test_the_readme_shows_the_same_ten_lines(root):
     assert example in blocks(root / "README.md")
 
 
+@pytest.mark.slow
 def test_each_recipe_does_what_its_heading_says(root):
     page = root / "docs/recipes.md"
     made = follow(page)
@@ -67,6 +69,7 @@ def test_each_recipe_does_what_its_heading_says(root):
     assert {"README.md", "rows"} & {file.name for file in Path("my-model").iterdir()} == {"README.md"}
 
 
+@pytest.mark.slow
 def test_each_extension_takes_effect(root):
     made = follow(root / "docs/extending.md")
     mtft, scores = made["mtft"], made["scores"]

@@ -9,11 +9,11 @@ import nbformat
 import pytest
 
 from condsum_lib.config.training import AspectSystemName, training_parameters
-from condsum_lib.evaluation.bounds import BASELINES
+from condsum_lib.evaluation.bounds import BASELINES, RULES
 from condsum_lib.methods import METHODS
 
 NAMES = {*METHODS, *BASELINES}
-OBJECTS = {*(name.upper() for name in METHODS), *(cls.__name__ for cls in BASELINES.values())}
+OBJECTS = {*(name.upper() for name in METHODS), *(cls.__name__ for cls in [*RULES, *BASELINES.values()])}
 ALLOWED = {("condsum_lib/runs/folder.py", "EXTRACTIVE")}  # tells from a model's files which method saved it
 
 
@@ -97,6 +97,7 @@ def test_notebook_04_offers_every_aspect_system():
     }
 
 
+@pytest.mark.slow
 def test_the_declarations_import_no_heavy_library():
     heavy = {"torch", "transformers", "sklearn"}
     code = f"import sys, condsum_lib.evaluation.selection; print({heavy} & set(sys.modules))"

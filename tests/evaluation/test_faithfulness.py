@@ -76,6 +76,7 @@ def test_a_long_source_costs_one_short_premise_a_sentence(asked, filler):
     assert len(premise.split()) < 200
 
 
+@pytest.mark.slow
 def test_the_probability_is_the_one_that_transformers_gives_for_entailment(entailment_model):
     from transformers import pipeline
 
@@ -169,6 +170,7 @@ def test_only_the_unsupported_sentence_is_underlined_and_text_stays_text():
     assert page.endswith(">He left.</u>")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:An input array is constant", "ignore:The BCa")
 def test_the_validation_script_reports_both_datasets(root, real_data, asked, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["validate", str(real_data), "--sentences", "1"])

@@ -233,6 +233,7 @@ def test_a_run_that_left_the_grid_and_lost_its_model_is_skipped(build):
     ]
 
 
+@pytest.mark.slow
 def test_a_run_of_notebook_04_is_not_scored_on_another_build_of_its_data(study):
     study.add_run("modabs", run_name="before")
     study.evaluate(test_sets=["demo_aspects"])

@@ -67,6 +67,7 @@ def test_rouge_lsum_splits_a_single_line_into_sentences():
     assert scores == {"rougeL": 50, "rougeLsum": 100}
 
 
+@pytest.mark.slow
 def test_rouge_is_near_the_qmsum_authors_figures(real_data):
     folder = real_data / "qmsum" / "model_output"
     scores = score_files(folder / "preds.txt", [folder / "refs.txt"], ["rouge1", "rouge2", "rougeLsum"])
@@ -104,6 +105,7 @@ def test_bleu_equals_unsmoothed_sacrebleu(items):
             assert ours[f"bleu{order}"] == pytest.approx(theirs.score)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [NLG_EVAL, pytest.param({"METEOR": "meteor"}, marks=needs_meteor)])
 def test_nlg_evals_published_values_are_reproduced(real_data, names):
     folder, metrics = real_data / "nlg_eval_example", list(names.values())
@@ -117,6 +119,7 @@ def test_nlg_evals_published_values_are_reproduced(real_data, names):
         assert scores == pytest.approx({names[name]: 100 * case["scores"][name] for name in names}, abs=1e-3)
 
 
+@pytest.mark.slow
 @needs_meteor
 def test_pooled_meteor_equals_the_jars_own():
     predictions = ["the big dog runs home", "a cat sat", "", "nothing alike", "he purchased the automobile"]
@@ -200,6 +203,7 @@ def test_alignment_is_optimal_and_ignores_order(predictions, references, rng):
     assert score(metrics, [rng.sample(predictions, len(predictions))], [references[::-1]]) == scores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "layer", "space"), [(SMALL_BERT, 5, ""), ("FacebookAI/roberta-base", 10, " ")]
 )

@@ -85,6 +85,7 @@ def test_a_table_footnotes_the_datasets_that_were_left_out(study):
     assert "Missing, and left out: medlineplus; bioasq_multi." in leaderboard(study.comparisons()[0]).notes
 
 
+@pytest.mark.slow
 def test_a_lead_that_seeds_could_explain_is_within_noise(study):
     for seed, (first, second) in enumerate([(1.0, 0.2), (0.6, 0.9)]):
         (
@@ -104,6 +105,7 @@ def test_a_lead_that_seeds_could_explain_is_within_noise(study):
     assert cell == f"{values.mean():.1f} ± {values.std():.1f}"
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_run_is_not_a_second_seed(study):
     run = study.add_run()
     study.evaluate(test_sets=["demo_questions"])
@@ -183,6 +185,7 @@ def test_a_study_of_one_method_or_none_is_reported(study, as_in_papers, kind, tm
     assert all("lead" in score_figure(comparison).layout.yaxis.ticktext for comparison in comparisons)
 
 
+@pytest.mark.slow
 def test_mtft_tables_stand_beside_the_published_figures(study, as_in_papers):
     tasks = ["demo_answers", "demo_facets", "demo_yes_no"]
     for size, skill in [(3, 1.0), (2, 0.5), (1, 0.8)]:
@@ -219,6 +222,7 @@ def test_only_zero_shot_systems_stand_beside_the_published_figures(study, as_in_
     assert "as a few-shot system" in verdict_of(comparisons[0])
 
 
+@pytest.mark.slow
 def test_mixing_rules_are_compared_on_runs_that_are_otherwise_alike(study):
     study.add_run(mixing="uniform", test=0, validation=0.5), study.add_run(mixing="progress", validation=0.5)
     study.add_run(mixing="uniform", epochs=9), study.add_run(mixing="rule.py:Mine", epochs=7)
@@ -277,6 +281,7 @@ def test_a_metric_for_which_lower_is_better_chooses_the_winner_and_words_the_ver
         compare(questions.board, metric="wrong")
 
 
+@pytest.mark.slow
 def test_a_users_system_and_metric_are_in_the_tables_and_figures_without_their_file(
     study, as_in_papers, own, tmp_path
 ):
@@ -424,6 +429,7 @@ def test_the_table_of_runs_says_why_a_finished_run_has_no_score(study):
     assert "No run matches runs='mtfs*'" in Scoreboard(study.out, "mtfs*").remarks[0]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.getenv("CONDSUM_TEST_LATEX"), reason="set CONDSUM_TEST_LATEX=1; it needs pdflatex")
 def test_every_table_compiles_and_can_be_referred_to(study, as_in_papers, tmp_path):
     study.add_run(seed=0), study.add_run(seed=1), study.add_run(mixing="my_rules.py:Mine")

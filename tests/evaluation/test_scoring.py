@@ -51,6 +51,7 @@ def test_each_dataset_has_the_trained_model_beside_untuned_and_baselines(study):
     )  # it wrote 2 sentences
 
 
+@pytest.mark.slow
 def test_an_interrupted_evaluation_decodes_no_item_twice(study, monkeypatch):
     monkeypatch.setattr("condsum_lib.evaluation.models._SAVE_EVERY", {"cpu": 16, "cuda": 16})
     study.add_run()
@@ -185,6 +186,7 @@ def test_an_absent_dataset_gives_way_to_its_built_stand_in(study, monkeypatch, c
     assert "d_wikihow is not built, so its stand-in demo_aspects is scored" in capfd.readouterr().err
 
 
+@pytest.mark.slow
 def test_lead_on_mediqa_outscores_the_papers_models(real_data, tmp_path):
     tasks = cs.build(data_dir=real_data, out_dir=tmp_path, datasets=["mediqa_ans"])
     records = tasks["mediqa_ans"].split("test").to_list()
@@ -224,6 +226,7 @@ def test_other_systems_predictions_are_scored_and_checked(study, tmp_path):
         study.evaluate(predictions={"theirs": {"demo_question": str(file)}})
 
 
+@pytest.mark.slow
 def test_scores_on_other_items_are_not_compared(study):
     study.add_run(run_name="old"), study.add_run(run_name="new")
     study.evaluate()
@@ -234,6 +237,15 @@ def test_scores_on_other_items_are_not_compared(study):
     assert set(study.scores().n) == {10}
 
 
+def test_runs_takes_a_runs_name(study):
+    study.add_run(gamma=1), study.add_run(gamma=4)
+    few = {"test_sets": ["demo_questions"], "test_items": 2, "validation_items": 2}
+    scores = cs.evaluate(out_dir=study.out, runs="mtft gamma=4", **few)
+
+    assert {name for name in scores.system if name.startswith("mtft")} == {"mtft gamma=4"}
+
+
+@pytest.mark.slow
 def test_runs_takes_each_name_that_a_table_shows(study):
     study.add_run(gamma=1, seed=0), study.add_run(gamma=1, seed=1), study.add_run(gamma=4)
     study.add_run(gamma=8)

@@ -63,6 +63,7 @@ def has_a_star(*systems, seed):
     return min(comparison_of(*systems, seed=seed).p_values(METRIC).values()) < ALPHA
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seeds", "seed_sd"),
     [

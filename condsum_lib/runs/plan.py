@@ -1,7 +1,7 @@
 """What was last asked of a study: the stages in `plan.json`, and the evaluations in `requests/`."""
 
 import os
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from condsum_lib import __version__
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
+from condsum_lib.runs.folder import Manifest
 from condsum_lib.support import migrate
 from condsum_lib.support.files import remove
 from condsum_lib.support.stamp import read_json, write_versioned
@@ -34,6 +35,11 @@ class PlannedTraining:
     status: str
     error: str | None
 
+    def applied_to(self, other: TrainingParameters) -> TrainingParameters:
+        """Other parameters, with the values that `--set` gave this stage."""
+        names = self.overridden.intersection(type(other).model_fields)
+        return other.model_copy(update={name: value for name, value in self.params if name in names})
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -43,16 +49,22 @@ class Plan:
     earlier: Sequence[PlannedTraining] = ()  # of all before it
     as_written: Sequence[PlannedTraining] = ()  # what the files of each study ask for, without `--set`
 
-    def has_dropped(self, asks_for: Callable[[TrainingParameters, Container[str]], bool]) -> bool:
+    def has_asked_for(self, run: Manifest) -> bool:
+        """Whether a stage gives this run, or ever gave it."""
+        return any(run.has_parameters(stage.params) for stage in [*self.stages, *self.earlier])
+
+    def has_dropped(self, run: Manifest) -> bool:
         """Whether a run was once planned, and an edit of the study's files has since removed it.
 
-        `asks_for(params, ignored)` says whether a stage would give that run. `--set` only tries a variation
-        beside the study, so if it made the run, the names that it gave are ignored.
+        `--set` only tries a variation beside the study. So a run that it made stays while the files, with
+        the same values set, would give that run again.
         """
-        former = [stage for stage in self.earlier if asks_for(stage.params, ())]
-        if not former or any(asks_for(stage.params, ()) for stage in self.stages):
+        former = [stage for stage in self.earlier if run.has_parameters(stage.params)]
+        if not former or any(run.has_parameters(stage.params) for stage in self.stages):
             return False
-        return not any(asks_for(stage.params, old.overridden) for stage in self.as_written for old in former)
+        return not any(
+            run.has_parameters(old.applied_to(stage.params)) for stage in self.as_written for old in former
+        )
 
 
 def training_plan(out_dir: Path) -> Plan:
@@ -62,26 +74,27 @@ def training_plan(out_dir: Path) -> Plan:
 
 def save_plan(out_dir: Path, study: str, stages: _Stored, as_written: _Stored) -> None:
     """Store a study's stages, and keep what the old plan knew of earlier trainings and of other studies."""
-
-    def identities(listed: _Stored) -> list[dict[str, Any]]:
-        keys = ("notebook", "parameters", "set")
-        return [{key: stage[key] for key in keys} for stage in listed if stage["notebook"] in _TRAININGS]
+    written = [{"study": study, **stage} for stage in as_written if stage["notebook"] in _TRAININGS]
 
     def remembered(old: Mapping[str, Any]) -> tuple[_Stored, _Stored]:
-        present = identities(stages)
-        earlier = [stage for stage in identities([*old["earlier"], *old["stages"]]) if stage not in present]
+        present = _identities(stages)
+        earlier = [stage for stage in _identities([*old["earlier"], *old["stages"]]) if stage not in present]
         # A study speaks only for itself. If it trains nothing any more, it leaves its runs as they were.
-        return earlier, [
-            stage for stage in old["as_written"] if not written or stage["study"] not in (study, None)
-        ]
+        kept = [stage for stage in old["as_written"] if not written or stage["study"] not in (study, None)]
+        return earlier, kept
 
-    written = [{"study": study, **stage} for stage in as_written if stage["notebook"] in _TRAININGS]
     try:
         earlier, kept = read_json(out_dir / PLAN, _ADVICE, remembered, migrate.plan)
     except CondsumError:  # a missing or damaged plan is written anew
         earlier, kept = [], []
     content = {"study": study, "stages": stages, "earlier": earlier, "as_written": [*kept, *written]}
     write_versioned(out_dir / PLAN, content)
+
+
+def _identities(listed: _Stored) -> list[dict[str, Any]]:
+    """The trainings among some stages, without their labels and how far they got."""
+    keys = ("notebook", "parameters", "set")
+    return [{key: stage[key] for key in keys} for stage in listed if stage["notebook"] in _TRAININGS]
 
 
 @lru_cache(maxsize=4)  # a table asks about every run on every dataset
@@ -123,14 +136,19 @@ def last_requests(out_dir: Path) -> list[Request]:
 
 
 def record_request(out_dir: Path, request: Request) -> None:
-    """A stage's request stands beside those of the other stages. One that is made by hand replaces all."""
+    """A stage's request stands beside those of the other stages.
+
+    One that is made by hand replaces all, but keeps the rows of those that have its parameters.
+    """
     name = os.environ.get(STAGE_VARIABLE, _BY_HAND)
     with FileLock(out_dir / ".requests.lock"):
-        results = list(request.results)
+        results, borrowed = set(request.results), set(request.borrowed)
         for earlier in last_requests(out_dir) if name == _BY_HAND else ():
             if (earlier.parameters, earlier.release) == (request.parameters, request.release):
-                results += earlier.results
-        write_versioned(request_file(out_dir, name), request.model_dump() | {"results": sorted(set(results))})
+                results.update(earlier.results)
+                borrowed.update(earlier.borrowed)
+        listed = {"results": sorted(results), "borrowed": sorted(borrowed)}
+        write_versioned(request_file(out_dir, name), request.model_dump() | listed)
         if name == _BY_HAND:
             keep_requests(out_dir, [name])
 

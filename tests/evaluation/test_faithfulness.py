@@ -6,15 +6,12 @@ import numpy as np
 import pytest
 
 import condsum_lib as cs
+from condsum_lib import CondsumError
 from condsum_lib.data.records import words
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.comparison import compare
-from condsum_lib.evaluation.examples import pick_examples, side_by_side
+from condsum_lib.evaluation import Scoreboard, compare, pick_examples, score_table, side_by_side
 from condsum_lib.evaluation.metrics import faithfulness
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, unsupported_sentences
-from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.evaluation.statistics import Resampling, item_noise
-from condsum_lib.evaluation.tables import score_table
 from condsum_lib.lab.examples import example_browser, marked_summary
 from condsum_lib.study.cli import main
 
@@ -79,6 +76,7 @@ def test_a_long_source_costs_one_short_premise_a_sentence(asked, filler):
     assert len(premise.split()) < 200
 
 
+@pytest.mark.slow
 def test_the_probability_is_the_one_that_transformers_gives_for_entailment(entailment_model):
     from transformers import pipeline
 
@@ -172,6 +170,7 @@ def test_only_the_unsupported_sentence_is_underlined_and_text_stays_text():
     assert page.endswith(">He left.</u>")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:An input array is constant", "ignore:The BCa")
 def test_the_validation_script_reports_both_datasets(root, real_data, asked, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["validate", str(real_data), "--sentences", "1"])

@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import re
 import shutil
@@ -10,29 +9,30 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from condsum_lib.config import DataParameters
-from condsum_lib.data import build_tasks
+import condsum_lib as cs
+from condsum_lib import CondsumError
 from condsum_lib.data.catalog import catalog
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation import export
-from condsum_lib.evaluation.comparison import compare
-from condsum_lib.evaluation.examples import pick_examples, side_by_side
-from condsum_lib.evaluation.export import Table, TableLayout, write_csv
-from condsum_lib.evaluation.metrics import BUILT_IN
-from condsum_lib.evaluation.papers import PUBLISHED
-from condsum_lib.evaluation.papers.modabs import count_errors, modabs_tables
-from condsum_lib.evaluation.papers.mtft import mtft_tables
-from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.evaluation.tables import (
-    all_scores,
-    leaderboard,
+from condsum_lib.evaluation import (
+    Scoreboard,
+    TableLayout,
+    compare,
     leaderboards,
+    modabs_tables,
+    mtft_tables,
+    pick_examples,
     run_table,
+    save_results,
     score_table,
+    side_by_side,
     signature_table,
 )
-from condsum_lib.lab.examples import example_browser
-from condsum_lib.lab.scores import count_error_figure, gain_figure, result_table, score_figure
+from condsum_lib.evaluation.export import Table, export
+from condsum_lib.evaluation.metrics import BUILT_IN
+from condsum_lib.evaluation.papers import PUBLISHED
+from condsum_lib.evaluation.papers.modabs import count_errors
+from condsum_lib.evaluation.tables import all_scores, leaderboard
+from condsum_lib.lab import count_error_figure, example_browser, gain_figure, result_table, score_figure
+from condsum_lib.runs.plan import save_plan
 
 OWN = """
 import condsum_lib as cs
@@ -78,13 +78,14 @@ def test_validation_data_chooses_the_winner_even_if_it_loses_on_test(study):
 
 def test_a_table_footnotes_the_datasets_that_were_left_out(study):
     missing = {"datasets": ["demo", "medlineplus", "bioasq_multi"], "missing": "skip", "download": False}
-    build_tasks(DataParameters(out_dir=str(study.out), data_dir=str(study.out / "none"), **missing))
+    cs.build(out_dir=study.out, data_dir=study.out / "none", **missing)
     study.add_run()
     study.evaluate()
 
     assert "Missing, and left out: medlineplus; bioasq_multi." in leaderboard(study.comparisons()[0]).notes
 
 
+@pytest.mark.slow
 def test_a_lead_that_seeds_could_explain_is_within_noise(study):
     for seed, (first, second) in enumerate([(1.0, 0.2), (0.6, 0.9)]):
         (
@@ -104,6 +105,7 @@ def test_a_lead_that_seeds_could_explain_is_within_noise(study):
     assert cell == f"{values.mean():.1f} ± {values.std():.1f}"
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_run_is_not_a_second_seed(study):
     run = study.add_run()
     study.evaluate(test_sets=["demo_questions"])
@@ -127,7 +129,8 @@ def test_seeds_that_score_exactly_alike_do_not_measure_the_noise_of_training(stu
 
 def test_a_dataset_without_validation_items_borrows_the_training_tasks(study):
     task = study.tasks["demo_questions"]
-    task.model_copy(update={"stored": {"test": task.stored["test"]}}).save()
+    only_test = task.model_copy(update={"stored": {"test": task.stored["test"]}})
+    (task.path / "task.json").write_text(only_test.as_json())
     study.add_run(gamma=1, validation=0), study.add_run(gamma=4, test=0)
     study.evaluate()
 
@@ -148,7 +151,7 @@ def test_failed_unfinished_and_missing_runs_show_as_such(study, as_in_papers):
         for gamma, status in [(1, "finished"), (2, "running"), (3, "failed"), (4, "pending"), (5, "failed")]
     ]
     stages.append({"notebook": "04_train_modabs", "parameters": {}, "status": "pending", "error": None})
-    (study.out / "plan.json").write_text(json.dumps({"format_version": 1, "stages": stages}))
+    save_plan(study.out, "study", stages, as_written=[])
     study.evaluate()
     questions, aspects = comparisons = study.comparisons()
     cells = leaderboard(questions).cells.set_index("System")["COCO ROUGE-L"]
@@ -182,6 +185,7 @@ def test_a_study_of_one_method_or_none_is_reported(study, as_in_papers, kind, tm
     assert all("lead" in score_figure(comparison).layout.yaxis.ticktext for comparison in comparisons)
 
 
+@pytest.mark.slow
 def test_mtft_tables_stand_beside_the_published_figures(study, as_in_papers):
     tasks = ["demo_answers", "demo_facets", "demo_yes_no"]
     for size, skill in [(3, 1.0), (2, 0.5), (1, 0.8)]:
@@ -218,6 +222,7 @@ def test_only_zero_shot_systems_stand_beside_the_published_figures(study, as_in_
     assert "as a few-shot system" in verdict_of(comparisons[0])
 
 
+@pytest.mark.slow
 def test_mixing_rules_are_compared_on_runs_that_are_otherwise_alike(study):
     study.add_run(mixing="uniform", test=0, validation=0.5), study.add_run(mixing="progress", validation=0.5)
     study.add_run(mixing="uniform", epochs=9), study.add_run(mixing="rule.py:Mine", epochs=7)
@@ -276,6 +281,7 @@ def test_a_metric_for_which_lower_is_better_chooses_the_winner_and_words_the_ver
         compare(questions.board, metric="wrong")
 
 
+@pytest.mark.slow
 def test_a_users_system_and_metric_are_in_the_tables_and_figures_without_their_file(
     study, as_in_papers, own, tmp_path
 ):
@@ -311,13 +317,8 @@ def test_with_no_run_the_baselines_are_tested_against_the_users_system(study, ow
 
 
 def test_a_missing_seed_belongs_to_the_system_of_its_other_seeds(study):
-    run = study.add_run(mixing="Mine")
-    run.manifest_file.write_text(run.manifest.model_copy(update={"inputs": {"mixer": "0"}}).model_dump_json())
-    stages = [
-        {"notebook": "03_train_mtft", "parameters": {"mixing": "Mine", "seed": seed}, "status": "pending"}
-        for seed in (0, 1)
-    ]
-    (study.out / "plan.json").write_text(json.dumps({"stages": stages}))
+    study.add_run(mixing="Mine", inputs={"mixer": "0"})
+    study.plan({"mixing": "Mine", "seed": 0}, {"mixing": "Mine", "seed": 1})
     study.evaluate()
 
     assert "mtft, seed 1 (missing)" in " ".join(leaderboard(study.comparisons()[0]).notes)
@@ -334,7 +335,7 @@ def test_runs_of_another_study_bring_their_baselines(study, tmp_path):
 def test_scores_csv_has_the_fixed_columns(study):
     study.add_run(seed=3)
     study.evaluate()
-    write_csv(Scoreboard(study.out).scores(), study.out / "scores.csv")
+    save_results(study.comparisons(), [], study.out)
     lines = (study.out / "scores.csv").read_text().splitlines()
 
     assert lines[:2] == ["dataset,system,seed,metric,value,n", "demo_questions,mtft,3,rouge1,100.0,64"]
@@ -428,6 +429,7 @@ def test_the_table_of_runs_says_why_a_finished_run_has_no_score(study):
     assert "No run matches runs='mtfs*'" in Scoreboard(study.out, "mtfs*").remarks[0]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.getenv("CONDSUM_TEST_LATEX"), reason="set CONDSUM_TEST_LATEX=1; it needs pdflatex")
 def test_every_table_compiles_and_can_be_referred_to(study, as_in_papers, tmp_path):
     study.add_run(seed=0), study.add_run(seed=1), study.add_run(mixing="my_rules.py:Mine")

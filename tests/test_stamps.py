@@ -319,6 +319,15 @@ def test_aspect_runs_that_read_different_lengths_each_have_their_untuned_row(out
     assert untuned == {"untuned t5 16 tokens", "untuned t5 32 tokens"}
 
 
+def test_a_failed_run_is_named_beside_the_run_that_it_was_to_replace(out):
+    replace("rules.py", b"0.5", b"0.25")()
+    cs.train("extractive", **BRIEF, run_name="other")
+    with pytest.raises(cs.CondsumError):
+        cs.train("mtft", **TRAIN | {"learning_rate": 1e30})
+
+    assert [each.label for each in named_runs(out) if each.status == "failed"] == ["mtft learning_rate=1e+30"]
+
+
 def test_a_failed_run_is_named_by_what_sets_it_apart(out, capsys):
     with pytest.raises(cs.CondsumError):
         cs.train("mtft", **TRAIN | {"learning_rate": 1e30, "ramp_share": 0})

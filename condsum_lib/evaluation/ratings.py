@@ -17,6 +17,7 @@ from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.results import Result
 from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.evaluation.tables import number
+from condsum_lib.support import migrate
 from condsum_lib.support.files import digest
 from condsum_lib.support.progress import say
 from condsum_lib.support.stamp import read_json, write_versioned
@@ -92,7 +93,7 @@ def _outdated_systems(board: Scoreboard, label: str, codes: Codes) -> set[str]:
     ]
     rated: dict[str, set[tuple[str, str]]] = {entry["system"]: set() for entry in codes.values()}
     for entry in codes.values():
-        if "summary" in entry:
+        if entry["summary"]:
             rated[entry["system"]].add((entry["id"], entry["summary"]))
     return {system for system, pairs in rated.items() if not any(pairs <= written for written in current)}
 
@@ -156,7 +157,7 @@ def _names(sheets: list[_Sheet]) -> str:
 
 def _read_key(file: Path) -> tuple[str, Codes]:
     advice = "Run notebook 05_evaluate again to restore it."
-    return read_json(file, advice, lambda key: (key["dataset"], key["codes"]))
+    return read_json(file, advice, lambda key: (key["dataset"], key["codes"]), migrate.rating_key)
 
 
 def _read_sheet(file: Path, codes: Codes) -> pd.DataFrame:

@@ -141,12 +141,13 @@ def _likely_manifest(planned: TrainingParameters, manifests: list[Manifest]) -> 
 
 
 def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
-    """A run that is out of date lengthens no other's name, once one that is up to date has finished."""
+    """A run that is out of date lengthens no other's name, once an up-to-date one of its kind has finished."""
     manifests = [each.manifest for each in runs]
     names = dict(zip(runs, system_names(manifests), strict=True))
     up_to_date = [each for each in runs if not each.freshness.is_out_of_date]
-    if any(each.status == "finished" for each in up_to_date):
-        names.update(zip(up_to_date, system_names([each.manifest for each in up_to_date]), strict=True))
+    finished = {_family(each.manifest) for each in up_to_date if each.status == "finished"}
+    successors = [each for each in up_to_date if _family(each.manifest) in finished]
+    names.update(zip(successors, system_names([each.manifest for each in successors]), strict=True))
     seeds = Counter(name for name, _ in {(names[each], each.seed) for each in runs})
     labels = {each: names[each] + (f" seed={each.seed}" if seeds[names[each]] > 1 else "") for each in runs}
     copies = Counter(labels.values())

@@ -300,6 +300,11 @@ def request(out_dir: Path) -> Content:
     }
 
 
+def rating_key(content: Content, file: Path) -> Content:
+    """ed79361 stored no hash of the summaries that were rated."""
+    return content | {"codes": {code: {"summary": ""} | entry for code, entry in content["codes"].items()}}
+
+
 def replies(folder: Path, key: object, store: Path, is_server_known: bool) -> Path:
     """Where paid replies are. They had no record of their server, so they become the first known one's."""
     earlier = folder / "decoded" / digest([1, key])

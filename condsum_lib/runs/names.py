@@ -141,7 +141,7 @@ def _likely_manifest(planned: TrainingParameters, manifests: list[Manifest]) -> 
 
 
 def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
-    """A run that is out of date lengthens no other's name, once an up-to-date one of its kind has finished."""
+    """A run that is out of date lengthens no other's name, once a current one of its kind has finished."""
     manifests = [each.manifest for each in runs]
     names = dict(zip(runs, system_names(manifests), strict=True))
     up_to_date = [each for each in runs if not each.freshness.is_out_of_date]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from safetensors.numpy import save_file
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
 from condsum_lib.evaluation.export import Table, export
 from condsum_lib.support.files import LEDGER, creating, is_ours, remove, replacing, write_json, write_text
 

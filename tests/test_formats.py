@@ -1,7 +1,7 @@
 import pytest
 
-from condsum_lib.errors import CondsumError
-from condsum_lib.support.stamp import read_json, write_versioned
+from condsum_lib import CondsumError
+from condsum_lib.support.stamp import FORMAT_VERSION, read_json, write_versioned
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ from condsum_lib.support.stamp import read_json, write_versioned
         ("[]", "is damaged"),
         ('{"format_version": "1", "size": 3}', "is damaged"),
         ('{"format_version": 1}', "is damaged"),
-        ('{"format_version": 2, "length": 3}', "newer condsum"),
+        (f'{{"format_version": {FORMAT_VERSION + 1}, "length": 3}}', "newer condsum"),
     ],
 )
 def test_a_stored_file_is_read_back_or_refused_with_the_reason(tmp_path, text, message):

@@ -7,8 +7,8 @@ import papermill
 import pytest
 
 from benchmarks.parameters import BenchmarkParameters
+from condsum_lib import CondsumError
 from condsum_lib.config import NOTEBOOKS, MtftParameters, PlaygroundParameters, SearchParameters
-from condsum_lib.errors import CondsumError
 
 MODELS = {
     **NOTEBOOKS,

@@ -4,11 +4,9 @@ import shutil
 import nbformat
 import pytest
 
+from condsum_lib import CondsumError, lab
 from condsum_lib.config import ExploreParameters
-from condsum_lib.errors import CondsumError
-from condsum_lib.lab import explorers as lab
 from condsum_lib.lab.mixing import run_curves
-from condsum_lib.lab.simulation import PRESETS, fitted_curves
 from condsum_lib.lab.widgets import NumberSlider
 from condsum_lib.runs import history
 
@@ -54,7 +52,7 @@ def test_curves_are_fitted_though_a_damaged_line_was_removed(tmp_path):
 
     (run,) = history.started_runs(tmp_path)
 
-    assert fitted_curves(history.trace_of(run)).keys() == run.manifest.data.keys()
+    assert lab.fitted_curves(history.trace_of(run)).keys() == run.manifest.data.keys()
 
 
 def test_overlaid_runs_differ_in_their_markers():
@@ -70,7 +68,7 @@ def test_the_notebooks_rule_stands_alone_and_a_slip_in_it_spares_the_other_rules
     (rule,) = [cell.source for cell in cells if "class Wary" in cell.source]
     (tmp_path / "rules.py").write_text(rule.replace("feedback.training_losses", "feedback.train_losses"))
 
-    explorer = lab.simulator({"presets": PRESETS}, ExploreParameters(), f"{tmp_path}/rules.py:Wary")
+    explorer = lab.simulator({"presets": lab.PRESETS}, ExploreParameters(), f"{tmp_path}/rules.py:Wary")
     figure = explorer.figure()
 
     assert re.search("Wary failed at `trained = .*`, with AttributeError: .*train_losses", figure["problem"])

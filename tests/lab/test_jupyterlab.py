@@ -11,12 +11,9 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from condsum_lib.config import ModabsParameters
-from condsum_lib.models import aspect_system
+import condsum_lib as cs
 from condsum_lib.runs import find_runs
-from condsum_lib.samplers import TaskSampler
 from condsum_lib.study.cli import main
-from condsum_lib.training import fit, modabs_task
 
 PATIENCE = 300_000  # ms
 SETTINGS = {
@@ -110,10 +107,7 @@ def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_control
 
 def test_the_playground_summarizes_pasted_text(open_notebook, built_demo, tiny_models, tmp_path):
     out = shutil.copytree(built_demo, tmp_path / "reports/demo/data").parent
-    params = ModabsParameters(out_dir=str(out), system="lead", model=tiny_models["t5"], max_summary_tokens=40)
-    task = modabs_task(params)
-    sampler = TaskSampler({task.name: task.sizes["train"]}, batch_size=params.batch_size, seed=params.seed)
-    fit(aspect_system(params, task), {task.name: task}, sampler, params)
+    cs.train("lead", out_dir=out, model=tiny_models["t5"], max_summary_tokens=40)
     page = open_notebook("playground")
     text, result = page.locator(".widget-textarea textarea"), page.locator(".widget-html-content")
 

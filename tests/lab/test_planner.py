@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from condsum_lib import CondsumError, lab
 from condsum_lib.config import MtftParameters, PlannerParameters
-from condsum_lib.errors import CondsumError
-from condsum_lib.lab.planner import recommendations
 from condsum_lib.mixing import fit_mixing_law
 from condsum_lib.runs import find_runs
 from condsum_lib.training import planner
@@ -45,7 +44,7 @@ def test_a_law_finds_who_helps_and_recommends_weights_that_notebook_03_takes(law
 
 
 def test_a_poor_fit_recommends_nothing(law):
-    advice = recommendations(law).set_index("for the lowest")["recommendation"]
+    advice = lab.recommendations(law).set_index("for the lowest")["recommendation"]
 
     assert advice["unrelated (poor fit)"].startswith("The fit is too poor")
     assert advice["target"].startswith("weights = ")

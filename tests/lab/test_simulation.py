@@ -3,8 +3,8 @@ from math import dist
 
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.config import MtftParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.lab.simulation import PAPER_SIZES, PRESETS, Curve, fitted_curves, simulate
 from condsum_lib.lab.theme import task_colours
 from condsum_lib.mixing.mixers import Aligned, Mixer, mixer_for

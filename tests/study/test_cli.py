@@ -6,14 +6,15 @@ import sys
 import numpy as np
 import pytest
 
-from condsum_lib.config import DataParameters, Decoding, MtftParameters
-from condsum_lib.data import Prompt, build_tasks
+import condsum_lib as cs
+from condsum_lib.config import Decoding, MtftParameters
+from condsum_lib.data import Prompt
 from condsum_lib.data.aspects import aspect_labels
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.counting import CountingModel
-from condsum_lib.runs.folder import Manifest, run_for
+from condsum_lib.runs import Manifest, Run
 from condsum_lib.study.cli import main
 
 FIRST = "The café opened in May.\nIt closed in June."
@@ -47,17 +48,15 @@ def calls(monkeypatch):
 
 def trained_run(model, tasks):
     params = MtftParameters(max_source_tokens=48, truncation="fair")
-    data = dict.fromkeys(tasks, "hash")
-    run = run_for(params, data)
-    with run.recording(
-        Manifest(kind="mtft", parameters=params.result_parameters(), data=data, provenance={})
-    ):
+    manifest = Manifest(kind="mtft", parameters=params.result_parameters(), data=dict.fromkeys(tasks, "hash"))
+    run = Run(params.out_path / "runs/mine")
+    with run.recording(manifest):
         shutil.copytree(model, run.model_dir)
     return run
 
 
 def test_help_loads_no_heavy_library():
-    script = "import sys; from condsum_lib.workflow import cli; cli._parser(); print(*sys.modules)"
+    script = "import sys; from condsum_lib.study import cli; cli._parser(); print(*sys.modules)"
 
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
@@ -121,7 +120,7 @@ def test_summarize_uses_the_prompt_of_a_runs_only_task(tiny_models, calls, tmp_p
         "prompt_name": "my notes",
         "columns": {"documents": "text", "references": "gist"},
     }
-    build_tasks(DataParameters(datasets=[], own={"mine": own}))
+    cs.build(datasets=[], own={"mine": own})
 
     assert (
         main(["summarize", "--model", str(trained_run(tiny_models["t5"], ["mine"]).path), "first.txt"]) == 0

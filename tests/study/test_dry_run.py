@@ -6,9 +6,8 @@ import pytest
 from transformers import BertConfig
 
 from condsum_lib.config import MtftParameters
-from condsum_lib.mixing import mixer_for
-from condsum_lib.models import mtft_objective
-from condsum_lib.samplers import TaskSampler
+from condsum_lib.models import objective_for
+from condsum_lib.samplers import sampler_for
 from condsum_lib.training import fit, mtft_tasks
 
 MTFT, MODABS = "03_train_mtft", "04_train_modabs"
@@ -33,12 +32,11 @@ def test_its_steps_and_disk_are_those_of_the_real_run(project, tiny_model, out_d
 
     params = MtftParameters(out_dir=str(out_dir), **settings)
     tasks, on_disk = mtft_tasks(params), []
-    sampler = TaskSampler({"demo_yes_no": 30}, mixer_for(params), batch_size=8, seed=0, warmup_epochs=1)
 
     def weigh(run):
         on_disk.append(sum(file.stat().st_size for file in run.checkpoint_dir.glob("*")))
 
-    run = fit(mtft_objective(params), tasks, sampler, params, weigh)
+    run = fit(objective_for(params, tasks), tasks, sampler_for(params, tasks), params, weigh)
 
     def stated(what):
         number, unit = re.search(rf"([\d.]+) (kB|MB) of {what}", printed).groups()
@@ -84,7 +82,7 @@ def test_a_rule_in_the_notebook_and_a_baseline_that_only_counts_tokens_pass(proj
 
 def test_it_knows_the_models_and_files_of_a_users_systems(project, tiny_models, capsys):
     file = project.study / "mine.py"
-    file.write_text("from condsum_lib.systems import System\nclass Mine(System): summarize = None")
+    file.write_text("from condsum_lib import System\nclass Mine(System): summarize = None")
     models = f"hub: {{model: lab/absent}}, here: {{model: {tiny_models['t5']}}}"
     project.stage("05_evaluate", f"systems: {{mine: 'mine.py:Mine', {models}}}")
 

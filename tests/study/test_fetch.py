@@ -52,9 +52,8 @@ def test_a_fetched_study_runs_once_the_hub_is_gone(hub, tmp_path):
 
     def condsum(command, *options):
         arguments = [command, "params/demo", *options, *(f"--set={setting}" for setting in settings)]
-        script = "import sys; from condsum_lib.workflow.cli import main; sys.exit(main())"
         return subprocess.check_output(
-            [sys.executable, "-c", script, *arguments], cwd=tmp_path, env=environment, text=True
+            [sys.executable, "-m", "condsum_lib", *arguments], cwd=tmp_path, env=environment, text=True
         )
 
     assert "lacks the model lab/tiny" in condsum("run", "--dry-run")

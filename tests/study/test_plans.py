@@ -4,7 +4,7 @@ import pytest
 
 from condsum_lib.config import MtftParameters
 from condsum_lib.runs.plan import training_plan
-from condsum_lib.study import due as receipts
+from condsum_lib.study import due
 from condsum_lib.study.runner import write_plan
 from condsum_lib.study.study import load_study
 
@@ -79,8 +79,8 @@ def test_results_are_shown_again_once_a_file_behind_them_is_edited(project, earl
     project.stage(later)
     (file := project.root / "edited.py").write_text("first")
     stages = load_study(project.study, {}).stages
-    receipts.begin(stages[-1], stages)(None)
-    assert receipts.why_run(stages[-1], stages) is None
+    due.begin(stages[-1], stages)(None)
+    assert due.why_run(stages[-1], stages) is None
 
     file.write_text("the second")
-    assert receipts.why_run(stages[-1], stages) == "upstream input files changed"
+    assert due.why_run(stages[-1], stages) == "upstream input files changed"

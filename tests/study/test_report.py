@@ -12,9 +12,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from playwright.sync_api import expect
 from plotly.offline import get_plotlyjs
 
-from condsum_lib import lab as viz
+from condsum_lib import lab
 from condsum_lib.evaluation.examples import Column, ShownItem
-from condsum_lib.lab.examples import example_browser
 from condsum_lib.lab.theme import Panels, plain, styled, with_slider
 from condsum_lib.study.cli import main
 
@@ -120,7 +119,7 @@ def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, rep
     columns = [
         Column(name, 1.0, [[([("A summary.", False)], False)]]) for name in ("Reference", "a", "b", "c", "d")
     ]
-    cards = example_browser("demo", {"Worst": [ShownItem("1", "Why?", [], columns, [])]})
+    cards = lab.example_browser("demo", {"Worst": [ShownItem("1", "Why?", [], columns, [])]})
     outputs = [shown({"text/plain": "It wins."}), *crowded_figures(), shown({"text/html": cards.data})]
     page = visit(report(notebook("a", cell(*outputs))))
     expect(page.locator(".figure[data-drawn=yes]")).to_have_count(2, timeout=30_000)
@@ -148,8 +147,8 @@ def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, rep
 
 
 def test_a_printed_report_loses_nothing_and_a_long_word_wraps(notebook, report, visit):
-    wide = viz.table(pd.DataFrame({f"metric{number}": [10.25] for number in range(20)}))
-    long = viz.table(pd.DataFrame({"summary": ["x" * 400], "words": [1]}))
+    wide = lab.table(pd.DataFrame({f"metric{number}": [10.25] for number in range(20)}))
+    long = lab.table(pd.DataFrame({"summary": ["x" * 400], "words": [1]}))
     tall = f'<div id="tall" style="max-height:2em;overflow-y:auto">{"A line.<br>" * 9}<mark>x</mark></div>'
     outputs = [*(shown({"text/html": html}) for html in (wide.data, long.data, tall)), figure()]
     runs = [notebook(f"s{n}", cell(*outputs), source="03_train_mtft", parameters={"seed": n}) for n in (0, 1)]
@@ -191,7 +190,7 @@ def test_every_figure_is_exported_at_a_columns_width(notebook, tmp_path, capsys)
 def test_text_stays_text_wherever_it_stands(notebook, report, visit):
     outputs = [
         figure(AWKWARD),
-        shown({"text/html": viz.table(pd.DataFrame({"summary": [AWKWARD]})).data}),
+        shown({"text/html": lab.table(pd.DataFrame({"summary": [AWKWARD]})).data}),
         shown({"text/plain": AWKWARD}),
         shown({"text/markdown": f"Quoted: {AWKWARD}"}),
         new_output("stream", text=AWKWARD),
@@ -266,7 +265,7 @@ def test_a_table_has_one_header_row_and_its_numbers_stand_right(notebook, report
         "interval": ["9 [8, 10]", "–"],
         "note": ["1st", ""],
     }
-    table = viz.table(pd.DataFrame(scores).set_index("system"))
+    table = lab.table(pd.DataFrame(scores).set_index("system"))
 
     page = visit(report(notebook("a", cell(shown({"text/html": table.data})))))
 

@@ -22,7 +22,7 @@ AS_IN_A_TERMINAL = "import signal, sys; signal.signal(signal.SIGINT, signal.defa
 CONDSUM = [
     sys.executable,
     "-c",
-    f"{AS_IN_A_TERMINAL}; from condsum_lib.workflow.cli import main; sys.exit(main())",
+    f"{AS_IN_A_TERMINAL}; from condsum_lib.study.cli import main; sys.exit(main())",
 ]
 
 TRAIN = """
@@ -30,7 +30,7 @@ TRAIN = """
     from condsum_lib.runs import Manifest
 
     parameters = MtftParameters.from_notebook(globals()).result_parameters()
-    manifest = Manifest(kind="mtft", status="finished", parameters=parameters, data={}, provenance={})
+    manifest = Manifest(kind="mtft", status="finished", parameters=parameters)
     write("runs/a/manifest.json", manifest.model_dump_json())
     write("runs/a/model/weights")
     write("runs/a/model/training.json")
@@ -140,7 +140,7 @@ def test_one_failed_training_stops_neither_the_others_nor_the_report(project):
 
 
 def test_a_mistake_found_by_a_notebook_is_told_once_and_stops_what_depends_on_it(project):
-    mistake = "from condsum_lib.errors import CondsumError\nraise CondsumError('No such corpus. Fetch it.')"
+    mistake = "from condsum_lib import CondsumError\nraise CondsumError('No such corpus. Fetch it.')"
     project.stage(BUILD, body=f"from condsum_lib.support.progress import say\nsay('half way')\n{mistake}")
     project.stage(MTFT)
     # ipykernel leaves the file descriptors alone under pytest, which would hide a doubled line.

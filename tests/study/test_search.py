@@ -6,18 +6,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from condsum_lib.config import EvaluateParameters, ModabsParameters, SearchParameters
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.scoreboard import expected_runs
-from condsum_lib.evaluation.search import hand_over, rank_candidates
-from condsum_lib.evaluation.selection import runs_to_score
-from condsum_lib.models import aspect_system
+from condsum_lib import CondsumError
+from condsum_lib.config import EvaluateParameters, SearchParameters
+from condsum_lib.evaluation import Evaluation, hand_over, rank_candidates
 from condsum_lib.runs import find_runs
-from condsum_lib.samplers import TaskSampler
 from condsum_lib.study.kernel import execute
 from condsum_lib.study.runner import run_stages, write_plan
 from condsum_lib.study.study import load_study
-from condsum_lib.training import fit, modabs_task
+from condsum_lib.training import train
 
 MODABS, CHOOSE = "04_train_modabs", "choose_winner"
 GRID = """
@@ -86,11 +82,8 @@ def test_the_candidate_that_scores_best_on_validation_wins_and_none_meets_the_te
     )
     study = load_study(searching.study, {"model": tiny_models["t5"]}, Path(out_dir))
     write_plan(study)
-    for params in [stage.params for stage in study.stages[:3]]:  # one seed of 40, and both of 3, never ran
-        assert isinstance(params, ModabsParameters)
-        task = modabs_task(params)
-        sampler = TaskSampler({task.name: task.sizes["train"]}, batch_size=8, seed=params.seed)
-        fit(aspect_system(params, task), {task.name: task}, sampler, params)
+    for stage in study.stages[:3]:  # one seed of 40, and both of 3, never ran
+        train(stage.params)
     search = SearchParameters(out_dir=str(out_dir), search="cut", axes=["system"], validation_items=8)
 
     ranking = rank_candidates(search)
@@ -103,4 +96,6 @@ def test_the_candidate_that_scores_best_on_validation_wins_and_none_meets_the_te
         == {"system": "lead", "max_summary_tokens": 40}
     )
     assert len(find_runs(out_dir)) == 3
-    assert (runs_to_score(EvaluateParameters(out_dir=str(out_dir))), expected_runs(out_dir, "*")) == ({}, [])
+    evaluation = Evaluation(EvaluateParameters(out_dir=out_dir, test_sets=["demo_aspects"], test_items=2))
+    assert not any(system.role == "trained" for _, systems in evaluation.work for system in systems)
+    assert evaluation.complete().runs == []

@@ -48,7 +48,7 @@ TRAIN = """
     assert seed != 1, "no luck"
     run = Run(Path(out_dir, "runs/a"))
     parameters = MtftParameters.from_notebook(globals()).result_parameters()
-    with run.recording(Manifest(kind="mtft", parameters=parameters, data={}, provenance={})):
+    with run.recording(Manifest(kind="mtft", parameters=parameters)):
         if not Path("saved").exists():
             while not run.save_request.exists():
                 time.sleep(0.5)
@@ -157,4 +157,4 @@ def test_one_run_trains_on_two_nodes(slurm, tiny_models, tmp_path, monkeypatch):
     (run,) = find_runs(Path("reports/demo"))
     (second_node,) = Path("reports/demo/slurm").glob("*_1.ipynb")
     assert run.finished
-    assert f"{run.path.name} keeps step" in second_node.read_text()
+    assert f"in {run.path.name}, keeps step" in second_node.read_text()

@@ -2,10 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.config import NOTEBOOKS
-from condsum_lib.errors import CondsumError
-from condsum_lib.study import due as receipts
-from condsum_lib.study.due import upstream
+from condsum_lib.study import due
 from condsum_lib.study.study import load_study
 
 MTFT = "03_train_mtft"
@@ -203,7 +202,7 @@ def test_stages_that_share_a_run_take_turns(project):
     project.grid("04_train_modabs: [{system: [lead, modabs], count_weight: [0, 1]}]")
     stages = load().stages
 
-    assert [upstream(stage, stages) for stage in stages] == [[], [stages[0]], [], []]
+    assert [due.upstream(stage, stages) for stage in stages] == [[], [stages[0]], [], []]
 
 
 def test_one_file_turns_the_text_off_unless_another_file_says_otherwise(project):
@@ -225,7 +224,7 @@ def test_a_metric_is_checked_with_the_study_and_its_file_is_an_input(project):
 
     (file := project.study / "mine.py").write_text("# first")
     stages = load_study(project.study, {"extra_metrics": "[mine.py:Short]"}).stages
-    receipts.begin(stages[0], stages)(None)
-    assert receipts.why_run(stages[0], stages) is None
+    due.begin(stages[0], stages)(None)
+    assert due.why_run(stages[0], stages) is None
     file.write_text("# the second")
-    assert receipts.why_run(stages[0], stages) == "input files changed"
+    assert due.why_run(stages[0], stages) == "input files changed"

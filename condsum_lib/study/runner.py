@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from filelock import FileLock
 
-from condsum_lib.config import EvaluateParameters, SearchParameters
+from condsum_lib.config import CompareParameters, EvaluateParameters, SearchParameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.plan import PLAN, keep_requests, save_plan
@@ -116,10 +116,7 @@ class _Runner:
     def _start_if_due(self, stage: Stage) -> None:
         if failed := blocker(stage, self.study, self.failures):
             return self._say(stage, f"not run, because {failed.label} failed")
-        if isinstance(
-            stage.given, EvaluateParameters
-        ):  # tables follow the evaluations that the study has now
-            keep_requests(self.study.out_path, [other.executed.stem for other in self.study.stages])
+        _drop_other_requests(stage, self.study)
         if not (reason := due.why_run(stage, self.study.stages)):
             return self._say(stage, "skipped, up to date")
         gpus = self._free_gpus[: _gpus_needed(stage)]
@@ -161,6 +158,19 @@ def blocker(stage: Stage, study: Study, failures: Container[Stage]) -> Stage | N
         if other in failures and not isinstance(other.given, TrainingParameters | SearchParameters):
             return other
     return None
+
+
+def _drop_other_requests(stage: Stage, study: Study) -> None:
+    """Make the tables follow the evaluations that the study has now.
+
+    A comparison does so too, since Slurm and `--only` pass over evaluations. But if none is up to date, it
+    shows what was last evaluated, perhaps by hand.
+    """
+    evaluations = [other for other in study.stages if isinstance(other.given, EvaluateParameters)]
+    is_evaluated = (not due.why_run(other, study.stages) for other in evaluations)
+    if stage in evaluations or (isinstance(stage.given, CompareParameters) and any(is_evaluated)):
+        with _write_lock(study):
+            keep_requests(study.out_path, [other.executed.stem for other in evaluations])
 
 
 def _gpus_needed(stage: Stage) -> int:

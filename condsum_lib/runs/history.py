@@ -148,16 +148,16 @@ def robustness(runs: Sequence[NamedRun], bad_tasks: Collection[str]) -> pd.DataF
     """The last rate of the bad tasks, and the others' mean validation loss, in each current zero-shot run."""
     rows = []
     for each in runs:
-        parameters, is_usable = (
-            each.manifest.parameters,
-            each.status == "finished" and not each.freshness.is_out_of_date,
-        )
+        parameters = each.manifest.parameters
+        is_usable = each.status == "finished" and not each.freshness.is_out_of_date
         if each.run and is_usable and each.manifest.data.keys() & bad_tasks and not parameters["target_task"]:
             trace = _trace(each.run)
             is_bad = trace.rates.columns.isin(bad_tasks)
+            # A run's name has its rule only where that sets it apart, and this column always does.
+            other_settings = [word for word in each.system.split()[1:] if not word.startswith("mixing=")]
             rows.append(
                 {
-                    "mixer": each.system,
+                    "mixer": " ".join([parameters["mixing"], *other_settings]),
                     "seed": each.seed,
                     "bad_task_share": trace.rates.iloc[-1][is_bad].sum(),
                     "uniform_share": is_bad.mean(),

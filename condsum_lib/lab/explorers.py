@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from traceback import extract_tb
 from typing import Any
 
@@ -28,6 +29,7 @@ from condsum_lib.lab.widgets import (
 from condsum_lib.mixing import Mixer, mixer_for, temperature_rates
 from condsum_lib.runs import Run
 from condsum_lib.runs.history import alignment_map, is_example, runs_to_replay, task_ranking, trace_of
+from condsum_lib.support.plugins import from_root
 
 __all__ = ["alignment_figure", "replay", "run_figure", "simulator", "static_rules", "updates", "watching"]
 
@@ -118,8 +120,9 @@ def replay(params: ExploreParameters, label: str = "") -> Explorer:
     found: dict[str, Run] = {}
 
     def draw(runs: Sequence[str], focus: str | None, tick: int) -> Spec:
-        chosen = [found[name] for name in runs if name in found] or [found[min(found)]]
-        return figures.run_curves([trace_of(run) for run in chosen], _label_of(chosen[0], label), focus)
+        names = [name for name in runs if name in found] or [min(found)]
+        traces = [replace(trace_of(found[name]), name=name) for name in names]
+        return figures.run_curves(traces, _label_of(found[names[0]], label), focus)
 
     def fallback() -> go.Figure:
         names = sorted(found)[:_FALLBACK_RUNS]
@@ -127,7 +130,7 @@ def replay(params: ExploreParameters, label: str = "") -> Explorer:
 
     def refresh(change: object = None) -> None:
         found.clear()
-        found.update({trace_of(run).name: run for run in runs_to_replay(params.out_path, params.runs)})
+        found.update(_by_name(runs_to_replay(params.out_path, params.runs)))
         if tuple(names := sorted(found)) != runs.options:
             chosen, runs.options = runs.value, names
             runs.value = [name for name in chosen if name in names] or names[:1]
@@ -204,6 +207,15 @@ def watching(label: str = "") -> Iterator[Callable[[Run], None] | None]:
     finally:
         display_handle.update(last_output, raw=True)
         live.close()
+
+
+def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
+    """A glob may match the runs of several studies, and each study names its own."""
+    names = [trace_of(run).name for run in runs]
+    return {
+        name if names.count(name) == 1 else f"{name} in {from_root(run.out_dir)}": run
+        for name, run in zip(names, runs, strict=True)
+    }
 
 
 def _label_of(run: Run, label: str) -> str:

@@ -8,7 +8,7 @@ from condsum_lib import CondsumError, lab
 from condsum_lib.config import ExploreParameters
 from condsum_lib.lab.mixing import run_curves
 from condsum_lib.lab.widgets import NumberSlider
-from condsum_lib.runs import history
+from condsum_lib.runs import Run, history
 
 
 def copy_example(out_dir, rule):
@@ -17,13 +17,40 @@ def copy_example(out_dir, rule):
 
 def test_replay_shows_the_examples_until_a_run_of_ones_own_starts(tmp_path):
     explorer = lab.replay(ExploreParameters(out_dir=tmp_path), " (synthetic data)")
-    assert re.fullmatch(r"[\w-]+, example-[\w-]+", explorer.figure()["layout"]["title"]["text"])
+    assert re.fullmatch(r"mtft example-[\w-]+( few-shot)?", explorer.figure()["layout"]["title"]["text"])
     assert "these are examples" in history.remarks(tmp_path)[0]
 
     copy_example(tmp_path, "uniform")
     explorer.controls["tick"].value += 1
 
-    assert explorer.figure()["layout"]["title"]["text"] == "uniform, own-uniform (synthetic data)"
+    assert explorer.figure()["layout"]["title"]["text"] == "mtft example-uniform (synthetic data)"
+
+
+def test_replay_calls_runs_by_what_sets_them_apart(tmp_path):
+    for gamma in (2, 4):
+        copy = copy_example(tmp_path, "self-adaptive")
+        run = Run(copy.rename(copy.with_name(f"mtft-{gamma}")))
+        manifest = run.manifest
+        manifest.parameters |= {"gamma": gamma, "run_name": None}
+        run.manifest_file.unlink()
+        run.save(manifest)
+
+    explorer = lab.replay(ExploreParameters(out_dir=tmp_path))
+
+    assert explorer.controls["runs"].options == ("mtft gamma=2", "mtft gamma=4")
+    assert explorer.figure()["layout"]["title"]["text"] == "mtft gamma=2"
+    by_name = lab.replay(ExploreParameters(out_dir=tmp_path, runs="mtft gamma=4"))
+    assert by_name.controls["runs"].options == ("mtft gamma=4",)
+
+
+def test_replay_offers_both_of_two_studies_runs_of_one_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for study in "ab":
+        copy_example(tmp_path / study, "uniform")
+
+    explorer = lab.replay(ExploreParameters(out_dir="a", runs=f"{tmp_path}/*/runs/*"))
+
+    assert explorer.controls["runs"].options == ("mtft example-uniform in a", "mtft example-uniform in b")
 
 
 @pytest.mark.parametrize(

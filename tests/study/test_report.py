@@ -13,8 +13,10 @@ from playwright.sync_api import expect
 from plotly.offline import get_plotlyjs
 
 from condsum_lib import lab
+from condsum_lib.config import MtftParameters
 from condsum_lib.evaluation.examples import Column, ShownItem
 from condsum_lib.lab.theme import Panels, plain, styled, with_slider
+from condsum_lib.runs import Manifest, Run
 from condsum_lib.study.cli import main
 
 AWKWARD = "</script><script>window.ran = 1</script><!-- $x$ <b>&amp; {{ 7 * 7 }}"
@@ -323,6 +325,23 @@ def test_a_copied_output_folder_lists_its_own_runs(notebook, report, root, tmp_p
     file = report(notebook("copy/executed/03_train_mtft", cell(), parameters={"out_dir": str(original)}))
 
     assert set(re.findall(r"\w+-seed\d", file.read_text(encoding="utf-8"))) == {"mtft-seed1"}
+
+
+@pytest.mark.parametrize(
+    ("gammas", "names"),
+    [({"a": [2, 4]}, ["mtft gamma=2", "mtft gamma=4"]), ({"a": [2], "b": [4]}, ["mtft", "mtft"])],
+    ids=["one study", "two studies"],
+)
+def test_the_appendix_lists_every_run_under_its_name(notebook, report, tmp_path, gammas, names):
+    for study, values in gammas.items():
+        for gamma in values:
+            manifest = Manifest(kind="mtft", parameters=MtftParameters(gamma=gamma).result_parameters())
+            Run(tmp_path / study / f"runs/mtft-{gamma}").save(manifest)
+
+    file = report(*(notebook(name, cell(), parameters={"out_dir": str(tmp_path / name)}) for name in gammas))
+
+    listed = re.findall(r"<td>([^<]+)</td><td><code>(mtft-\d)</code>", file.read_text(encoding="utf-8"))
+    assert listed == list(zip(names, ["mtft-2", "mtft-4"], strict=True))
 
 
 def test_without_text_an_error_shows_no_message(notebook, report):

@@ -18,9 +18,8 @@ from pygments.formatters import HtmlFormatter
 
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs import Manifest, find_runs
+from condsum_lib.runs import Manifest, Run, find_runs, named_runs
 from condsum_lib.runs.folder import provenance, readable_manifests
-from condsum_lib.runs.names import named_runs
 from condsum_lib.study.project import ERROR_MARKER, INJECTED, notebook_digest, tags
 from condsum_lib.study.report.blocks import Block, code_block, output_blocks, prose_html
 from condsum_lib.study.report.executions import Execution
@@ -121,13 +120,14 @@ class Parameter:
 class Appendix:
     parameters: dict[str, list[Parameter]]  # by notebook
     tasks: list[Any]
-    runs: dict[str, Manifest]  # by name
+    runs: list[tuple[str, Manifest]]  # each after its name, which a run of another study may share
     environments: list[tuple[list[str], dict[str, Any]]]  # what ran there, and its provenance
 
     @classmethod
     def gather(cls, executions: Sequence[Execution]) -> Self:
         out_dirs = sorted({execution.out_path for execution in executions if execution.out_path})
-        runs = {name: manifest for out in out_dirs for name, manifest in _manifests(out).items()}
+        by_folder = {run.path.resolve(): found for out in out_dirs for run, found in _runs(out).items()}
+        runs = list(by_folder.values())
         names = dict.fromkeys(execution.name for execution in executions)
         parameters = {name: _parameters([each for each in executions if each.name == name]) for name in names}
         return cls(
@@ -163,19 +163,19 @@ def _tasks(out: Path) -> list[Any]:
         return []
 
 
-def _manifests(out: Path) -> dict[str, Manifest]:
+def _runs(out: Path) -> dict[Run, tuple[str, Manifest]]:
     try:
-        return {each.label: each.manifest for each in named_runs(out) if each.run}
+        return {each.run: (each.label, each.manifest) for each in named_runs(out) if each.run}
     except CondsumError:  # a damaged plan must not cost the whole report
-        return {run.path.name: manifest for run, manifest in readable_manifests(find_runs(out)).items()}
+        return {run: (run.path.name, found) for run, found in readable_manifests(find_runs(out)).items()}
 
 
 def _environments(
-    executions: Sequence[Execution], runs: dict[str, Manifest]
+    executions: Sequence[Execution], runs: Sequence[tuple[str, Manifest]]
 ) -> list[tuple[list[str], dict[str, Any]]]:
     """Each distinct machine and set of versions: a study can move between machines."""
     records = [(execution.label, execution.provenance) for execution in executions if execution.provenance]
-    records += [(name, manifest.provenance) for name, manifest in runs.items()]
+    records += [(name, manifest.provenance) for name, manifest in runs]
     distinct: dict[str, tuple[list[str], dict[str, Any]]] = {}
     for name, record in records:
         names, _ = distinct.setdefault(digest(record), ([], record))

@@ -17,6 +17,8 @@ from condsum_lib.data import open_tasks
 from condsum_lib.runs import find_runs
 from condsum_lib.study.cli import main
 
+pytestmark = pytest.mark.slow
+
 DEMO = [name for name in NOTEBOOKS if name != "plan_mixture"]
 PLOTLY = "application/vnd.plotly.v1+json"
 OWN_TERM = (Path(__file__).parent.parent / "docs/modabs.md").read_text().split("```python")[1].split("```")[0]
@@ -196,11 +198,12 @@ def test_a_notebook_opened_too_early_says_which_to_run_first(tmp_path, name):
     assert ("05" if name.startswith("06") else "01_build_data") in done.stderr.rpartition("CondsumError")[2]
 
 
-def test_a_misspelt_parameter_stops_bare_papermill_before_any_model_loads(tmp_path):
-    done = Project(tmp_path).papermill("03_train_mtft", gama=4, model="no/such/model")
+@pytest.mark.parametrize(("name", "advice"), [("gama", "Did you mean 'gamma'?"), ("lr", "")])
+def test_an_unknown_parameter_stops_bare_papermill_before_any_model_loads(tmp_path, name, advice):
+    done = Project(tmp_path).papermill("03_train_mtft", model="no/such/model", **{name: 1})
 
     assert done.returncode != 0
-    assert "Unknown parameter 'gama'. Did you mean 'gamma'?" in done.stderr
+    assert f"Unknown parameter '{name}'. {advice}".strip() in done.stderr.rpartition("CondsumError")[2]
 
 
 def test_the_benchmark_adds_its_figures_to_those_of_another_precision(tmp_path):

@@ -96,6 +96,16 @@ def test_a_variable_that_resembles_a_parameter_is_a_typo(typo, meant):
         MtftParameters.from_notebook({typo: 4})
 
 
+def test_an_injected_name_is_refused_unless_it_is_a_parameter_or_the_notebook_declares_it():
+    cells = ["", "gamma = 2.0\nscale = 1", "# Parameters\ngamma = 4\nscale = 3\n"]
+    namespace = {"In": cells, "gamma": 4, "scale": 3, "lr": 1}
+    assert MtftParameters.from_notebook(namespace).gamma == 4
+
+    cells[-1] += "lr = 1\n"
+    with pytest.raises(CondsumError, match="Unknown parameter 'lr'"):
+        MtftParameters.from_notebook(namespace)
+
+
 def test_the_manuals_list_of_parameters_is_current(root):
     lines = runpy.run_path(str(root / "docs/parameters.py"))["lines"]()
 

@@ -115,6 +115,24 @@ def test_a_file_that_a_parameter_names_and_a_colleagues_run_are_inputs(project):
     assert due() == {EVALUATE: "input files changed"}
 
 
+def test_an_edit_of_the_catalog_makes_the_build_due(project, root, tmp_path):
+    library = tmp_path / "site/condsum_lib"
+    shutil.copytree(root / "condsum_lib", library)
+    environment = {**os.environ, "PYTHONPATH": str(library.parent)}
+    project.stage(BUILD)
+
+    def run():
+        command = [*CONDSUM, "run", "params/tiny"]
+        return subprocess.run(command, capture_output=True, text=True, env=environment, check=True).stderr
+
+    run()
+    assert "skipped, up to date" in run()
+
+    catalog = library / "data/catalog/demo.yaml"
+    catalog.write_bytes(catalog.read_bytes().replace(b"name: facet", b"name: another"))
+    assert f"{BUILD}: running (library changed)" in run()
+
+
 def test_one_failed_training_stops_neither_the_others_nor_the_report(project):
     project.stage(MTFT, body="assert seed != 1 or Path('mended').exists(), 'the loss is <b>nan</b>'")
     project.stage(COMPARE, body="write('seen.json', Path(out_dir, 'plan.json').read_text())")

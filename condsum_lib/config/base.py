@@ -157,11 +157,11 @@ def _injected_unknowns(cells: Sequence[str]) -> list[str]:
     return []
 
 
-# Reading YAML that a person wrote. PyYAML alone keeps the last of two equal keys, and has no limits.
-
-
 def load_yaml(text: str | bytes, name: str, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> Any:
-    """The value of a YAML document. `name` is what messages call it."""
+    """The value of a YAML document that a person wrote. `name` is what messages call it.
+
+    PyYAML alone keeps the last of two equal keys, and has no limits.
+    """
     if len(text) > MAX_CHARACTERS:
         raise CondsumError(f"{name} is longer than the limit of {MAX_CHARACTERS:,} characters.")
     try:

@@ -136,33 +136,6 @@ def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["task", "input", "target"]).set_index("task")
 
 
-def _label(task: Task) -> str:
-    marks = ["synthetic"] if task.synthetic else []
-    if task.shuffled_from:
-        marks.append("shuffled targets")
-    return f"{task.name} ({', '.join(marks)})" if marks else task.name
-
-
-def _main_split(task: Task) -> str:
-    return "train" if task.role == "train" else "test"
-
-
-def _limit(task: Task, max_source_tokens: int) -> int:
-    return task.max_source_tokens if task.kind == "aspects" and task.max_source_tokens else max_source_tokens
-
-
-def _abridged(text: str, most: int) -> str:
-    """A long text without its middle, cut between words."""
-    if len(text) <= most:
-        return text
-    head = text[: most * 2 // 3].rsplit(" ", 1)[0]
-    tail = text[-most // 3 :].split(" ", 1)[-1]
-    return f"{head} […] {tail}"
-
-
-# Figures for notebook 01.
-
-
 def plot_sizes(sizes: pd.DataFrame) -> go.Figure:
     """Examples per task and split. Dots, since a bar's length means nothing on a log scale."""
     ordered = sizes.sort_values(["train", "test"])
@@ -214,3 +187,27 @@ def plot_lengths(lengths: pd.DataFrame) -> go.Figure:
     figure.update_yaxes(tickformat=".0%", nticks=4).update_annotations(font_size=13)
     title = "Lengths in tokens (dashed: the source's limit)"
     return styled(figure, title, height=110 + 150 * rows).update_layout(legend=_LEGEND, margin_t=90)
+
+
+def _label(task: Task) -> str:
+    marks = ["synthetic"] if task.synthetic else []
+    if task.shuffled_from:
+        marks.append("shuffled targets")
+    return f"{task.name} ({', '.join(marks)})" if marks else task.name
+
+
+def _main_split(task: Task) -> str:
+    return "train" if task.role == "train" else "test"
+
+
+def _limit(task: Task, max_source_tokens: int) -> int:
+    return task.max_source_tokens if task.kind == "aspects" and task.max_source_tokens else max_source_tokens
+
+
+def _abridged(text: str, most: int) -> str:
+    """A long text without its middle, cut between words."""
+    if len(text) <= most:
+        return text
+    head = text[: most * 2 // 3].rsplit(" ", 1)[0]
+    tail = text[-most // 3 :].split(" ", 1)[-1]
+    return f"{head} […] {tail}"

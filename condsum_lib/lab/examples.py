@@ -28,6 +28,24 @@ UNSUPPORTED_LEGEND = (
 )
 
 
+def example_browser(title: str, examples: Mapping[str, Sequence[ShownItem]]) -> HTML:
+    """A fold per heading, each with its items' summaries side by side. Copied words are highlighted."""
+    folds = [
+        _fold(escape(heading), "".join(map(_card, items)), is_open=place == 0)
+        for place, (heading, items) in enumerate(examples.items())
+    ]
+    heading = f"<p><strong>{escape(title)}</strong></p>"
+    columns = [column for items in examples.values() for item in items for column in item.columns]
+    if any(column.unsupported is not None for column in columns):
+        heading += f"<p>{UNSUPPORTED_LEGEND} It checked the summaries whose heading counts them.</p>"
+    return HTML(f'<div class="condsum-examples {NO_MATH}">{heading}{"".join(folds)}</div>')
+
+
+def marked_summary(summary: str, unsupported: Sequence[str], language: str = "en") -> str:
+    """A summary as HTML, with its unsupported sentences underlined."""
+    return _underlined(checked(summary, unsupported, language=language))
+
+
 def aspect_badge(aspect: int) -> str:
     """The number tells aspects apart where colour cannot."""
     style = f"background:{_aspect_colour(aspect)};color:white;border-radius:8px;padding:0 5px;font-size:11px"
@@ -48,27 +66,6 @@ def _coloured_sentence(sentence: str, aspects: Sequence[int]) -> str:
 
 def _aspect_colour(aspect: int) -> str:
     return PALETTE[aspect % len(PALETTE)]
-
-
-# The example browser. It folds with plain HTML, so it works in a static report as it does in JupyterLab.
-
-
-def example_browser(title: str, examples: Mapping[str, Sequence[ShownItem]]) -> HTML:
-    """A fold per heading, each with its items' summaries side by side. Copied words are highlighted."""
-    folds = [
-        _fold(escape(heading), "".join(map(_card, items)), is_open=place == 0)
-        for place, (heading, items) in enumerate(examples.items())
-    ]
-    heading = f"<p><strong>{escape(title)}</strong></p>"
-    columns = [column for items in examples.values() for item in items for column in item.columns]
-    if any(column.unsupported is not None for column in columns):
-        heading += f"<p>{UNSUPPORTED_LEGEND} It checked the summaries whose heading counts them.</p>"
-    return HTML(f'<div class="condsum-examples {NO_MATH}">{heading}{"".join(folds)}</div>')
-
-
-def marked_summary(summary: str, unsupported: Sequence[str], language: str = "en") -> str:
-    """A summary as HTML, with its unsupported sentences underlined."""
-    return _underlined(checked(summary, unsupported, language=language))
 
 
 def _fold(heading: str, body: str, is_open: bool = False) -> str:

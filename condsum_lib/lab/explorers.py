@@ -31,8 +31,6 @@ from condsum_lib.runs import Run
 from condsum_lib.runs.history import alignment_map, is_example, runs_to_replay, task_ranking, trace_of
 from condsum_lib.support.plugins import from_root
 
-__all__ = ["alignment_figure", "replay", "run_figure", "simulator", "static_rules", "updates", "watching"]
-
 _SIMULATED_RULES = ["uniform", "proportional", "temperature", "adaptive", "self-adaptive", "progress"]
 _FALLBACK_RUNS, _FALLBACK_UPDATES = 16, 30  # a report has room for this many frames
 

@@ -1,4 +1,4 @@
-"""Figures of task mixing. `lab` puts controls on them."""
+"""Figures of task mixing. `explorers` puts controls on them."""
 
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence

@@ -18,8 +18,6 @@ from condsum_lib.models.loading import Answer, LoadedModel, known_prompts, stale
 from condsum_lib.runs import Run
 from condsum_lib.runs.names import run_label, run_labels, runs_matching
 
-__all__ = ["playground", "runs_to_try"]
-
 _loaded = lru_cache(maxsize=1)(LoadedModel)
 
 

@@ -14,18 +14,8 @@ from sklearn.metrics import confusion_matrix
 from condsum_lib.evaluation.comparison import Comparison
 from condsum_lib.evaluation.export import Table
 from condsum_lib.evaluation.papers.modabs import aspect_counts, count_errors
-from condsum_lib.lab import note
-from condsum_lib.lab.tables import NO_MATH
+from condsum_lib.lab.tables import NO_MATH, note
 from condsum_lib.lab.theme import MUTED, PALETTE, colours, plain, styled
-
-__all__ = [
-    "count_confusion_figure",
-    "count_error_figure",
-    "gain_figure",
-    "result_table",
-    "score_figure",
-    "verdict_card",
-]
 
 _ROLES = {
     "trained": ("trained", PALETTE[0]),

@@ -18,8 +18,6 @@ from condsum_lib.mixing.mixers import Mixer
 from condsum_lib.mixing.trace import Trace, by_step
 from condsum_lib.samplers import Mixture
 
-__all__ = ["PAPER_SIZES", "PRESETS", "Curve", "fitted_curves", "preset_curves", "simulate"]
-
 # MTFT, section 4.1. The paper repeats CNN/DailyMail's size for Cosmos QA, so that one is the dataset's own.
 PAPER_SIZES = {
     "cnn_dailymail": 287_100, "arxiv": 203_000, "pubmed": 119_900, "squad": 87_600, "bioasq_single": 27_100,

@@ -51,7 +51,7 @@ def plain(text: str) -> str:
 
 
 @cache
-def task_colour(task: str) -> str:
+def _task_colour(task: str) -> str:
     """The paper's 22 tasks have a colour each. Any other task has the one that its name hashes to."""
     papers = expand(["mtft_training"])
     place = papers.index(task) if task in papers else zlib.crc32(task.encode())
@@ -62,8 +62,8 @@ def task_colours(tasks: Iterable[str]) -> dict[str, str]:
     """Each task's own colour, unless another of these tasks has taken it."""
     chosen: dict[str, str] = {}
     for task in sorted(set(tasks)):
-        free = (colour for colour in (task_colour(task), *_TASK_COLOURS) if colour not in chosen.values())
-        chosen[task] = next(free, task_colour(task))
+        free = (colour for colour in (_task_colour(task), *_TASK_COLOURS) if colour not in chosen.values())
+        chosen[task] = next(free, _task_colour(task))
     return chosen
 
 
@@ -72,11 +72,8 @@ def colours(names: Iterable[str]) -> dict[str, str]:
     return {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(sorted(set(names)))}
 
 
-# Figures of several panels, as plain dicts, since plotly's validation is too slow for a slider.
-
-
 class Panels:
-    """Rows of headed panels. A panel is known by its heading."""
+    """Rows of panels, each known by its heading. Plain dicts, as plotly validates too slowly for a slider."""
 
     def __init__(self, title: str, rows: Sequence[Sequence[str]], row_height: int = 220) -> None:
         height = len(rows) * (row_height + _ROW_GAP) - _ROW_GAP

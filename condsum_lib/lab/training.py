@@ -72,6 +72,28 @@ def _excerpt(text: str) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]} […]"
 
 
+def term_curves(run: Run, terms: Mapping[str, str], title: str) -> go.Figure | HTML:
+    """A panel for each of `terms` that a one-task run logged. `terms` maps each to its heading."""
+    training, validation = pd.DataFrame(run.history("step")), pd.DataFrame(run.history("validation"))
+    if not (terms := {term: heading for term, heading in terms.items() if term in training}):
+        return note(f"A {run.manifest.kind} run has no such terms.")
+    figure = make_subplots(cols=len(terms), subplot_titles=list(terms.values()))
+    lines = [("training", training, MUTED, "lines"), ("validation", validation, PALETTE[0], "lines+markers")]
+    for column, term in enumerate(terms, start=1):
+        for name, frame, colour, mode in lines:
+            style = {"name": name, "legendgroup": name, "line_color": colour, "mode": mode}
+            figure.add_scatter(**_averaged(frame, term), **style, showlegend=column == 1, row=1, col=column)
+    figure.update_xaxes(title="step").update_yaxes(rangemode="tozero").update_annotations(font_size=13)
+    return styled(figure, title, height=340).update_layout(margin_t=80)
+
+
+def _averaged(frame: pd.DataFrame, column: str, points: int = 60) -> dict[str, list[float]]:
+    """Means of neighbouring steps, so that a long run's figure is no larger than a short one's."""
+    group = pd.RangeIndex(len(frame)) * points // max(1, len(frame))
+    means = frame[["step", column]].groupby(group).mean()
+    return {"x": means["step"].round().tolist(), "y": [float(f"{value:.4g}") for value in means[column]]}
+
+
 @dataclass(frozen=True)
 class WorkedExample:
     """One shuffled text on its way through an aspect system."""
@@ -110,31 +132,6 @@ def _effort_to_read(record: Record) -> tuple[int, int]:
     return abs(len(record["references"]) - _IDEAL_ASPECTS), sum(map(len, record["sentences"]))
 
 
-# Notebook 04's learning curves and worked example.
-
-
-def term_curves(run: Run, terms: Mapping[str, str], title: str) -> go.Figure | HTML:
-    """A panel for each of `terms` that a one-task run logged. `terms` maps each to its heading."""
-    training, validation = pd.DataFrame(run.history("step")), pd.DataFrame(run.history("validation"))
-    if not (terms := {term: heading for term, heading in terms.items() if term in training}):
-        return note(f"A {run.manifest.kind} run has no such terms.")
-    figure = make_subplots(cols=len(terms), subplot_titles=list(terms.values()))
-    lines = [("training", training, MUTED, "lines"), ("validation", validation, PALETTE[0], "lines+markers")]
-    for column, term in enumerate(terms, start=1):
-        for name, frame, colour, mode in lines:
-            style = {"name": name, "legendgroup": name, "line_color": colour, "mode": mode}
-            figure.add_scatter(**_averaged(frame, term), **style, showlegend=column == 1, row=1, col=column)
-    figure.update_xaxes(title="step").update_yaxes(rangemode="tozero").update_annotations(font_size=13)
-    return styled(figure, title, height=340).update_layout(margin_t=80)
-
-
-def _averaged(frame: pd.DataFrame, column: str, points: int = 60) -> dict[str, list[float]]:
-    """Means of neighbouring steps, so that a long run's figure is no larger than a short one's."""
-    group = pd.RangeIndex(len(frame)) * points // max(1, len(frame))
-    means = frame[["step", column]].groupby(group).mean()
-    return {"x": means["step"].round().tolist(), "y": [float(f"{value:.4g}") for value in means[column]]}
-
-
 def example_card(example: WorkedExample, dataset: str) -> HTML:
     aspects = [[aspect] if aspect >= 0 else [] for aspect in example.sentence_aspects]
     sentences = coloured_sentences(zip(example.sentences, aspects, strict=True))
@@ -169,8 +166,6 @@ def _alignment_table(example: WorkedExample) -> str:
 def topic_search_table(run: Run, label: str) -> HTML:
     """The best of BERTopic's settings, if the run searched them."""
     trials = grid_search(run).head(10)
-    return (
-        table(trials, f"The best of BERTopic's settings on {label}")
-        if len(trials)
-        else note("Nothing, for this run.")
-    )
+    if not len(trials):
+        return note("Nothing, for this run.")
+    return table(trials, f"The best of BERTopic's settings on {label}")

@@ -110,9 +110,6 @@ class Explorer:
         return widgets.VBox([widgets.HBox([widgets.VBox(others), *lists]), problem, live])
 
 
-# The lab's menus and sliders.
-
-
 class NumberSlider(widgets.HBox):
     """A slider over some values, with a box that takes any number from `least` up, exactly as it is typed.
 

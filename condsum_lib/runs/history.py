@@ -53,10 +53,9 @@ def remarks(out_dir: Path, pattern: str = "*") -> list[str]:
         except CondsumError as error:
             found.append(f"{run.path.name} is left out. {error}")
     started = started_runs(out_dir, pattern)
-    stale = [
-        each for each in named_runs(out_dir, pattern) if each.run in started and each.freshness.is_out_of_date
-    ]
-    found += [f"{each.label} is out of date. {each.freshness.reason}" for each in stale]
+    for each in named_runs(out_dir, pattern):
+        if each.run in started and each.freshness.is_out_of_date:
+            found.append(f"{each.label} is out of date. {each.freshness.reason}")
     if any(map(is_example, runs_to_replay(out_dir, pattern))):
         found.append(
             f"No run of notebook 03 matches {pattern!r} here, so these are examples: real runs of t5-small, "
@@ -65,11 +64,15 @@ def remarks(out_dir: Path, pattern: str = "*") -> list[str]:
     return found
 
 
+def _has_started(run: Run) -> bool:
+    is_mtft = run.manifest.method.is_multi_task
+    return is_mtft and run.history_file.exists() and bool(_trace(run).updates)
+
+
 def trace_of(run: Run) -> Trace:
     """A run's trace, under the run's name. Its files are read again only if they have changed."""
-    labels = _labels(
-        run.out_dir, file_states([run.out_dir / PLAN, *run.out_dir.glob("runs/*/manifest.json")])
-    )
+    naming_files = [run.out_dir / PLAN, *run.out_dir.glob("runs/*/manifest.json")]
+    labels = _labels(run.out_dir, file_states(naming_files))
     return replace(_trace(run), name=labels.get(run, run.path.name))
 
 
@@ -80,6 +83,23 @@ def _labels(out_dir: Path, file_states: object) -> dict[Run, str]:
 
 def _trace(run: Run) -> Trace:
     return _checked_trace(run, file_states([run.history_file]))
+
+
+@lru_cache(maxsize=512)
+def _checked_trace(run: Run, file_states: object) -> Trace:
+    """Derive each table once, so that a line which lacks a field fails here, and not in some figure."""
+    try:
+        trace = _read_trace(run)
+        if trace.updates:
+            trace.budget()
+            alignment_map(run)
+        for number, update in enumerate(trace.updates[1:], 1):
+            trace.terms(number).assign(seen=update["seen"], loss=trace.validation.loc[update["step"]])
+    except CondsumError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        raise CondsumError(f"{run.history_file} is damaged: {error!r:.100}. Restore it.") from None
+    return trace
 
 
 def _read_trace(run: Run) -> Trace:
@@ -98,28 +118,6 @@ def _read_trace(run: Run) -> Trace:
         validation=validation.groupby(["step", "task"])["loss"].mean().unstack(),
         window=window,
     )
-
-
-def _has_started(run: Run) -> bool:
-    is_mtft = run.manifest.method.is_multi_task
-    return is_mtft and run.history_file.exists() and bool(_trace(run).updates)
-
-
-@lru_cache(maxsize=512)
-def _checked_trace(run: Run, file_states: object) -> Trace:
-    """Derive each table once, so that a line which lacks a field fails here, and not in some figure."""
-    try:
-        trace = _read_trace(run)
-        if trace.updates:
-            trace.budget()
-            alignment_map(run)
-        for number, update in enumerate(trace.updates[1:], 1):
-            trace.terms(number).assign(seen=update["seen"], loss=trace.validation.loc[update["step"]])
-    except CondsumError:
-        raise
-    except (LookupError, TypeError, ValueError) as error:
-        raise CondsumError(f"{run.history_file} is damaged: {error!r:.100}. Restore it.") from None
-    return trace
 
 
 def proxy_results(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -1,1 +1,1 @@
-"""The `condsum` command: the study runner and the HTML report. Nothing here is for import."""
+"""The `condsum` command: studies, their reports, and summaries of the user's own files."""

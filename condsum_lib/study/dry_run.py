@@ -121,7 +121,7 @@ def _steps(params: TrainingParameters) -> int | None:
 
 
 def _weights(model: str, as_led: bool) -> int | None:
-    if not holds_one_of(model, ["config.json"]):
+    if not _holds_one_of(model, ["config.json"]):
         return None
     from condsum_lib.models.backbones import weight_count  # slow to import
 
@@ -155,7 +155,7 @@ def _among(known: int, runs: int) -> str:
     return f" in {runs} runs" if runs > 1 else " in 1 run"
 
 
-# What a study needs from outside: whether each thing is here, and fetching it for a run with no network.
+# What a study needs from outside
 
 
 class Resource(NamedTuple):
@@ -269,15 +269,15 @@ def _file(name: str) -> Resource:
 
 def _tokenizer(name: str) -> Resource:
     return Resource(
-        f"the tokenizer of {name}", holds_one_of(name, _VOCABULARIES), partial(load_tokenizer, name)
+        f"the tokenizer of {name}", _holds_one_of(name, _VOCABULARIES), partial(load_tokenizer, name)
     )
 
 
 def _model(name: str, load: Callable[[str], object]) -> Resource:
-    return Resource(f"the model {name}", holds_one_of(name, _WEIGHTS), partial(load, name))
+    return Resource(f"the model {name}", _holds_one_of(name, _WEIGHTS), partial(load, name))
 
 
-def holds_one_of(model: str, files: Sequence[str]) -> bool:
+def _holds_one_of(model: str, files: Sequence[str]) -> bool:
     if (folder := resolve(model)).is_dir():
         return any(Path(folder, file).is_file() for file in files)
     try:

@@ -125,7 +125,8 @@ def begin(stage: Stage, stages: Sequence[Stage]) -> Callable[[str | None], None]
         written = [stage.executed, *_matches(stage, _LINKS[stage.notebook].writes), *_run_files(stage)]
         if isinstance(stage.params, SearchParameters):
             written.append(stage.params.winner_file)
-        written.append(request_file(stage.params.out_path, stage.executed.stem))
+        elif isinstance(stage.params, EvaluateParameters):
+            written.append(request_file(stage.params.out_path, stage.executed.stem))
         present.outputs, present.error = _states(written, stage.params.out_path), error
         write_versioned(_stamp_file(stage), present.model_dump())
 
@@ -221,5 +222,6 @@ def _state(file: Path) -> str | None:
 
 @cache
 def _library_digest() -> str:
+    """Of the code, the catalog and the published scores."""
     files = sorted([*PACKAGE.rglob("[!.]*.py"), *PACKAGE.glob("*/*/[!.]*.yaml")])
     return digest([file.read_text(encoding="utf-8") for file in files])

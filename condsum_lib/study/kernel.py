@@ -17,7 +17,6 @@ import zmq
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
-from nbformat import NotebookNode
 
 from condsum_lib.errors import FULL_DISK, CondsumError, tells_of_a_full_disk
 from condsum_lib.runs.folder import provenance
@@ -155,12 +154,9 @@ def _record_death(target: Path) -> Failure:
         cell for cell in notebook.cells if cell.cell_type == "code" and cell.metadata.papermill.start_time
     ]
     cell = started[-1]
-    message = f"The kernel died in cell {len(started)} (`{_first_line(cell)}`). {_MEMORY_HINT}"
+    first_line = cell.source.strip().partition("\n")[0]
+    message = f"The kernel died in cell {len(started)} (`{first_line}`). {_MEMORY_HINT}"
     cell.outputs.append(nbformat.v4.new_output("error", ename="DeadKernelError", evalue=message))
     with replacing(target) as draft:
         nbformat.write(notebook, draft)
     return Failure(message)
-
-
-def _first_line(cell: NotebookNode) -> str:
-    return cell.source.strip().partition("\n")[0]

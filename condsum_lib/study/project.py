@@ -77,7 +77,7 @@ def authored_hash(file: Path) -> str:
     """
     if file.suffix == ".ipynb":
         with suppress(CondsumError):  # a damaged notebook is hashed as text
-            cells = [cell for cell in read_notebook(file).cells if not tags(cell) & {INJECTED, ERROR_MARKER}]
+            cells = _authored_cells(read_notebook(file))
             # Shift+Enter in the last cell adds an empty one.
             return digest([(cell.cell_type, cell.source.splitlines()) for cell in cells if cell.source])
     return digest(file.read_text(encoding="utf-8", errors="replace"))
@@ -98,7 +98,11 @@ def tags(cell: NotebookNode) -> set[str]:
 
 def notebook_digest(notebook: NotebookNode) -> str:
     """A hash of what the author wrote. Outputs, and the cells that papermill adds, do not count."""
-    return digest([cell.source for cell in notebook.cells if not tags(cell) & {INJECTED, ERROR_MARKER}])
+    return digest([cell.source for cell in _authored_cells(notebook)])
+
+
+def _authored_cells(notebook: NotebookNode) -> list[NotebookNode]:
+    return [cell for cell in notebook.cells if not tags(cell) & {INJECTED, ERROR_MARKER}]
 
 
 def is_off(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Running a study on this machine: each stage that is due, and then the report."""
+"""Running a study on this machine and its GPUs: each stage that is due, then the plan and the report."""
 
 import os
 import sys
@@ -173,11 +173,7 @@ def _drop_other_requests(stage: Stage, study: Study) -> None:
             keep_requests(study.out_path, [other.executed.stem for other in evaluations])
 
 
-def _gpus_needed(stage: Stage) -> int:
-    return getattr(stage.params, "num_processes", 1) // getattr(stage.params, "num_nodes", 1)
-
-
-# How far each stage of a study has come, and writing that to `plan.json` and the report.
+# The plan and the report
 
 
 def require_replaceable_outputs(study: Study) -> None:
@@ -248,7 +244,7 @@ def _write_lock(study: Study) -> FileLock:
     return FileLock(study.out_path / ".plan.lock")
 
 
-# Which GPUs `--gpus` means, and whether torch can compute on them.
+# GPUs
 
 
 def usable_gpus(names: Sequence[str]) -> list[str]:
@@ -260,6 +256,10 @@ def usable_gpus(names: Sequence[str]) -> list[str]:
             if cause := probe.result():
                 raise CondsumError(f"GPU {name} cannot be used. {cause}")
     return gpus
+
+
+def _gpus_needed(stage: Stage) -> int:
+    return getattr(stage.params, "num_processes", 1) // getattr(stage.params, "num_nodes", 1)
 
 
 def _among_the_visible(name: str) -> str:

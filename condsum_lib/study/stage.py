@@ -123,7 +123,7 @@ def _brief(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-# What varies a study's parameter files: `grid.yaml`, and values given with `--set`.
+# The grid, and `--set`
 
 
 def read_mapping(file: Path) -> dict[str, Any]:
@@ -157,6 +157,17 @@ def read_grid(file: Path, notebooks: Sequence[str]) -> dict[str, Any]:
     return grid
 
 
+def _check_size(grid: Mapping[str, Any], notebooks: Sequence[str], file: Path) -> None:
+    """Counted before any stage is made, since a few short lists can cross to millions."""
+    count = sum(prod(map(len, _axes(name, entry))) for name in notebooks for entry in _entries(name, grid))
+    if count > MAX_STAGES:
+        amount = f"{count:,}" if count < 10**15 else "more than 10^15"
+        raise CondsumError(
+            f"{file} makes {amount} stages, and the limit is {MAX_STAGES:,}. The lists in an entry "
+            "multiply, and so do the seeds. Shorten them, or split the study."
+        )
+
+
 def grid_points(notebook: str, grid: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """The overrides of each stage of a notebook: every combination that each entry stands for.
 
@@ -175,15 +186,18 @@ def _entries(notebook: str, grid: Mapping[str, Any]) -> list[dict[str, Any]]:
     return entries
 
 
-def _check_size(grid: Mapping[str, Any], notebooks: Sequence[str], file: Path) -> None:
-    """Counted before any stage is made, since a few short lists can cross to millions."""
-    count = sum(prod(map(len, _axes(name, entry))) for name in notebooks for entry in _entries(name, grid))
-    if count > MAX_STAGES:
-        amount = f"{count:,}" if count < 10**15 else "more than 10^15"
-        raise CondsumError(
-            f"{file} makes {amount} stages, and the limit is {MAX_STAGES:,}. The lists in an entry "
-            "multiply, and so do the seeds. Shorten them, or split the study."
-        )
+def _axes(notebook: str, entry: Mapping[str, Any]) -> list[list[Any]]:
+    return [_choices(NOTEBOOKS[notebook], name, value) for name, value in entry.items()]
+
+
+def _choices(model: type[Parameters], name: str, value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        return [value]
+    if "array" in _json_types(model, name) and not any(isinstance(item, list) for item in value):
+        return [value]
+    if not value:
+        raise CondsumError(f"grid.yaml gives {name} an empty list, so nothing would run. Give it a value.")
+    return value
 
 
 def parse_setting(model: type[Parameters], name: str, text: str) -> Any:
@@ -202,28 +216,14 @@ def parse_setting(model: type[Parameters], name: str, text: str) -> Any:
         raise CondsumError(f"{error}\nWrite it as [a, b] or {{a: 1}}.") from None
 
 
-def _axes(notebook: str, entry: Mapping[str, Any]) -> list[list[Any]]:
-    return [_choices(NOTEBOOKS[notebook], name, value) for name, value in entry.items()]
-
-
-def _choices(model: type[Parameters], name: str, value: Any) -> list[Any]:
-    if not isinstance(value, list):
-        return [value]
-    if "array" in _json_types(model, name) and not any(isinstance(item, list) for item in value):
-        return [value]
-    if not value:
-        raise CondsumError(f"grid.yaml gives {name} an empty list, so nothing would run. Give it a value.")
-    return value
-
-
-@cache
-def _properties(model: type[Parameters]) -> dict[str, Any]:
-    return model.model_json_schema()["properties"]
-
-
 def _json_types(model: type[Parameters], name: str) -> set[str]:
     """The JSON types that a field accepts: none, if the model has no such field."""
     schema = _properties(model).get(name)
     if schema is None:
         return set()
     return {option.get("type", "object") for option in schema.get("anyOf", [schema])}  # else a nested model
+
+
+@cache
+def _properties(model: type[Parameters]) -> dict[str, Any]:
+    return model.model_json_schema()["properties"]

@@ -1,4 +1,4 @@
-"""A study: a folder of parameter files, read into validated stages."""
+"""A study: a folder of parameter files, read into validated stages on the data that can be had."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -67,67 +67,8 @@ def load_study(path: Path, settings: Mapping[str, str], out: Path | None = None)
     choosers = [stage.label for stage in stages if stage.notebook == SEARCH]
     if len(set(choosers)) < len(choosers):
         raise CondsumError("Notebooks 03 and 04 have a search of the same name. Give each its own.")
-    stages, as_written = on_available_data(stages), on_available_data(as_written, announce=False)
+    stages, as_written = _on_available_data(stages), _on_available_data(as_written, announce=False)
     return Study(folder.name, resolve(out_dir), stages, frozenset(settings), as_written)
-
-
-def _stages(
-    source: Path,
-    folder: Path,
-    values: Mapping[str, Any],
-    grid: Mapping[str, Any],
-    settings: Mapping[str, str],
-) -> list[Stage]:
-    """A notebook's stages. Those that take a search's winner come last, after the stage that chooses it."""
-    model = NOTEBOOKS[_existing(source).stem]
-    forced = _settings_for(model, settings)
-    distinct: dict[tuple[str, object], Stage] = {}  # a setting can make two points of the grid the same
-    for overrides in grid_points(source.stem, grid):
-        name = overrides.pop("winner_of", None)
-        params = model.check(beside_study({**values, **overrides, **forced}, folder))
-        search = None if name is None else _search(name, folder, grid, settings)
-        stage = Stage(source, params, tuple(overrides), search, frozenset({*overrides, *forced}))
-        distinct.setdefault((params.model_dump_json(), name), stage)
-    first = [stage for stage in distinct.values() if not stage.winner_of]
-    later = [stage for stage in distinct.values() if stage.winner_of]
-    searches = dict.fromkeys(getattr(stage.given, "search", None) for stage in first)
-    for stage in later:
-        if (name := stage.winner_of and stage.winner_of.search) not in searches:
-            raise CondsumError(f"winner_of names {name!r}, but none of its other runs has `search: {name}`.")
-        if getattr(stage.given, "search", None):
-            raise CondsumError("A run with winner_of cannot be in a search too.")
-    choosers = [
-        Stage(_existing(source.with_stem(SEARCH)), _search(name, folder, grid, settings), ("search",))
-        for name in filter(None, searches)
-    ]
-    return [*first, *choosers, *later]
-
-
-def _check_metrics(stages: Sequence[Stage]) -> None:
-    """Refuse a misspelt metric now, rather than after the trainings."""
-    if named := [metric for stage in stages for metric in stage.metrics]:
-        from condsum_lib.evaluation.metrics import check_names  # slow to import
-
-        check_names(named)
-
-
-def _existing(source: Path) -> Path:
-    if not source.is_file():
-        raise CondsumError(f"{source} is missing. `condsum init` restores it.")
-    return source
-
-
-def _settings_for(model: type[Parameters], settings: Mapping[str, str]) -> dict[str, Any]:
-    return {key: parse_setting(model, key, settings[key]) for key in settings if key in model.model_fields}
-
-
-def _search(
-    name: object, folder: Path, grid: Mapping[str, Any], settings: Mapping[str, str]
-) -> SearchParameters:
-    entries = [entry for key in grid.keys() & NOTEBOOKS for entry in grid[key] if entry.get("search") == name]
-    lists = {key for entry in entries for key, value in entry.items() if isinstance(value, list)}
-    given = beside_study({**grid.get(SEARCH, {}), **_settings_for(SearchParameters, settings)}, folder)
-    return SearchParameters.check({**given, "search": name, "axes": sorted(lists - {"seed"})})
 
 
 def _find_folder(path: Path) -> Path:
@@ -180,15 +121,72 @@ def _out_dir(folder: Path, files: Mapping[str, Mapping[str, Any]], settings: Map
     return places[0] if places else f"reports/{folder.name}"
 
 
-# A study's runs, once notebook 01's `missing` has replaced or left out the datasets that cannot be had.
+def _stages(
+    source: Path,
+    folder: Path,
+    values: Mapping[str, Any],
+    grid: Mapping[str, Any],
+    settings: Mapping[str, str],
+) -> list[Stage]:
+    """A notebook's stages. Those that take a search's winner come last, after the stage that chooses it."""
+    model = NOTEBOOKS[_existing(source).stem]
+    forced = _settings_for(model, settings)
+    distinct: dict[tuple[str, object], Stage] = {}  # a setting can make two points of the grid the same
+    for overrides in grid_points(source.stem, grid):
+        name = overrides.pop("winner_of", None)
+        params = model.check(beside_study({**values, **overrides, **forced}, folder))
+        search = None if name is None else _search(name, folder, grid, settings)
+        stage = Stage(source, params, tuple(overrides), search, frozenset({*overrides, *forced}))
+        distinct.setdefault((params.model_dump_json(), name), stage)
+    first = [stage for stage in distinct.values() if not stage.winner_of]
+    later = [stage for stage in distinct.values() if stage.winner_of]
+    searches = dict.fromkeys(getattr(stage.given, "search", None) for stage in first)
+    for stage in later:
+        if (name := stage.winner_of and stage.winner_of.search) not in searches:
+            raise CondsumError(f"winner_of names {name!r}, but none of its other runs has `search: {name}`.")
+        if getattr(stage.given, "search", None):
+            raise CondsumError("A run with winner_of cannot be in a search too.")
+    choosers = [
+        Stage(_existing(source.with_stem(SEARCH)), _search(name, folder, grid, settings), ("search",))
+        for name in filter(None, searches)
+    ]
+    return [*first, *choosers, *later]
 
 
-def on_available_data(stages: Sequence[Stage], announce: bool = True) -> list[Stage]:
-    """The stages, with each missing dataset that a run names replaced by its stand-in.
+def _existing(source: Path) -> Path:
+    if not source.is_file():
+        raise CondsumError(f"{source} is missing. `condsum init` restores it.")
+    return source
+
+
+def _settings_for(model: type[Parameters], settings: Mapping[str, str]) -> dict[str, Any]:
+    return {key: parse_setting(model, key, settings[key]) for key in settings if key in model.model_fields}
+
+
+def _search(
+    name: object, folder: Path, grid: Mapping[str, Any], settings: Mapping[str, str]
+) -> SearchParameters:
+    entries = [entry for key in grid.keys() & NOTEBOOKS for entry in grid[key] if entry.get("search") == name]
+    lists = {key for entry in entries for key, value in entry.items() if isinstance(value, list)}
+    given = beside_study({**grid.get(SEARCH, {}), **_settings_for(SearchParameters, settings)}, folder)
+    return SearchParameters.check({**given, "search": name, "axes": sorted(lists - {"seed"})})
+
+
+def _check_metrics(stages: Sequence[Stage]) -> None:
+    """Refuse a misspelt metric now, rather than after the trainings."""
+    if named := [metric for stage in stages for metric in stage.metrics]:
+        from condsum_lib.evaluation.metrics import check_names  # slow to import
+
+        check_names(named)
+
+
+def _on_available_data(stages: Sequence[Stage], announce: bool = True) -> list[Stage]:
+    """The stages, with each dataset that cannot be had replaced as notebook 01's `missing` says.
 
     A run is dropped if it has nothing left to train on, or has become the same as another.
     """
-    missing = _missing(stages)
+    builds = [stage.given for stage in stages if isinstance(stage.given, DataParameters)]
+    missing = missing_datasets(builds[0]) if builds else {}
     if not missing:
         return list(stages)
     distinct: dict[object, Stage] = {}
@@ -208,11 +206,6 @@ def on_available_data(stages: Sequence[Stage], announce: bool = True) -> list[St
         for stage in distinct.values()
         if not isinstance(stage.given, SearchParameters) or stage.given.search in searches
     ]
-
-
-def _missing(stages: Sequence[Stage]) -> dict[str, str | None]:
-    builds = [stage.given for stage in stages if isinstance(stage.given, DataParameters)]
-    return missing_datasets(builds[0]) if builds else {}
 
 
 def _with_stand_ins(params: Parameters, missing: Mapping[str, str | None]) -> Parameters | None:

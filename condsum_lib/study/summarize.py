@@ -25,7 +25,6 @@ from condsum_lib.support.stamp import content_hash, read_json, write_versioned
 if TYPE_CHECKING:
     from condsum_lib.models.loading import LoadedModel
 
-
 _SAVE_EVERY = {"cpu": 32, "cuda": 512}  # documents
 _LINE_START = b'{"id"'
 
@@ -109,14 +108,13 @@ def _read_text(file: Path, encoding: str) -> str:
     return text
 
 
-# `condsum summarize --input --output`: a summary for each row of a file, appended as it is written.
-#
-# The input is read twice, a row at a time: first to find any mistake before the model loads, and then to
-# summarize the rows that the output lacks. A hidden file beside the output holds a hash of what each summary
-# is made from, so that summaries of other texts, or by another model, are never taken for finished work.
-
-
 def summarize_rows(request: SummaryRequest, files: Sequence[Path], output: Path) -> None:
+    """Append to `output` a summary of each row that it lacks.
+
+    The input is read twice, a row at a time: first to find any mistake before the model loads, and then to
+    summarize. A hidden file beside the output holds a hash of what each summary is made from, so that
+    summaries of other texts, or by another model, are never taken for finished work.
+    """
     if output.exists() and not output.is_file():
         raise CondsumError(f"{output} is not a file. Give --output one such as summaries.jsonl.")
     hashes, hashes_file = _row_hashes(request, files), output.with_name(f".{output.name}.inputs.json")

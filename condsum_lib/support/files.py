@@ -1,4 +1,9 @@
-"""Where files go, and how they get there whole, without harm to any file of the user's."""
+"""Where files go, how they get there whole, which of them are condsum's, and their hashes.
+
+condsum replaces or deletes only what it wrote. It knows its stored formats by their names and first bytes,
+so they stay its own when they are copied. Any other file that it writes is listed, with a hash, in a hidden
+ledger beside it. Once such a file is edited, it is the user's.
+"""
 
 import glob
 import hashlib
@@ -16,7 +21,6 @@ from platformdirs import user_cache_path
 from condsum_lib.errors import FULL_DISK, CondsumError, tells_of_a_full_disk
 
 _DISPLACED = "condsum-displaced"  # marks the old folder while a new one takes its place
-
 _SLOW_TO_HASH = 2**23  # bytes
 LEDGER = ".condsum-files"
 
@@ -79,6 +83,9 @@ def visible(folder: Path, pattern: str = "*") -> list[Path]:
     return sorted((path for path in found if not path.name.startswith(".")), key=Path.as_posix)
 
 
+# Writing
+
+
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a temporary path to fill (a file or a folder), then rename it to `target`.
@@ -98,7 +105,7 @@ def replacing(target: Path) -> Iterator[Path]:
             _swap_folder(draft, target)
         else:
             _flush(draft)
-            mark_as_ours(target, draft)
+            _mark_as_ours(target, draft)
             draft.replace(target)
 
 
@@ -114,7 +121,7 @@ def creating(target: Path) -> Iterator[Path]:
 
 
 def require_replaceable(target: Path) -> None:
-    if os.path.lexists(target) and not (is_ours(target) or holds_nothing(target)):
+    if os.path.lexists(target) and not (is_ours(target) or _holds_nothing(target)):
         raise _not_ours(target)
 
 
@@ -130,19 +137,9 @@ def remove(path: Path) -> None:
     for file in ours:
         file.unlink()
     for folder in [*found, path]:
-        if folder.is_dir() and not folder.is_symlink() and holds_nothing(folder):
+        if folder.is_dir() and not folder.is_symlink() and _holds_nothing(folder):
             (folder / LEDGER).unlink(missing_ok=True)
             folder.rmdir()
-
-
-@contextmanager
-def explaining_a_full_disk(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # safetensors and tokenizers raise errors of their own
-        if isinstance(error, CondsumError) or not tells_of_a_full_disk(str(error)):
-            raise
-        raise CondsumError(f"Cannot write {path}. {FULL_DISK}") from error
 
 
 @contextmanager
@@ -166,37 +163,6 @@ def write_json(target: Path, value: object) -> None:
     write_text(target, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
-def file_hash(path: Path) -> str:
-    """A large file's hash is kept in the user's cache, for as long as the file stays untouched."""
-    if path.stat().st_size < _SLOW_TO_HASH:
-        return _sha256(path)
-    note = user_cache_path("condsum") / digest(str(file_states([path.resolve()])))
-    with suppress(OSError):
-        if len(noted := note.read_text(encoding="ascii")) == 64:
-            return noted
-    found = _sha256(path)
-    with suppress(OSError):
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_text(found, encoding="ascii")
-    return found
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def file_states(paths: Iterable[Path]) -> frozenset[tuple[Path, int, int, int]]:
-    """A cache key that changes when any of these files is written, replaced or removed."""
-    statuses = {path: path.stat() for path in paths if path.is_file()}
-    return frozenset((path, s.st_ino, s.st_size, s.st_ctime_ns) for path, s in statuses.items())
-
-
-def digest(value: object) -> str:
-    """A hash of a JSON value that does not depend on the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
 def _hidden_beside(target: Path, state: str) -> Path:
     return target.with_name(f".{target.name}.{state}")
 
@@ -204,13 +170,23 @@ def _hidden_beside(target: Path, state: str) -> Path:
 @contextmanager
 def _drafting(target: Path) -> Iterator[Path]:
     draft = _hidden_beside(target, "partial")
-    with explaining_a_full_disk(target):
+    with _explaining_a_full_disk(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         _discard(draft)
         try:
             yield draft
         finally:
             _discard(draft)
+
+
+@contextmanager
+def _explaining_a_full_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # safetensors and tokenizers raise errors of their own
+        if isinstance(error, CondsumError) or not tells_of_a_full_disk(str(error)):
+            raise
+        raise CondsumError(f"Cannot write {path}. {FULL_DISK}") from error
 
 
 def _discard(draft: Path) -> None:
@@ -256,11 +232,7 @@ def _not_ours(path: Path) -> CondsumError:
     )
 
 
-# Which files condsum wrote. It replaces or deletes no others.
-#
-# It knows its stored formats by their names and first bytes, so they stay its own when they are copied, and
-# when an earlier release wrote them. Any other file that it writes is listed, with a hash, in a hidden ledger
-# beside it. Once such a file is edited, it is the user's.
+# Which files are ours
 
 
 def is_ours(path: Path) -> bool:
@@ -282,7 +254,7 @@ def is_listed(path: Path) -> bool:
     return bool(_ledger(path))
 
 
-def mark_as_ours(target: Path, draft: Path) -> None:
+def _mark_as_ours(target: Path, draft: Path) -> None:
     """Make sure that `is_ours(target)` holds once the draft has been renamed to it.
 
     Lines are only ever appended to a ledger, so a kill or a second writer cannot disown a file.
@@ -294,7 +266,7 @@ def mark_as_ours(target: Path, draft: Path) -> None:
             ledger.write(f"{line}\n")
 
 
-def holds_nothing(path: Path) -> bool:
+def _holds_nothing(path: Path) -> bool:
     """Whether this is an empty folder or file, or our JSON cut short before its first value."""
     if path.is_symlink():
         return False
@@ -326,7 +298,7 @@ def _has_our_format(path: Path, content: Path) -> bool:
 def _describes_our_files(file: Path) -> bool:
     """A crash can empty a dataset's `task.json`. The index beside its folder then says whose that is."""
     index = file.parent.parent / "_index.json"
-    if file.name == "task.json" and holds_nothing(file) and is_ours(index):
+    if file.name == "task.json" and _holds_nothing(file) and is_ours(index):
         return json.dumps(file.parent.name) in index.read_text(encoding="utf-8", errors="replace")
     return is_ours(file)
 
@@ -340,3 +312,37 @@ def _ledger(path: Path) -> list[str]:
 
 def _ledger_line(path: Path, content: Path) -> str:
     return f"{_sha256(content)[:16]} {path.name}"
+
+
+# Hashes
+
+
+def file_hash(path: Path) -> str:
+    """A large file's hash is kept in the user's cache, for as long as the file stays untouched."""
+    if path.stat().st_size < _SLOW_TO_HASH:
+        return _sha256(path)
+    note = user_cache_path("condsum") / digest(str(file_states([path.resolve()])))
+    with suppress(OSError):
+        if len(noted := note.read_text(encoding="ascii")) == 64:
+            return noted
+    found = _sha256(path)
+    with suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(found, encoding="ascii")
+    return found
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_states(paths: Iterable[Path]) -> frozenset[tuple[Path, int, int, int]]:
+    """A cache key that changes when any of these files is written, replaced or removed."""
+    statuses = {path: path.stat() for path in paths if path.is_file()}
+    return frozenset((path, s.st_ino, s.st_size, s.st_ctime_ns) for path, s in statuses.items())
+
+
+def digest(value: object) -> str:
+    """A hash of a JSON value that does not depend on the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -26,7 +26,6 @@ from condsum_lib.study.report.executions import Execution
 from condsum_lib.support.files import digest, replacing
 
 RESULTS = "06_compare_runs"
-
 SIZE_LIMIT = 7_800_000  # bytes; under 8 MB, a report goes by e-mail
 _HERE = Path(__file__).parent
 _TEMPLATES = Environment(
@@ -36,6 +35,26 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+
+
+def write_report(
+    executions: Sequence[Execution], target: Path, title: str | None = None, include_text: bool = True
+) -> None:
+    """The report quotes no dataset if `include_text` is off here, or was in any of the executions."""
+    if not include_text or any(execution.include_text is False for execution in executions):
+        executions = [execution.without_text() for execution in executions]
+    chapters = _build_chapters(executions)
+    appendix = Appendix.gather(executions)
+    title = title or (chapters[0].title if len(chapters) == 1 else "Report")
+    page = _render(title, executions, chapters, appendix)
+    if len(page) > SIZE_LIMIT:
+        _drop_figures(chapters, len(page) - SIZE_LIMIT)
+        page = _render(title, executions, chapters, appendix)
+    with replacing(target) as draft:
+        draft.write_bytes(page)
+
+
+# The chapters
 
 
 @dataclass
@@ -54,7 +73,7 @@ class Chapter:
         return [block for blocks in self.repeats.values() for block in blocks]
 
 
-def build_chapters(executions: Sequence[Execution]) -> list[Chapter]:
+def _build_chapters(executions: Sequence[Execution]) -> list[Chapter]:
     groups: dict[tuple[str, str], list[Execution]] = {}
     for execution in sorted(executions, key=lambda execution: execution.name != RESULTS):
         if execution.notebook.cells:
@@ -105,7 +124,7 @@ def _outputs(execution: Execution) -> list[Block]:
     return blocks
 
 
-# The report's appendix: parameters, data, runs, versions and hardware.
+# The appendix
 
 
 @dataclass(frozen=True)
@@ -183,21 +202,7 @@ def _environments(
     return list(distinct.values()) or [([], provenance())]
 
 
-def write_report(
-    executions: Sequence[Execution], target: Path, title: str | None = None, include_text: bool = True
-) -> None:
-    """The report quotes no dataset if `include_text` is off here, or was in any of the executions."""
-    if not include_text or any(execution.include_text is False for execution in executions):
-        executions = [execution.without_text() for execution in executions]
-    chapters = build_chapters(executions)
-    appendix = Appendix.gather(executions)
-    title = title or (chapters[0].title if len(chapters) == 1 else "Report")
-    page = _render(title, executions, chapters, appendix)
-    if len(page) > SIZE_LIMIT:
-        _drop_figures(chapters, len(page) - SIZE_LIMIT)
-        page = _render(title, executions, chapters, appendix)
-    with replacing(target) as draft:
-        draft.write_bytes(page)
+# The page
 
 
 def _render(

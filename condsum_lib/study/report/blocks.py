@@ -89,7 +89,7 @@ def _rich_block(output: NotebookNode) -> Block:
         }
         return Block("figure", str(htmlsafe_json_dumps(figure, separators=(",", ":"))))
     if "text/html" in data:
-        return Block("html", output_html(data["text/html"]))
+        return Block("html", _output_html(data["text/html"]))
     if "image/svg+xml" in data:
         encoded = b64encode(data["image/svg+xml"].encode()).decode()
         return Block("image", f"data:image/svg+xml;base64,{encoded}")
@@ -97,16 +97,16 @@ def _rich_block(output: NotebookNode) -> Block:
         if kind in data:
             return Block("image", f"data:{kind};base64,{data[kind]}")
     if "text/markdown" in data:
-        return Block("prose", computed_markdown_html(data["text/markdown"]))
+        return Block("prose", _computed_markdown_html(data["text/markdown"]))
     if "text/latex" in data:
-        return Block("prose", formula_html(data["text/latex"].strip().strip("$"), "block"))
+        return Block("prose", _formula_html(data["text/latex"].strip().strip("$"), "block"))
     if _WIDGET in data:  # its saved state is never read, so a malformed one does no harm
         notice = "An interactive control stands here. Open the notebook in JupyterLab to use it."
         return Block("notice", "" if _PROGRESS_BAR.search(text) else notice)
     return Block("text", _shortened(strip_ansi(text).split("\n")))
 
 
-# Markdown, formulas and tables as HTML that needs no script and no network.
+# Markdown, formulas and tables
 
 
 class _OfflineRenderer(IPythonRenderer):
@@ -117,10 +117,10 @@ class _OfflineRenderer(IPythonRenderer):
             return text
 
     def inline_math(self, body: str) -> str:
-        return formula_html(body, "inline")
+        return _formula_html(body, "inline")
 
     def block_math(self, body: str) -> str:
-        return formula_html(body, "block")
+        return _formula_html(body, "block")
 
     def latex_environment(self, name: str, body: str) -> str:
         return self.block_math(
@@ -136,12 +136,12 @@ def prose_html(source: str, attachments: dict[str, Any] | None, folder: Path) ->
     return _sanitized(MarkdownWithMath(renderer=renderer).render(source))
 
 
-def computed_markdown_html(source: str) -> str:
+def _computed_markdown_html(source: str) -> str:
     """Markdown that a cell displayed. It may quote documents, so tags and dollars in it stay text."""
     return str(_sanitized(str(mistune.markdown(source, escape=True, plugins=["table"]))))
 
 
-def formula_html(latex: str, display: str) -> str:
+def _formula_html(latex: str, display: str) -> str:
     try:
         # latex2mathml lines up `align*`, but takes the ampersands of `aligned` for text.
         math = convert_to_element(latex.replace("{aligned}", "{align*}"), display=display)
@@ -166,7 +166,7 @@ def _sanitized(fragment: str) -> BeautifulSoup:
     return soup
 
 
-def output_html(source: str) -> str:
+def _output_html(source: str) -> str:
     """HTML that a cell displayed, with pandas' tables typeset as a paper would."""
     fragment = _sanitized(source)
     for table in fragment.select("table.dataframe"):

@@ -145,7 +145,7 @@ def _line_count(text: str) -> int:
     return text.count("<br>") + 1
 
 
-# The figures of executed notebooks, as PDF and SVG files for a paper.
+# `condsum figures`
 
 
 def export_figures(notebooks: Sequence[Path], folder: Path, inches: float) -> list[Path]:

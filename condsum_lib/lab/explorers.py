@@ -174,7 +174,7 @@ def run_figure(run: Run, label: str = "") -> go.Figure:
 
 
 def alignment_figure(run: Run, label: str = "") -> go.Figure:
-    title = f"{trace_of(run).name}{_label_of(run, label)}: few-shot"
+    title = trace_of(run).name + _label_of(run, label)
     return go.Figure(figures.task_alignment(task_ranking(run), alignment_map(run), title))
 
 
@@ -218,7 +218,7 @@ def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
 
 def _label_of(run: Run, label: str) -> str:
     """A label describes the user's data, which the examples did not train on."""
-    return "" if is_example(run) else label
+    return " (example)" if is_example(run) else label
 
 
 def _describe_error(rule: str, error: Exception) -> str:

@@ -17,13 +17,19 @@ def copy_example(out_dir, rule):
 
 def test_replay_shows_the_examples_until_a_run_of_ones_own_starts(tmp_path):
     explorer = lab.replay(ExploreParameters(out_dir=tmp_path), " (synthetic data)")
-    assert re.fullmatch(r"mtft example-[\w-]+( few-shot)?", explorer.figure()["layout"]["title"]["text"])
+    assert re.fullmatch(r"mtft .*mixing=.* \(example\)", explorer.figure()["layout"]["title"]["text"])
     assert "these are examples" in history.remarks(tmp_path)[0]
 
     copy_example(tmp_path, "uniform")
     explorer.controls["tick"].value += 1
 
-    assert explorer.figure()["layout"]["title"]["text"] == "mtft example-uniform (synthetic data)"
+    assert explorer.figure()["layout"]["title"]["text"] == "mtft (synthetic data)"
+
+
+def test_an_examples_alignment_is_called_few_shot_and_an_example():
+    (run,) = history.started_runs(history.EXAMPLE, "*aligned")
+
+    assert lab.alignment_figure(run).layout.title.text.endswith("=debatepedia few-shot (example)")
 
 
 def test_replay_calls_runs_by_what_sets_them_apart(tmp_path):
@@ -31,7 +37,7 @@ def test_replay_calls_runs_by_what_sets_them_apart(tmp_path):
         copy = copy_example(tmp_path, "self-adaptive")
         run = Run(copy.rename(copy.with_name(f"mtft-{gamma}")))
         manifest = run.manifest
-        manifest.parameters |= {"gamma": gamma, "run_name": None}
+        manifest.parameters["gamma"] = gamma
         run.manifest_file.unlink()
         run.save(manifest)
 
@@ -50,7 +56,7 @@ def test_replay_offers_both_of_two_studies_runs_of_one_name(tmp_path, monkeypatc
 
     explorer = lab.replay(ExploreParameters(out_dir="a", runs=f"{tmp_path}/*/runs/*"))
 
-    assert explorer.controls["runs"].options == ("mtft example-uniform in a", "mtft example-uniform in b")
+    assert explorer.controls["runs"].options == ("mtft in a", "mtft in b")
 
 
 @pytest.mark.parametrize(

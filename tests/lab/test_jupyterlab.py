@@ -72,7 +72,7 @@ def command(page, name):
 
 def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_controls_work(open_notebook):
     page = open_notebook("02_explore_mixing", slowdown=2)
-    page.locator(".jp-OutputArea .gtitle", has_text="few-shot").wait_for()
+    page.locator(".jp-OutputArea .annotation-text", has_text="gradient cosine with").wait_for()
     expect(page.locator(".jupyter-widgets .gtitle")).to_have_count(5, timeout=PATIENCE)
     expect(page.locator(".jp-OutputArea .gtitle:visible")).to_have_count(8, timeout=PATIENCE)
     page.stop_throttling()

@@ -34,7 +34,8 @@ def test_each_run_has_its_name_state_and_size(out, capsys):
 
     runs = listed(out, capsys)
 
-    assert runs["mtft-seed1"] == f"mtft gamma=4 interrupted, current {size_text(size)}"
+    release = "condsum 0.1.0 (ed79361) trained it."
+    assert runs["mtft-seed1"] == f"mtft gamma=4 interrupted, current {size_text(size)} {release}"
     assert runs["mtft-seed0"].startswith("mtft gamma=2 finished, current")
 
 

@@ -13,6 +13,7 @@ import pytest
 from bs4 import BeautifulSoup
 from jupyter_client.connect import LocalPortCache
 
+from condsum_lib.config import MtftParameters
 from condsum_lib.study.runner import preview
 from condsum_lib.study.study import load_study
 
@@ -68,7 +69,7 @@ def test_a_study_runs_once_and_then_only_where_something_changed(project, capsys
     assert project.plan()["stages"][1] == {
         "notebook": MTFT,
         "label": MTFT,
-        "parameters": {"out_dir": "reports/tiny", "learning_rate": 0.0001},
+        "parameters": MtftParameters(out_dir="reports/tiny", learning_rate=0.0001).model_dump(mode="json"),
         "set": [],
         "status": "finished",
         "error": None,

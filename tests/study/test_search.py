@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from condsum_lib import CondsumError
-from condsum_lib.config import EvaluateParameters, SearchParameters
+from condsum_lib.config import EvaluateParameters, ModabsParameters, SearchParameters
 from condsum_lib.evaluation import Evaluation, hand_over, rank_candidates
 from condsum_lib.runs import find_runs
 from condsum_lib.study.kernel import execute
@@ -37,11 +37,9 @@ def searching(project):
 def test_the_winner_reaches_the_later_stage_though_a_candidate_fails(searching):
     assert searching.run("--only", MODABS) == 1
     assert searching.executions() == [MODABS, MODABS, CHOOSE, MODABS]
-    assert searching.plan()["stages"][-1]["parameters"].items() >= {
-        ("divergence_weight", 0.5),
-        ("count_weight", 1),
-    }
-    assert "train_share" not in searching.plan()["stages"][-1]["parameters"]
+    later = searching.plan()["stages"][-1]["parameters"]
+    assert (later["divergence_weight"], later["count_weight"]) == (0.5, 1)
+    assert later["train_share"] == ModabsParameters().train_share
     assert searching.statuses() == ["failed", "finished", "finished", "finished"]
 
 

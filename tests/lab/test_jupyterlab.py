@@ -15,6 +15,8 @@ import condsum_lib as cs
 from condsum_lib.runs import find_runs
 from condsum_lib.study.cli import main
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 300_000  # ms
 SETTINGS = {
     "notebook-extension/tracker": '{"windowingMode": "none"}',  # else cells out of view are not in the page

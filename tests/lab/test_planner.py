@@ -67,6 +67,7 @@ def test_unusable_tables_are_refused(spoil, advice):
         fit_mixing_law(*spoil(mixtures, true_losses(mixtures)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("runs", "draws", "least"), [(32, 2, 0.9), (512, 1, 0.98)])
 def test_it_ranks_regmixs_unseen_mixtures(real_data, runs, draws, least):
     mixtures, losses, unseen, measured = (
@@ -80,6 +81,7 @@ def test_it_ranks_regmixs_unseen_mixtures(real_data, runs, draws, least):
     assert np.mean([predicted.corrwith(measured, method="spearman") for predicted in predictions]) > least
 
 
+@pytest.mark.slow
 def test_the_planners_runs_keep_no_weights_are_not_trained_twice_and_are_tested_on_unseen_examples(
     out_dir, tiny_models, monkeypatch
 ):

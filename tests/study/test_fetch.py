@@ -44,6 +44,7 @@ def hub(tiny_models):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_fetched_study_runs_once_the_hub_is_gone(hub, tmp_path):
     main(["init", str(tmp_path)])
     environment = {**os.environ, "HF_HUB_CACHE": str(tmp_path / "cache"), "no_proxy": "127.0.0.1"}

@@ -56,6 +56,7 @@ def test_every_dependency_has_a_public_pin_inside_its_range(root, declared):
     assert [name for name, version in pins.items() if "+" in version] == []
 
 
+@pytest.mark.slow
 def test_a_wheel_starts_the_same_project_as_the_checkout(root, tmp_path):
     (wheel,) = WheelBuilder(str(root)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
@@ -183,6 +184,7 @@ def test_a_notebook_that_uses_a_lost_name_says_to_update(project, capsys, code, 
     assert ("`condsum init --update .`" in capsys.readouterr().err) == (status == 2)
 
 
+@pytest.mark.slow
 def test_every_shipped_study_is_valid(root, tmp_path, monkeypatch):
     main(["init", str(tmp_path)])
     monkeypatch.chdir(tmp_path)

@@ -98,6 +98,7 @@ def visit(browser):
     assert problems == []
 
 
+@pytest.mark.slow
 def test_results_come_first_with_code_folded_and_every_figure_drawn(notebook, report, visit):
     sizes = notebook(
         "01_build_data", new_markdown_cell("# Data\n## Sizes"), cell(figure(), figure(trace=go.Bar))
@@ -117,6 +118,7 @@ def test_results_come_first_with_code_folded_and_every_figure_drawn(notebook, re
     assert file.read_text(encoding="utf-8").count(get_plotlyjs()[:2000]) == 1
 
 
+@pytest.mark.slow
 def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, report, visit):
     columns = [
         Column(name, 1.0, [[([("A summary.", False)], False)]]) for name in ("Reference", "a", "b", "c", "d")
@@ -148,6 +150,7 @@ def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, rep
     page.wait_for_function("() => scrollY > 50")
 
 
+@pytest.mark.slow
 def test_a_printed_report_loses_nothing_and_a_long_word_wraps(notebook, report, visit):
     wide = lab.table(pd.DataFrame({f"metric{number}": [10.25] for number in range(20)}))
     long = lab.table(pd.DataFrame({"summary": ["x" * 400], "words": [1]}))
@@ -170,6 +173,7 @@ def test_a_printed_report_loses_nothing_and_a_long_word_wraps(notebook, report, 
     expect(page.locator("details[open]")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_every_figure_is_exported_at_a_columns_width(notebook, tmp_path, capsys):
     pytest.importorskip("kaleido")
     if not shutil.which("chromium"):
@@ -189,6 +193,7 @@ def test_every_figure_is_exported_at_a_columns_width(notebook, tmp_path, capsys)
     assert "It is untouched" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_text_stays_text_wherever_it_stands(notebook, report, visit):
     outputs = [
         figure(AWKWARD),
@@ -209,6 +214,7 @@ def test_text_stays_text_wherever_it_stands(notebook, report, visit):
     assert page.evaluate("window.ran") is None
 
 
+@pytest.mark.slow
 def test_formulas_are_mathml(notebook, report, visit):
     prose = r"""Rates $r_m = \frac{a_m}{b}$, $\text{if <b> & c}$, a price of \$5 and a broken $x_$.
 
@@ -223,6 +229,7 @@ $$\begin{aligned} a &= 1 \\ b &< 2 \end{aligned}$$"""
     assert page.locator(".prose code").inner_text() == "x_"
 
 
+@pytest.mark.slow
 def test_a_notebooks_own_html_neither_runs_nor_fetches_nor_breaks_the_page(notebook, report, visit):
     html = '<script src="helper.js"></script><script>window.ran = 1</script>'
     html += '<img src="logo.png" alt="Logo"><details>'
@@ -239,6 +246,7 @@ def test_a_notebooks_own_html_neither_runs_nor_fetches_nor_breaks_the_page(noteb
     assert page.evaluate("window.ran") is None
 
 
+@pytest.mark.slow
 def test_a_grid_of_thirty_runs_fits_in_an_email_and_draws_on_demand(notebook, report, visit):
     losses = np.random.default_rng(0).random(13_000)  # the paper's number of steps
     cells = [new_markdown_cell("# Training\nThe method."), cell(figure(y=losses), figure())]
@@ -260,6 +268,7 @@ def test_a_grid_of_thirty_runs_fits_in_an_email_and_draws_on_demand(notebook, re
     expect(page.locator(".figure[data-drawn=yes]")).to_have_count(4, timeout=30_000)
 
 
+@pytest.mark.slow
 def test_a_table_has_one_header_row_and_its_numbers_stand_right(notebook, report, visit):
     scores = {
         "system": ["a", "b"],
@@ -308,6 +317,7 @@ def test_a_widget_with_malformed_state_leaves_a_pointer_to_the_notebook(notebook
     assert "IntSlider" not in html
 
 
+@pytest.mark.slow
 def test_provenance_has_the_defaults_too_and_the_machine_that_ran_the_notebook(notebook, report, visit):
     page = visit(report(notebook("03_train_mtft", cell(), parameters={"gamma": 4})))
 

@@ -102,6 +102,7 @@ def test_a_study_runs_once_and_then_only_where_something_changed(project, capsys
     assert "out of date" in (project.out / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_file_that_a_parameter_names_and_a_colleagues_run_are_inputs(project):
     theirs = project.root / "theirs.txt"
     theirs.write_text("first")
@@ -116,6 +117,7 @@ def test_a_file_that_a_parameter_names_and_a_colleagues_run_are_inputs(project):
     assert due() == {EVALUATE: "input files changed"}
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_catalog_makes_the_build_due(project, root, tmp_path):
     library = tmp_path / "site/condsum_lib"
     shutil.copytree(root / "condsum_lib", library)
@@ -134,6 +136,7 @@ def test_an_edit_of_the_catalog_makes_the_build_due(project, root, tmp_path):
     assert f"{BUILD}: running (library changed)" in run()
 
 
+@pytest.mark.slow
 def test_one_failed_training_stops_neither_the_others_nor_the_report(project):
     project.stage(MTFT, body="assert seed != 1 or Path('mended').exists(), 'the loss is <b>nan</b>'")
     project.stage(COMPARE, body="write('seen.json', Path(out_dir, 'plan.json').read_text())")
@@ -158,6 +161,7 @@ def test_one_failed_training_stops_neither_the_others_nor_the_report(project):
     assert project.statuses() == ["finished"] * 3
 
 
+@pytest.mark.slow
 def test_a_mistake_found_by_a_notebook_is_told_once_and_stops_what_depends_on_it(project):
     mistake = "from condsum_lib import CondsumError\nraise CondsumError('No such corpus. Fetch it.')"
     project.stage(BUILD, body=f"from condsum_lib.support.progress import say\nsay('half way')\n{mistake}")
@@ -179,6 +183,7 @@ def test_a_mistake_found_by_a_notebook_is_told_once_and_stops_what_depends_on_it
     assert project.statuses() == ["failed", "pending"]
 
 
+@pytest.mark.slow
 def test_a_dead_kernel_gives_the_cell_a_memory_hint_and_a_partial_report(project):
     project.stage(MTFT, body="import os; os.kill(os.getpid(), 9)")
 
@@ -203,6 +208,7 @@ def test_the_kernel_is_this_interpreter_whatever_is_registered(project, tmp_path
     assert (tmp_path / "out {seed} dir" / "executed" / f"{MTFT}.ipynb").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_running_study_refuses_a_second_and_a_stopped_one_resumes(project, capsys, stop):
     project.stage(MTFT, body=WAIT)
@@ -233,6 +239,7 @@ def any_gpu_works(monkeypatch):
     monkeypatch.setattr("condsum_lib.study.runner._why_unusable", str)  # which answers with no cause
 
 
+@pytest.mark.slow
 def test_a_gpu_that_torch_cannot_use_is_refused_before_anything_runs(project, capsys, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     project.stage(MTFT)
@@ -243,6 +250,7 @@ def test_a_gpu_that_torch_cannot_use_is_refused_before_anything_runs(project, ca
     assert not project.out.exists()
 
 
+@pytest.mark.slow
 def test_gpus_are_counted_among_those_that_a_scheduler_lent(project, capsys, monkeypatch, any_gpu_works):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
     project.stage(MTFT, body="import os; write('gpu', os.environ['CUDA_VISIBLE_DEVICES'])")
@@ -253,6 +261,7 @@ def test_gpus_are_counted_among_those_that_a_scheduler_lent(project, capsys, mon
     assert (project.out / "gpu").read_text() == "3"
 
 
+@pytest.mark.slow
 def test_small_runs_share_a_gpu_and_go_to_the_least_busy(project, capsys, any_gpu_works):
     meet = """
         import os, time
@@ -274,6 +283,7 @@ def test_small_runs_share_a_gpu_and_go_to_the_least_busy(project, capsys, any_gp
     assert [file.read_text() for file in sorted(project.out.glob("gpus/*"))] == ["4", "7", "4"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems' kernels still use TCP ports")
 def test_a_kernel_starts_though_its_port_was_taken_after_jupyter_chose_it(project, monkeypatch):
     project.stage(BUILD)
@@ -285,6 +295,7 @@ def test_a_kernel_starts_though_its_port_was_taken_after_jupyter_chose_it(projec
         assert project.run() == 0
 
 
+@pytest.mark.slow
 def test_a_grid_is_spread_over_gpus_and_later_stages_wait_for_it(project, capsys, any_gpu_works):
     meet = """
         import os, time

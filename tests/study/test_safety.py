@@ -53,6 +53,7 @@ def test_report_replaces_a_report_and_no_other_page(project):
     assert Path("mine.html").read_text() == "<p>My own page</p>"
 
 
+@pytest.mark.slow
 def test_turning_text_off_hides_it_in_the_stages_that_do_not_run_again(project):
     for name in (BUILD, EVALUATE, COMPARE):
         project.stage(name, body=QUOTE)
@@ -78,6 +79,7 @@ def test_text_is_off_even_if_the_stage_that_says_so_has_not_run(project):
     assert "patient&#39;s note" not in report(project)
 
 
+@pytest.mark.slow
 def test_stages_of_a_grid_that_write_the_same_file_stay_finished(project):
     project.stage(EVALUATE)
     project.grid(f"{EVALUATE}: [{{num_beams: [1, 4]}}]")
@@ -89,6 +91,7 @@ def test_stages_of_a_grid_that_write_the_same_file_stay_finished(project):
     assert len(project.executions()) > 2
 
 
+@pytest.mark.slow
 def test_the_plan_remembers_a_stage_that_left_the_grid(project):
     project.stage(MTFT)
     project.stage(COMPARE)
@@ -100,6 +103,7 @@ def test_the_plan_remembers_a_stage_that_left_the_grid(project):
     assert (earlier["parameters"]["gamma"], earlier["set"]) == (4, ["seed"])
 
 
+@pytest.mark.slow
 def test_another_studys_runs_are_inputs_and_are_in_the_report(project, root):
     other = shutil.copytree(root / "tests/release/ed79361/reports/study/runs", project.root / "other/runs")
     (run,) = other.glob("modabs-*")
@@ -112,6 +116,7 @@ def test_another_studys_runs_are_inputs_and_are_in_the_report(project, root):
     assert len(project.executions()) == 2
 
 
+@pytest.mark.slow
 def test_a_full_disk_in_a_cell_or_under_the_notebook_gets_one_message(project, monkeypatch, capsys):
     project.stage(BUILD, body=f"raise OSError({errno.ENOSPC}, {os.strerror(errno.ENOSPC)!r})")
     assert project.run() == 2

@@ -34,6 +34,7 @@ def searching(project):
     return project
 
 
+@pytest.mark.slow
 def test_the_winner_reaches_the_later_stage_though_a_candidate_fails(searching):
     assert searching.run("--only", MODABS) == 1
     assert searching.executions() == [MODABS, MODABS, CHOOSE, MODABS]

@@ -15,6 +15,8 @@ import pytest
 from condsum_lib.runs import find_runs
 from condsum_lib.study.cli import main
 
+pytestmark = pytest.mark.slow
+
 MTFT, COMPARE = "03_train_mtft", "06_compare_runs"
 CONFIGURATION = """
 ClusterName=test

@@ -29,5 +29,4 @@ def test_each_point_of_the_grid_has_a_row_until_it_is_taken_out(project, root, b
     assert rows([2, 3, 4]) == {f"mtft max_new_tokens={limit}" for limit in (2, 3, 4)}
     assert rows([2, 4]) == {"mtft max_new_tokens=2", "mtft max_new_tokens=4"}
     # Slurm too starts only the comparison, since the evaluation that is left is up to date.
-    (row,) = rows([4], "--only", COMPARE)
-    assert row in ("mtft", "mtft max_new_tokens=4")
+    assert rows([4], "--only", COMPARE) == {"mtft"}

@@ -7,8 +7,8 @@ import papermill
 import pytest
 
 from benchmarks.parameters import BenchmarkParameters
+from condsum_lib import CondsumError
 from condsum_lib.config import NOTEBOOKS, MtftParameters, PlaygroundParameters, SearchParameters
-from condsum_lib.errors import CondsumError
 
 MODELS = {
     **NOTEBOOKS,
@@ -94,6 +94,16 @@ def test_a_bad_value_gets_advice(values, advice):
 def test_a_variable_that_resembles_a_parameter_is_a_typo(typo, meant):
     with pytest.raises(CondsumError, match=f"Unknown parameter '{typo}'. Did you mean '{meant}'"):
         MtftParameters.from_notebook({typo: 4})
+
+
+def test_an_injected_name_is_refused_unless_it_is_a_parameter_or_the_notebook_declares_it():
+    cells = ["", "gamma = 2.0\nscale = 1", "# Parameters\ngamma = 4\nscale = 3\n"]
+    namespace = {"In": cells, "gamma": 4, "scale": 3, "lr": 1}
+    assert MtftParameters.from_notebook(namespace).gamma == 4
+
+    cells[-1] += "lr = 1\n"
+    with pytest.raises(CondsumError, match="Unknown parameter 'lr'"):
+        MtftParameters.from_notebook(namespace)
 
 
 def test_the_manuals_list_of_parameters_is_current(root):

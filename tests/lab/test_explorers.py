@@ -4,13 +4,11 @@ import shutil
 import nbformat
 import pytest
 
+from condsum_lib import CondsumError, lab
 from condsum_lib.config import ExploreParameters
-from condsum_lib.errors import CondsumError
-from condsum_lib.lab import explorers as lab
 from condsum_lib.lab.mixing import run_curves
-from condsum_lib.lab.simulation import PRESETS, fitted_curves
 from condsum_lib.lab.widgets import NumberSlider
-from condsum_lib.runs import history
+from condsum_lib.runs import Run, history
 
 
 def copy_example(out_dir, rule):
@@ -19,13 +17,46 @@ def copy_example(out_dir, rule):
 
 def test_replay_shows_the_examples_until_a_run_of_ones_own_starts(tmp_path):
     explorer = lab.replay(ExploreParameters(out_dir=tmp_path), " (synthetic data)")
-    assert re.fullmatch(r"[\w-]+, example-[\w-]+", explorer.figure()["layout"]["title"]["text"])
+    assert re.fullmatch(r"mtft .*mixing=.* \(example\)", explorer.figure()["layout"]["title"]["text"])
     assert "these are examples" in history.remarks(tmp_path)[0]
 
     copy_example(tmp_path, "uniform")
     explorer.controls["tick"].value += 1
 
-    assert explorer.figure()["layout"]["title"]["text"] == "uniform, own-uniform (synthetic data)"
+    assert explorer.figure()["layout"]["title"]["text"] == "mtft (synthetic data)"
+
+
+def test_an_examples_alignment_is_called_few_shot_and_an_example():
+    (run,) = history.started_runs(history.EXAMPLE, "*aligned")
+
+    assert lab.alignment_figure(run).layout.title.text.endswith("=debatepedia few-shot (example)")
+
+
+def test_replay_calls_runs_by_what_sets_them_apart(tmp_path):
+    for gamma in (2, 4):
+        copy = copy_example(tmp_path, "self-adaptive")
+        run = Run(copy.rename(copy.with_name(f"mtft-{gamma}")))
+        manifest = run.manifest
+        manifest.parameters["gamma"] = gamma
+        run.manifest_file.unlink()
+        run.save(manifest)
+
+    explorer = lab.replay(ExploreParameters(out_dir=tmp_path))
+
+    assert explorer.controls["runs"].options == ("mtft gamma=2", "mtft gamma=4")
+    assert explorer.figure()["layout"]["title"]["text"] == "mtft gamma=2"
+    by_name = lab.replay(ExploreParameters(out_dir=tmp_path, runs="mtft gamma=4"))
+    assert by_name.controls["runs"].options == ("mtft gamma=4",)
+
+
+def test_replay_offers_both_of_two_studies_runs_of_one_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for study in "ab":
+        copy_example(tmp_path / study, "uniform")
+
+    explorer = lab.replay(ExploreParameters(out_dir="a", runs=f"{tmp_path}/*/runs/*"))
+
+    assert explorer.controls["runs"].options == ("mtft in a", "mtft in b")
 
 
 @pytest.mark.parametrize(
@@ -54,7 +85,7 @@ def test_curves_are_fitted_though_a_damaged_line_was_removed(tmp_path):
 
     (run,) = history.started_runs(tmp_path)
 
-    assert fitted_curves(history.trace_of(run)).keys() == run.manifest.data.keys()
+    assert lab.fitted_curves(history.trace_of(run)).keys() == run.manifest.data.keys()
 
 
 def test_overlaid_runs_differ_in_their_markers():
@@ -70,7 +101,7 @@ def test_the_notebooks_rule_stands_alone_and_a_slip_in_it_spares_the_other_rules
     (rule,) = [cell.source for cell in cells if "class Wary" in cell.source]
     (tmp_path / "rules.py").write_text(rule.replace("feedback.training_losses", "feedback.train_losses"))
 
-    explorer = lab.simulator({"presets": PRESETS}, ExploreParameters(), f"{tmp_path}/rules.py:Wary")
+    explorer = lab.simulator({"presets": lab.PRESETS}, ExploreParameters(), f"{tmp_path}/rules.py:Wary")
     figure = explorer.figure()
 
     assert re.search("Wary failed at `trained = .*`, with AttributeError: .*train_losses", figure["problem"])

@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from condsum_lib import CondsumError, lab
 from condsum_lib.config import MtftParameters, PlannerParameters
-from condsum_lib.errors import CondsumError
-from condsum_lib.lab.planner import recommendations
 from condsum_lib.mixing import fit_mixing_law
 from condsum_lib.runs import find_runs
 from condsum_lib.training import planner
@@ -45,7 +44,7 @@ def test_a_law_finds_who_helps_and_recommends_weights_that_notebook_03_takes(law
 
 
 def test_a_poor_fit_recommends_nothing(law):
-    advice = recommendations(law).set_index("for the lowest")["recommendation"]
+    advice = lab.recommendations(law).set_index("for the lowest")["recommendation"]
 
     assert advice["unrelated (poor fit)"].startswith("The fit is too poor")
     assert advice["target"].startswith("weights = ")
@@ -68,6 +67,7 @@ def test_unusable_tables_are_refused(spoil, advice):
         fit_mixing_law(*spoil(mixtures, true_losses(mixtures)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("runs", "draws", "least"), [(32, 2, 0.9), (512, 1, 0.98)])
 def test_it_ranks_regmixs_unseen_mixtures(real_data, runs, draws, least):
     mixtures, losses, unseen, measured = (
@@ -81,6 +81,7 @@ def test_it_ranks_regmixs_unseen_mixtures(real_data, runs, draws, least):
     assert np.mean([predicted.corrwith(measured, method="spearman") for predicted in predictions]) > least
 
 
+@pytest.mark.slow
 def test_the_planners_runs_keep_no_weights_are_not_trained_twice_and_are_tested_on_unseen_examples(
     out_dir, tiny_models, monkeypatch
 ):

@@ -18,16 +18,14 @@ from pygments.formatters import HtmlFormatter
 
 from condsum_lib.config import NOTEBOOKS
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs import Manifest, find_runs
+from condsum_lib.runs import Manifest, Run, find_runs, named_runs
 from condsum_lib.runs.folder import provenance, readable_manifests
-from condsum_lib.runs.names import named_runs
 from condsum_lib.study.project import ERROR_MARKER, INJECTED, notebook_digest, tags
 from condsum_lib.study.report.blocks import Block, code_block, output_blocks, prose_html
 from condsum_lib.study.report.executions import Execution
 from condsum_lib.support.files import digest, replacing
 
 RESULTS = "06_compare_runs"
-
 SIZE_LIMIT = 7_800_000  # bytes; under 8 MB, a report goes by e-mail
 _HERE = Path(__file__).parent
 _TEMPLATES = Environment(
@@ -37,6 +35,26 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+
+
+def write_report(
+    executions: Sequence[Execution], target: Path, title: str | None = None, include_text: bool = True
+) -> None:
+    """The report quotes no dataset if `include_text` is off here, or was in any of the executions."""
+    if not include_text or any(execution.include_text is False for execution in executions):
+        executions = [execution.without_text() for execution in executions]
+    chapters = _build_chapters(executions)
+    appendix = Appendix.gather(executions)
+    title = title or (chapters[0].title if len(chapters) == 1 else "Report")
+    page = _render(title, executions, chapters, appendix)
+    if len(page) > SIZE_LIMIT:
+        _drop_figures(chapters, len(page) - SIZE_LIMIT)
+        page = _render(title, executions, chapters, appendix)
+    with replacing(target) as draft:
+        draft.write_bytes(page)
+
+
+# The chapters
 
 
 @dataclass
@@ -55,7 +73,7 @@ class Chapter:
         return [block for blocks in self.repeats.values() for block in blocks]
 
 
-def build_chapters(executions: Sequence[Execution]) -> list[Chapter]:
+def _build_chapters(executions: Sequence[Execution]) -> list[Chapter]:
     groups: dict[tuple[str, str], list[Execution]] = {}
     for execution in sorted(executions, key=lambda execution: execution.name != RESULTS):
         if execution.notebook.cells:
@@ -106,7 +124,7 @@ def _outputs(execution: Execution) -> list[Block]:
     return blocks
 
 
-# The report's appendix: parameters, data, runs, versions and hardware.
+# The appendix
 
 
 @dataclass(frozen=True)
@@ -121,13 +139,14 @@ class Parameter:
 class Appendix:
     parameters: dict[str, list[Parameter]]  # by notebook
     tasks: list[Any]
-    runs: dict[str, Manifest]  # by name
+    runs: list[tuple[str, Manifest]]  # each after its name, which a run of another study may share
     environments: list[tuple[list[str], dict[str, Any]]]  # what ran there, and its provenance
 
     @classmethod
     def gather(cls, executions: Sequence[Execution]) -> Self:
         out_dirs = sorted({execution.out_path for execution in executions if execution.out_path})
-        runs = {name: manifest for out in out_dirs for name, manifest in _manifests(out).items()}
+        by_folder = {run.path.resolve(): found for out in out_dirs for run, found in _runs(out).items()}
+        runs = list(by_folder.values())
         names = dict.fromkeys(execution.name for execution in executions)
         parameters = {name: _parameters([each for each in executions if each.name == name]) for name in names}
         return cls(
@@ -163,19 +182,19 @@ def _tasks(out: Path) -> list[Any]:
         return []
 
 
-def _manifests(out: Path) -> dict[str, Manifest]:
+def _runs(out: Path) -> dict[Run, tuple[str, Manifest]]:
     try:
-        return {each.label: each.manifest for each in named_runs(out) if each.run}
+        return {each.run: (each.label, each.manifest) for each in named_runs(out) if each.run}
     except CondsumError:  # a damaged plan must not cost the whole report
-        return {run.path.name: manifest for run, manifest in readable_manifests(find_runs(out)).items()}
+        return {run: (run.path.name, found) for run, found in readable_manifests(find_runs(out)).items()}
 
 
 def _environments(
-    executions: Sequence[Execution], runs: dict[str, Manifest]
+    executions: Sequence[Execution], runs: Sequence[tuple[str, Manifest]]
 ) -> list[tuple[list[str], dict[str, Any]]]:
     """Each distinct machine and set of versions: a study can move between machines."""
     records = [(execution.label, execution.provenance) for execution in executions if execution.provenance]
-    records += [(name, manifest.provenance) for name, manifest in runs.items()]
+    records += [(name, manifest.provenance) for name, manifest in runs]
     distinct: dict[str, tuple[list[str], dict[str, Any]]] = {}
     for name, record in records:
         names, _ = distinct.setdefault(digest(record), ([], record))
@@ -183,21 +202,7 @@ def _environments(
     return list(distinct.values()) or [([], provenance())]
 
 
-def write_report(
-    executions: Sequence[Execution], target: Path, title: str | None = None, include_text: bool = True
-) -> None:
-    """The report quotes no dataset if `include_text` is off here, or was in any of the executions."""
-    if not include_text or any(execution.include_text is False for execution in executions):
-        executions = [execution.without_text() for execution in executions]
-    chapters = build_chapters(executions)
-    appendix = Appendix.gather(executions)
-    title = title or (chapters[0].title if len(chapters) == 1 else "Report")
-    page = _render(title, executions, chapters, appendix)
-    if len(page) > SIZE_LIMIT:
-        _drop_figures(chapters, len(page) - SIZE_LIMIT)
-        page = _render(title, executions, chapters, appendix)
-    with replacing(target) as draft:
-        draft.write_bytes(page)
+# The page
 
 
 def _render(

@@ -12,10 +12,11 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from playwright.sync_api import expect
 from plotly.offline import get_plotlyjs
 
-from condsum_lib import lab as viz
+from condsum_lib import lab
+from condsum_lib.config import MtftParameters
 from condsum_lib.evaluation.examples import Column, ShownItem
-from condsum_lib.lab.examples import example_browser
 from condsum_lib.lab.theme import Panels, plain, styled, with_slider
+from condsum_lib.runs import Manifest, Run
 from condsum_lib.study.cli import main
 
 AWKWARD = "</script><script>window.ran = 1</script><!-- $x$ <b>&amp; {{ 7 * 7 }}"
@@ -97,6 +98,7 @@ def visit(browser):
     assert problems == []
 
 
+@pytest.mark.slow
 def test_results_come_first_with_code_folded_and_every_figure_drawn(notebook, report, visit):
     sizes = notebook(
         "01_build_data", new_markdown_cell("# Data\n## Sizes"), cell(figure(), figure(trace=go.Bar))
@@ -116,11 +118,12 @@ def test_results_come_first_with_code_folded_and_every_figure_drawn(notebook, re
     assert file.read_text(encoding="utf-8").count(get_plotlyjs()[:2000]) == 1
 
 
+@pytest.mark.slow
 def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, report, visit):
     columns = [
         Column(name, 1.0, [[([("A summary.", False)], False)]]) for name in ("Reference", "a", "b", "c", "d")
     ]
-    cards = example_browser("demo", {"Worst": [ShownItem("1", "Why?", [], columns, [])]})
+    cards = lab.example_browser("demo", {"Worst": [ShownItem("1", "Why?", [], columns, [])]})
     outputs = [shown({"text/plain": "It wins."}), *crowded_figures(), shown({"text/html": cards.data})]
     page = visit(report(notebook("a", cell(*outputs))))
     expect(page.locator(".figure[data-drawn=yes]")).to_have_count(2, timeout=30_000)
@@ -147,9 +150,10 @@ def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, rep
     page.wait_for_function("() => scrollY > 50")
 
 
+@pytest.mark.slow
 def test_a_printed_report_loses_nothing_and_a_long_word_wraps(notebook, report, visit):
-    wide = viz.table(pd.DataFrame({f"metric{number}": [10.25] for number in range(20)}))
-    long = viz.table(pd.DataFrame({"summary": ["x" * 400], "words": [1]}))
+    wide = lab.table(pd.DataFrame({f"metric{number}": [10.25] for number in range(20)}))
+    long = lab.table(pd.DataFrame({"summary": ["x" * 400], "words": [1]}))
     tall = f'<div id="tall" style="max-height:2em;overflow-y:auto">{"A line.<br>" * 9}<mark>x</mark></div>'
     outputs = [*(shown({"text/html": html}) for html in (wide.data, long.data, tall)), figure()]
     runs = [notebook(f"s{n}", cell(*outputs), source="03_train_mtft", parameters={"seed": n}) for n in (0, 1)]
@@ -169,6 +173,7 @@ def test_a_printed_report_loses_nothing_and_a_long_word_wraps(notebook, report, 
     expect(page.locator("details[open]")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_every_figure_is_exported_at_a_columns_width(notebook, tmp_path, capsys):
     pytest.importorskip("kaleido")
     if not shutil.which("chromium"):
@@ -188,10 +193,11 @@ def test_every_figure_is_exported_at_a_columns_width(notebook, tmp_path, capsys)
     assert "It is untouched" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_text_stays_text_wherever_it_stands(notebook, report, visit):
     outputs = [
         figure(AWKWARD),
-        shown({"text/html": viz.table(pd.DataFrame({"summary": [AWKWARD]})).data}),
+        shown({"text/html": lab.table(pd.DataFrame({"summary": [AWKWARD]})).data}),
         shown({"text/plain": AWKWARD}),
         shown({"text/markdown": f"Quoted: {AWKWARD}"}),
         new_output("stream", text=AWKWARD),
@@ -208,6 +214,7 @@ def test_text_stays_text_wherever_it_stands(notebook, report, visit):
     assert page.evaluate("window.ran") is None
 
 
+@pytest.mark.slow
 def test_formulas_are_mathml(notebook, report, visit):
     prose = r"""Rates $r_m = \frac{a_m}{b}$, $\text{if <b> & c}$, a price of \$5 and a broken $x_$.
 
@@ -222,6 +229,7 @@ $$\begin{aligned} a &= 1 \\ b &< 2 \end{aligned}$$"""
     assert page.locator(".prose code").inner_text() == "x_"
 
 
+@pytest.mark.slow
 def test_a_notebooks_own_html_neither_runs_nor_fetches_nor_breaks_the_page(notebook, report, visit):
     html = '<script src="helper.js"></script><script>window.ran = 1</script>'
     html += '<img src="logo.png" alt="Logo"><details>'
@@ -238,6 +246,7 @@ def test_a_notebooks_own_html_neither_runs_nor_fetches_nor_breaks_the_page(noteb
     assert page.evaluate("window.ran") is None
 
 
+@pytest.mark.slow
 def test_a_grid_of_thirty_runs_fits_in_an_email_and_draws_on_demand(notebook, report, visit):
     losses = np.random.default_rng(0).random(13_000)  # the paper's number of steps
     cells = [new_markdown_cell("# Training\nThe method."), cell(figure(y=losses), figure())]
@@ -259,6 +268,7 @@ def test_a_grid_of_thirty_runs_fits_in_an_email_and_draws_on_demand(notebook, re
     expect(page.locator(".figure[data-drawn=yes]")).to_have_count(4, timeout=30_000)
 
 
+@pytest.mark.slow
 def test_a_table_has_one_header_row_and_its_numbers_stand_right(notebook, report, visit):
     scores = {
         "system": ["a", "b"],
@@ -266,7 +276,7 @@ def test_a_table_has_one_header_row_and_its_numbers_stand_right(notebook, report
         "interval": ["9 [8, 10]", "–"],
         "note": ["1st", ""],
     }
-    table = viz.table(pd.DataFrame(scores).set_index("system"))
+    table = lab.table(pd.DataFrame(scores).set_index("system"))
 
     page = visit(report(notebook("a", cell(shown({"text/html": table.data})))))
 
@@ -307,6 +317,7 @@ def test_a_widget_with_malformed_state_leaves_a_pointer_to_the_notebook(notebook
     assert "IntSlider" not in html
 
 
+@pytest.mark.slow
 def test_provenance_has_the_defaults_too_and_the_machine_that_ran_the_notebook(notebook, report, visit):
     page = visit(report(notebook("03_train_mtft", cell(), parameters={"gamma": 4})))
 
@@ -324,6 +335,23 @@ def test_a_copied_output_folder_lists_its_own_runs(notebook, report, root, tmp_p
     file = report(notebook("copy/executed/03_train_mtft", cell(), parameters={"out_dir": str(original)}))
 
     assert set(re.findall(r"\w+-seed\d", file.read_text(encoding="utf-8"))) == {"mtft-seed1"}
+
+
+@pytest.mark.parametrize(
+    ("gammas", "names"),
+    [({"a": [2, 4]}, ["mtft gamma=2", "mtft gamma=4"]), ({"a": [2], "b": [4]}, ["mtft", "mtft"])],
+    ids=["one study", "two studies"],
+)
+def test_the_appendix_lists_every_run_under_its_name(notebook, report, tmp_path, gammas, names):
+    for study, values in gammas.items():
+        for gamma in values:
+            manifest = Manifest(kind="mtft", parameters=MtftParameters(gamma=gamma).result_parameters())
+            Run(tmp_path / study / f"runs/mtft-{gamma}").save(manifest)
+
+    file = report(*(notebook(name, cell(), parameters={"out_dir": str(tmp_path / name)}) for name in gammas))
+
+    listed = re.findall(r"<td>([^<]+)</td><td><code>(mtft-\d)</code>", file.read_text(encoding="utf-8"))
+    assert listed == list(zip(names, ["mtft-2", "mtft-4"], strict=True))
 
 
 def test_without_text_an_error_shows_no_message(notebook, report):

@@ -15,6 +15,8 @@ import pytest
 from condsum_lib.runs import find_runs
 from condsum_lib.study.cli import main
 
+pytestmark = pytest.mark.slow
+
 MTFT, COMPARE = "03_train_mtft", "06_compare_runs"
 CONFIGURATION = """
 ClusterName=test
@@ -48,7 +50,7 @@ TRAIN = """
     assert seed != 1, "no luck"
     run = Run(Path(out_dir, "runs/a"))
     parameters = MtftParameters.from_notebook(globals()).result_parameters()
-    with run.recording(Manifest(kind="mtft", parameters=parameters, data={}, provenance={})):
+    with run.recording(Manifest(kind="mtft", parameters=parameters)):
         if not Path("saved").exists():
             while not run.save_request.exists():
                 time.sleep(0.5)
@@ -157,4 +159,4 @@ def test_one_run_trains_on_two_nodes(slurm, tiny_models, tmp_path, monkeypatch):
     (run,) = find_runs(Path("reports/demo"))
     (second_node,) = Path("reports/demo/slurm").glob("*_1.ipynb")
     assert run.finished
-    assert f"{run.path.name} keeps step" in second_node.read_text()
+    assert f"in {run.path.name}, keeps step" in second_node.read_text()

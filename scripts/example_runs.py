@@ -24,6 +24,7 @@ def shortened(line: str) -> str:
 def main(planner: Path) -> None:
     for run in [run for run in started_runs(planner, "mtft-seed1-*") if run.finished]:
         manifest = run.manifest.model_dump(include={"kind", "status", "parameters", "data"})
+        manifest["parameters"]["tasks"] = list(manifest["data"])  # the same for all, so no name shows it
         copy = EXAMPLE / "runs" / f"mtft-example-{manifest['parameters']['mixing']}"
         copy.mkdir(parents=True, exist_ok=True)
         (copy / "manifest.json").write_text(json.dumps({"format_version": FORMAT_VERSION, **manifest}) + "\n")

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.rouge import measure_rouge
 from benchmarks.timing import time_in_rounds
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
 
 
 def test_the_benchmark_reports_both_speeds_and_their_ratio():

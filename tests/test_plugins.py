@@ -1,8 +1,8 @@
 import pytest
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
 from condsum_lib.mixing import Mixer
-from condsum_lib.support.code_hashes import source_digest
+from condsum_lib.support.code_hashes import describe
 from condsum_lib.support.plugins import findable, load_class
 
 
@@ -12,7 +12,7 @@ def test_a_class_with_no_source_text_is_hashed_by_its_code():
         exec(
             f"class Mine(Mixer):\n def first_rates(self, s): return {{t: s[t] ** {power} for t in s}}", prompt
         )
-        return source_digest(prompt["Mine"]())
+        return describe(prompt["Mine"]()).hash
 
     assert digest(1) == digest(1) != digest(2)
 

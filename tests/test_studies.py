@@ -15,8 +15,7 @@ from benchmarks.limits import empty_task, longest_example
 from benchmarks.shapes import random_model
 from condsum_lib.data.catalog import catalog, expand
 from condsum_lib.evaluation.papers import PUBLISHED
-from condsum_lib.models import aspect_system
-from condsum_lib.models.backbones.base import Backbone
+from condsum_lib.models import objective_for
 from condsum_lib.study.project import read_notebook, tags
 from condsum_lib.study.runner import run_stages
 from condsum_lib.study.study import load_study
@@ -94,9 +93,9 @@ def test_a_studys_model_has_room_for_its_longest_example(params, sentence_encode
             assert objective([example])["summary"].isfinite()
     else:
         # A baseline refuses limits past its model's positions when it is made.
-        objective = aspect_system(params, empty_task(catalog()[params.dataset]))
+        objective = objective_for(params, {params.dataset: empty_task(catalog()[params.dataset])})
 
-    (backbone,) = [module for module in objective.modules() if isinstance(module, Backbone)]
+    (backbone,) = objective.backbones()
     stacks = 2 if backbone.model.config.is_encoder_decoder else 1  # a shrunk model has one layer in each
     assert len(layers_to_shard(backbone.model, "")) == stacks
 

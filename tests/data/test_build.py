@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 from filelock import FileLock
 
-from condsum_lib.data import build as building
+from condsum_lib import CondsumError
 from condsum_lib.data import open_tasks
 from condsum_lib.data.records import each
-from condsum_lib.errors import CondsumError
 from condsum_lib.lab import data as overview
+from condsum_lib.support import code_hashes
 
 
 def column(task, split, field):
@@ -130,13 +130,15 @@ def test_a_new_prompt_or_mapping_rebuilds(rebuilds, own, articles, tmp_path, cha
     assert len(fingerprints) == 2
 
 
-def test_an_edited_reader_rebuilds(rebuilds, own, articles, tmp_path, monkeypatch):
-    code = Path(shutil.copytree(Path(building.__file__).parent, tmp_path / "code"))
-    monkeypatch.setattr(building, "__file__", str(code / "build.py"))
-    entries = {"mine": own(articles(20))}
+def test_an_edited_reader_rebuilds_and_a_new_comment_does_not(rebuilds, own, articles, tmp_path, monkeypatch):
+    library = shutil.copytree(code_hashes.PACKAGE, tmp_path / "library")
+    monkeypatch.setattr(code_hashes, "PACKAGE", library)
+    entries, reader = {"mine": own(articles(20))}, library / "data/readers/columns.py"
     assert [rebuilds(own=entries), rebuilds(own=entries)] == [True, False]
 
-    (code / "readers/columns.py").write_text("# edited")
+    reader.write_text(reader.read_text() + "# edited\n")
+    assert not rebuilds(own=entries)
+    reader.write_text(reader.read_text().replace('"NFC"', '"NFKC"'))
     assert rebuilds(own=entries)
 
 
@@ -158,13 +160,15 @@ def test_a_damaged_file_is_named_and_then_rebuilt(rebuilds, own, articles, tmp_p
     assert rebuilds(own=entries)
 
 
-def test_a_failed_build_keeps_the_old_files_but_offers_them_to_no_training(rebuilds, own, articles, tmp_path):
+def test_a_failed_build_leaves_the_last_good_one_in_use(rebuilds, own, articles, tmp_path):
     rows = articles(20)
     rebuilds(own={"mine": own(rows)})
+    before = open_tasks(tmp_path / "out")
     with pytest.raises(CondsumError, match="line 1 is not valid JSON"):
         rebuilds(own={"mine": own("{")})
-    with pytest.raises(CondsumError, match="Run notebook 01_build_data first"):
-        open_tasks(tmp_path / "out")
+
+    assert open_tasks(tmp_path / "out") == before
+    assert "mine.jsonl has changed since mine was built" in before["mine"].staleness()
     assert not rebuilds(own={"mine": own(rows)})
 
 
@@ -184,7 +188,7 @@ def test_a_split_is_plain_arrow_and_is_mapped_not_loaded(build, own, articles):
 
 def test_a_newer_format_is_refused(build, own, articles, tmp_path):
     file = build(own={"mine": own(articles(20))})["mine"].path / "task.json"
-    file.write_text(json.dumps(json.loads(file.read_bytes()) | {"format_version": 2}))
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | {"format_version": 99}))
     with pytest.raises(CondsumError, match="newer condsum"):
         open_tasks(tmp_path / "out")
 

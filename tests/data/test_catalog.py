@@ -3,12 +3,12 @@ import re
 import pytest
 import yaml
 
-from condsum_lib.data import left_out, open_tasks
+from condsum_lib import CondsumError
+from condsum_lib.data import Prompt, left_out, open_tasks
 from condsum_lib.data.catalog import Url, catalog, expand
-from condsum_lib.data.prompts import SUMMARIZE, Prompt
+from condsum_lib.data.prompts import SUMMARIZE
 from condsum_lib.data.readers import READERS
 from condsum_lib.data.sources import plan_study
-from condsum_lib.errors import CondsumError
 from condsum_lib.lab import data as overview
 
 

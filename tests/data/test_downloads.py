@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.data.catalog import Url, catalog
 from condsum_lib.data.sources import download
-from condsum_lib.errors import CondsumError
 
 BODY = b"".join(b"Sentence %d.\tHow long?\ta day\tyes\tEvent Duration\n" % n for n in range(5000))
 

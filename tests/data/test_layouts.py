@@ -3,10 +3,10 @@
 import pandas as pd
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.data.catalog import catalog
 from condsum_lib.data.readers import read_source
 from condsum_lib.data.records import SkipLog, tidy
-from condsum_lib.errors import CondsumError
 
 
 @pytest.fixture

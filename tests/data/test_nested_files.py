@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.data.records import each
-from condsum_lib.errors import CondsumError
 from condsum_lib.runs.contamination import contaminating_tasks, record_rows
 from condsum_lib.runs.status import supervision_on
 

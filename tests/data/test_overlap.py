@@ -1,8 +1,8 @@
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.data import open_tasks
 from condsum_lib.data.records import each
-from condsum_lib.errors import CondsumError
 from condsum_lib.lab import data as overview
 
 

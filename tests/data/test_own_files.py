@@ -14,9 +14,9 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from condsum_lib import CondsumError
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, each
 from condsum_lib.data.sentences import document_sentences
-from condsum_lib.errors import CondsumError
 
 HEADER = ["question", "text", "summary"]
 ROWS = [

@@ -2,8 +2,8 @@
 
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.data.records import each
-from condsum_lib.errors import CondsumError
 
 READER = """
 def pairs(path):

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from condsum_lib import CondsumError
 from condsum_lib.data import Prompt, encode_source
 from condsum_lib.data.prompts import ANSWER
-from condsum_lib.errors import CondsumError
 from condsum_lib.support.pretrained import load_tokenizer
 
 QUIZ, NEWS = Prompt(name="quiz", template=ANSWER), Prompt(name="news")

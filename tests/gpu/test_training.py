@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from condsum_lib import CondsumError
 from condsum_lib.config import ModabsParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import ModabsObjective, MtftObjective, load_summarizer
 from condsum_lib.samplers import TaskSampler
 from condsum_lib.training import fit, modabs_task

@@ -6,11 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.baselines import topics
-from condsum_lib.baselines import topics as topic_search
 from condsum_lib.baselines.two_step import grid_search
 from condsum_lib.config import ModabsParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import load_summarizer
 
 GRID = {"n_neighbors": [3], "n_components": [2], "min_dist": [0], "min_topic_size": [50, 4]}
@@ -45,7 +44,7 @@ def test_a_clustering_of_outliers_alone_is_one_group():
 
 def search(out_dir, records, **changes):
     params = ModabsParameters.check({"out_dir": str(out_dir), "cluster_grid": GRID} | changes)
-    return topic_search.search_grid(records, ThemeEncoder(), params, most=5)
+    return topics.search_grid(records, ThemeEncoder(), params, most=5)
 
 
 def test_the_grid_search_puts_the_lowest_count_error_first(tmp_path):
@@ -75,7 +74,7 @@ RECORDS = [{"sentences": MIXED[start:], "references": THEMES[:start]} for start 
 
 def test_a_killed_search_goes_on_from_its_last_fit(fits, tmp_path, monkeypatch):
     whole = search(tmp_path / "whole", RECORDS)
-    monkeypatch.setattr(topic_search, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(topics, "_SAVE_SECONDS", 0)
     fits.count, fits.dies_at = 0, 5
     fits.on_death = lambda: shutil.copytree(tmp_path / "dying", tmp_path / "killed")  # no clean-up has run
     with pytest.raises(KeyboardInterrupt):

@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from condsum_lib import CondsumError, load
 from condsum_lib.config import Decoding
-from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.bounds import Oracle
 from condsum_lib.models import MtftObjective, load_summarizer
 from condsum_lib.models.extractive import best_extract
-from condsum_lib.models.loading import load
 
 
 def test_it_learns_the_oracles_sentences_across_windows_and_reloads(training, tiny_model, tmp_path):

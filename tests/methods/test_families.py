@@ -4,8 +4,8 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.backbones.decoder_only import DecoderOnly

@@ -15,8 +15,8 @@ from transformers import (
     GenerationConfig,
 )
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding, MtftParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import MtftObjective, decoding
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.fast import converted
@@ -316,7 +316,7 @@ def generated(stock, backbone, sources, settings):
             inputs["global_attention_mask"] = [[1] + [0] * (len(source) - 1)]
         (tokens,) = stock.generate(
             **{name: torch.tensor(ids) for name, ids in inputs.items()},
-            **settings.model_dump(exclude={"backend"}),
+            **settings.model_dump(exclude={"backend", "quote", "recall_weight"}),
             min_length=0,
             early_stopping=True,
             forced_eos_token_id=None,

@@ -1,6 +1,5 @@
 """Nothing from an earlier cell trains under it, and no unread setting moves it."""
 
-import json
 import os
 import subprocess
 import sys
@@ -10,13 +9,13 @@ import pandas as pd
 import pytest
 import torch
 
+from condsum_lib import CondsumError
 from condsum_lib.config import ModabsParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import Mixer
-from condsum_lib.models import MtftObjective, aspect_system
-from condsum_lib.runs.folder import Run, find_runs, run_for
+from condsum_lib.models import MtftObjective, objective_for
+from condsum_lib.runs import find_runs
 from condsum_lib.runs.names import system_names
-from condsum_lib.support.code_hashes import source_digest
+from condsum_lib.support.code_hashes import describe
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 2}
 RULE = """
@@ -59,11 +58,11 @@ def test_a_class_imported_before_its_file_was_edited_is_refused(tmp_path, monkey
     (tmp_path / "imported_rules.py").write_text(RULE)
     monkeypatch.syspath_prepend(tmp_path)
     rule = __import__("imported_rules").Mine()
-    assert source_digest(rule) == source_digest(rule)
+    assert describe(rule).hash == describe(rule).hash
     (tmp_path / "imported_rules.py").write_text(RULE.replace("** 1", "** 0.5"))
 
     with pytest.raises(CondsumError, match="Restart the kernel"):
-        source_digest(rule)
+        describe(rule)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +84,7 @@ def test_an_objective_for_earlier_data_or_with_weights_set_by_hand_is_refused(tr
         setup.fit()
 
     earlier = setup.tasks["demo_aspects"].model_copy(update={"max_summary_tokens": 5})
-    setup.objective = aspect_system(setup.params, earlier)
+    setup.objective = objective_for(setup.params, {"demo_aspects": earlier})
     with pytest.raises(CondsumError, match="made for other data"):
         setup.fit()
 
@@ -152,7 +151,7 @@ def test_a_rules_digest_follows_the_values_that_it_reads(value):
         exec("from functools import partial\nclass Settings:\n  def __init__(self, n): self.n = n", cell)
         exec(f"VALUE = {value.format(number)}", cell)
         exec("class Biased(Mixer):\n    def next_rates(self, feedback): return VALUE", cell)
-        return source_digest(cell["Biased"]()), cell  # the cell lives on, so no address is used twice
+        return describe(cell["Biased"]()).hash, cell  # the cell lives on, so no address is used twice
 
     results = [digest(1), digest(1), digest(2)]
 
@@ -163,8 +162,9 @@ def test_a_rule_with_lambdas_and_sets_has_one_digest_in_every_process(tmp_path):
     table = "TABLE = {'a': lambda size: size, 'b': [{'x', 'y', 'z'}, object()]}\n"
     (tmp_path / "rules.py").write_text(table + RULE.replace("size ** 1", "TABLE['a'](size)"))
     script = (
-        "from condsum_lib.support.plugin_hashes import source_digest, load_class;"
-        f"print(source_digest(load_class({str(tmp_path / 'rules.py:Mine')!r}, object)()))"
+        "from condsum_lib.support.code_hashes import describe;"
+        "from condsum_lib.support.plugins import load_class;"
+        f"print(describe(load_class({str(tmp_path / 'rules.py:Mine')!r}, object)()).hash)"
     )
 
     digests = {
@@ -191,51 +191,10 @@ def test_raising_accumulation_or_an_unread_setting_resumes_the_run(training, out
     assert (find_runs(out_dir), steps[0]) == ([run], 5)
 
 
-def stored_by_version_1(params, folder, inputs=None, **parameters):
-    run = Run(params.out_path / "runs" / f"{params.kind}-seed0-{folder}")
-    manifest = {
-        "kind": params.kind,
-        "parameters": params.result_parameters() | parameters,
-        "inputs": inputs or {},
-    }
-    run.path.mkdir(parents=True)
-    run.manifest_file.write_text(json.dumps(manifest | {"data": {}, "provenance": {}}))
-    return run
-
-
-def test_version_1_runs_that_differ_in_an_unread_setting_are_each_found_and_stay_apart(training):
-    params = training(mixing="uniform").params
-    low, high = (stored_by_version_1(params, gamma, gamma=gamma) for gamma in (1.0, 4.0))
-
-    found = [run_for(params.model_copy(update={"gamma": gamma}), {}) for gamma in (1.0, 4.0, 9.0)]
-
-    assert found[:2] == [low, high]
-    assert found[2] in (low, high)
-    assert system_names([low.manifest, high.manifest]) == ["mtft gamma=1", "mtft gamma=4"]
-
-
-def test_a_version_1_run_is_found_by_as_much_of_a_rules_digest_as_it_has(training):
-    params = training().params
-    old = stored_by_version_1(params, "old", {"mixer": "abc"})
-
-    assert run_for(params, {}, {"mixer": "abc-def"}) == old != run_for(params, {}, {"mixer": "abd-def"})
-    new_seed = old.manifest.model_copy(
-        update={
-            "parameters": params.result_parameters() | {"seed": 1},
-            "inputs": {"mixer": "abc-def"},
-            "tasks": {"a": None},
-        }
-    )
-    assert system_names([old.manifest, new_seed]) == ["mtft", "mtft"]
-
-
-def test_a_stored_run_keeps_its_chat_model_until_the_user_names_another(tmp_path):
-    unnamed, retired, current = (
-        ModabsParameters(out_dir=str(tmp_path), system="prompting", chat_model=model)
+def test_leaving_the_chat_model_open_names_the_same_run_as_its_default():
+    unnamed, other, default = (
+        ModabsParameters(system="prompting", chat_model=model).result_parameters()
         for model in (None, "gpt-3.5-turbo", ModabsParameters().chat_model_name)
     )
-    assert unnamed.result_parameters() == current.result_parameters() != retired.result_parameters()
 
-    old = stored_by_version_1(retired, "old")
-
-    assert run_for(unnamed, {}) == run_for(retired, {}) == old != run_for(current, {})
+    assert unnamed == default != other

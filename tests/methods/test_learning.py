@@ -4,8 +4,8 @@ import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import load_summarizer
 from condsum_lib.training.steps import Learner
 

@@ -1,8 +1,8 @@
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding
 from condsum_lib.data import Prompt
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import load_summarizer
 
 MALFORMED = [

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from condsum_lib import CondsumError
 from condsum_lib.config import MtftParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import Mixer, mixer_for
 from condsum_lib.mixing import rates as mixing
 from condsum_lib.samplers import TaskSampler

@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
 from condsum_lib.models import ModabsObjective, load_summarizer
 from condsum_lib.models.backbones.seq2seq import led_from_bart
 from condsum_lib.models.counting import CountHead

@@ -8,9 +8,9 @@ import pytest
 from huggingface_hub import ModelCard
 
 import condsum_lib as cs
-from condsum_lib.evaluation.scoreboard import Scoreboard
-from condsum_lib.runs.folder import model_digest
+from condsum_lib.evaluation import Scoreboard
 from condsum_lib.runs.status import freshness
+from condsum_lib.support.stamp import content_hash
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1, "tasks": ["demo_facets"]}
 FEW = {"test_items": 2, "validation_items": 1, "swapped_items": 0, "max_new_tokens": 4, "precision": "fp32"}
@@ -64,7 +64,7 @@ def test_scores_join_the_card_and_put_nothing_out_of_date(training, out_dir, tin
 def test_the_readme_of_a_model_from_elsewhere_stays_part_of_its_hash(tiny_models, tmp_path):
     """Stored runs are named by that hash."""
     folder = shutil.copytree(tiny_models["t5"], tmp_path / "t5")
-    before = model_digest(folder)
+    before = content_hash(folder)
     (folder / "README.md").write_text("A card from the Hub.")
 
-    assert model_digest(folder) != before
+    assert content_hash(folder) != before

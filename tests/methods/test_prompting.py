@@ -11,14 +11,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from condsum_lib.baselines import chat as endpoint
+import condsum_lib as cs
+from condsum_lib.baselines import chat
 from condsum_lib.config import EvaluateParameters
-from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.items import items_to_score
-from condsum_lib.evaluation.scoreboard import Scoreboard
+from condsum_lib.data import open_tasks
+from condsum_lib.evaluation import Evaluation, Scoreboard
 from condsum_lib.evaluation.scoring import Evaluator
-from condsum_lib.evaluation.selection import runs_to_score, systems_for
-from condsum_lib.models import export_fine_tuning, load_summarizer
+from condsum_lib.models import load_summarizer
 
 KEY = "made-up-key-for-this-test"
 
@@ -31,7 +30,7 @@ def key(monkeypatch):
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
     seconds = []
-    monkeypatch.setattr(endpoint, "sleep", seconds.append)
+    monkeypatch.setattr(chat, "sleep", seconds.append)
     return seconds
 
 
@@ -97,13 +96,9 @@ def transformers_serve(tiny_llama, monkeypatch):
 
 
 def evaluate(out_dir):
-    params = EvaluateParameters(
-        out_dir=str(out_dir), test_sets=["demo_aspects"], test_items=3, validation_items=1
-    )
-    for items in items_to_score(params):
-        Evaluator(params).score(items, systems_for(items, runs_to_score(params), params))
+    cs.evaluate(out_dir=out_dir, test_sets=["demo_aspects"], test_items=3, validation_items=1)
     board = Scoreboard(out_dir)
-    return next(s for s in board.standings(board.datasets[0]) if s.system == "prompting").results[0]
+    return next(row for row in board.system_results(board.datasets[0]) if row.name == "prompting").results[0]
 
 
 def test_a_real_server_answers_as_the_model_itself_does(training, tiny_llama, transformers_serve):
@@ -118,11 +113,11 @@ def test_a_real_server_answers_as_the_model_itself_does(training, tiny_llama, tr
     reply = system.reply(["Winters bring thick fog."])
 
     assert reply.split() == direct["generated_text"][-1]["content"].split() != []
-    assert not endpoint.Endpoint(tiny_llama)._complete(messages, tokens=1).is_whole
+    assert not cs.Endpoint(tiny_llama)._complete(messages, tokens=1).is_whole
 
 
 def ask(times=1):
-    model = endpoint.Endpoint("model")
+    model = cs.Endpoint("model")
     return [model.reply([{"role": "user", "content": "Fog."}], answer_tokens=100) for _ in range(times)]
 
 
@@ -167,7 +162,7 @@ def test_a_cut_off_or_null_reply_is_asked_for_again_by_the_next_evaluation(train
 def test_summarizing_one_text_says_that_its_reply_was_cut_off(training, scripted):
     scripted.replies = [completion("- Fo", "length")] * 2
 
-    with pytest.raises(CondsumError, match="cut off"):
+    with pytest.raises(cs.CondsumError, match="cut off"):
         training("prompting").objective.aspects(["Winters bring fog."])
 
 
@@ -200,7 +195,7 @@ def test_a_busy_server_is_waited_for_as_long_as_it_asks(scripted, pauses):
 def test_patience_ends_where_waiting_cannot_help(scripted, pauses, reply, seconds):
     scripted.replies = [reply] * 20
 
-    with pytest.raises(CondsumError, match="gave no reply"):
+    with pytest.raises(cs.CondsumError, match="gave no reply"):
         ask()
     assert sum(pauses) == seconds
     assert len(scripted.requests) == len(pauses) + 1
@@ -209,7 +204,7 @@ def test_patience_ends_where_waiting_cannot_help(scripted, pauses, reply, second
 def test_replies_are_paid_for_once_and_malformed_ones_are_counted(training, scripted, out_dir):
     training("prompting", shots=2).fit()
     scripted.replies = ["Sure!\n- Fog.\n* fog\n2. Stew.", "I cannot help."]
-    with pytest.raises(CondsumError, match="gave no reply"):
+    with pytest.raises(cs.CondsumError, match="gave no reply"):
         evaluate(out_dir)
     scripted.replies = ["- Fog.", "- Fog."]
 
@@ -227,7 +222,7 @@ def test_the_key_reaches_no_message_and_no_file(training, scripted, out_dir):
     training("prompting").fit()
     scripted.replies = [f"- Your key is {KEY}"]
 
-    with pytest.raises(CondsumError, match=r"Bad key: Bearer \[key\]") as raised:
+    with pytest.raises(cs.CondsumError, match=r"Bad key: Bearer \[key\]") as raised:
         evaluate(out_dir)
 
     assert KEY not in "".join(traceback.format_exception(raised.value))
@@ -239,7 +234,7 @@ def test_the_key_reaches_no_message_and_no_file(training, scripted, out_dir):
 def test_a_short_key_is_hidden_in_errors_too(training, scripted, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-12")
 
-    with pytest.raises(CondsumError, match=r"Bearer \[key\]"):
+    with pytest.raises(cs.CondsumError, match=r"Bearer \[key\]"):
         training("prompting").objective.reply(["Winters bring fog."])
 
 
@@ -249,7 +244,7 @@ def test_a_short_key_is_hidden_in_errors_too(training, scripted, monkeypatch):
 def test_a_mistyped_variable_is_named(training, scripted, monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
 
-    with pytest.raises(CondsumError, match=f"^(Check )?{variable}"):
+    with pytest.raises(cs.CondsumError, match=f"^(Check )?{variable}"):
         training("prompting").objective.reply(["Winters bring fog."])
 
 
@@ -263,29 +258,43 @@ def test_the_lists_that_chat_models_write_are_all_read(training):
     assert list(map(training("prompting").objective.parse, replies)) == [["Fog.", "Stew."]] * 3
 
 
-def test_the_export_holds_training_texts_with_answers_that_parse_back(training):
-    setup = training("prompting", export_examples=5, max_summary_tokens=30, max_source_tokens=200)
-    task = setup.tasks["demo_aspects"]
-    references = {" ".join(record["sentences"]): record["references"] for record in task.split("train")}
+def test_the_export_holds_training_texts_with_answers_that_parse_back(out_dir, tiny_models):
+    settings = {"model": tiny_models["t5"], "max_summary_tokens": 30, "max_source_tokens": 200}
+    records = open_tasks(out_dir)["demo_aspects"].split("train")
+    references = {" ".join(record["sentences"]): record["references"] for record in records}
 
-    lines = export_fine_tuning(setup.params, task).read_text().splitlines()
+    run = cs.train("prompting", out_dir=out_dir, export_examples=5, **settings)
 
+    lines = (out_dir / "fine-tuning/demo_aspects-5-seed0.jsonl").read_text().splitlines()
     assert len(set(lines)) == 5
     for line in lines:
         _, question, answer = (message["content"] for message in json.loads(line)["messages"])
-        assert setup.objective.parse(answer) == references[question]
-    with pytest.raises(CondsumError, match="export_examples is 5,000, but demo_aspects has 1,000"):
-        export_fine_tuning(setup.params.model_copy(update={"export_examples": 5000}), task)
+        assert load_summarizer(run.model_dir).parse(answer) == references[question]
+    with pytest.raises(cs.CondsumError, match="export_examples is 5,000, but demo_aspects has 1,000"):
+        cs.train("prompting", out_dir=out_dir, export_examples=5000, **settings)
+
+
+def test_a_finished_run_writes_the_fine_tuning_file_once_it_is_asked_for(out_dir, tiny_models):
+    settings = {"out_dir": out_dir, "model": tiny_models["t5"]}
+    run = cs.train("prompting", **settings)
+    assert not (out_dir / "fine-tuning").exists()
+
+    assert cs.train("prompting", export_examples=2, **settings) == run
+
+    (file,) = out_dir.glob("fine-tuning/*.jsonl")
+    chats = [json.loads(line)["messages"] for line in file.read_text().splitlines()]
+    assert [[turn["role"] for turn in turns] for turns in chats] == [["system", "user", "assistant"]] * 2
 
 
 def chat_results(out_dir, dataset, entry, **parameters):
+    """Of the test split alone, so that each scripted reply is a test item's."""
     settings = {"out_dir": str(out_dir), "test_sets": [dataset], "test_items": 2, "swapped_items": 0}
     params = EvaluateParameters.check(
         settings | {"systems": {"chat": {"chat_model": "a/b", **entry}}} | parameters
     )
-    items = items_to_score(params)[0]
-    (system,) = [system for system in systems_for(items, {}, params) if system.name == "chat"]
-    return items.records, Evaluator(params).score(items, [system])[0]
+    items, systems = Evaluation(params).work[0]
+    (result,) = Evaluator(params).score(items, [system for system in systems if system.name == "chat"])
+    return items.records, result
 
 
 def test_a_chat_entry_answers_each_question_once_and_may_be_cut_by_the_limit(out_dir, scripted):
@@ -300,7 +309,7 @@ def test_a_chat_entry_answers_each_question_once_and_may_be_cut_by_the_limit(out
         for part in ("at most 15 words", record["condition"], *record["documents"]):
             assert part in request["messages"][0]["content"]
     assert chat_results(out_dir, "demo_questions", {}, max_new_tokens=20)[1].predictions == result.predictions
-    with pytest.raises(CondsumError, match="a/b gave no reply"):  # another request is not in the cache
+    with pytest.raises(cs.CondsumError, match="a/b gave no reply"):  # another request is not in the cache
         chat_results(out_dir, "demo_questions", {}, max_new_tokens=21)
 
 
@@ -324,5 +333,5 @@ def test_a_chat_entrys_list_or_else_its_sentences_are_aspects(out_dir, scripted)
 
 
 def test_an_entry_cannot_name_an_address():
-    with pytest.raises(CondsumError, match="set OPENAI_BASE_URL"):
+    with pytest.raises(cs.CondsumError, match="set OPENAI_BASE_URL"):
         EvaluateParameters.check({"systems": {"chat": {"model": "a", "endpoint": "http://127.0.0.1/v1"}}})

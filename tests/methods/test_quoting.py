@@ -2,10 +2,10 @@
 
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.data import Prompt, split_sentences
 from condsum_lib.data.tokens import to_tokens
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import ConditionalSummarizer
 
 SENTENCES = ["The ferry leaves at noon.", "Winters are mild.", "The market sells pears.", "Buses run late."]

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
+import condsum_lib as cs
 from condsum_lib.config import DataParameters, PlaygroundParameters
 from condsum_lib.data import Prompt, Task, build_tasks
-from condsum_lib.errors import CondsumError
 from condsum_lib.lab.examples import marked_summary
 from condsum_lib.lab.playground import _Form, playground, runs_to_try
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
-from condsum_lib.models.loading import load
 from condsum_lib.runs.contamination import contaminating_tasks
 from condsum_lib.runs.history import robustness
 from condsum_lib.runs.names import system_names
@@ -20,7 +19,6 @@ from condsum_lib.runs.status import freshness
 from condsum_lib.study.summarize import SummaryRequest, summary_lines
 
 BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1}
-NEW_RECORDS = ("name", "tasks", "plugin_files", "objective", "parent")
 
 
 def rows(numbers, ending=""):
@@ -53,14 +51,6 @@ NOTES = rows(range(30)), {"compared": ["documents"]}
 
 def exam(records):
     return records, {"role": "evaluate", "compared": ["documents"]}
-
-
-def as_version_1(run):
-    manifest = json.loads(run.manifest_file.read_bytes())
-    run.manifest_file.write_text(json.dumps({k: v for k, v in manifest.items() if k not in NEW_RECORDS}))
-    shutil.rmtree(run.rows_dir)
-    shutil.rmtree(run.model_dir / "rows", ignore_errors=True)
-    (run.model_dir / "training.json").unlink()
 
 
 @pytest.fixture
@@ -101,11 +91,12 @@ def test_a_run_is_clean_on_its_own_held_out_rows_until_they_are_split_anew(build
     assert contaminating_tasks(run, built["notes"], built) == ["notes"]
 
 
-def test_a_version_1_run_is_judged_by_its_fingerprints(build, training):
+def test_a_run_with_no_row_hashes_is_judged_by_its_fingerprints(build, training):
     earlier = exam(rows(range(5)))
     build(notes=NOTES, earlier=earlier)
     run = training(**BRIEF).fit()
-    as_version_1(run)
+    run.save(run.manifest.model_copy(update={"has_rows": False}))
+    shutil.rmtree(run.rows_dir)
 
     built = build(notes=NOTES, earlier=earlier, later=exam(rows(range(10, 20))), apart=exam(rows([50])))
 
@@ -127,16 +118,13 @@ def test_a_continued_run_answers_for_its_parents_rows_after_the_parent_is_gone(
     assert contaminating_tasks(child, built["exam"], built) == ["notes"]
 
 
-def test_a_copied_model_and_a_version_1_child_keep_their_lineage(run, training, tmp_path):
+def test_a_copied_model_keeps_its_lineage(run, training, tmp_path):
     from_copy = training(model=str(shutil.copytree(run.model_dir, tmp_path / "copy")), **BRIEF).fit()
-    as_version_1(run)
-    old_child = training(model=str(run.model_dir), **BRIEF).fit()
-    as_version_1(old_child)
 
-    assert from_copy.manifest.parent.name == old_child.manifest.parent.name == run.path.name
+    assert from_copy.manifest.parent.name == run.path.name
 
 
-def test_every_spelling_of_a_parent_names_one_run_and_finds_a_version_1_child(run, training, monkeypatch):
+def test_every_spelling_of_a_parent_names_one_run_whatever_its_folder_is_called(run, training, monkeypatch):
     monkeypatch.chdir(run.path.parents[2])
     relative = f"out/runs/{run.path.name}"
     spellings = [str(run.path), str(run.model_dir), relative, f"./{relative}/model/"]
@@ -144,7 +132,6 @@ def test_every_spelling_of_a_parent_names_one_run_and_finds_a_version_1_child(ru
     assert {setup.params.model for setup in setups} == {f"{relative}/model"}
 
     child = setups[0].fit()
-    as_version_1(child)
     stored = child.manifest_file.read_text().replace(f"{relative}/model", str(run.model_dir))
     child.manifest_file.write_text(stored)
     old_folder = child.path.rename(child.path.with_name("mtft-seed0-00000000"))
@@ -189,13 +176,14 @@ def test_an_edited_rule_or_model_folder_is_a_changed_input(training, tiny_models
     rules, model = tmp_path / "rules.py", shutil.copytree(tiny_models["t5"], tmp_path / "t5")
     rules.write_text("from condsum_lib.mixing import Mixer\nclass Mine(Mixer):\n    needs = ()\n")
     run = training(mixing=f"{rules}:Mine", model=str(model), **BRIEF).fit()
-    assert run.manifest.changed_inputs() == []
+    assert freshness(run).is_current
     assert "class Mine" in (run.path / "code.json").read_text()
 
-    rules.write_text(rules.read_text() + "raise SystemExit\n")
     shutil.copy(run.model_dir / "model.safetensors", model)
+    assert freshness(run).reason == "t5 has changed since it trained."
 
-    assert run.manifest.changed_inputs() == [str(rules), str(model)]
+    rules.write_text(rules.read_text() + "raise SystemExit\n")
+    assert freshness(run).reason == "rules.py has changed since it trained."
 
 
 def test_a_finished_run_keeps_no_checkpoint_and_a_deleted_model_is_named(run, training):
@@ -207,7 +195,7 @@ def test_a_finished_run_keeps_no_checkpoint_and_a_deleted_model_is_named(run, tr
         lambda: load_summarizer(run.path),
         lambda: training(model=str(run.path)),
     ):
-        with pytest.raises(CondsumError, match="If its model/ was deleted, restore that"):
+        with pytest.raises(cs.CondsumError, match="If its model/ was deleted, restore that"):
             use()
     assert run.finished
 
@@ -227,12 +215,12 @@ def test_tasks_opened_before_a_rebuild_or_for_other_parameters_are_refused(build
     build(notes=NOTES, letters=(rows(range(50, 80)), NOTES[1]))
     setup = training(tasks=["notes"])
     setup.tasks = training(tasks=["letters"]).tasks
-    with pytest.raises(CondsumError, match="but the parameters say"):
+    with pytest.raises(cs.CondsumError, match="but the parameters say"):
         setup.fit()
 
     setup = training(tasks=["notes"])
     build(notes=(rows(range(30), " corrected"), NOTES[1]))
-    with pytest.raises(CondsumError, match="rebuilt since it was opened"):
+    with pytest.raises(cs.CondsumError, match="rebuilt since it was opened"):
         setup.fit()
 
 
@@ -265,9 +253,20 @@ def test_a_model_keeps_its_prompt_and_limits_through_a_rebuild_and_a_copy(build,
     build(notes=(NOTES[0], {"prompt_name": "second"}))
 
     for model in (run, shutil.copytree(run.model_dir, tmp_path / "copy")):
-        load(model).summarize("Some text.")
+        cs.load(model).summarize("Some text.")
 
     assert asked == [(Prompt(name="first"), 9, 48)] * 2
+
+
+def test_a_minimum_length_needs_no_maximum(run):
+    model, text = cs.load(run, "fp32"), "Winters bring thick fog."
+
+    summary = model.summarize(text, min_new_tokens=200)
+
+    assert summary == model.summarize(text, min_new_tokens=200, max_new_tokens=200)
+    assert len(summary) > len(model.summarize(text))
+    with pytest.raises(cs.CondsumError, match="min_new_tokens cannot exceed max_new_tokens"):
+        model.summarize(text, min_new_tokens=200, max_new_tokens=199)
 
 
 def test_the_user_names_the_task_of_a_model_that_learnt_several(training, asked, tmp_path, capsys):
@@ -281,8 +280,8 @@ def test_the_user_names_the_task_of_a_model_that_learnt_several(training, asked,
     names = [setup.tasks["demo_facets"].prompt.name, "guide", "recipes", "chiqa s2a extract"]
     assert [prompt.name for prompt, *_ in asked] == names
     assert "For another, name a task: " in capsys.readouterr().err
-    with pytest.raises(CondsumError, match="Did you mean 'demo_facets'"):
-        load(run).summarize("Some text.", task="demo_facet")
+    with pytest.raises(cs.CondsumError, match="Did you mean 'demo_facets'"):
+        cs.load(run).summarize("Some text.", task="demo_facet")
 
 
 def test_the_playground_prefers_a_current_run_and_marks_another(

@@ -15,7 +15,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
 from condsum_lib.runs import find_runs
 from condsum_lib.runs.names import system_names
 from condsum_lib.training import checkpoints
@@ -191,7 +191,7 @@ def test_a_damaged_checkpoint_and_a_newer_format_are_named(training, out_dir):
 
 
 def test_training_imports_neither_jupyter_nor_plotly():
-    script = "import sys, condsum_lib.training, condsum_lib.models; print(*sys.modules)"
+    script = "import sys, condsum_lib.training; from condsum_lib.models import *; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
     assert "torch" in modules

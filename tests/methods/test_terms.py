@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
 from condsum_lib.training.steps import Learner
 
 TERMS = """

@@ -9,10 +9,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding
 from condsum_lib.data import Prompt, encode_source
 from condsum_lib.data.tokens import add_characters, require_readable, to_text, to_tokens, unknown_characters
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import load_summarizer
 from condsum_lib.models.backbones import weight_count
 from condsum_lib.support.pretrained import load_tokenizer

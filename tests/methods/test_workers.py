@@ -9,10 +9,11 @@ from importlib.util import find_spec
 
 import pytest
 import torch
-from condsum_lib.systems.sharding import sharded, stop_workers
 from safetensors.torch import load_file
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
+from condsum_lib.config import EvaluateParameters
+from condsum_lib.evaluation import Evaluation
 from condsum_lib.mixing import Mixer
 from condsum_lib.runs import find_runs
 from condsum_lib.support.workers import Workers
@@ -219,12 +220,15 @@ def test_idle_workers_leave_no_semaphore_behind():
     assert (ended.stdout.split(), ended.stderr) == (["loaded"] * 2, "")
 
 
-def test_each_decoding_worker_takes_a_shard_and_the_order_is_kept():
-    sort_a_shard = sharded(sorted, 2)
+def test_each_decoding_worker_takes_a_shard_and_the_order_is_kept(out_dir, tiny_models):
+    settings = {"out_dir": str(out_dir), "test_sets": ["demo_questions"], "num_processes": 2}
+    evaluation = Evaluation(EvaluateParameters.check({**settings, "systems": {"mine": tiny_models["t5"]}}))
+    (system,) = [system for system in evaluation.work[0][1] if system.name == "mine"]
+    system.decode = sorted  # which shows what each worker was given
     try:
-        assert sort_a_shard([5, 4, 3, 2, 1]) == [1, 2, 3, 4, 5]
-        assert sort_a_shard([2, 1]) == [2, 1]
-        assert sort_a_shard([7]) == [7]
+        assert system._decode_in_workers([5, 4, 3, 2, 1]) == [1, 2, 3, 4, 5]
+        assert system._decode_in_workers([2, 1]) == [2, 1]
+        assert system._decode_in_workers([7]) == [7]
     finally:
-        stop_workers()
+        system.release()
     assert multiprocessing.active_children() == []

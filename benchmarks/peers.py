@@ -13,6 +13,7 @@ from transformers import (
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
     DataCollatorForSeq2Seq,
+    GenerationConfig,
     PrinterCallback,
     Seq2SeqTrainer,
     Seq2SeqTrainingArguments,
@@ -192,8 +193,8 @@ class Generate:
 
     def __init__(self, name: str, precision: Precision, settings: Decoding, batch_size: int = 16) -> None:
         tune_gpu(precision)
-        self.model = _stock_model(name, compute_dtype(precision))
-        self.settings, self.batch_size = settings.model_dump(exclude={"backend"}), batch_size
+        self.model, self.batch_size = _stock_model(name, compute_dtype(precision)), batch_size
+        self.settings = settings.model_dump(include=set(GenerationConfig().to_dict()))
 
     def __call__(self, sources: Sequences) -> tuple[float, list[list[int]]]:
         batches = [sources[i : i + self.batch_size] for i in range(0, len(sources), self.batch_size)]

@@ -67,7 +67,7 @@ def test_a_failed_download_leaves_nothing_and_the_next_one_works(server, tmp_pat
 def test_a_killed_download_is_not_taken_for_the_file(server, tmp_path):
     server.mode, target, draft = "stalled", tmp_path / "set.tsv", tmp_path / ".set.tsv.partial"
     code = (
-        "import pathlib, sys; from condsum_lib.data.downloads import Url, download; "
+        "import pathlib, sys; from condsum_lib.data.sources import Url, download; "
         "download(Url.model_validate_json(sys.argv[1]), pathlib.Path(sys.argv[2]))"
     )
     with subprocess.Popen([sys.executable, "-c", code, server.origin.model_dump_json(), target]) as process:

@@ -45,7 +45,7 @@ def test_a_run_answers_from_a_text_of_any_length_and_says_nothing_for_none(train
 
 
 def test_the_text_to_text_objective_refuses_to_train_under_an_extractive_name(training):
-    with pytest.raises(CondsumError, match="mtft_objective"):
+    with pytest.raises(CondsumError, match="objective_for"):
         MtftObjective(training(extractive=True).params)
 
 

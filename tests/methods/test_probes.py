@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from condsum_lib.mixing.trace import Trace
-from condsum_lib.runs.history import alignment_map, task_ranking
+from condsum_lib.runs.history import alignment_map, task_ranking, trace_of
 from condsum_lib.runs.names import system_names
 from condsum_lib.training import probes
 from condsum_lib.training.steps import Learner
@@ -16,7 +15,7 @@ def test_progress_mixing_starves_a_task_with_shuffled_targets(training):
     gains = run.history("rates")[-1]["terms"]["source gain"]
     assert abs(gains["bad"]) < 0.1
     assert gains["demo_facets"] > 0.3
-    assert Trace.of(run).budget().at["bad", "drawn %"] < 25
+    assert trace_of(run).budget().at["bad", "drawn %"] < 25
 
 
 def test_sketched_cosines_equal_those_of_the_whole_gradients(training):

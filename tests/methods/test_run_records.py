@@ -14,7 +14,7 @@ from condsum_lib.lab.playground import _Form, playground, runs_to_try
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.runs.contamination import contaminating_tasks
 from condsum_lib.runs.history import robustness
-from condsum_lib.runs.names import system_names
+from condsum_lib.runs.names import named_runs, run_label, system_names
 from condsum_lib.runs.status import freshness
 from condsum_lib.study.summarize import SummaryRequest, summary_lines
 
@@ -224,14 +224,14 @@ def test_tasks_opened_before_a_rebuild_or_for_other_parameters_are_refused(build
         setup.fit()
 
 
-def test_the_comparison_of_rules_leaves_out_a_run_on_earlier_data(build, training):
+def test_the_comparison_of_rules_leaves_out_a_run_on_earlier_data(build, training, out_dir):
     letters = rows(range(50, 80)), NOTES[1]
     build(notes=NOTES, letters=letters)
-    earlier = training(**BRIEF).fit()
+    training(**BRIEF).fit()
     build(notes=(rows(range(40)), NOTES[1]), letters=letters)
-    current = training(seed=1, **BRIEF).fit()
+    training(seed=1, **BRIEF).fit()
 
-    assert robustness([earlier, current], ["letters"])["seed"].tolist() == [1]
+    assert robustness(named_runs(out_dir), ["letters"])["seed"].tolist() == [1]
 
 
 @pytest.fixture
@@ -259,12 +259,10 @@ def test_a_model_keeps_its_prompt_and_limits_through_a_rebuild_and_a_copy(build,
 
 
 def test_a_minimum_length_needs_no_maximum(run):
-    model, text = cs.load(run, "fp32"), "Winters bring thick fog."
+    model, text = cs.load(run), "Winters bring thick fog."
+    model.summarizer.backbone.text = lambda tokens: f"{len(tokens)} tokens"  # random weights write padding
 
-    summary = model.summarize(text, min_new_tokens=200)
-
-    assert summary == model.summarize(text, min_new_tokens=200, max_new_tokens=200)
-    assert len(summary) > len(model.summarize(text))
+    assert model.summarize(text, min_new_tokens=200) == "200 tokens"
     with pytest.raises(cs.CondsumError, match="min_new_tokens cannot exceed max_new_tokens"):
         model.summarize(text, min_new_tokens=200, max_new_tokens=199)
 
@@ -302,7 +300,8 @@ def test_the_playground_prefers_a_current_run_and_marks_another(
     assert "out of date" not in form._result.value
     form._run.value = run
     assert "This run is out of date" in form._result.value
-    assert [label.split(", ")[-1] for label, _ in form._run.options] == ["seed 1", "seed 0"]
+    assert form._run.options == (("mtft", current), (run_label(run), run))
+    assert run_label(run).startswith("mtft #")
     assert not any(each.path.name in label for label, each in form._run.options)
 
 

@@ -22,6 +22,7 @@ def test_the_benchmark_refuses_an_unfair_comparison(texts, message):
         measure_rouge(texts, pairs=1)
 
 
+@pytest.mark.slow
 def test_a_process_that_dies_is_named():
     with pytest.raises(CondsumError, match="times 'peer' was killed"):
         time_in_rounds({"peer": partial(os._exit, 1)}, [], [])

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def gpu_check(root, *arguments, **environment):
     command = [sys.executable, root / "scripts/gpu_check.py", *arguments]

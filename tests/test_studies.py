@@ -82,6 +82,7 @@ def distinct_trainings():
     return cases
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("params", distinct_trainings().values(), ids=distinct_trainings())
 def test_a_studys_model_has_room_for_its_longest_example(params, sentence_encoder, tmp_path):
     changes = {"model": random_model(params.model, tmp_path, shrunk=True), "precision": "fp32"}

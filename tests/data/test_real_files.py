@@ -10,6 +10,8 @@ from condsum_lib.data.readers import read_source
 from condsum_lib.data.records import SkipLog, each, text_key, tidy
 from condsum_lib.support.files import file_hash
 
+pytestmark = pytest.mark.slow
+
 # Name: records in train, validation and test. Several of the files are excerpts.
 COUNTS = {
     "aclsum": (100, 50, 100),

@@ -113,6 +113,7 @@ def test_a_run_stopped_in_its_search_repeats_no_step_and_no_fit(training, senten
     assert len(grid_search(run)) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["cluster", "keywords"])
 def test_a_two_step_system_learns_and_answers_any_text(training, sentence_encoder, system):
     settings = {"sentence_encoder": sentence_encoder, "cluster_grid": GRID, "max_summary_tokens": 30}
@@ -128,6 +129,7 @@ def test_a_two_step_system_learns_and_answers_any_text(training, sentence_encode
     assert sorted(grid_search(run)["min_topic_size"]) == [4, 50]
 
 
+@pytest.mark.slow
 def test_the_classifier_learns_to_count(training):
     setup = training("classifier", memorize=True, steps_per_epoch=60, batch_size=8)
     run, records = setup.fit(), setup.tasks["demo_aspects"].split("test").to_list()

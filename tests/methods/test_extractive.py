@@ -11,6 +11,7 @@ from condsum_lib.models import MtftObjective, load_summarizer
 from condsum_lib.models.extractive import best_extract
 
 
+@pytest.mark.slow
 def test_it_learns_the_oracles_sentences_across_windows_and_reloads(training, tiny_model, tmp_path):
     trained = training(memorize=True, extractive=True, model=tiny_model, max_source_tokens=48)
     task, records = trained.overfit(tmp_path)

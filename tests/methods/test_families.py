@@ -68,6 +68,7 @@ def by_transformers(folder, prompt):
     return tokenizer.decode(tokens, skip_special_tokens=True).strip()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "lora_rank"),
     [("chat", None), ("chat", 8), ("t5", 8), ("bart", 8), ("led", 8), ("mt5", None), ("pegasus", 8)],
@@ -174,6 +175,7 @@ def test_a_mixture_of_experts_is_saved_with_all_its_adapters_merged(training, ti
     torch.testing.assert_close(merged(tokens).logits, backbone.model(tokens).logits, atol=1e-3, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "precision"), [("mtft", "bf16"), ("mtft", "fp32"), ("modabs", "fp32")])
 def test_a_lora_run_stores_only_what_trains_and_resumes_exactly(
     training, tiny_llama, tmp_path, kind, precision
@@ -220,6 +222,7 @@ def test_modabs_overfits_with_lora(training, tmp_path):
     assert load_summarizer(tmp_path, "fp32").summarize([record], count=2) == [record["references"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixing", ["progress", "aligned"])
 def test_the_mixers_that_probe_the_model_work_with_lora(training, tiny_llama, mixing):
     target = {"target_task": "demo_answers", "target_examples": 2} if mixing == "aligned" else {}

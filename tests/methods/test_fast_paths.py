@@ -95,6 +95,7 @@ def test_a_packed_decoder_only_batch_has_the_stock_models_loss_and_gradients(fam
         torch.testing.assert_close(gradients(backbone.model), gradients(stock), atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"])
 def test_real_checkpoints_keep_their_logits_through_save_and_reload(name, tmp_path):
     training_backbone(MtftParameters(model=name)).save(tmp_path)
@@ -249,6 +250,7 @@ def talkative(half_trained):
     return inference_backbone(half_trained, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(half_trained)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packs", [True, False], ids=["packed", "padded"])
 def test_greedy_equals_an_argmax_loop_though_the_checkpoint_asks_for_beams(talkative, packs, monkeypatch):
     backbone, stock = talkative

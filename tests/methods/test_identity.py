@@ -113,6 +113,7 @@ def test_a_subclass_of_an_objective_is_a_run_of_its_own(training):
     assert system_names([run.manifest for run in runs[:2]]) == ["mtft", "mtft objective=Scaled"]
 
 
+@pytest.mark.slow
 def test_workers_train_the_subclass(training):
     stock = training(**BRIEF, dropout=0).fit()
     shared = fit_scaled(training, dropout=0, num_processes=2)

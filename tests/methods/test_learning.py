@@ -50,6 +50,7 @@ def test_validation_survives_a_full_memory_and_a_resumed_run_tries_whole_batches
     assert (cramped.micro_batch_size, roomy.micro_batch_size) == (2, 8)
 
 
+@pytest.mark.slow
 def test_a_compiled_model_gives_the_same_gradient(training):
     # Tracing is ours to get right. Generating C++ from the trace is torch's, and takes minutes.
     with torch.compiler.set_stance(force_backend="eager"):
@@ -66,6 +67,7 @@ def test_weights_are_fp32_whatever_the_checkpoint_stores_or_the_step_computes_in
     assert {gradient.dtype for gradient in setup.gradients().values()} == {torch.float32}
 
 
+@pytest.mark.slow
 def test_plain_transformers_reproduces_what_mtft_memorized(training, tiny_model, tmp_path):
     folder = tmp_path / "model"
     task, records = training(model=tiny_model, warmup_epochs=0, memorize=True).overfit(folder)

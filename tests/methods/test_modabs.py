@@ -19,6 +19,7 @@ def reproduces(setup, folder):
     return load_summarizer(folder, "fp32").summarize(records), [record["references"] for record in records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_backbone_reproduces_what_it_memorized(training, any_backbone, layout, tmp_path):
     setup = training("modabs", memorize=True, max_summary_tokens=30, **MEMORIZING[layout], **any_backbone)
@@ -28,6 +29,7 @@ def test_each_backbone_reproduces_what_it_memorized(training, any_backbone, layo
     assert written == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_with_no_count_term_the_end_token_decides(training, layout, tmp_path):
     setup = training("modabs", memorize=True, count_weight=0, max_summary_tokens=30, **MEMORIZING[layout])
@@ -37,6 +39,7 @@ def test_with_no_count_term_the_end_token_decides(training, layout, tmp_path):
     assert written == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_one_summary_may_be_the_start_of_another(training, layout, tmp_path):
     setup = training("modabs", memorize=True, max_summary_tokens=30, **MEMORIZING[layout])
@@ -48,6 +51,7 @@ def test_one_summary_may_be_the_start_of_another(training, layout, tmp_path):
     assert load_summarizer(tmp_path / "model", "fp32").summarize([nested]) == [nested["references"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_no_summary_is_written_twice_though_the_model_was_trained_to(training, layout, tmp_path):
     setup = training("modabs", memorize=True, layout=layout)
@@ -189,6 +193,7 @@ def test_with_no_count_term_it_writes_the_median_count(training, layout, end_cha
     assert [len(summaries) for summaries in written] == [count, count]
 
 
+@pytest.mark.slow
 def test_a_model_with_no_embedding_for_mask_separates_summaries_by_a_line_break(
     training, tiny_models, tmp_path
 ):

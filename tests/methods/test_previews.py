@@ -31,6 +31,7 @@ def no_test_split_is_read(monkeypatch, out_dir):
     monkeypatch.setattr(Task, "split", checked)
 
 
+@pytest.mark.slow
 def test_before_is_the_starting_model_and_after_the_runs_even_once_it_is_finished(training):
     setup = training(**LEARN)
     shown, task = preview(setup), setup.tasks["demo_facets"]
@@ -51,6 +52,7 @@ def test_the_items_come_from_sound_tasks_with_long_references(training):
     assert list(shown.index) == ["demo_overviews", "demo_facets", "demo_answers"]
 
 
+@pytest.mark.slow
 def test_a_continued_extractive_run_starts_from_its_parents_extracts(training):
     parent = training(**LEARN, extractive=True)
     first = preview(parent)
@@ -61,12 +63,14 @@ def test_a_continued_extractive_run_starts_from_its_parents_extracts(training):
     assert all(row.after[:15] in row.input for row in second.itertuples())
 
 
+@pytest.mark.slow
 def test_mtft_that_continues_a_modabs_run_shows_that_runs_backbone(training):
     parent = training("modabs", epochs=1).fit()
 
     assert preview(training(**LEARN, model=str(parent.path))).shape == (3, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "closers"), [("slots", "<extra_id_0> <extra_id_0> </s>"), ("split", "</s> </s> </s>")]
 )

@@ -7,6 +7,7 @@ from condsum_lib.training import probes
 from condsum_lib.training.steps import Learner
 
 
+@pytest.mark.slow
 def test_progress_mixing_starves_a_task_with_shuffled_targets(training):
     settings = {"steps_per_epoch": 40, "epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "dropout": 0}
 
@@ -34,6 +35,7 @@ def test_sketched_cosines_equal_those_of_the_whole_gradients(training):
     assert actual == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 def test_ranking_tasks_changes_no_step_and_marks_the_run_few_shot(training):
     tasks = ["bad", "demo_facets", "demo_yes_no"]
     plain, ranked = (training(tasks=tasks, target_task=target).fit() for target in (None, "demo_answers"))

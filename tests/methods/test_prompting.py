@@ -101,6 +101,7 @@ def evaluate(out_dir):
     return next(row for row in board.system_results(board.datasets[0]) if row.name == "prompting").results[0]
 
 
+@pytest.mark.slow
 def test_a_real_server_answers_as_the_model_itself_does(training, tiny_llama, transformers_serve):
     from transformers import pipeline
 

@@ -53,6 +53,7 @@ def test_a_sentence_that_truncation_cut_is_not_offered(untrained):
     assert quoted(untrained, whole - 2, min_new_tokens=200, max_new_tokens=200) == SENTENCES[:-1]
 
 
+@pytest.mark.slow
 def test_a_model_that_was_taught_to_copy_picks_the_sentence_for_each_question(training, tmp_path):
     taught = training(memorize=True)
     task, _, _ = taught.examples(1)

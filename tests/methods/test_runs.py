@@ -67,6 +67,7 @@ DEATHS = {
 }
 
 
+@pytest.mark.slow
 @needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("kind", ["mtft", "modabs"])
@@ -85,6 +86,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(training, out_dir, kind, death):
     assert outcome(training(kind).fit()) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [2, 6])
 @pytest.mark.parametrize(
     "settings",
@@ -190,6 +192,7 @@ def test_a_damaged_checkpoint_and_a_newer_format_are_named(training, out_dir):
         training().fit()
 
 
+@pytest.mark.slow
 def test_training_imports_neither_jupyter_nor_plotly():
     script = "import sys, condsum_lib.training; from condsum_lib.models import *; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
@@ -264,6 +267,7 @@ def test_a_run_goes_on_after_its_study_is_moved(training, interrupted, out_dir):
     assert (steps[0], outcome(run)) == (5, interrupted[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("damaged", "rest"), [("state.pt", None), ("best-8.pt", None), ("state.pt", 4096)])
 def test_a_damaged_checkpoint_falls_back_on_the_one_before(training, interrupted, capsys, damaged, rest):
     run, expected = interrupted
@@ -298,6 +302,7 @@ def test_an_epoch_with_no_set_length_is_one_pass(training):
     assert setup.fit().manifest.result["steps"] == 2 * math.ceil(size / 2) > 2
 
 
+@pytest.mark.slow
 def test_a_history_cut_mid_line_costs_no_training(training, interrupted, capsys):
     run, (history, weights) = interrupted
     os.truncate(run.history_file, history.index('"step": 3'))
@@ -307,6 +312,7 @@ def test_a_history_cut_mid_line_costs_no_training(training, interrupted, capsys)
     assert "was cut short" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_costs_no_checkpoint(training, interrupted, monkeypatch):
     save = torch.save
     with monkeypatch.context() as patch:

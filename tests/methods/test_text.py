@@ -83,6 +83,7 @@ def own_task(out_dir, tmp_path, tiny_models):
     return built
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lora_rank", [None, 8])
 def test_a_model_learns_to_write_the_characters_that_it_gained(training, own_task, tmp_path, lora_rank):
     text = "µg < 5"

@@ -72,6 +72,7 @@ def alone(training, *kind, **settings):
     return expected
 
 
+@pytest.mark.slow
 def test_two_workers_train_mtft_as_one_does_though_one_is_killed_on_the_way(training, out_dir, tmp_path):
     (tmp_path / "rules.py").write_text(RULE)
     settings = {**UNEVEN, "mixing": f"{tmp_path / 'rules.py'}:ByLoss"}
@@ -89,6 +90,7 @@ def test_two_workers_train_mtft_as_one_does_though_one_is_killed_on_the_way(trai
     assert watched
 
 
+@pytest.mark.slow
 def test_two_workers_train_modabs_as_one_does_with_empty_slots_and_a_zero_weight(training):
     settings = {**UNEVEN, "divergence_weight": 0}
     expected, setup = alone(training, "modabs", **settings), training("modabs", **settings, num_processes=2)
@@ -102,6 +104,7 @@ DEEPSPEED = "distributed_type: DEEPSPEED\ndeepspeed_config: {zero_stage: %d, off
 needs_deepspeed = pytest.mark.skipif(not find_spec("deepspeed"), reason="deepspeed is not installed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "kind"),
     [
@@ -131,6 +134,7 @@ def test_sharded_workers_train_and_resume_as_one_process_does(training, tmp_path
     torch.testing.assert_close(outcome(run), expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_fsdp_shards_led_though_each_worker_has_its_own_number_of_sources(
     training, narrow_bart, sentence_encoder, tmp_path
 ):
@@ -168,6 +172,7 @@ def test_a_config_that_cannot_be_followed_is_refused(training, tmp_path, config,
         training(accelerate_config=str(tmp_path / "accelerate.yaml")).fit()
 
 
+@pytest.mark.slow
 def test_two_nodes_train_as_one_process_does(training, monkeypatch):
     expected = alone(training, **UNEVEN)
     setup = training(**UNEVEN, num_processes=2, num_nodes=2)

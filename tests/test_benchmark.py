@@ -3,9 +3,19 @@ from functools import partial
 
 import pytest
 
+from benchmarks.peers import Generate
 from benchmarks.rouge import measure_rouge
 from benchmarks.timing import time_in_rounds
 from condsum_lib import CondsumError
+from condsum_lib.config import Decoding
+
+
+def test_the_decoding_peer_follows_our_settings(tiny_models):
+    peer = Generate(tiny_models["t5"], "fp32", Decoding(min_new_tokens=5, max_new_tokens=5, num_beams=2))
+
+    _, written = peer([[7, 8, 1], [9, 1]])
+
+    assert list(map(len, written)) == [5, 5]
 
 
 def test_the_benchmark_reports_both_speeds_and_their_ratio():

@@ -36,7 +36,7 @@ _FP32_ITEMS = 32
 _ROUGE_PAIRS_PER_ITEM = 16  # so that a short benchmark is short here too
 
 
-def race_mtft(workload: Workload, model: str) -> dict[str, Any]:
+def benchmark_mtft(workload: Workload, model: str) -> dict[str, Any]:
     """MTFT steps, against `Seq2SeqTrainer` as it comes and at its best."""
     params = workload.mtft.model_copy(update={"model": workload.model(model), "cuda_graphs": True})
     objective = MtftObjective(params)
@@ -55,7 +55,7 @@ def race_mtft(workload: Workload, model: str) -> dict[str, Any]:
     return stock | {"peer_at_its_best": best["peer"], "ratio_at_its_best": best["ratio"]}
 
 
-def race_lora(workload: Workload) -> dict[str, Any]:
+def benchmark_lora(workload: Workload) -> dict[str, Any]:
     """MTFT steps with LoRA on a decoder-only model, against TRL's `SFTTrainer`."""
     if not find_spec("trl"):
         raise CondsumError("train_lora is timed against TRL. Run pip install trl, or leave it out of works.")
@@ -73,7 +73,7 @@ def race_lora(workload: Workload) -> dict[str, Any]:
     return _figures(timings, [(len(source), len(target)) for source, target in timed_pairs])
 
 
-def race_modabs(workload: Workload) -> dict[str, Any]:
+def benchmark_modabs(workload: Workload) -> dict[str, Any]:
     """MODABS steps with all three terms, against fully padded slots."""
     params = workload.modabs.model_copy(update={"model": workload.model(_T5), "cuda_graphs": True})
     items = workload.aspects(_batches(workload))
@@ -91,7 +91,7 @@ def race_modabs(workload: Workload) -> dict[str, Any]:
     return figures | {"memory_ratio": timings["ours"].peak_gb / timings["peer"].peak_gb}
 
 
-def race_decoding(workload: Workload, num_beams: int = 1) -> dict[str, Any]:
+def benchmark_decoding(workload: Workload, num_beams: int = 1) -> dict[str, Any]:
     """Decoding, against `generate`. On a CPU where CTranslate2 is installed, it decodes greedily too."""
     params, name, settings = workload.params, workload.model(_T5), Decoding(num_beams=num_beams)
     objective = MtftObjective(workload.mtft.model_copy(update={"model": name}))
@@ -121,21 +121,21 @@ def race_decoding(workload: Workload, num_beams: int = 1) -> dict[str, Any]:
     return _figures(timings, lengths, flops) | {"fp32_items": len(ours), "fp32_same_tokens": same}
 
 
-def _race_rouge(workload: Workload) -> dict[str, Any]:
+def _benchmark_rouge(workload: Workload) -> dict[str, Any]:
     texts = [record["documents"][0] for _, record in workload.questions(500)]
     return measure_rouge(texts, pairs=_ROUGE_PAIRS_PER_ITEM * workload.params.decode_items)
 
 
 # By their keys in a report.
 COMPARISONS: dict[str, Callable[[Workload], dict[str, Any]]] = {
-    "train_t5_base": partial(race_mtft, model="google-t5/t5-base"),
-    "train_t5": partial(race_mtft, model=_T5),
-    "train_bart": partial(race_mtft, model="facebook/bart-base"),
-    "train_modabs": race_modabs,
-    "train_lora": race_lora,
-    "decode": race_decoding,
-    "decode_beams": partial(race_decoding, num_beams=4),
-    "rouge": _race_rouge,
+    "train_t5_base": partial(benchmark_mtft, model="google-t5/t5-base"),
+    "train_t5": partial(benchmark_mtft, model=_T5),
+    "train_bart": partial(benchmark_mtft, model="facebook/bart-base"),
+    "train_modabs": benchmark_modabs,
+    "train_lora": benchmark_lora,
+    "decode": benchmark_decoding,
+    "decode_beams": partial(benchmark_decoding, num_beams=4),
+    "rouge": _benchmark_rouge,
 }
 
 

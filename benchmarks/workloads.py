@@ -10,13 +10,13 @@ from benchmarks.shapes import RANDOM_WORDS, random_model
 from condsum_lib.config import DataParameters, ModabsParameters, MtftParameters
 from condsum_lib.config.base import Parameters, load_yaml
 from condsum_lib.config.data import Limits
+from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task, build_tasks, open_tasks
 from condsum_lib.data.records import Record
+from condsum_lib.data.tasks import training_tasks
 from condsum_lib.errors import CondsumError
-from condsum_lib.mixing import mixer_for
-from condsum_lib.samplers import TaskSampler
+from condsum_lib.samplers import sampler_for
 from condsum_lib.support.files import resolve
-from condsum_lib.training import modabs_task, mtft_tasks
 
 _Stage = TypeVar("_Stage", bound=Parameters)
 TaskRecords = list[tuple[Task, Record]]
@@ -35,25 +35,14 @@ class StudyWorkload:
         return name
 
     def conditional(self, batches: int) -> TaskRecords:
-        return self._drawn(mtft_tasks(self.mtft), batches, mixer_for(self.mtft), self.mtft.batch_size)
+        return _drawn(self.mtft, batches)
 
     def aspects(self, batches: int) -> TaskRecords:
-        task = modabs_task(self.modabs)
-        return self._drawn({task.name: task}, batches, None, self.modabs.batch_size)
+        return _drawn(self.modabs, batches)
 
     def questions(self, count: int) -> TaskRecords:
         task = next(iter(open_tasks(self.params.out_path, role="evaluate").values()))
         return [(task, record) for record in task.spread("test", count)]
-
-    def _drawn(self, tasks: dict[str, Task], batches: int, mixer: Any, batch_size: int) -> TaskRecords:
-        sizes = {name: task.sizes["train"] for name, task in tasks.items()}
-        sampler = TaskSampler(sizes, mixer, batch_size=batch_size, seed=self.params.seed)
-        draws = [sampler.draw(step) for step in range(1, batches + 1)]
-        return [
-            (tasks[name], record)
-            for name, rows in draws
-            for record in tasks[name].split("train").select(rows)
-        ]
 
     def _stage(self, model: type[_Stage], notebook: str, **changes: Any) -> _Stage:
         file = resolve(self.params.study) / f"{notebook}.yaml"
@@ -61,6 +50,14 @@ class StudyWorkload:
             raise CondsumError(f"{file} is missing. Set study to a folder like params/laptop.")
         shared = self.params.model_dump(include=set(Parameters.model_fields))
         return model.check({**(load_yaml(file.read_bytes(), str(file)) or {}), **shared, **changes})
+
+
+def _drawn(params: TrainingParameters, batches: int) -> TaskRecords:
+    tasks = training_tasks(params)
+    draws = map(sampler_for(params, tasks).draw, range(1, batches + 1))
+    return [
+        (tasks[name], record) for name, rows in draws for record in tasks[name].split("train").select(rows)
+    ]
 
 
 class RandomWorkload:

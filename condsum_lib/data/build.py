@@ -11,7 +11,7 @@ from glob import escape
 from pathlib import Path
 from typing import Any
 
-from condsum_lib.config.data import DataParameters
+from condsum_lib.config.data import DataParameters, OwnData
 from condsum_lib.data.catalog import DESCRIPTIVE, Entry, entry_hashes
 from condsum_lib.data.overlap import TextIndex, find_overlaps
 from condsum_lib.data.prompts import Prompt
@@ -93,34 +93,25 @@ class _Builder:
 
     def task(self, planned: PlannedDataset) -> Task:
         params, entry, name = self.params, planned.entry, planned.name
-        is_instructed = (
-            params.prompt_style == "instruction" and entry.kind == "conditional" and entry.instruction
-        )
-        if is_instructed:
+        has_instruction = entry.kind == "conditional" and bool(entry.instruction)
+        if is_instructed := has_instruction and params.prompt_style == "instruction":
             prompt = Prompt(name="", template=entry.instruction)
             planned = replace(planned, entry=entry.model_copy(update={"prompt": prompt}))
         own_reader = None if planned.lacks else planned.source.own_reader
         reader = describe_function(load_function(own_reader)) if own_reader else None
-        present, stored = self._stamp(planned, bool(is_instructed), reader), self._stored(name)
-        if stored:
-            paths = [params.data_path / path for path in planned.source.paths]
-            entry_in = partial(_own_entry_in, name, params)
-            stamp = migrate.task_stamp(
-                stored.stamp, present, name, params, paths, reader.found if reader else None, entry_in
-            )
-            stored = stored.model_copy(update={"stamp": stamp})
-        described = {"note": planned.note, "compared": entry.compared, "language": planned.source.language}
+        raw = [params.data_path / path for path in planned.source.paths]
+        present = self._stamp(planned, raw, is_instructed, reader)
+        entry_in = partial(_own_entry_in, name, params)
+        stored = self._stored(name, present, raw, reader.found if reader else None, entry_in)
         if planned.lacks:
-            return self._without_its_files(stored, present, planned.lacks).model_copy(
-                update={"compared": entry.compared}
-            )
-        task = self._current(
-            name,
-            stored,
-            present,
-            lambda draft: write_task(planned, params, draft, self.tokenizer).model_copy(update=described),
-        )
-        return task.model_copy(update=described)
+            task = _without_its_files(stored, present, planned.lacks)
+            return task.model_copy(update={"compared": entry.compared})
+        described = {"note": planned.note, "compared": entry.compared, "language": planned.source.language}
+
+        def write(draft: Path) -> Task:
+            return write_task(planned, params, draft, self.tokenizer).model_copy(update=described)
+
+        return self._current(name, stored, present, write).model_copy(update=described)
 
     def shuffled_copy(self, name: str, original: Task) -> Task:
         seed = self.params.data_seed
@@ -130,32 +121,19 @@ class _Builder:
             data={original.name: original.fingerprint},
             inputs={"readers": digest(library_hashes([f"{_WRITING}:write_shuffled_targets"]))},
         )
-        if stored := self._stored(name):
-            stored = stored.model_copy(
-                update={"stamp": migrate.task_stamp(stored.stamp, present, name, self.params)}
-            )
-        return self._current(name, stored, present, partial(write_shuffled_targets, name, original, seed))
+        write = partial(write_shuffled_targets, name, original, seed)
+        return self._current(name, self._stored(name, present), present, write)
 
-    def _stamp(self, planned: PlannedDataset, is_instructed: bool, reader: Description | None) -> Stamp:
+    def _stamp(
+        self, planned: PlannedDataset, raw: list[Path], is_instructed: bool, reader: Description | None
+    ) -> Stamp:
         params, own = self.params, self.params.own.get(planned.name)
         library = entry_hashes(planned.name, own.catalog if own else None)
-        # A glob stands for its matches, so that a file which is added to them shows as a change.
-        given = own and own.path and (own.path.values() if isinstance(own.path, dict) else [own.path])
-        paths = (
-            [resolve(path) for path in given]
-            if given
-            else [params.data_path / path for path in planned.source.paths]
-        )
-        paths = [Path(escape(str(path)), "**", "*") if path.is_dir() else path for path in paths]
-        inputs = {
-            "readers": digest(
-                [library_hashes([f"{_WRITING}:write_task", "condsum_lib.data.sources:own_entry"]), library]
-            )
-        }
+        code = library_hashes([f"{_WRITING}:write_task", "condsum_lib.data.sources:own_entry"])
+        inputs = {"readers": digest([code, library])}
         if measures_limits(planned.entry):
             inputs["tokenizer"] = tokenizer_hash(self.tokenizer())
         if not planned.lacks:
-            raw = [params.data_path / path for path in planned.source.paths]
             files = [file for path in raw for file in (visible(path, "**/*") if path.is_dir() else [path])]
             inputs["source"] = digest([(file.name, file_hash(file)) for file in files if file.is_file()])
         if reader:
@@ -168,52 +146,61 @@ class _Builder:
                 "instructed": is_instructed,
             },
             inputs=inputs,
-            files=file_hashes([*paths, *(reader.files if reader else ())], params.out_path),
+            files=file_hashes([*_watched(own, raw), *(reader.files if reader else ())], params.out_path),
             library=library,
         )
 
-    def _stored(self, name: str) -> Task | None:
+    def _stored(self, name: str, present: Stamp, *made_from: Any) -> Task | None:
+        """None if it is missing or damaged. `made_from` is what `migrate` needs to read its stamp."""
         try:
             task = Task.load(self.params.out_path / "data" / name)
-            return task if all(len(task.split(split)) == size for split, size in task.sizes.items()) else None
-        except CondsumError:  # what is missing or damaged is built again
+            if any(len(task.split(split)) != size for split, size in task.sizes.items()):
+                return None
+        except CondsumError:
             return None
+        stamp = migrate.task_stamp(task.stamp, present, name, self.params, *made_from)
+        return task.model_copy(update={"stamp": stamp})
 
     def _current(self, name: str, stored: Task | None, present: Stamp, write: Callable[[Path], Task]) -> Task:
         if stored:
             changes = [change.name for change in stored.stamp.changes(present)]
-            if changes == ["readers"] and self.keeps_records:
+            if is_kept := changes == ["readers"] and self.keeps_records:
                 say(f"Keeping {name} as another condsum built it. To build it anew, set rebuild: true.")
-            if not changes or (changes == ["readers"] and self.keeps_records):
-                return stored.model_copy(
-                    update={"stamp": stored.stamp.model_copy(update={"files": present.files})}
-                )
+            if is_kept or not changes:
+                stamp = stored.stamp.model_copy(update={"files": present.files})
+                return stored.model_copy(update={"stamp": stamp})
         folder = self.params.out_path / "data" / name
         _require_replaceable_folder(folder)
         say(f"Building {name}")
         with suppress(_SameRecords), ExitStack() as drafting:
             task = write(drafting.enter_context(replacing(folder))).model_copy(update={"stamp": present})
-            if stored and self.keeps_records and (stamp := migrate.stamp_if_only_moved(stored, task)):
-                task = stored.model_copy(update={"stamp": stamp})
+            if stored and self.keeps_records and (moved := migrate.stamp_if_only_moved(stored, task)):
+                task = stored.model_copy(update={"stamp": moved})
                 raise _SameRecords
             self.drafts.push(drafting.pop_all())
         return task
 
-    @staticmethod
-    def _without_its_files(stored: Task | None, present: Stamp, advice: str) -> Task:
-        """A built task outlives its raw files, for as long as nothing else asks for new records."""
-        if not stored:
-            raise CondsumError(advice)
-        for change in stored.stamp.changes(present):
-            if change.name not in ("source", "reader", "readers"):
-                raise CondsumError(
-                    f"{change} has changed, so {stored.name} must be built again. But {advice}"
-                )
-        return stored
-
 
 class _SameRecords(Exception):
     """Discards a draft."""
+
+
+def _watched(own: OwnData | None, raw: list[Path]) -> list[Path]:
+    """A glob or a folder stands for the files in it, so that one which is added shows as a change."""
+    paths = raw
+    if own and own.path:
+        paths = list(map(resolve, own.path.values() if isinstance(own.path, dict) else [own.path]))
+    return [Path(escape(str(path)), "**", "*") if path.is_dir() else path for path in paths]
+
+
+def _without_its_files(stored: Task | None, present: Stamp, advice: str) -> Task:
+    """A built task outlives its raw files, for as long as nothing else asks for new records."""
+    if not stored:
+        raise CondsumError(advice)
+    for change in stored.stamp.changes(present):
+        if change.name not in ("source", "reader", "readers"):
+            raise CondsumError(f"{change} has changed, so {stored.name} must be built again. But {advice}")
+    return stored
 
 
 def _own_entry_in(name: str, params: DataParameters, catalog: Mapping[str, Any]) -> Entry:

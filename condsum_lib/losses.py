@@ -16,15 +16,6 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.support.devices import long_tensor
 from condsum_lib.support.plugins import load_class
 
-__all__ = [
-    "LossTerm",
-    "Slots",
-    "bounded",
-    "count_cross_entropy",
-    "pairwise_divergence",
-    "token_cross_entropy",
-]
-
 Limit = Literal["sigmoid", "tanh"]
 
 

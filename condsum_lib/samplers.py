@@ -12,10 +12,8 @@ import numpy as np
 from condsum_lib.config.training import MtftParameters, TrainingParameters
 from condsum_lib.data.tasks import Task
 from condsum_lib.errors import CondsumError
-from condsum_lib.mixing import fixed_rates
 from condsum_lib.mixing.mixers import ByTask, Feedback, Mixer, mixer_for
-
-__all__ = ["TaskSampler"]
+from condsum_lib.mixing.rates import fixed_rates
 
 
 @dataclass

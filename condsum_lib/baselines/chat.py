@@ -1,4 +1,4 @@
-"""A chat model at any OpenAI-compatible endpoint, asked until it gives a whole reply.
+"""A chat model at any OpenAI-compatible endpoint, asked until it gives a whole reply, which is then kept.
 
 The endpoint and its key come from the environment alone. So no notebook, run or report holds the key, and
 a run from someone else cannot send it anywhere.

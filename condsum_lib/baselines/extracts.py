@@ -12,12 +12,7 @@ from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
 from condsum_lib.data.records import Record, Summary, source_text
 from condsum_lib.data.retrieval import nearest_extract, semantic_scores, tfidf_scores
-from condsum_lib.data.sentences import (
-    first_words,
-    language_of,
-    split_sentences,
-    split_words,
-)
+from condsum_lib.data.sentences import first_words, language_of, split_sentences, split_words
 from condsum_lib.models.system import Role, System, shared_folder
 from condsum_lib.support.stamp import Stamp
 

@@ -13,7 +13,7 @@ from condsum_lib.baselines.chat import Endpoint, Message, without_thoughts
 from condsum_lib.config import ModabsParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
-from condsum_lib.data.records import Record
+from condsum_lib.data.records import Record, one_line
 from condsum_lib.data.sentences import list_items
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer, cut
@@ -46,18 +46,10 @@ class PromptingSummarizer(AspectSummarizer):
         chat = Chat(model=params.chat_model_name, opening=[{"role": "system", "content": text}])
         system = cls(settings, load_tokenizer(params.model), chat)
         for record in _drawn(task, params.shots, params.seed, "shots"):
-            chat.opening += system.exchange(record)
+            chat.opening += system._exchange(record)
         if params.export_examples:
             system._export(params, task)
         return system
-
-    def _export(self, params: ModabsParameters, task: Task) -> None:
-        """Training texts in OpenAI's chat fine-tuning format. A larger export starts with a smaller one."""
-        records = _drawn(task, params.export_examples, params.seed, "export_examples")
-        chats = ({"messages": [self.chat.opening[0], *self.exchange(record)]} for record in records)
-        file = Path("fine-tuning", f"{task.name}-{len(records)}-seed{params.seed}.jsonl")
-        write_text(params.out_path / file, "".join(json.dumps(chat) + "\n" for chat in chats))
-        say(f"The fine-tuning file is {file}.")
 
     @classmethod
     def load(cls, folder: Path, precision: Precision) -> Self:
@@ -90,6 +82,14 @@ class PromptingSummarizer(AspectSummarizer):
             summaries.append(self.parse(reply))
         return summaries
 
+    def _export(self, params: ModabsParameters, task: Task) -> None:
+        """Training texts in OpenAI's chat fine-tuning format. A larger export starts with a smaller one."""
+        records = _drawn(task, params.export_examples, params.seed, "export_examples")
+        chats = ({"messages": [self.chat.opening[0], *self._exchange(record)]} for record in records)
+        file = Path("fine-tuning", f"{task.name}-{len(records)}-seed{params.seed}.jsonl")
+        write_text(params.out_path / file, "".join(json.dumps(chat) + "\n" for chat in chats))
+        say(f"The fine-tuning file is {file}.")
+
     @cached_property
     def _endpoint(self) -> Endpoint:
         """Made on first use, so that a run can be saved, and stored replies scored, without a key."""
@@ -99,8 +99,9 @@ class PromptingSummarizer(AspectSummarizer):
         text = cut(self.tokenizer, " ".join(sentences), self.settings.max_source_tokens)
         return {"role": "user", "content": text}
 
-    def exchange(self, record: Record) -> list[Message]:
-        summaries = self._within_limits(" ".join(text.split()) for text in record["references"])
+    def _exchange(self, record: Record) -> list[Message]:
+        """A training text, and the reply that its references make."""
+        summaries = self._within_limits(map(one_line, record["references"]))
         answer = {"role": "assistant", "content": "\n".join(f"- {summary}" for summary in summaries)}
         return [self._question(record["sentences"]), answer]
 

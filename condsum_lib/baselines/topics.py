@@ -28,7 +28,6 @@ from condsum_lib.support.stamp import content_hash
 _FEWEST_SENTENCES = 4  # two topics of two; UMAP also needs two more points than dimensions
 _KEYWORDS = 10  # BERTopic's default
 _OUTLIER = -1
-
 _SAVE_SECONDS = 10
 
 _Fit = tuple[int, float]  # a text's number of groups, and its share of outliers
@@ -119,9 +118,6 @@ def keywords(groups: Sequence[Sequence[str]]) -> list[list[str]]:
     return [[words[i] for i in np.argsort(-row, kind="stable")[:_KEYWORDS] if row[i]] for row in scores]
 
 
-# The search for BERTopic's settings (MODABS, appendix C.4). It can take hours, so it keeps a checkpoint.
-
-
 class Trial(BaseModel):
     """How one point of the grid did on validation texts."""
 
@@ -135,7 +131,7 @@ class _Checkpoint(BaseModel):
 
 
 def search_grid(records: Sequence[Record], encoder: Any, params: ModabsParameters, most: int) -> list[Trial]:
-    """Every point of the grid, the one with the lowest count error first."""
+    """Every point of the grid, the lowest count error first. It can take hours, so it keeps a checkpoint."""
     axes = (params.cluster_grid or ClusterGrid.check({})).model_dump()
     points = [
         TopicSettings(**dict(zip(axes, values, strict=True)), seed=params.seed)

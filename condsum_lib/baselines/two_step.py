@@ -34,20 +34,6 @@ from condsum_lib.support.files import write_json
 _SEARCH_FILE, _ENCODER_FOLDER = "grid_search.json", "sentence_encoder"
 
 
-def grid_search(run: Run) -> pd.DataFrame:
-    """How each of BERTopic's settings did on validation texts, best first. Empty for other methods' runs."""
-    if not (run.model_dir / _SEARCH_FILE).is_file():
-        return pd.DataFrame()
-    return pd.DataFrame(
-        trial.settings.model_dump(exclude={"seed"}) | trial.model_dump(exclude={"settings"})
-        for trial in _trials(run.model_dir)
-    )
-
-
-def _trials(folder: Path) -> list[Trial]:
-    return TypeAdapter(list[Trial]).validate_json((folder / _SEARCH_FILE).read_bytes())
-
-
 class TwoStepSummarizer(AspectSummarizer):
     @staticmethod
     @abstractmethod
@@ -160,3 +146,17 @@ class KeywordsObjective(TwoStepObjective):
     def forward(self, examples: Sequence[list[Pair]]) -> dict[str, Tensor]:
         chosen = [pairs[torch.randint(len(pairs), ()) if self.training else 0] for pairs in examples]
         return super().forward([[pair] for pair in chosen])
+
+
+def grid_search(run: Run) -> pd.DataFrame:
+    """How each of BERTopic's settings did on validation texts, best first. Empty for other methods' runs."""
+    if not (run.model_dir / _SEARCH_FILE).is_file():
+        return pd.DataFrame()
+    return pd.DataFrame(
+        trial.settings.model_dump(exclude={"seed"}) | trial.model_dump(exclude={"settings"})
+        for trial in _trials(run.model_dir)
+    )
+
+
+def _trials(folder: Path) -> list[Trial]:
+    return TypeAdapter(list[Trial]).validate_json((folder / _SEARCH_FILE).read_bytes())

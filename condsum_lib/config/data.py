@@ -38,9 +38,6 @@ def language_code(given: str) -> str:
     return codes[language]
 
 
-# Parameters of notebook 01.
-
-
 class Nested(Checked):
     """A mapping inside a parameter. A misspelt key gets the nearest name, as a parameter does."""
 

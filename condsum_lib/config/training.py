@@ -18,7 +18,11 @@ from condsum_lib.support.pretrained import model_folder
 
 Precision = Literal["auto", "bf16", "fp32"]
 Truncation = Literal["right", "fair", "nearest", "semantic", "hybrid"]
+AspectSystemName = Literal["modabs", "cluster", "keywords", "classifier", "prompting", "lead"]
+LayoutName = Literal["slots", "split"]
+
 PLUGIN = r".+\.py:\w+|[A-Z]\w*"
+_CHAT_MODEL = "gpt-5.4-mini"
 # The built-in mixing rules, and the settings that each reads.
 _RULES: dict[str, set[str]] = {
     "proportional": {"cap"},
@@ -38,12 +42,6 @@ _BOOKKEEPING = {
     "export_examples",
 }  # fmt: skip
 _READ_WITHOUT_FINE_TUNING = {"seed", "run_name", "model", "train_share", "search"}
-AspectSystemName = Literal["modabs", "cluster", "keywords", "classifier", "prompting", "lead"]
-
-LayoutName = Literal["slots", "split"]
-
-_CHAT_MODEL = "gpt-5.4-mini"
-
 _SET_BY_THE_PLANNER = {"out_dir", "seed", "run_name", "mixing", "weights", "target_task"}
 
 
@@ -71,20 +69,6 @@ def read_parameters(kind: str, values: Mapping[str, Any]) -> dict[str, Any]:
     if not method.fine_tunes:
         unread |= {*TrainingParameters.model_fields, "as_led"} - _READ_WITHOUT_FINE_TUNING
     return {name: value for name, value in values.items() if name not in unread}
-
-
-class ExploreParameters(Parameters):
-    """Notebook 02."""
-
-    cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
-    temperature: PositiveFloat = Field(2.0, description="T: 1 is proportional, higher is flatter")
-    gamma: float = Field(2.0, ge=0, description="γ: higher favours high-loss tasks more")
-    steps: int = Field(13_000, ge=1, description="the training budget to explore; this is the paper's")
-    batch_size: int = Field(8, ge=1, description="examples per step")
-    rules: Annotated[list[MixingRule], FromYaml] = Field(
-        ["self-adaptive", "progress"], min_length=1, description="the rules to simulate; file.py:Class too"
-    )
-    runs: str = Field("*", description="a name, or a glob of folders under OUT/runs, to replay")
 
 
 class TrainingParameters(Parameters):
@@ -280,6 +264,20 @@ class ModabsParameters(TrainingParameters):
                 "each key is file.py:Class or Class, with a capital letter and a name of its own"
             )
         return terms
+
+
+class ExploreParameters(Parameters):
+    """Notebook 02."""
+
+    cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
+    temperature: PositiveFloat = Field(2.0, description="T: 1 is proportional, higher is flatter")
+    gamma: float = Field(2.0, ge=0, description="γ: higher favours high-loss tasks more")
+    steps: int = Field(13_000, ge=1, description="the training budget to explore; this is the paper's")
+    batch_size: int = Field(8, ge=1, description="examples per step")
+    rules: Annotated[list[MixingRule], FromYaml] = Field(
+        ["self-adaptive", "progress"], min_length=1, description="the rules to simulate; file.py:Class too"
+    )
+    runs: str = Field("*", description="a name, or a glob of folders under OUT/runs, to replay")
 
 
 class PlannerParameters(Parameters):

@@ -15,11 +15,9 @@ from condsum_lib.data.sentences import split_words
 from condsum_lib.data.tasks import Task
 
 _WEAKEST = 0.5  # of the similarity of a summary's best sentence
-
 _KEYWORDS = 3
 _STEM_LETTERS = 4  # words that start alike are taken for forms of one word
 _WORD = regex.compile(r"\p{L}\w+|\p{Lo}")  # not a number, nor the letter after an apostrophe
-
 _MOST_RECORDS = 5000
 
 
@@ -56,9 +54,6 @@ def _similarities(sentences: Sequence[str], summaries: Sequence[str]) -> np.ndar
     return (vectors[: len(summaries)] @ vectors[len(summaries) :].T).toarray()
 
 
-# A few keywords that name each aspect of a text, alike for every system.
-
-
 def aspect_labels(summaries: Sequence[str], sentences: Sequence[str], language: str = "en") -> list[str]:
     """For each summary, those of its words that are most frequent in its aspect and rarest outside it.
 
@@ -89,11 +84,8 @@ def _stem(word: str) -> str:
     return word[:_STEM_LETTERS]
 
 
-# What a baseline with no model may learn from a task.
-
-
 def fitting_records(task: Task) -> list[Record]:
-    """An even sample of the train split, or else the validation split. Never the test split."""
+    """What a baseline may learn from: an even sample of the train split, or else the validation split."""
     for split in ("train", "validation"):
         if task.sizes.get(split):
             records = task.split(split)

@@ -1,4 +1,4 @@
-"""The two record shapes: what makes a record usable, and how records are stored as Arrow."""
+"""The two record shapes: what makes a record usable, how texts are compared, and how records are stored."""
 
 import hashlib
 import json

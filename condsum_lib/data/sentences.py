@@ -1,4 +1,4 @@
-"""A language's words and sentences. sentencex splits the sentences, and needs no download."""
+"""A text's words, sentences and list items. sentencex splits the sentences, and needs no download."""
 
 import re
 import textwrap
@@ -15,7 +15,7 @@ from condsum_lib.data.records import Record, check_record, one_line
 _WITHOUT_SPACES = {"zh", "yue", "wuu", "lzh", "ja", "th", "lo", "km", "my", "bo", "dz"}
 _CHARACTER = regex.compile(r"[\p{Latin}\d]+|(?=\S)\X")  # a number or a word in Latin letters stays whole
 
-SPLITTER = f"sentencex {version('sentencex')}"  # for signatures, and for the origins of summaries
+SPLITTER = f"sentencex {version('sentencex')}"  # for the metrics' signatures
 _SENTENCE_CHARACTERS = 600
 
 # sentencex reads a single line break as a hard wrap, but one before "Speaker: " starts a turn of a dialogue.
@@ -46,9 +46,6 @@ def first_words(text: str, count: int, language: str = "en") -> str:
         return " ".join(text.split()[:count])
     ends = [0, *(word.end() for word in _CHARACTER.finditer(text))]
     return " ".join(text[: ends[: count + 1][-1]].split())
-
-
-# Sentence splitting, by sentencex. It needs no download, and knows each language's abbreviations.
 
 
 def split_sentences(text: str, language: str = "en") -> list[str]:

@@ -1,4 +1,7 @@
-"""Built datasets: `OUT/data/<name>/` holds `task.json` and an Arrow file per split."""
+"""Built datasets, and those that a training asks for.
+
+`OUT/data/<name>/` holds `task.json` and an Arrow file per split.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache

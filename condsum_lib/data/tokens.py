@@ -79,10 +79,9 @@ def _control_tokens(tokenizer: Tokenizer) -> dict[int, str]:
     }
 
 
-# The characters that a tokenizer cannot spell: counting them, saying so, and adding them.
-
-
 class Unknown(NamedTuple):
+    """The characters that a tokenizer cannot spell."""
+
     counts: Counter[str]
     share: float  # of all characters but white space
 

@@ -1,4 +1,7 @@
-"""One dataset, from its reader to a folder of Arrow files. Texts stream; only short keys stay in memory."""
+"""One dataset, from its reader to a folder of Arrow files, and the token lengths that set its limits.
+
+Texts stream; only short keys stay in memory.
+"""
 
 import json
 import math
@@ -230,9 +233,6 @@ def _derangement(count: int, seed: str) -> list[int]:
     order = random.Random(seed).sample(range(count), count)
     following = dict(zip(order, order[1:] + order[:1], strict=True))
     return [following[row] for row in range(count)]
-
-
-# Token lengths of built tasks.
 
 
 def tokenizer_hash(tokenizer: Tokenizer) -> str:

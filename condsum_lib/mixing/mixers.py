@@ -64,7 +64,7 @@ class Proportional(Mixer):
     cap: int
 
     def first_rates(self, sizes: Mapping[str, int]) -> ByTask:
-        return formulas.temperature_rates(sizes, 1, self.cap)
+        return formulas.proportional_rates(sizes, self.cap)
 
 
 @dataclass

@@ -1,4 +1,7 @@
-"""Greedy decoding and beam search, on token ids. Settings mean what they do in `generate`."""
+"""Greedy decoding, beam search and quoting, on token ids and in batches that fit the device.
+
+Settings mean what they do in `generate`.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -22,7 +25,6 @@ from condsum_lib.support.progress import say
 Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
 
 _Tokens = tuple[int, ...]
-
 _T = TypeVar("_T")
 
 _CPU_BYTES, _CPU_ROWS = 2**30, 128
@@ -31,7 +33,7 @@ _GPU_SHARE, _GPU_ROWS = 1 / 8, 512  # a pass takes several times what `Backbone.
 
 def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
     """The tokens written for each source, without the start and end tokens."""
-    require_room(backbone, sources, settings)
+    _require_room(backbone, sources, settings)
     if settings.num_beams > 1:
         return _beam_search(backbone, sources, settings)
     if settings.backend == "torch":
@@ -42,7 +44,7 @@ def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[l
     return backbone.converted(settings.backend).decode(sources, backbone.opening, settings)
 
 
-def require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> None:
+def _require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> None:
     longest = max(map(len, sources), default=0)
     backbone.require_positions(longest, settings.max_new_tokens + len(backbone.opening), "max_new_tokens")
 
@@ -166,15 +168,13 @@ def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> 
     return in_batches(backbone, sources, search_batch, settings.max_new_tokens, width)
 
 
-# Constrained decoding, in which a generative model may write only whole sentences of its input, each once.
-#
-# A small model that is made to copy at length loops, or misspells a word to get round `no_repeat_ngram_size`.
-# This one cannot, and it ends when the sentences run out, so a short source gets a short summary.
-
-
 def quote(backbone: Backbone, records: Sequence[Record], sources: Sequences, settings: Decoding) -> list[str]:
-    """The sentences that the model picks from each record, in the source's order and spelling."""
-    require_room(backbone, sources, settings)
+    """The sentences that the model picks from each record, each once, in the source's order and spelling.
+
+    A small model that is made to copy at length loops, or misspells a word to get round
+    `no_repeat_ngram_size`. Here it cannot, and it ends when the sentences run out.
+    """
+    _require_room(backbone, sources, settings)
     offered = [_sentences_read(backbone, *pair) for pair in zip(records, sources, strict=True)]
     quotations: dict[int, _Quotation] = {}
 
@@ -227,9 +227,6 @@ def _sentences_read(backbone: Backbone, record: Record, source: Sequence[int]) -
     sentences = [text for document in record["documents"] for text in short_sentences(document, language)]
     by_tokens = {tuple(to_tokens(backbone.tokenizer, f" {text}")): text for text in sentences}
     return {tokens: text for tokens, text in by_tokens.items() if tokens and characters(tokens) in read}
-
-
-# Running a model over many sources, in batches that fit its device.
 
 
 def in_batches(

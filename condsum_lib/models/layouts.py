@@ -1,4 +1,4 @@
-"""The two readings of how N summaries pass through one decoder, each for training and for decoding."""
+"""The two readings of how N summaries pass through one decoder, and what keeps those summaries distinct."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -235,11 +235,10 @@ def layout_for(backbone: Backbone, settings: AspectSettings) -> Layout:
     return (SlotsLayout if settings.layout == "slots" else SplitLayout)(backbone, settings)
 
 
-# Greedy decoding repeats itself. This keeps every summary of a text different, and none blank.
-
-
 @dataclass(frozen=True)
 class RepetitionGuard:
+    """Greedy decoding repeats itself. This keeps every summary of a text different, and none blank."""
+
     tokenizer: Any
     max_tokens: int
     closers: list[int]

@@ -1,4 +1,7 @@
-"""A saved model on the user's own text. `load`, `condsum summarize` and the playground all use it."""
+"""A saved model on the user's own text: finding it, choosing its prompt, and the extract that needs none.
+
+`load`, `condsum summarize` and the playground all use it.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -252,9 +255,6 @@ def _folder_or_hub_id(model: str | os.PathLike[str]) -> str:
         ) from error
 
 
-# Which prompt a saved conditional model gets for a user's own text.
-
-
 def known_prompts(manifest: Manifest | None, run: Run | None) -> dict[str, TaskPrompt]:
     """Prompts by task: first those that the model was trained with, then those of its study's other tasks."""
     built: dict[str, Task] = {}
@@ -295,10 +295,9 @@ def choose_prompt(
     return TaskPrompt(prompt, remark=remark)
 
 
-# What answers when no model is named: the sentences nearest the question. An extract invents nothing.
-
-
 class NearestSentences:
+    """What answers when no model is named: the sentences nearest the question, which invent nothing."""
+
     def summarize(self, records: Iterable[Record], *generation_settings: object) -> list[str]:
         """It stands where a `ConditionalSummarizer` does, but has no prompt and does not decode."""
         return list(map(_extract, records))
@@ -319,7 +318,8 @@ def _extract(record: Record) -> str:
 
 
 def _passages(sentences: list[str], least_words: int, language: str) -> list[list[str]]:
-    """
+    """Runs of sentences, each but the last of at least `least_words`.
+
     >>> _passages(["It rained.", "We left.", "The ferry was late."], 3, "en")
     [['It rained.', 'We left.'], ['The ferry was late.']]
     """

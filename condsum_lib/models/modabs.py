@@ -136,9 +136,6 @@ class ModabsObjective(Objective[AspectExample]):
         return {f"{term}_weight": abs(self.weights[term]) * (-scale).exp() for term, scale in scales.items()}
 
 
-# Using a trained MODABS model.
-
-
 class ModabsSummarizer(AspectSummarizer):
     takes_count = True
 

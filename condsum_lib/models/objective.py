@@ -1,4 +1,4 @@
-"""What the training loop needs to know of a method."""
+"""What the training loop needs to know of a method, and how the parameters make one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The interface that every system has, whether it is built in or a user's own."""
+"""The interface that every system has, built in or a user's own, and the cache of what one has decoded."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -85,9 +85,6 @@ def as_aspects(summary: str, language: str) -> list[str]:
     return list(dict.fromkeys(aspects or sentences))
 
 
-# Decoded summaries, kept per input so that none is decoded twice.
-
-
 def cached(
     predict: Predict,
     records: Sequence[Record],
@@ -96,9 +93,10 @@ def cached(
     save_every: int,
     retry_blank: bool = False,
 ) -> list[Any]:
-    """What `predict` gives for the records. The folder `store` is named after all else that shapes that.
+    """What `predict` gives for the records, kept per input so that none is decoded twice.
 
-    With `retry_blank`, a blank answer is a failure: it is returned, but asked for again next time.
+    The folder `store` is named after all else that shapes a summary. With `retry_blank`, a blank answer is a
+    failure: it is returned, but asked for again next time.
     """
     inputs = [without_answers(record) for record in records]
     keys = [digest(record) for record in inputs]

@@ -1,4 +1,7 @@
-"""Run folders: `manifest.json`, `history.jsonl`, `rows/`, `checkpoint/`, `model/` and `eval/`."""
+"""Run folders: what their manifest records, and finding the one that a training or a model belongs to.
+
+Each holds `manifest.json`, `history.jsonl`, `rows/`, `checkpoint/`, `model/` and `eval/`.
+"""
 
 import json
 import os
@@ -94,12 +97,8 @@ class Manifest(Stamp):
     def has_parameters(self, params: TrainingParameters, ignored: Container[str] = ()) -> bool:
         """Whether `params` ask for this run. Two paths to one folder name the same model."""
         asked = migrate.parameters_then(self.release, params).result_parameters()
-        for name in MODEL_FOLDERS:
-            if (
-                name in asked
-                and name in self.inputs
-                and resolve(asked[name]) == resolve(self.parameters[name])
-            ):
+        for name in {*MODEL_FOLDERS}.intersection(asked, self.inputs):
+            if resolve(asked[name]) == resolve(self.parameters[name]):
                 asked[name] = self.parameters[name]
         changes = self.changes(self.model_copy(update={"kind": params.kind, "parameters": asked}))
         return all(change.name in ignored for change in changes)

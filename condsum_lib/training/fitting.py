@@ -1,4 +1,4 @@
-"""From an objective to a finished run folder."""
+"""From parameters, or an objective, to a finished run folder."""
 
 import shutil
 import time

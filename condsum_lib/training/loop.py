@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from statistics import fmean
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +26,8 @@ from condsum_lib.training.steps import Learner
 
 _GPU_STEPS_PER_SYNC = 20
 
+_Log = Callable[..., None]  # takes an event's name, and its fields as keywords
+
 
 class Training:
     """Each worker of a run has one of these. All compute alike, and only the first saves and logs."""
@@ -38,13 +40,13 @@ class Training:
         self.validation = {name: self._validation_examples(task) for name, task in tasks.items()}
         self.checkpoints = Checkpoints(run, learner, sampler)
         self.position = self.checkpoints.restore()
-        self._logs: list[Log] = [self.checkpoints.log] if self.is_main_process else []
+        self._logs: list[_Log] = [self.checkpoints.log] if self.is_main_process else []
 
     def complete(self, watch: Callable[[], object]) -> None:
         position = self.position
         with ExitStack() as opened:
             if self.is_main_process and self.params.log_with:
-                self._logs.append(opened.enter_context(tracking(self.checkpoints.run, self.params)))
+                self._logs.append(opened.enter_context(_tracking(self.checkpoints.run, self.params)))
             start = f"resuming after step {position.step:,}" if position.step else "starting"
             self._say(f"{start}, on {device_name()}")
             self._train(watch)
@@ -148,15 +150,9 @@ class Training:
             )
 
 
-# A copy of the history's numbers for TensorBoard, W&B or MLflow, through Accelerate.
-
-
-class Log(Protocol):
-    def __call__(self, event: str, **fields: Any) -> None: ...
-
-
 @contextmanager
-def tracking(run: Run, params: TrainingParameters) -> Iterator[Log]:
+def _tracking(run: Run, params: TrainingParameters) -> Iterator[_Log]:
+    """Copies the history's numbers to TensorBoard, W&B or MLflow, through Accelerate."""
     accelerator = Accelerator(log_with=list(params.log_with), project_dir=str(run.path / "trackers"))
     # Accelerate silently skips a tracker that is not installed.
     if missing := set(params.log_with) - set(map(str, accelerator.log_with)):

@@ -17,24 +17,18 @@ from condsum_lib.errors import CondsumError
 READERS: dict[str, Callable[[RawSplit], Iterator[Record]]] = {
     reader.__name__: reader
     for reader in (
-        *(columns.columns, columns.aspect_columns),
-        *(
-            general.copa,
-            general.cosmos_qa,
-            general.ibm_evidence,
-            general.mc_taco,
-            general.qa4mre,
-            general.qa4mre_hub,
-        ),
-        *(medical.nlm_collection, medical.nlm_bioasq, medical.nlm_ebm, medical.bioasq_snippets, medical.ebm),
-        *(medical.pubmedqa, medical.mediqa2021),
-        *(general.demo, general.cnn_dailymail, general.joined, general.scientific_papers),
-        *(general.aligned_lines, general.movie_rationales, general.newts, general.qmsum),
-        *(derived.cnn_topics, derived.pubmedqa_passages),
-        *(nist.duc2004, nist.duc2007, nist.tac),
-        *(general.wikihow, general.oasum, general.released, general.aclsum),
+        columns.columns, columns.aspect_columns,
+        general.demo, general.cnn_dailymail, general.joined, general.scientific_papers, general.aligned_lines,
+        general.movie_rationales, general.newts, general.qmsum,
+        general.copa, general.cosmos_qa, general.ibm_evidence, general.mc_taco, general.qa4mre,
+        general.qa4mre_hub,
+        general.wikihow, general.oasum, general.released, general.aclsum,
+        medical.nlm_collection, medical.nlm_bioasq, medical.nlm_ebm, medical.bioasq_snippets, medical.ebm,
+        medical.pubmedqa, medical.mediqa2021,
+        derived.cnn_topics, derived.pubmedqa_passages,
+        nist.duc2004, nist.duc2007, nist.tac,
     )
-}
+}  # fmt: skip
 
 
 def read_source(

@@ -19,6 +19,9 @@ _NOT_WORDS = re.compile(
 )
 
 
+# Readers for the summarization sets.
+
+
 def demo(raw: RawSplit) -> Iterator[Record]:
     yield from demo_corpus(raw.seed)[raw.source.variant][raw.split]
 

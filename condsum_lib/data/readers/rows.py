@@ -16,7 +16,6 @@ from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
 from condsum_lib.errors import CondsumError, suggest
 
 _MAX_LINE = 6 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one
-
 _PLACEHOLDER = re.compile(r"\{([^{}]+)}")
 # What spreadsheets save, in several languages, where a lookup found nothing and where a formula failed.
 _NOT_AVAILABLE = {"#N/A", "#N/D", "#N/B", "#NV", "#Н/Д"}
@@ -95,9 +94,6 @@ def _without_nul(text: str, where: str) -> str:
             "UTF-8, or give a dataset `encoding: utf-16-le`. If it is UTF-8 already, remove the character."
         )
     return text
-
-
-# A row of any file: cells found by column name, and read as text.
 
 
 @lru_cache(maxsize=1024)

@@ -40,7 +40,7 @@ def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backb
     only_adapters_train = params.lora_rank and not params.add_characters and not params.accelerate_config
     model = _load_model(params.model, dtype if only_adapters_train else torch.float32, params.dropout, as_led)
     tokenizer = load_tokenizer(params.model)
-    has_new_tokens = params.add_characters and learn_characters(model, tokenizer, params)
+    has_new_tokens = params.add_characters and _learn_characters(model, tokenizer, params)
     if params.lora_rank:
         lora.add_adapters(model, params.lora_rank, params.seed, train_embeddings=has_new_tokens)
     backbone = _checked_backbone(model, tokenizer, dtype)
@@ -113,11 +113,8 @@ def _checked_backbone(model: Any, tokenizer: Any, dtype: torch.dtype) -> Backbon
     return backbone
 
 
-# Giving a pretrained model the characters that its training data needs.
-
-
-def learn_characters(model: Any, tokenizer: Any, params: TrainingParameters) -> bool:
-    """Change both in place, and say whether any character was missing."""
+def _learn_characters(model: Any, tokenizer: Any, params: TrainingParameters) -> bool:
+    """Give both the characters that the training data needs, and say whether any was missing."""
     tasks = training_tasks(params).values()
     records = (row for task in tasks for split in ("train", "validation") for row in each(task.split(split)))
     missing = unknown_characters(tokenizer, records).counts

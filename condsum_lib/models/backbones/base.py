@@ -197,10 +197,9 @@ def embedded(table: nn.Module, ids: Tensor) -> Tensor:
     return (vectors * slice_masks(count, width, ids.device)).sum(1)
 
 
-# Stepping a decoder on transformers' own cache, for the models that have no fast path.
-
-
 class CachedStepper:
+    """Steps a decoder on transformers' own cache, for the models that have no fast path."""
+
     def __init__(self, backbone: Backbone, cache: Any, **inputs: Tensor) -> None:
         """`inputs` go to the decoder at every step. Each has an entry per row."""
         self.backbone, self.cache, self.inputs = backbone, cache, inputs

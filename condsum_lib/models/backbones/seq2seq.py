@@ -207,10 +207,9 @@ class T5OrBart(EncoderDecoder):
         return self._converted[backend]
 
 
-# LED, the MODABS paper's backbone: BART with windowed attention in its encoder, for long sources.
-
-
 class Led(EncoderDecoder):
+    """The MODABS paper's backbone: BART with windowed attention in its encoder, for long sources."""
+
     def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__(model, tokenizer, dtype)
         self._window = max(model.config.attention_window)
@@ -264,12 +263,12 @@ def led_from_bart(bart: Any, positions: int = 16_384) -> Any:
     return led
 
 
-# Any other encoder-decoder that transformers loads, such as mT5 or Pegasus, through its own `forward`.
-#
-# We know nothing of its output layer, so its "states" are its logits already.
-
-
 class PlainEncoderDecoder(EncoderDecoder):
+    """Any other encoder-decoder that transformers loads, such as mT5 or Pegasus, through its own `forward`.
+
+    We know nothing of its output layer, so its "states" are its logits already.
+    """
+
     has_states = False
 
     def encode(self, sources: Sequences) -> Tensor:

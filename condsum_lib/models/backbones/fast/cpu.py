@@ -1,4 +1,4 @@
-"""Everything that we change in a model, and in its process, to suit a CPU."""
+"""Everything that we change in a model, and in its process, to suit a CPU. None of it is saved."""
 
 import ctypes
 import platform
@@ -119,21 +119,16 @@ def _starts(rows: Tensor, height: int) -> Tensor:
     return torch.searchsorted(rows, torch.arange(height))
 
 
-# Have the C allocator keep what a step frees, for the next step to use.
-#
-# By default glibc returns each large block to the kernel, which must map and zero it again, page by page, at
-# the next step. On a CPU, and most of all in a virtual machine, that can take as long as the arithmetic.
-
-
 def reuse_freed_memory() -> None:
-    """This holds for the whole process, whose memory then stays at its peak until it ends."""
+    """Have the C allocator keep what a step frees. The process's memory then stays at its peak until it ends.
+
+    By default glibc returns each large block to the kernel, which must map and zero it again, page by page,
+    at the next step. On a CPU, and most of all in a virtual machine, that can take as long as the arithmetic.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
-
-
-# Everything that we change in a model, and in its process, to suit a CPU. None of it is saved.
 
 
 def tune_for_cpu(model: Any) -> None:

@@ -87,7 +87,7 @@ def _compute_dtype(model: Any) -> torch.dtype:
     return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else model.dtype
 
 
-# Run a decoder-only model on a batch with no padding, as `packing` does T5 and BART.
+# The same for a decoder-only model.
 #
 # The tokens that every example starts with, such as a chat's system prompt and a task's instruction, have the
 # same states in each. So only the first example computes them.

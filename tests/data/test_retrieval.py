@@ -47,6 +47,7 @@ def test_semantic_truncation_keeps_a_sentence_that_shares_no_word(embedded, tiny
     assert shortened_prompt(Prompt(name="news"), record, 4, "semantic") == wanted
 
 
+@pytest.mark.slow
 def test_the_semantic_baseline_and_its_download_wait_to_be_asked_for(embedded, out_dir):
     params = EvaluateParameters(out_dir=str(out_dir), test_sets=["demo_questions"], lead_words=3)
     asked, items = params.model_copy(update={"semantic_baseline": True}), items_to_score(params)[0]

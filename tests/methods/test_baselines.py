@@ -26,6 +26,7 @@ class ThemeEncoder:
         return np.array([[theme in sentence for theme in THEMES] for sentence in sentences]) + noise
 
 
+@pytest.mark.slow
 def test_bertopic_sorts_shuffled_sentences_into_their_themes_and_names_them():
     text = topics.EmbeddedText(MIXED, ThemeEncoder())
     groups = text.topics(SETTINGS, most=5).groups
@@ -47,6 +48,7 @@ def search(out_dir, records, **changes):
     return topics.search_grid(records, ThemeEncoder(), params, most=5)
 
 
+@pytest.mark.slow
 def test_the_grid_search_puts_the_lowest_count_error_first(tmp_path):
     trials = search(tmp_path, [{"sentences": MIXED, "references": THEMES}])
 

@@ -211,6 +211,7 @@ def test_a_lora_run_stores_only_what_trains_and_resumes_exactly(
     assert b"base_layer" not in weights[0]
 
 
+@pytest.mark.slow
 def test_modabs_overfits_with_lora(training, tmp_path):
     setup = training("modabs", lora_rank=16, memorize=True, steps_per_epoch=60)
     record = {"sentences": ["a rose garden", "the new metro"], "references": ["garden", "metro"]}

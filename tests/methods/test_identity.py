@@ -106,6 +106,7 @@ def fit_scaled(training, *factor, **settings):
     return run
 
 
+@pytest.mark.slow
 def test_a_subclass_of_an_objective_is_a_run_of_its_own(training):
     runs = [training(**BRIEF).fit(), fit_scaled(training), fit_scaled(training, 3)]
 
@@ -181,6 +182,7 @@ def interrupt_after_an_epoch(run):
         raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_raising_accumulation_or_an_unread_setting_resumes_the_run(training, out_dir):
     with pytest.raises(KeyboardInterrupt):
         training(mixing="uniform").fit(interrupt_after_an_epoch)

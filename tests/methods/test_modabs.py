@@ -96,6 +96,7 @@ def test_each_summary_comes_with_the_sentence_that_it_rests_on(training, tmp_pat
     ]
 
 
+@pytest.mark.slow
 def test_no_summary_rests_on_a_sentence_that_was_cut_off(training, tmp_path):
     setup = training("modabs", memorize=True, max_summary_tokens=30, max_source_tokens=16)
     _, (record,) = setup.overfit(tmp_path / "model", 1)

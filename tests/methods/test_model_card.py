@@ -16,6 +16,7 @@ BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1, "tasks": ["demo_
 FEW = {"test_items": 2, "validation_items": 1, "swapped_items": 0, "max_new_tokens": 4, "precision": "fp32"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["t5", "bart", "chat"])
 def test_the_cards_snippet_gives_our_summaries(family, training, tiny_models, tiny_llama, monkeypatch):
     enough_to_write = {"steps_per_epoch": 6, "learning_rate": 1e-2} if family == "t5" else {}

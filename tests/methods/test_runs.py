@@ -107,6 +107,7 @@ def test_running_the_interrupted_cell_again_ends_as_an_unbroken_run(training, ou
     assert outcome(setup.fit()) == expected
 
 
+@pytest.mark.slow
 def test_a_trained_objective_cannot_start_another_run(training):
     first, second = training(), training()
     shutil.rmtree(first.fit().path)
@@ -124,6 +125,7 @@ def test_a_sampler_left_from_other_parameters_is_refused(training):
         setup.fit()
 
 
+@pytest.mark.slow
 def test_a_second_training_of_the_same_run_is_refused(training):
     refusals = []
 
@@ -142,6 +144,7 @@ def test_a_finished_run_is_returned_without_training(training):
     assert training(checkpoint_seconds=5).fit(lambda run: pytest.fail("it trained")) == run
 
 
+@pytest.mark.slow
 def test_changing_a_parameter_or_the_models_files_makes_another_run(training, tiny_models, tmp_path):
     folder = shutil.copytree(tiny_models["t5"], tmp_path / "model")
     settings = {"model": str(folder), "epochs": 1, "warmup_epochs": 0}
@@ -152,6 +155,7 @@ def test_changing_a_parameter_or_the_models_files_makes_another_run(training, ti
     assert len(set(runs)) == len(set(system_names([run.manifest for run in runs]))) == 3
 
 
+@pytest.mark.slow
 def test_a_non_finite_loss_stops_the_run_and_spares_its_checkpoint(training, out_dir):
     setup = training()
 
@@ -221,6 +225,7 @@ def rule(tmp_path):
     return f"{tmp_path / 'rules.py'}:Counting"
 
 
+@pytest.mark.slow
 def test_a_users_rule_keeps_its_state_across_resume(training, rule):
     with pytest.raises(KeyboardInterrupt):
         training(mixing=rule).fit(at_step(10, interrupt))
@@ -230,6 +235,7 @@ def test_a_users_rule_keeps_its_state_across_resume(training, rule):
     assert list(rates.values()) == pytest.approx([n / 25 for n in (3, 4, 5, 6, 7)])
 
 
+@pytest.mark.slow
 def test_editing_a_users_rule_makes_another_run(training, rule):
     before = training(mixing=rule).fit()
     Path(rule.rpartition(":")[0]).write_text(RULE.replace("POWER = 1", "POWER = 2"))
@@ -336,6 +342,7 @@ def test_a_checkpoint_is_saved_on_request(training, out_dir):
     assert not run.save_request.exists()
 
 
+@pytest.mark.slow
 def test_a_tracker_gets_the_losses_and_rates_and_a_missing_one_is_named(training):
     run = training(log_with="[tensorboard]").fit()
 

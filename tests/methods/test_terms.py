@@ -39,6 +39,7 @@ def test_an_own_term_sees_what_the_summary_term_sees_and_can_replace_it(training
     torch.testing.assert_close(own, gradient(summary_weight=0.7), atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_own_term_is_logged_and_editing_it_makes_a_new_run(training, terms):
     settings = {"extra_terms": {f"{terms}:Likelihood": 2}, "divergence_weight": 0, "count_weight": 0}
     run = training("modabs", **settings).fit()

@@ -6,11 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.baselines import topics
-from condsum_lib.baselines import topics as topic_search
 from condsum_lib.baselines.two_step import grid_search
 from condsum_lib.config import ModabsParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import load_summarizer
 
 GRID = {"n_neighbors": [3], "n_components": [2], "min_dist": [0], "min_topic_size": [50, 4]}
@@ -27,6 +26,7 @@ class ThemeEncoder:
         return np.array([[theme in sentence for theme in THEMES] for sentence in sentences]) + noise
 
 
+@pytest.mark.slow
 def test_bertopic_sorts_shuffled_sentences_into_their_themes_and_names_them():
     text = topics.EmbeddedText(MIXED, ThemeEncoder())
     groups = text.topics(SETTINGS, most=5).groups
@@ -45,9 +45,10 @@ def test_a_clustering_of_outliers_alone_is_one_group():
 
 def search(out_dir, records, **changes):
     params = ModabsParameters.check({"out_dir": str(out_dir), "cluster_grid": GRID} | changes)
-    return topic_search.search_grid(records, ThemeEncoder(), params, most=5)
+    return topics.search_grid(records, ThemeEncoder(), params, most=5)
 
 
+@pytest.mark.slow
 def test_the_grid_search_puts_the_lowest_count_error_first(tmp_path):
     trials = search(tmp_path, [{"sentences": MIXED, "references": THEMES}])
 
@@ -75,7 +76,7 @@ RECORDS = [{"sentences": MIXED[start:], "references": THEMES[:start]} for start 
 
 def test_a_killed_search_goes_on_from_its_last_fit(fits, tmp_path, monkeypatch):
     whole = search(tmp_path / "whole", RECORDS)
-    monkeypatch.setattr(topic_search, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(topics, "_SAVE_SECONDS", 0)
     fits.count, fits.dies_at = 0, 5
     fits.on_death = lambda: shutil.copytree(tmp_path / "dying", tmp_path / "killed")  # no clean-up has run
     with pytest.raises(KeyboardInterrupt):
@@ -114,6 +115,7 @@ def test_a_run_stopped_in_its_search_repeats_no_step_and_no_fit(training, senten
     assert len(grid_search(run)) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["cluster", "keywords"])
 def test_a_two_step_system_learns_and_answers_any_text(training, sentence_encoder, system):
     settings = {"sentence_encoder": sentence_encoder, "cluster_grid": GRID, "max_summary_tokens": 30}
@@ -129,6 +131,7 @@ def test_a_two_step_system_learns_and_answers_any_text(training, sentence_encode
     assert sorted(grid_search(run)["min_topic_size"]) == [4, 50]
 
 
+@pytest.mark.slow
 def test_the_classifier_learns_to_count(training):
     setup = training("classifier", memorize=True, steps_per_epoch=60, batch_size=8)
     run, records = setup.fit(), setup.tasks["demo_aspects"].split("test").to_list()

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from condsum_lib import CondsumError, load
 from condsum_lib.config import Decoding
-from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.bounds import Oracle
 from condsum_lib.models import MtftObjective, load_summarizer
 from condsum_lib.models.extractive import best_extract
-from condsum_lib.models.loading import load
 
 
+@pytest.mark.slow
 def test_it_learns_the_oracles_sentences_across_windows_and_reloads(training, tiny_model, tmp_path):
     trained = training(memorize=True, extractive=True, model=tiny_model, max_source_tokens=48)
     task, records = trained.overfit(tmp_path)
@@ -46,7 +46,7 @@ def test_a_run_answers_from_a_text_of_any_length_and_says_nothing_for_none(train
 
 
 def test_the_text_to_text_objective_refuses_to_train_under_an_extractive_name(training):
-    with pytest.raises(CondsumError, match="mtft_objective"):
+    with pytest.raises(CondsumError, match="objective_for"):
         MtftObjective(training(extractive=True).params)
 
 

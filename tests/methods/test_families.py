@@ -4,8 +4,8 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.backbones.decoder_only import DecoderOnly
@@ -68,6 +68,7 @@ def by_transformers(folder, prompt):
     return tokenizer.decode(tokens, skip_special_tokens=True).strip()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "lora_rank"),
     [("chat", None), ("chat", 8), ("t5", 8), ("bart", 8), ("led", 8), ("mt5", None), ("pegasus", 8)],
@@ -174,6 +175,7 @@ def test_a_mixture_of_experts_is_saved_with_all_its_adapters_merged(training, ti
     torch.testing.assert_close(merged(tokens).logits, backbone.model(tokens).logits, atol=1e-3, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "precision"), [("mtft", "bf16"), ("mtft", "fp32"), ("modabs", "fp32")])
 def test_a_lora_run_stores_only_what_trains_and_resumes_exactly(
     training, tiny_llama, tmp_path, kind, precision
@@ -209,6 +211,7 @@ def test_a_lora_run_stores_only_what_trains_and_resumes_exactly(
     assert b"base_layer" not in weights[0]
 
 
+@pytest.mark.slow
 def test_modabs_overfits_with_lora(training, tmp_path):
     setup = training("modabs", lora_rank=16, memorize=True, steps_per_epoch=60)
     record = {"sentences": ["a rose garden", "the new metro"], "references": ["garden", "metro"]}
@@ -220,6 +223,7 @@ def test_modabs_overfits_with_lora(training, tmp_path):
     assert load_summarizer(tmp_path, "fp32").summarize([record], count=2) == [record["references"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixing", ["progress", "aligned"])
 def test_the_mixers_that_probe_the_model_work_with_lora(training, tiny_llama, mixing):
     target = {"target_task": "demo_answers", "target_examples": 2} if mixing == "aligned" else {}

@@ -15,8 +15,8 @@ from transformers import (
     GenerationConfig,
 )
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding, MtftParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import MtftObjective, decoding
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.fast import converted
@@ -95,6 +95,7 @@ def test_a_packed_decoder_only_batch_has_the_stock_models_loss_and_gradients(fam
         torch.testing.assert_close(gradients(backbone.model), gradients(stock), atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"])
 def test_real_checkpoints_keep_their_logits_through_save_and_reload(name, tmp_path):
     training_backbone(MtftParameters(model=name)).save(tmp_path)
@@ -249,6 +250,7 @@ def talkative(half_trained):
     return inference_backbone(half_trained, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(half_trained)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packs", [True, False], ids=["packed", "padded"])
 def test_greedy_equals_an_argmax_loop_though_the_checkpoint_asks_for_beams(talkative, packs, monkeypatch):
     backbone, stock = talkative
@@ -316,7 +318,7 @@ def generated(stock, backbone, sources, settings):
             inputs["global_attention_mask"] = [[1] + [0] * (len(source) - 1)]
         (tokens,) = stock.generate(
             **{name: torch.tensor(ids) for name, ids in inputs.items()},
-            **settings.model_dump(exclude={"backend"}),
+            **settings.model_dump(exclude={"backend", "quote", "recall_weight"}),
             min_length=0,
             early_stopping=True,
             forced_eos_token_id=None,

@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
 from condsum_lib.models import ModabsObjective, load_summarizer
 from condsum_lib.models.backbones.seq2seq import led_from_bart
 from condsum_lib.models.counting import CountHead
@@ -19,6 +19,7 @@ def reproduces(setup, folder):
     return load_summarizer(folder, "fp32").summarize(records), [record["references"] for record in records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_backbone_reproduces_what_it_memorized(training, any_backbone, layout, tmp_path):
     setup = training("modabs", memorize=True, max_summary_tokens=30, **MEMORIZING[layout], **any_backbone)
@@ -28,6 +29,7 @@ def test_each_backbone_reproduces_what_it_memorized(training, any_backbone, layo
     assert written == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_with_no_count_term_the_end_token_decides(training, layout, tmp_path):
     setup = training("modabs", memorize=True, count_weight=0, max_summary_tokens=30, **MEMORIZING[layout])
@@ -37,6 +39,7 @@ def test_with_no_count_term_the_end_token_decides(training, layout, tmp_path):
     assert written == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_one_summary_may_be_the_start_of_another(training, layout, tmp_path):
     setup = training("modabs", memorize=True, max_summary_tokens=30, **MEMORIZING[layout])
@@ -48,6 +51,7 @@ def test_one_summary_may_be_the_start_of_another(training, layout, tmp_path):
     assert load_summarizer(tmp_path / "model", "fp32").summarize([nested]) == [nested["references"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_no_summary_is_written_twice_though_the_model_was_trained_to(training, layout, tmp_path):
     setup = training("modabs", memorize=True, layout=layout)
@@ -92,6 +96,7 @@ def test_each_summary_comes_with_the_sentence_that_it_rests_on(training, tmp_pat
     ]
 
 
+@pytest.mark.slow
 def test_no_summary_rests_on_a_sentence_that_was_cut_off(training, tmp_path):
     setup = training("modabs", memorize=True, max_summary_tokens=30, max_source_tokens=16)
     _, (record,) = setup.overfit(tmp_path / "model", 1)
@@ -189,6 +194,7 @@ def test_with_no_count_term_it_writes_the_median_count(training, layout, end_cha
     assert [len(summaries) for summaries in written] == [count, count]
 
 
+@pytest.mark.slow
 def test_a_model_with_no_embedding_for_mask_separates_summaries_by_a_line_break(
     training, tiny_models, tmp_path
 ):

@@ -1,13 +1,13 @@
 import pytest
 import torch
 
-from condsum_lib.mixing.trace import Trace
-from condsum_lib.runs.history import alignment_map, task_ranking
+from condsum_lib.runs.history import alignment_map, task_ranking, trace_of
 from condsum_lib.runs.names import system_names
 from condsum_lib.training import probes
 from condsum_lib.training.steps import Learner
 
 
+@pytest.mark.slow
 def test_progress_mixing_starves_a_task_with_shuffled_targets(training):
     settings = {"steps_per_epoch": 40, "epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "dropout": 0}
 
@@ -16,7 +16,7 @@ def test_progress_mixing_starves_a_task_with_shuffled_targets(training):
     gains = run.history("rates")[-1]["terms"]["source gain"]
     assert abs(gains["bad"]) < 0.1
     assert gains["demo_facets"] > 0.3
-    assert Trace.of(run).budget().at["bad", "drawn %"] < 25
+    assert trace_of(run).budget().at["bad", "drawn %"] < 25
 
 
 def test_sketched_cosines_equal_those_of_the_whole_gradients(training):
@@ -35,6 +35,7 @@ def test_sketched_cosines_equal_those_of_the_whole_gradients(training):
     assert actual == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 def test_ranking_tasks_changes_no_step_and_marks_the_run_few_shot(training):
     tasks = ["bad", "demo_facets", "demo_yes_no"]
     plain, ranked = (training(tasks=tasks, target_task=target).fit() for target in (None, "demo_answers"))

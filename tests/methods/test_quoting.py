@@ -2,10 +2,10 @@
 
 import pytest
 
+from condsum_lib import CondsumError
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.data import Prompt, split_sentences
 from condsum_lib.data.tokens import to_tokens
-from condsum_lib.errors import CondsumError
 from condsum_lib.models import ConditionalSummarizer
 
 SENTENCES = ["The ferry leaves at noon.", "Winters are mild.", "The market sells pears.", "Buses run late."]
@@ -53,6 +53,7 @@ def test_a_sentence_that_truncation_cut_is_not_offered(untrained):
     assert quoted(untrained, whole - 2, min_new_tokens=200, max_new_tokens=200) == SENTENCES[:-1]
 
 
+@pytest.mark.slow
 def test_a_model_that_was_taught_to_copy_picks_the_sentence_for_each_question(training, tmp_path):
     taught = training(memorize=True)
     task, _, _ = taught.examples(1)

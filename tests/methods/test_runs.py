@@ -15,7 +15,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
 from condsum_lib.runs import find_runs
 from condsum_lib.runs.names import system_names
 from condsum_lib.training import checkpoints
@@ -67,6 +67,7 @@ DEATHS = {
 }
 
 
+@pytest.mark.slow
 @needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("kind", ["mtft", "modabs"])
@@ -85,6 +86,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(training, out_dir, kind, death):
     assert outcome(training(kind).fit()) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [2, 6])
 @pytest.mark.parametrize(
     "settings",
@@ -105,6 +107,7 @@ def test_running_the_interrupted_cell_again_ends_as_an_unbroken_run(training, ou
     assert outcome(setup.fit()) == expected
 
 
+@pytest.mark.slow
 def test_a_trained_objective_cannot_start_another_run(training):
     first, second = training(), training()
     shutil.rmtree(first.fit().path)
@@ -122,6 +125,7 @@ def test_a_sampler_left_from_other_parameters_is_refused(training):
         setup.fit()
 
 
+@pytest.mark.slow
 def test_a_second_training_of_the_same_run_is_refused(training):
     refusals = []
 
@@ -140,6 +144,7 @@ def test_a_finished_run_is_returned_without_training(training):
     assert training(checkpoint_seconds=5).fit(lambda run: pytest.fail("it trained")) == run
 
 
+@pytest.mark.slow
 def test_changing_a_parameter_or_the_models_files_makes_another_run(training, tiny_models, tmp_path):
     folder = shutil.copytree(tiny_models["t5"], tmp_path / "model")
     settings = {"model": str(folder), "epochs": 1, "warmup_epochs": 0}
@@ -150,6 +155,7 @@ def test_changing_a_parameter_or_the_models_files_makes_another_run(training, ti
     assert len(set(runs)) == len(set(system_names([run.manifest for run in runs]))) == 3
 
 
+@pytest.mark.slow
 def test_a_non_finite_loss_stops_the_run_and_spares_its_checkpoint(training, out_dir):
     setup = training()
 
@@ -190,8 +196,9 @@ def test_a_damaged_checkpoint_and_a_newer_format_are_named(training, out_dir):
         training().fit()
 
 
+@pytest.mark.slow
 def test_training_imports_neither_jupyter_nor_plotly():
-    script = "import sys, condsum_lib.training, condsum_lib.models; print(*sys.modules)"
+    script = "import sys, condsum_lib.training; from condsum_lib.models import *; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
     assert "torch" in modules
@@ -218,6 +225,7 @@ def rule(tmp_path):
     return f"{tmp_path / 'rules.py'}:Counting"
 
 
+@pytest.mark.slow
 def test_a_users_rule_keeps_its_state_across_resume(training, rule):
     with pytest.raises(KeyboardInterrupt):
         training(mixing=rule).fit(at_step(10, interrupt))
@@ -227,6 +235,7 @@ def test_a_users_rule_keeps_its_state_across_resume(training, rule):
     assert list(rates.values()) == pytest.approx([n / 25 for n in (3, 4, 5, 6, 7)])
 
 
+@pytest.mark.slow
 def test_editing_a_users_rule_makes_another_run(training, rule):
     before = training(mixing=rule).fit()
     Path(rule.rpartition(":")[0]).write_text(RULE.replace("POWER = 1", "POWER = 2"))
@@ -264,6 +273,7 @@ def test_a_run_goes_on_after_its_study_is_moved(training, interrupted, out_dir):
     assert (steps[0], outcome(run)) == (5, interrupted[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("damaged", "rest"), [("state.pt", None), ("best-8.pt", None), ("state.pt", 4096)])
 def test_a_damaged_checkpoint_falls_back_on_the_one_before(training, interrupted, capsys, damaged, rest):
     run, expected = interrupted
@@ -298,6 +308,7 @@ def test_an_epoch_with_no_set_length_is_one_pass(training):
     assert setup.fit().manifest.result["steps"] == 2 * math.ceil(size / 2) > 2
 
 
+@pytest.mark.slow
 def test_a_history_cut_mid_line_costs_no_training(training, interrupted, capsys):
     run, (history, weights) = interrupted
     os.truncate(run.history_file, history.index('"step": 3'))
@@ -307,6 +318,7 @@ def test_a_history_cut_mid_line_costs_no_training(training, interrupted, capsys)
     assert "was cut short" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_costs_no_checkpoint(training, interrupted, monkeypatch):
     save = torch.save
     with monkeypatch.context() as patch:
@@ -330,6 +342,7 @@ def test_a_checkpoint_is_saved_on_request(training, out_dir):
     assert not run.save_request.exists()
 
 
+@pytest.mark.slow
 def test_a_tracker_gets_the_losses_and_rates_and_a_missing_one_is_named(training):
     run = training(log_with="[tensorboard]").fit()
 

@@ -9,10 +9,11 @@ from importlib.util import find_spec
 
 import pytest
 import torch
-from condsum_lib.systems.sharding import sharded, stop_workers
 from safetensors.torch import load_file
 
-from condsum_lib.errors import CondsumError
+from condsum_lib import CondsumError
+from condsum_lib.config import EvaluateParameters
+from condsum_lib.evaluation import Evaluation
 from condsum_lib.mixing import Mixer
 from condsum_lib.runs import find_runs
 from condsum_lib.support.workers import Workers
@@ -71,6 +72,7 @@ def alone(training, *kind, **settings):
     return expected
 
 
+@pytest.mark.slow
 def test_two_workers_train_mtft_as_one_does_though_one_is_killed_on_the_way(training, out_dir, tmp_path):
     (tmp_path / "rules.py").write_text(RULE)
     settings = {**UNEVEN, "mixing": f"{tmp_path / 'rules.py'}:ByLoss"}
@@ -88,6 +90,7 @@ def test_two_workers_train_mtft_as_one_does_though_one_is_killed_on_the_way(trai
     assert watched
 
 
+@pytest.mark.slow
 def test_two_workers_train_modabs_as_one_does_with_empty_slots_and_a_zero_weight(training):
     settings = {**UNEVEN, "divergence_weight": 0}
     expected, setup = alone(training, "modabs", **settings), training("modabs", **settings, num_processes=2)
@@ -101,6 +104,7 @@ DEEPSPEED = "distributed_type: DEEPSPEED\ndeepspeed_config: {zero_stage: %d, off
 needs_deepspeed = pytest.mark.skipif(not find_spec("deepspeed"), reason="deepspeed is not installed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "kind"),
     [
@@ -130,6 +134,7 @@ def test_sharded_workers_train_and_resume_as_one_process_does(training, tmp_path
     torch.testing.assert_close(outcome(run), expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_fsdp_shards_led_though_each_worker_has_its_own_number_of_sources(
     training, narrow_bart, sentence_encoder, tmp_path
 ):
@@ -167,6 +172,7 @@ def test_a_config_that_cannot_be_followed_is_refused(training, tmp_path, config,
         training(accelerate_config=str(tmp_path / "accelerate.yaml")).fit()
 
 
+@pytest.mark.slow
 def test_two_nodes_train_as_one_process_does(training, monkeypatch):
     expected = alone(training, **UNEVEN)
     setup = training(**UNEVEN, num_processes=2, num_nodes=2)
@@ -219,12 +225,15 @@ def test_idle_workers_leave_no_semaphore_behind():
     assert (ended.stdout.split(), ended.stderr) == (["loaded"] * 2, "")
 
 
-def test_each_decoding_worker_takes_a_shard_and_the_order_is_kept():
-    sort_a_shard = sharded(sorted, 2)
+def test_each_decoding_worker_takes_a_shard_and_the_order_is_kept(out_dir, tiny_models):
+    settings = {"out_dir": str(out_dir), "test_sets": ["demo_questions"], "num_processes": 2}
+    evaluation = Evaluation(EvaluateParameters.check({**settings, "systems": {"mine": tiny_models["t5"]}}))
+    (system,) = [system for system in evaluation.work[0][1] if system.name == "mine"]
+    system.decode = sorted  # which shows what each worker was given
     try:
-        assert sort_a_shard([5, 4, 3, 2, 1]) == [1, 2, 3, 4, 5]
-        assert sort_a_shard([2, 1]) == [2, 1]
-        assert sort_a_shard([7]) == [7]
+        assert system._decode_in_workers([5, 4, 3, 2, 1]) == [1, 2, 3, 4, 5]
+        assert system._decode_in_workers([2, 1]) == [2, 1]
+        assert system._decode_in_workers([7]) == [7]
     finally:
-        stop_workers()
+        system.release()
     assert multiprocessing.active_children() == []

@@ -7,6 +7,7 @@ earlier releases would then pass for runs of your edited code.
 import json
 
 from condsum_lib.data.catalog import catalog, entry_hashes
+from condsum_lib.evaluation.bounds import RULES, Human
 from condsum_lib.methods import METHODS
 from condsum_lib.mixing.mixers import MIXERS
 from condsum_lib.runs.folder import deciding_code
@@ -15,7 +16,9 @@ from condsum_lib.support.stamp import RELEASED_LIBRARY
 
 
 def present_hashes() -> dict[str, str]:
-    names = {method.summarizer for method in METHODS.values()}
+    names = {method.summarizer for method in METHODS.values()} | {
+        rule.code_name() for rule in (*RULES, Human)
+    }
     for method in METHODS.values():
         names.update(name for rule in MIXERS for name in deciding_code(method, {"mixing": rule}))
     return library_hashes(sorted(names)) | entry_hashes(*catalog())

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import condsum_lib as cs
-from condsum_lib.data import open_tasks, writing
+from condsum_lib.data import open_tasks, sources, writing
 from condsum_lib.evaluation import Scoreboard
 from condsum_lib.runs import freshness, named_runs
 from condsum_lib.study.cli import main
@@ -256,6 +256,29 @@ def test_a_dataset_whose_file_has_gone_stays_when_another_is_added(out):
     assert (tasks["towns"].fingerprint, len(tasks["notes"].split("train"))) == (before, 24)
     with pytest.raises(cs.CondsumError, match=r"data_seed has changed.*towns\.csv"):
         cs.build(**BUILD | {"data_seed": 1})
+
+
+def test_a_built_dataset_stays_when_its_download_fails(out, monkeypatch):
+    def offline(origin, target):
+        raise cs.CondsumError("Could not download it.")
+
+    shutil.rmtree("data/scitldr")
+    monkeypatch.setattr(sources, "download", offline)
+
+    assert cs.build(**BUILD | {"download": True})["scitldr"].sizes["train"] == 12
+
+
+def test_a_folder_dataset_follows_the_files_inside_it(tmp_path):
+    for part in ("documents", "references"):
+        (tmp_path / "texts" / part).mkdir(parents=True)
+        for n in range(12):
+            (tmp_path / "texts" / part / f"{n}.txt").write_text(f"The {part} of order {n}.")
+    build = {"out_dir": tmp_path / "out", "datasets": [], "own": {"orders": {"path": tmp_path / "texts"}}}
+    before = cs.build(**build)["orders"]
+
+    (tmp_path / "texts/documents/0.txt").write_text("Another text.")
+    assert "texts has changed since orders was built" in before.staleness()
+    assert cs.build(**build)["orders"].fingerprint != before.fingerprint
 
 
 def test_the_advice_for_an_empty_task_file_mends_it(out):

@@ -14,6 +14,7 @@ from condsum_lib.data.records import Record, Summary, source_text
 from condsum_lib.data.retrieval import nearest_extract, semantic_scores, tfidf_scores
 from condsum_lib.data.sentences import first_words, language_of, split_sentences, split_words
 from condsum_lib.models.system import Role, System, shared_folder
+from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.stamp import Stamp
 
 _DEFAULT_LEAD_WORDS = 150
@@ -26,7 +27,12 @@ class Rule(System):
 
     def __init__(self, task: Task, params: EvaluateParameters) -> None:
         self.folder = shared_folder(params.out_path, self.name)
-        self.stamp = Stamp(kind="scores", parameters=params.model_dump(include=set(self.reads)))
+        code = running_library_hashes([self.code_name()])
+        self.stamp = Stamp(kind="scores", parameters=params.model_dump(include=set(self.reads)), library=code)
+
+    @classmethod
+    def code_name(cls) -> str:
+        return f"{cls.__module__}:{cls.__name__}"
 
     @staticmethod
     def is_wanted(params: EvaluateParameters) -> bool:

@@ -17,7 +17,7 @@ from condsum_lib.data.overlap import TextIndex, find_overlaps
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import each
 from condsum_lib.data.sources import PlannedDataset, own_entry, plan_study
-from condsum_lib.data.tasks import INDEX, Task, overlapping_rows
+from condsum_lib.data.tasks import INDEX, Task, built_names, overlapping_rows
 from condsum_lib.data.writing import measures_limits, tokenizer_hash, write_shuffled_targets, write_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.support import migrate
@@ -25,18 +25,17 @@ from condsum_lib.support.code_hashes import Description, describe_function, libr
 from condsum_lib.support.files import (
     claimed,
     digest,
-    file_hash,
     is_ours,
     remove,
     replacing,
     require_replaceable,
     resolve,
-    visible,
+    tree_hash,
 )
 from condsum_lib.support.plugins import load_function
 from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
-from condsum_lib.support.stamp import Stamp, file_hashes, versioned_json
+from condsum_lib.support.stamp import EVERY_FILE, Stamp, file_hashes, versioned_json
 
 _WRITING = "condsum_lib.data.writing"
 _RESULTS = ("runs/*/manifest.json", "eval/*/*/*.json")
@@ -51,8 +50,7 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
     folder = params.out_path / "data"
     refusal = f"Another process is building {folder}. Wait for it, then run this again."
     with claimed(folder / ".lock", refusal), replacing(folder / INDEX) as index:
-        for dataset in planned.values():
-            dataset.fetch(params.data_path)
+        planned = {name: _fetched(dataset, params) for name, dataset in planned.items()}
         for name in [*planned, *params.shuffled_targets]:
             if not is_ours(folder / name / "task.json"):  # a built task may need no writing at all
                 _require_replaceable_folder(folder / name)
@@ -69,6 +67,16 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
             index.write_text(versioned_json(contents), "utf-8")
             remove(folder / INDEX)  # only renames remain, and nothing may train on half of them
     return {name: task.model_copy(update={"path": folder / name}) for name, task in tasks.items()}
+
+
+def _fetched(dataset: PlannedDataset, params: DataParameters) -> PlannedDataset:
+    try:
+        dataset.fetch(params.data_path)
+    except CondsumError as error:
+        if dataset.name not in built_names(params.out_path):
+            raise
+        return replace(dataset, lacks=str(error))
+    return dataset
 
 
 def _require_replaceable_folder(folder: Path) -> None:
@@ -134,8 +142,7 @@ class _Builder:
         if measures_limits(planned.entry):
             inputs["tokenizer"] = tokenizer_hash(self.tokenizer())
         if not planned.lacks:
-            files = [file for path in raw for file in (visible(path, "**/*") if path.is_dir() else [path])]
-            inputs["source"] = digest([(file.name, file_hash(file)) for file in files if file.is_file()])
+            inputs["source"] = digest([(path.name, tree_hash(path)) for path in raw])
         if reader:
             inputs["reader"] = reader.hash
         return Stamp(
@@ -190,7 +197,7 @@ def _watched(own: OwnData | None, raw: list[Path]) -> list[Path]:
     paths = raw
     if own and own.path:
         paths = list(map(resolve, own.path.values() if isinstance(own.path, dict) else [own.path]))
-    return [Path(escape(str(path)), "**", "*") if path.is_dir() else path for path in paths]
+    return [Path(escape(str(path)) + EVERY_FILE) if path.is_dir() else path for path in paths]
 
 
 def _without_its_files(stored: Task | None, present: Stamp, advice: str) -> Task:
@@ -199,7 +206,7 @@ def _without_its_files(stored: Task | None, present: Stamp, advice: str) -> Task
         raise CondsumError(advice)
     for change in stored.stamp.changes(present):
         if change.name not in ("source", "reader", "readers"):
-            raise CondsumError(f"{change} has changed, so {stored.name} must be built again. But {advice}")
+            raise CondsumError(f"{change} has changed, so {stored.name} must be built again. {advice}")
     return stored
 
 

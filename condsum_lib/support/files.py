@@ -332,6 +332,11 @@ def file_hash(path: Path) -> str:
     return found
 
 
+def tree_hash(path: Path) -> object:
+    """A file's hash, or for a folder those of its entries, by name."""
+    return {entry.name: tree_hash(entry) for entry in visible(path)} if path.is_dir() else file_hash(path)
+
+
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -18,7 +18,7 @@ import numpy as np
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.code_hashes import PLAIN_TYPES, description_hash, global_names, stable_repr
-from condsum_lib.support.files import digest, file_hash, resolve, visible
+from condsum_lib.support.files import digest, file_hash, resolve, tree_hash
 from condsum_lib.support.plugins import is_built_in
 from condsum_lib.support.stamp import MODEL_MANIFEST, Stamp, content_hash, read_json, stored_path
 
@@ -55,7 +55,7 @@ def task_stamp(
     if "built_from" not in stored.inputs:
         return stored
     # Files that have gone cannot be checked, and cannot be read again either.
-    files = [_raw_hash(path) for path in paths] if all(map(Path.exists, paths)) else None
+    files = [tree_hash(path) for path in paths] if all(map(Path.exists, paths)) else None
     if stored.release == SECOND:
         is_same = _second_inputs(present, name, params, files, reader).items() <= stored.inputs.items()
     else:
@@ -93,10 +93,6 @@ def _wording(record: Mapping[str, Any]) -> str:
         record.get("sentences") or [record["condition"], *record["documents"], *record["choices"]]
     )
     return digest([sorted(source.split()), sorted(record["references"])])
-
-
-def _raw_hash(path: Path) -> object:
-    return {entry.name: _raw_hash(entry) for entry in visible(path)} if path.is_dir() else file_hash(path)
 
 
 def _second_inputs(

@@ -32,6 +32,7 @@ from condsum_lib.support.files import (
 FORMAT_VERSION = 2
 MODEL_MANIFEST, MODEL_CARD = "training.json", "README.md"
 RELEASED_LIBRARY = Path(__file__).with_name("released") / "library.json"  # scripts/hash_library.py writes it
+EVERY_FILE = "/**/*"  # after a folder of raw data; a bare folder is a model's
 _EDITED = "+edited"
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ class Change(NamedTuple):
         """Its subject, for a sentence that goes on "has changed"."""
         if self.part == "library":
             return "condsum's catalog" if self.name.startswith("catalog:") else "condsum's code"
-        return Path(self.name).name if self.part == "files" else self.name
+        return Path(self.name.removesuffix(EVERY_FILE)).name if self.part == "files" else self.name
 
 
 def release_of(library: Mapping[str, str]) -> str:

@@ -154,6 +154,16 @@ def test_a_prompting_run_keeps_the_default_chat_model_of_its_release(old_out):
     assert train("modabs", {"system": "prompting", "chat_model": "another"}) != run
 
 
+@pytest.mark.parametrize("release", ["ed79361"])
+def test_a_run_finds_the_parent_that_ed79361_knew_only_by_its_path(old_out):
+    parent, child = find_runs(old_out, "mtft-*")
+    stored = json.loads(child.manifest_file.read_bytes())
+    stored["parameters"]["model"] = f"{OUT}/runs/{parent.path.name}/model"
+    child.manifest_file.write_text(json.dumps(stored))
+
+    assert (child.manifest.parent.name, child.manifest.base_model) == (parent.path.name, "models/t5")
+
+
 def test_the_record_of_the_released_library_is_up_to_date(root):
     present = runpy.run_path(str(root / "scripts/hash_library.py"))["present_hashes"]()
     advice = "If this change is for the next release, run: python scripts/hash_library.py"

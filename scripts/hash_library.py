@@ -16,9 +16,8 @@ from condsum_lib.support.stamp import RELEASED_LIBRARY
 
 
 def present_hashes() -> dict[str, str]:
-    names = {method.summarizer for method in METHODS.values()} | {
-        rule.code_name() for rule in (*RULES, Human)
-    }
+    names = {method.summarizer for method in METHODS.values()}
+    names |= {rule.code_name() for rule in RULES} | {Human.code_name()}
     for method in METHODS.values():
         names.update(name for rule in MIXERS for name in deciding_code(method, {"mixing": rule}))
     return library_hashes(sorted(names)) | entry_hashes(*catalog())

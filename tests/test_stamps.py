@@ -273,7 +273,8 @@ def test_a_folder_dataset_follows_the_files_inside_it(tmp_path):
         (tmp_path / "texts" / part).mkdir(parents=True)
         for n in range(12):
             (tmp_path / "texts" / part / f"{n}.txt").write_text(f"The {part} of order {n}.")
-    build = {"out_dir": tmp_path / "out", "datasets": [], "own": {"orders": {"path": tmp_path / "texts"}}}
+    orders = {"path": tmp_path / "texts", "columns": {"documents": "documents", "references": "references"}}
+    build = {"out_dir": tmp_path / "out", "datasets": [], "own": {"orders": orders}}
     before = cs.build(**build)["orders"]
 
     (tmp_path / "texts/documents/0.txt").write_text("Another text.")

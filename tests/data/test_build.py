@@ -133,6 +133,7 @@ def test_a_new_prompt_or_mapping_rebuilds(rebuilds, own, articles, tmp_path, cha
 def test_an_edited_reader_rebuilds_and_a_new_comment_does_not(rebuilds, own, articles, tmp_path, monkeypatch):
     library = shutil.copytree(code_hashes.PACKAGE, tmp_path / "library")
     monkeypatch.setattr(code_hashes, "PACKAGE", library)
+    monkeypatch.setattr(code_hashes, "_last_hashed", {})
     entries, reader = {"mine": own(articles(20))}, library / "data/readers/columns.py"
     assert [rebuilds(own=entries), rebuilds(own=entries)] == [True, False]
 

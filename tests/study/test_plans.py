@@ -3,6 +3,7 @@
 import pytest
 
 from condsum_lib.config import MtftParameters
+from condsum_lib.runs import Manifest
 from condsum_lib.runs.plan import training_plan
 from condsum_lib.study import due
 from condsum_lib.study.runner import write_plan
@@ -18,12 +19,7 @@ def dropped_rates(project, folder=None, **settings):
 
     def is_dropped(rate):
         trained = MtftParameters(learning_rate=rate).result_parameters()
-
-        def asks_for(params, ignored):
-            asked = params.result_parameters()
-            return all(asked[name] == trained[name] for name in asked.keys() - ignored)
-
-        return training_plan(project.out).has_dropped(asks_for)
+        return training_plan(project.out).has_dropped(Manifest(kind="mtft", parameters=trained))
 
     return [rate for rate in (0.03, 0.002, 0.001) if is_dropped(rate)]
 

@@ -14,7 +14,7 @@ from condsum_lib.config import DataParameters, EvaluateParameters
 from condsum_lib.config.base import Parameters
 from condsum_lib.config.training import training_parameters
 from condsum_lib.data import Task, build_tasks
-from condsum_lib.data.sources import with_rows_saved
+from condsum_lib.data.sources import restoring_rows_on_failure, with_rows_saved
 from condsum_lib.errors import CondsumError
 from condsum_lib.methods import method_named
 from condsum_lib.runs.folder import Run, run_of
@@ -32,11 +32,12 @@ def build(**parameters: Any) -> dict[str, Task]:
     An entry of `own` may be the rows themselves, as a DataFrame or a list of dictionaries. It may also
     hold them under `rows`, in place of a `path`.
     """
-    if isinstance(parameters.get("own"), Mapping):
-        out_path = Parameters.check({"out_dir": parameters.get("out_dir", Parameters().out_dir)}).out_path
-        parameters["own"] = with_rows_saved(parameters["own"], out_path)
-    with _as_notebook_values(parameters) as values:
-        return build_tasks(DataParameters.check(values))
+    out_path = Parameters.check({"out_dir": parameters.get("out_dir", Parameters().out_dir)}).out_path
+    with restoring_rows_on_failure(out_path):
+        if isinstance(parameters.get("own"), Mapping):
+            parameters["own"] = with_rows_saved(parameters["own"], out_path)
+        with _as_notebook_values(parameters) as values:
+            return build_tasks(DataParameters.check(values))
 
 
 def train(method: str, **parameters: Any) -> Run:

@@ -124,6 +124,19 @@ CASES = [
         "model.safetensors",
     ),
     case("weights truncated", weights(lambda old: old[:100]), STALE, "refused", False, "model.safetensors"),
+    case(
+        "weights deleted",
+        lambda: next(Path().glob("out/runs/*/model/*.safetensors")).unlink(),
+        STALE,
+        "refused",
+        False,
+    ),
+    case(
+        "library: its choice of checkpoint",
+        replace("condsum_lib/training/loop.py", b"fmean(losses", b"max(losses"),
+        STALE,
+        ANOTHER,
+    ),
     case("the model card", replace("out/runs/*/model/README.md", b"## Use", b"## Usage"), CURRENT, SAME),
     case(
         "library: a default",
@@ -221,6 +234,50 @@ def test_an_edited_spreadsheet_is_reported_wherever_its_runs_are_shown(out, caps
 def test_changed_weights_get_no_score_from_the_cache(out):
     weights(lambda old: old[:100])()
     assert not [name for name in cs.evaluate(**EVALUATE).system if name.startswith("mtft")]
+
+
+@pytest.mark.slow
+def test_an_edited_metric_scores_every_system_again(out, root):
+    shutil.copytree(root / "condsum_lib", "condsum_lib")
+    replace("condsum_lib/evaluation/metrics/rouge.py", b".fmeasure", b".recall")()
+    before = Scoreboard(out).scores().query("metric == 'rouge1' and system == 'copy'").value.item()
+
+    script = f"import condsum_lib as cs; cs.evaluate(**{EVALUATE!r}).to_csv('again.csv')"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+    assert (
+        pd.read_csv("again.csv").query("metric == 'rouge1' and system == 'copy'").value.item() > before + 20
+    )
+
+
+def test_a_glob_is_watched_in_a_project_whose_name_has_brackets(out, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path.cwd(), tmp_path / "towns [v2]"))
+    towns = cs.build(**BUILD | {"own": {"towns": TOWNS | {"path": "data/*.csv"}}})["towns"]
+    assert not towns.staleness()
+
+    replace("data/towns.csv", b" the ", b" a ")()
+    assert "has changed since towns was built" in towns.staleness()
+
+
+def test_a_moved_project_whose_output_lies_elsewhere_is_watched_again_after_training(
+    out, tmp_path, monkeypatch
+):
+    out.symlink_to(out.rename(tmp_path / "scratch"))
+    cs.train("mtft", **TRAIN)
+    monkeypatch.chdir(Path.cwd().rename(tmp_path / "moved"))
+    run = cs.train("mtft", **TRAIN)
+
+    replace("rules.py", b"0.5", b"0.25")()
+    assert freshness(run).reason == "rules.py has changed since it trained."
+
+
+def test_a_failed_build_from_memory_leaves_the_rows_of_the_last_good_one(tmp_path):
+    notes = [{"documents": f"Order {n} left the depot today.", "references": f"{n} sent."} for n in range(30)]
+    built = cs.build(out_dir=tmp_path, datasets=[], own={"notes": notes})["notes"]
+
+    with pytest.raises(cs.CondsumError):
+        cs.build(out_dir=tmp_path, datasets=[], own={"notes": [{"documnts": "Misspelt."}]})
+    assert built.staleness() == ""
 
 
 def files_of(folder):

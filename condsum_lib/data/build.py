@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, partial
-from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -197,7 +196,7 @@ def _watched(own: OwnData | None, raw: list[Path]) -> list[Path]:
     paths = raw
     if own and own.path:
         paths = list(map(resolve, own.path.values() if isinstance(own.path, dict) else [own.path]))
-    return [Path(escape(str(path)) + EVERY_FILE) if path.is_dir() else path for path in paths]
+    return [Path(f"{path}{EVERY_FILE}") if path.is_dir() else path for path in paths]
 
 
 def _without_its_files(stored: Task | None, present: Stamp, advice: str) -> Task:
@@ -205,8 +204,9 @@ def _without_its_files(stored: Task | None, present: Stamp, advice: str) -> Task
     if not stored:
         raise CondsumError(advice)
     for change in stored.stamp.changes(present):
-        if change.name not in ("source", "reader", "readers"):
+        if change.part != "inputs" or change.name == "tokenizer":
             raise CondsumError(f"{change} has changed, so {stored.name} must be built again. {advice}")
+        say(f"The files of {stored.name} are not here, so it stays as it was built.")
     return stored
 
 

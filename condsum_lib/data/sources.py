@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from http.client import HTTPException
@@ -265,6 +266,19 @@ class _FileName(Checked):
 
     own: Name
     split: Split
+
+
+@contextmanager
+def restoring_rows_on_failure(out_dir: Path) -> Iterator[None]:
+    """A failed build leaves the last good one in place, and so must leave the rows that it was built from."""
+    saved = {file: file.read_bytes() for file in out_dir.glob("rows/*.jsonl")}
+    try:
+        yield
+    except BaseException:
+        for file, content in saved.items():
+            if file.read_bytes() != content:
+                write_text(file, content.decode())
+        raise
 
 
 def with_rows_saved(own: Mapping[str, Any], out_dir: Path) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.truncation import shortened_prompt
 from condsum_lib.methods import MTFT, Method
 from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached
-from condsum_lib.runs.folder import Manifest, manifest_of, run_of
+from condsum_lib.runs.folder import PROMPT_CODE, Manifest, manifest_of, run_of
 from condsum_lib.runs.names import DEFAULT_SOURCE_TOKENS
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import digest, resolve
@@ -127,7 +127,7 @@ class ModelSystem(System):
                 "decoding": digest([self.entry, self.resolved]),
             },
             files=files,
-            library=running_library_hashes([self.method.summarizer]),
+            library=running_library_hashes([self.method.summarizer, PROMPT_CODE]),
         )
 
 

@@ -15,7 +15,14 @@ from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.bounds import Human, MatchedLead
 from condsum_lib.evaluation.examples import side_by_side
 from condsum_lib.evaluation.items import Items, items_to_score
-from condsum_lib.evaluation.metrics import BUILT_IN, default_metrics, load_metrics, metric_rows, prepare
+from condsum_lib.evaluation.metrics import (
+    BUILT_IN,
+    default_metrics,
+    load_metrics,
+    metric_code,
+    metric_rows,
+    prepare,
+)
 from condsum_lib.evaluation.metrics.base import Metric, mean_rows
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, copied_share
 from condsum_lib.evaluation.metrics.rouge import in_another_script, marker_remark
@@ -26,9 +33,10 @@ from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_
 from condsum_lib.models.card import CardScores, write_card
 from condsum_lib.models.system import System
 from condsum_lib.runs.plan import Request, record_request
+from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import resolve
 from condsum_lib.support.progress import say
-from condsum_lib.support.stamp import file_hashes, files_at_rest, stored_path
+from condsum_lib.support.stamp import Stamp, file_hashes, files_at_rest, stored_path
 
 # These change what is shown or where it is computed, and no score.
 _BOOKKEEPING = {"data_dir", "out_dir", "num_processes", "examples", "raters", "rated_items", "include_text"}
@@ -171,8 +179,21 @@ class Evaluator:
         """The stored rows for which the items, the predictions and the metric are unchanged."""
         if not old or old.dataset.fingerprint != items.fingerprint or old.predictions != predictions:
             return {}
-        signatures = self._signatures(items).items()
-        return {name: np.array(old.rows[name]) for name, now in signatures if old.signatures.get(name) == now}
+        edited = {
+            change.name for change in old.stamp.changes(Stamp(kind="scores", library=self._code(items)))
+        }
+        signatures = self._signatures(items)
+        return {
+            metric.name: np.array(old.rows[metric.name])
+            for metric in self._metrics(items)
+            if old.signatures.get(metric.name) == signatures[metric.name]
+            and edited.isdisjoint(metric_code(metric))
+        }
+
+    def _code(self, items: Items) -> dict[str, str]:
+        return running_library_hashes(
+            {name for metric in self._metrics(items) for name in metric_code(metric)}
+        )
 
     def _unsupported(
         self, items: Items, old: Result | None, summaries: list[Summary]
@@ -205,7 +226,10 @@ class Evaluator:
 
     def _save(self, items: Items, system: System, summaries: list[Summary], rows: Rows) -> Result:
         out_dir = self.params.out_path
-        stamp = system.stamp.model_copy(update={"data": {items.task.name: items.task.fingerprint}})
+        library, data = system.stamp.library | self._code(items), {items.task.name: items.task.fingerprint}
+        stamp = Stamp(
+            **system.stamp.model_dump(exclude={"library", "data", "release"}), library=library, data=data
+        )
         resources = {m.name: file_hashes(m.resources(), out_dir) for m in self._metrics(items)}
         ignored, old = set(system.ignored(self.params)), self._stored(items, system)
         if old and old.stamp == stamp:  # evaluations that differ in ignored settings share a result

@@ -35,6 +35,7 @@ from condsum_lib.support.stamp import (
     write_versioned,
 )
 
+PROMPT_CODE = "condsum_lib.data.prompts:Prompt"  # models are handed one, and so never name it
 MODEL_FOLDERS = ("model", "sentence_encoder")  # the parameters that may name a local model
 # A user may edit these before sharing a model. None of them changes what condsum makes it write.
 _BESIDE_A_MODEL = (MODEL_CARD, MODEL_MANIFEST, "generation_config.json")
@@ -199,6 +200,7 @@ def deciding_code(method: Method, parameters: Mapping[str, Any]) -> list[str]:
     names = [method.objective]
     if method.fine_tunes:
         names += ["condsum_lib.samplers:TaskSampler", "condsum_lib.training.steps:Learner"]
+        names += ["condsum_lib.training.loop:Training", *([PROMPT_CODE] if method.is_multi_task else [])]
     if mixer := MIXERS.get(parameters.get("mixing", "")):
         names.append(f"{mixer.__module__}:{mixer.__name__}")
     return names
@@ -216,7 +218,8 @@ def run_for(params: TrainingParameters, present: Manifest, plugins: Mapping[str,
             changes = [change for change in manifest.changes(present) if change.part != "parameters"]
             if manifest.has_parameters(params) and not changes:
                 matches.append(run)
-                if manifest is not stored:
+                manifest = manifest.model_copy(update={"files": present.files})  # the project may have moved
+                if stored.status == "finished" and manifest != stored:
                     run.save(manifest)
     return max(matches, key=lambda run: (run.finished, run == named), default=named)
 

@@ -14,7 +14,7 @@ from condsum_lib.runs.contamination import contaminating_tasks, unrecorded_tasks
 from condsum_lib.runs.folder import Manifest, Run, deciding_code, find_runs, readable_manifests
 from condsum_lib.runs.plan import training_plan
 from condsum_lib.support.code_hashes import library_hashes
-from condsum_lib.support.stamp import Change, Stamp
+from condsum_lib.support.stamp import Change, Stamp, content_hash
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,10 @@ def freshness(run: Run, tests: Sequence[Task] | None = None) -> Freshness:
 
 
 def changed_model_files(run: Run) -> list[str]:
-    """The files of a run's `model/` that are no longer what it saved."""
-    saved = Stamp(kind="model", files=run.manifest.model_files)
-    return [change.name for change in saved.changes(saved.now(run.model_dir, library={}))]
+    """The files of a run's `model/` that are no longer what it saved. The whole folder may be deleted."""
+    saved = run.manifest.model_files if run.model_dir.is_dir() else {}
+    present = Stamp(kind="model", inputs={name: content_hash(run.model_dir / name) for name in saved})
+    return [change.name for change in Stamp(kind="model", inputs=saved).changes(present)]
 
 
 def successor_of(run: Run) -> Run | None:

@@ -24,7 +24,7 @@ from condsum_lib.support.plugins import LOADED_LINES, is_built_in, load_class
 
 _INERT_FIELDS = {"annotation", "returns", "type_comment", "kind", "ctx"}
 # These store, check and speed up a computation. An edit there leaves its result alone.
-_PLUMBING = re.compile(r"condsum_lib\.(errors|support|methods|config|runs|models\.backbones\.fast)\b")
+_PLUMBING = re.compile(r".*\.(errors|support|methods|config|runs|fast|checkpoints)\b")
 _last_hashed: dict[str, tuple[str, dict[Path, bytes]]] = {}  # by root, with the sources that it was of
 PLAIN_TYPES = (int, float, str, tuple, list, dict)
 

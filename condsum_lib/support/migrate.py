@@ -5,6 +5,7 @@ functions here take a file's content and its path, for `read_json`. A hash canno
 make it again as that release would have, from what the user has now.
 """
 
+import hashlib
 import json
 import linecache
 from collections.abc import Callable, Mapping, Sequence
@@ -17,10 +18,16 @@ from typing import Any
 import numpy as np
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.code_hashes import PLAIN_TYPES, description_hash, global_names, stable_repr
-from condsum_lib.support.files import digest, file_hash, resolve, tree_hash
+from condsum_lib.support.code_hashes import (
+    PLAIN_TYPES,
+    description_hash,
+    global_names,
+    stable_repr,
+    syntax_hash,
+)
+from condsum_lib.support.files import digest, resolve, tree_hash
 from condsum_lib.support.plugins import is_built_in
-from condsum_lib.support.stamp import MODEL_MANIFEST, Stamp, content_hash, read_json, stored_path
+from condsum_lib.support.stamp import MODEL_MANIFEST, Stamp, read_json, stored_path
 
 FIRST, SECOND = "0.1.0 (ed79361)", "0.1.0"
 _RELEASED = Path(__file__).with_name("released")
@@ -56,20 +63,20 @@ def task_stamp(
         return stored
     # Files that have gone cannot be checked, and cannot be read again either.
     files = [tree_hash(path) for path in paths] if all(map(Path.exists, paths)) else None
+    if stored.release == FIRST and files is None:  # nor can the settings, which shared their hash
+        return present.model_copy(update={"inputs": present.inputs | stored.inputs, "release": FIRST})
     if stored.release == SECOND:
         is_same = _second_inputs(present, name, params, files, reader).items() <= stored.inputs.items()
     else:
-        is_same = files is None or stored.inputs["built_from"] in _first_hashes(
-            present, name, params, files, own_entry
-        )
+        is_same = stored.inputs["built_from"] in _first_hashes(present, name, params, files, own_entry)
     return _as_built_by(stored.release, present) if is_same else stored
 
 
 def stamp_if_only_moved(stored: Any, rebuilt: Any) -> Stamp | None:
-    """Today's stamp for a task of ed79361 that has the same examples as its rebuilt one, but for their ids.
+    """Today's stamp for a task of ed79361 that has the same examples as its rebuilt one.
 
     That release hashed the absolute paths of the user's files, so a copy of a project never has its hash.
-    Today's ids differ, and would put every run out of date.
+    Today, `train-4` would be `item-4`, which would put every run out of date.
     """
 
     def examples(task: Any) -> list[Any]:
@@ -78,7 +85,8 @@ def stamp_if_only_moved(stored: Any, rebuilt: Any) -> Stamp | None:
         records = {split: sorted(map(_wording, whole.split(split))) for split in task.stored}
         return [task.prompt, task.language, limits, records]
 
-    is_same = stored.stamp.release == FIRST and examples(stored) == examples(rebuilt)
+    is_unmatched = stored.stamp.release == FIRST and "built_from" in stored.stamp.inputs
+    is_same = is_unmatched and examples(stored) == examples(rebuilt)
     return _as_built_by(FIRST, rebuilt.stamp) if is_same else None
 
 
@@ -88,11 +96,11 @@ def _as_built_by(release: str, present: Stamp) -> Stamp:
 
 
 def _wording(record: Mapping[str, Any]) -> str:
-    """In any order, since the releases split and shuffle an aspect text's sentences differently."""
-    source = " ".join(
-        record.get("sentences") or [record["condition"], *record["documents"], *record["choices"]]
-    )
-    return digest([sorted(source.split()), sorted(record["references"])])
+    if "sentences" in record:  # its id seeds its shuffle, and the releases split sentences differently
+        texts = sorted([*" ".join(record["sentences"]).split(), *record["references"]])
+    else:
+        texts = [record["condition"], *record["documents"], *record["choices"], *record["references"]]
+    return digest([record["id"].replace("item-", "train-"), [text.split() for text in texts]])
 
 
 def _second_inputs(
@@ -115,7 +123,7 @@ def _second_inputs(
     return {role: found for role, found in inputs.items() if isinstance(found, str)}
 
 
-def _first_hashes(present: Stamp, name: str, params: Any, files: list[object], own_entry: Any) -> list[str]:
+def _first_hashes(present: Stamp, name: str, params: Any, files: object, own_entry: Any) -> list[str]:
     """ed79361 hashed the user's inputs together with its own code and catalog. Each source gives one."""
     catalog = _first_catalog()
     if present.data:
@@ -163,10 +171,11 @@ def manifest(content: Content, file: Path) -> Content:
     models = {
         content["parameters"][role]: inputs[role] for role in ("model", "sentence_encoder") if role in inputs
     }
-    upgraded["files"] = _files(content.get("plugin_files", {}) | models, out_dir)
-    if (run / "code.json").is_file():  # it holds all that the hashes of the user's classes were made from
-        described = json.loads((run / "code.json").read_bytes())
-        inputs |= {role: description_hash(found) for role, found in described.items()}
+    code = run / "code.json"  # it holds all that the hashes of the user's classes were made from
+    described = json.loads(code.read_bytes()) if code.is_file() else {}
+    inputs |= {role: description_hash(found) for role, found in described.items()}
+    sources = ["".join(lines).encode() for found in described.values() for lines in found.values()]
+    upgraded["files"] = _files(content.get("plugin_files", {}) | models, out_dir, sources)
     if out_dir.name == "planner" and content.get("name", run.name) != run.name:
         inputs["named after"] = content["name"].rpartition("-")[2]
     if "parent" not in content and "model" in inputs:  # ed79361 recorded only the parent's path
@@ -204,19 +213,19 @@ def parameters_then(release: str, params: Any) -> Any:
 
 
 def run_stamp(stored: Any, present: Any, plugins: Mapping[str, object]) -> Any:
-    """The manifest of a run in today's terms, if an earlier release trained it on what the user has now."""
-    if (training := stored.inputs.get("named after")) and (measured_on := present.inputs.get("measured on")):
-        # Only the name of a planner's run told what its losses were measured on.
-        inputs = {role: found for role, found in stored.inputs.items() if role != "named after"}
-        is_same = stored.name.endswith(digest([training, json.loads(measured_on)])[:8])
-        return (
-            stored.model_copy(update={"inputs": inputs | {"measured on": measured_on}}) if is_same else stored
-        )
-    hashes = {role: _first_plugin_hash(plugin) for role, plugin in plugins.items() if stored.release == FIRST}
-    if not hashes or not hashes.items() <= stored.inputs.items():
+    """The manifest of a run in today's terms, as far as an earlier release trained it on what is here now."""
+    if stored.release not in (FIRST, SECOND):
         return stored
-    inputs = stored.inputs | {role: present.inputs[role] for role in plugins}
-    return stored.model_copy(update=present.model_dump(include={"files", "code"}) | {"inputs": inputs})
+    inputs, update = dict(stored.inputs), {}
+    # Only the name of a planner's run told what its losses were measured on.
+    training, measured_on = inputs.get("named after"), present.inputs.get("measured on")
+    if training and measured_on and stored.name.endswith(digest([training, json.loads(measured_on)])[:8]):
+        del inputs["named after"]
+        inputs["measured on"] = measured_on
+    if plugins and all(inputs.get(role) == _first_plugin_hash(plugin) for role, plugin in plugins.items()):
+        inputs |= {role: present.inputs[role] for role in plugins}
+        update["code"] = present.code
+    return stored.model_copy(update=update | {"inputs": inputs})
 
 
 def _first_plugin_hash(plugin: object) -> str:
@@ -245,14 +254,15 @@ def _first_plugin_hash(plugin: object) -> str:
     return digest(found)
 
 
-def _files(hashes: Mapping[str, str], out_dir: Path) -> dict[str, str]:
-    """Paths started at the project, and a Python file's hash was of its text, in one of two ways."""
+def _files(hashes: Mapping[str, str], out_dir: Path, sources: Sequence[bytes] = ()) -> dict[str, str]:
+    """Paths started at the project. A Python file's hash was of its text: on disk, or in `sources`."""
     files = {}
     for name, recorded in hashes.items():
         path = resolve(name, out_dir)
-        if path.suffix == ".py" and path.is_file():
-            by_lines = digest([line.hex() for line in path.read_bytes().splitlines()])
-            recorded = content_hash(path) if recorded in (by_lines, file_hash(path)[:16]) else recorded
+        for text in [path.read_bytes(), *sources] if path.suffix == ".py" and path.is_file() else ():
+            by_lines = digest([line.hex() for line in text.splitlines()])
+            if recorded in (by_lines, hashlib.sha256(text).hexdigest()[:16]):
+                recorded = syntax_hash(text)
         files[stored_path(path, out_dir)] = recorded
     return files
 

@@ -4,6 +4,7 @@ Whether any of them is out of date is one question, `stored.changes(present)`. T
 whole `present` stamp. A reader gets what can be seen of it from `stored.now(...)`.
 """
 
+import glob
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -137,7 +138,11 @@ def _content_hash(path: Path) -> str:
     if path.is_dir():
         files = [file for file in visible(path) if file.is_file() and not is_model_card(file)]
         return digest({file.name: file_hash(file) for file in files})
-    matches = [(file.name, file_hash(file)) for file in matching(str(path)) if file.is_file()]
+    # The folders that exist are no part of the pattern, whatever brackets their names hold.
+    base = next(folder for folder in path.absolute().parents if folder.exists())
+    pattern = path.absolute().relative_to(base)
+    files = [file for file in matching(str(Path(glob.escape(str(base)), pattern))) if file.is_file()]
+    matches = [(os.path.relpath(file, base), file_hash(file)) for file in files]
     return digest(matches) if matches else ""
 
 

@@ -95,6 +95,10 @@ def test_a_run_with_the_users_rule_is_found_until_the_rule_is_edited(old_out):
     assert train("mtft", OWN_RULE) == stored
 
     rules = Path("params/study/rules.py")
+    rules.write_text(f"# A comment.\n{rules.read_text()}")
+    assert freshness(stored).is_current
+    assert train("mtft", OWN_RULE) == stored
+
     rules.write_text(rules.read_text().replace("1.1", "2.2"))
     assert freshness(stored).reason == "rules.py has changed since it trained."
     assert train("mtft", OWN_RULE) != stored

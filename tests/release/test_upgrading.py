@@ -115,7 +115,7 @@ def test_a_copy_of_the_project_keeps_its_own_data_though_today_would_number_it_o
     read = writing.read_source
 
     def renumbered(*arguments):
-        return (record | {"id": f"item-{n}"} for n, record in enumerate(read(*arguments)))
+        return (record | {"id": record["id"].replace("train", "item")} for record in read(*arguments))
 
     def towns():
         return cs.build(out_dir=OUT, **STUDY["01_build_data"])["towns"].fingerprint
@@ -125,7 +125,7 @@ def test_a_copy_of_the_project_keeps_its_own_data_though_today_would_number_it_o
     assert {freshness(run).state for run in find_runs(old_out)} == {"current"}
 
     sheet = Path("data/towns.csv")
-    sheet.write_text(sheet.read_text().replace("the", "a", 1))
+    sheet.write_text(sheet.read_text().replace("a small", "small a", 1))
     assert towns() != pinned["fingerprints"]["towns"]
 
 

@@ -85,6 +85,12 @@ def metric_named(name: str, **stored: Any) -> Metric:
     return metric
 
 
+def metric_code(metric: Metric) -> list[str]:
+    """The library's code that decides its rows. A user's own code is in the metric's signature."""
+    ours = next(cls for cls in type(metric).__mro__ if is_built_in(cls))
+    return [f"{__name__}:{metric_rows.__name__}", f"{ours.__module__}:{ours.__name__}"]
+
+
 def check_names(specs: Iterable[MetricSpec]) -> None:
     """Refuse what is neither a built-in metric nor a way to name a class. Nothing is loaded."""
     for spec in specs:

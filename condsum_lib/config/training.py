@@ -21,6 +21,7 @@ Truncation = Literal["right", "fair", "nearest", "semantic", "hybrid"]
 AspectSystemName = Literal["modabs", "cluster", "keywords", "classifier", "prompting", "lead"]
 LayoutName = Literal["slots", "split"]
 
+DEFAULT_SOURCE_TOKENS = 512
 PLUGIN = r".+\.py:\w+|[A-Z]\w*"
 _CHAT_MODEL = "gpt-5.4-mini"
 # The built-in mixing rules, and the settings that each reads.
@@ -175,7 +176,7 @@ class MtftParameters(TrainingParameters):
     target_task: Name | None = Field(None, description="rank the tasks by how much they help this one")
     target_examples: int = Field(16, ge=2, description="how many of its examples the ranking may read")
     warmup_epochs: int = Field(1, ge=0, description="extra epochs before the mixing rates first move")
-    max_source_tokens: int = Field(512, ge=16, description="longer sources are truncated")
+    max_source_tokens: int = Field(DEFAULT_SOURCE_TOKENS, ge=16, description="longer sources are truncated")
     max_target_tokens: int = Field(512, ge=4, description="longer targets are truncated")
     truncation: Truncation = Field(
         "right", description="how to cut sources: right, fair, nearest, semantic or hybrid"

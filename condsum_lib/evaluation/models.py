@@ -15,14 +15,13 @@ from condsum_lib.baselines.chat import Endpoint, cached_replies, without_thought
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.config.decoding import DEFAULT_MAX_NEW_TOKENS, DecodingSettings
 from condsum_lib.config.evaluation import ModelEntry
-from condsum_lib.config.training import Precision, Truncation
+from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS, Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.truncation import shortened_prompt
 from condsum_lib.methods import MTFT, Method
 from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached
 from condsum_lib.runs.folder import PROMPT_CODE, Manifest, manifest_of, run_of
-from condsum_lib.runs.names import DEFAULT_SOURCE_TOKENS
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.progress import say

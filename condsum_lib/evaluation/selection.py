@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.config.evaluation import ChatEntry, ModelEntry
+from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS
 from condsum_lib.data import Prompt, Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.bounds import BASELINES, RULES
@@ -15,7 +16,7 @@ from condsum_lib.evaluation.results import run_folder
 from condsum_lib.methods import METHODS, MTFT
 from condsum_lib.models.system import System, shared_folder
 from condsum_lib.runs.folder import Run, find_runs, manifest_of, method_in, run_of
-from condsum_lib.runs.names import DEFAULT_SOURCE_TOKENS, MOST_UNTUNED_ASPECT_TOKENS, NamedRun, checked_runs
+from condsum_lib.runs.names import MOST_UNTUNED_ASPECT_TOKENS, NamedRun, checked_runs
 from condsum_lib.runs.status import freshness, is_scored_on
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.progress import say

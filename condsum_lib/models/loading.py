@@ -17,7 +17,7 @@ from huggingface_hub.errors import EntryNotFoundError
 
 from condsum_lib.config.data import language_code
 from condsum_lib.config.decoding import DecodingSettings
-from condsum_lib.config.training import Precision
+from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS, Precision
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.aspects import aspect_labels, supporting_sentences
 from condsum_lib.data.prompts import SUMMARIZE_INSTRUCTION
@@ -30,7 +30,6 @@ from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import MTFT
 from condsum_lib.models.aspects import Aspect, AspectSummarizer
 from condsum_lib.runs.folder import Manifest, Run, find_runs, manifest_of, method_in, run_of
-from condsum_lib.runs.names import DEFAULT_SOURCE_TOKENS
 from condsum_lib.runs.status import freshness
 from condsum_lib.support.files import resolve
 from condsum_lib.support.pretrained import model_folder

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from condsum_lib.config.decoding import DecodingSettings
-from condsum_lib.config.training import TrainingParameters
+from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS, TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs.folder import Manifest, Run, find_runs, readable_manifests
 from condsum_lib.runs.plan import last_requests, training_plan
@@ -20,7 +20,6 @@ from condsum_lib.runs.status import Freshness, freshness
 from condsum_lib.support.files import digest
 from condsum_lib.support.stamp import files_at_rest
 
-DEFAULT_SOURCE_TOKENS = 512
 MOST_UNTUNED_ASPECT_TOKENS = 1024  # BART's positions; no untuned model was trained on more
 _DATA_PARAMETERS = ("tasks", "dataset", "target_task")
 _DECODING = "|".join([*DecodingSettings.model_fields, "source_budget", "precision"])

@@ -14,7 +14,7 @@ from condsum_lib.runs.contamination import contaminating_tasks, unrecorded_tasks
 from condsum_lib.runs.folder import Manifest, Run, deciding_code, find_runs, readable_manifests
 from condsum_lib.runs.plan import training_plan
 from condsum_lib.support.code_hashes import library_hashes
-from condsum_lib.support.stamp import Change, Stamp, content_hash
+from condsum_lib.support.stamp import Change, content_hash
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ def freshness(run: Run, tests: Sequence[Task] | None = None) -> Freshness:
 def changed_model_files(run: Run) -> list[str]:
     """The files of a run's `model/` that are no longer what it saved. The whole folder may be deleted."""
     saved = run.manifest.model_files if run.model_dir.is_dir() else {}
-    present = Stamp(kind="model", inputs={name: content_hash(run.model_dir / name) for name in saved})
-    return [change.name for change in Stamp(kind="model", inputs=saved).changes(present)]
+    return [name for name, found in saved.items() if content_hash(run.model_dir / name) != found]
 
 
 def successor_of(run: Run) -> Run | None:

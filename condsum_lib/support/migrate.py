@@ -187,11 +187,8 @@ def manifest(content: Content, file: Path) -> Content:
 
 
 def _manifest(content: Content) -> Content:
-    is_first, parameters, inputs = (
-        not content.get("tasks"),
-        content["parameters"],
-        dict(content.get("inputs", {})),
-    )
+    is_first = not content.get("tasks")
+    parameters, inputs = content["parameters"], dict(content.get("inputs", {}))
     upgraded = content | {
         "parameters": {"lora_rank": None, "add_characters": False} | parameters,
         "inputs": inputs,

@@ -5,6 +5,7 @@ score for every sentence.
 """
 
 import math
+import os
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,7 +16,8 @@ from typing import TYPE_CHECKING
 
 from condsum_lib.data.records import words
 from condsum_lib.data.sentences import split_words
-from condsum_lib.support.files import digest
+from condsum_lib.errors import CondsumError
+from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.pretrained import load_pretrained
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ Scorer = Callable[[Documents, str, str], list[float]]
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _STORED_DOCUMENTS = 100_000
+_HUB_SECONDS = 5
 # Chosen on validation sets; docs/retrieval.md has the scores.
 _LONG_DOCUMENT = 100  # sentences
 _NEIGHBOURS = 2  # on each side
@@ -170,13 +173,58 @@ def encoder_for(language: str) -> str:
     return SENTENCE_ENCODER if language == "en" else MULTILINGUAL_ENCODER
 
 
+def encoder_is_available(language: str = "en") -> bool:
+    """Whether the language's encoder is here, after downloading it if it was not and can be."""
+    return _can_be_had(encoder_for(language))
+
+
+@cache  # one answer for a whole process, and one wait for the network
+def _can_be_had(name: str) -> bool:
+    if resolve(name).is_dir() or downloaded_weights(name):
+        return True
+    try:
+        return _can_download(name) and _shared_encoder(name) is not None
+    except CondsumError:
+        return False
+
+
+def downloaded_weights(name: str) -> str | None:
+    """The file in which an encoder from the Hub lies, if it does."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(name, "model.safetensors", _download_folder())
+    return found if isinstance(found, str) else None
+
+
+def _download_folder() -> str:
+    from huggingface_hub import constants
+
+    return os.environ.get("SENTENCE_TRANSFORMERS_HOME") or constants.HF_HUB_CACHE
+
+
+def _can_download(name: str) -> bool:
+    """One short request, since without a network the loader would retry each of its files for minutes."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        Path(_download_folder()).mkdir(parents=True, exist_ok=True)
+        get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=_HUB_SECONDS)
+    except Exception:  # the errors depend on which HTTP client the Hub's library uses
+        return False
+    return True
+
+
 def load_sentence_encoder(name: str | Path) -> "SentenceTransformer":
     import torch
     from sentence_transformers import SentenceTransformer
 
+    def load(source: str | Path) -> SentenceTransformer:
+        is_offline = isinstance(source, str) and downloaded_weights(source) and not _can_download(source)
+        return SentenceTransformer(str(source), local_files_only=bool(is_offline))
+
     # Loading draws weights that a checkpoint lacks, and may happen between two steps of a training.
     with torch.random.fork_rng(devices=[]):
-        return load_pretrained(lambda source: SentenceTransformer(str(source)), name)
+        return load_pretrained(load, name)
 
 
 _shared_encoder = cache(load_sentence_encoder)

@@ -1,9 +1,13 @@
+import socket
+import time
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
+from condsum_lib import CondsumError
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Prompt, encode_source, retrieval
 from condsum_lib.data.retrieval import (
@@ -125,3 +129,44 @@ def test_the_encoder_leaves_the_random_state_alone(sentence_encoder, tmp_path, m
 
     assert torch.equal(torch.get_rng_state(), before)
     assert semantic_scores([FILLER[:3]], "Is it old?") == scores
+
+
+@pytest.fixture
+def no_encoder_yet(tmp_path, monkeypatch):
+    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path))
+    monkeypatch.setattr(retrieval, "SENTENCE_ENCODER", "lab/encoder")
+    retrieval._can_be_had.cache_clear()
+    yield tmp_path
+    retrieval._can_be_had.cache_clear()
+
+
+def test_a_downloaded_encoder_is_available_with_no_network(no_encoder_yet, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    stored = no_encoder_yet / "models--lab--encoder"
+    for file, text in {"refs/main": "0", "snapshots/0/model.safetensors": ""}.items():
+        (stored / file).parent.mkdir(parents=True)
+        (stored / file).write_text(text)
+
+    assert retrieval.encoder_is_available()
+    assert not retrieval.encoder_is_available("de")
+
+
+def test_a_hub_that_never_answers_costs_one_short_wait(no_encoder_yet, monkeypatch):
+    monkeypatch.setattr(retrieval, "_HUB_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_: address)
+        start = time.monotonic()
+
+        assert not retrieval.encoder_is_available()
+        assert time.monotonic() - start < 5
+
+
+@pytest.mark.parametrize("succeeds", [True, False])
+def test_an_encoder_is_available_if_its_download_succeeds(no_encoder_yet, monkeypatch, succeeds):
+    download = Mock(side_effect=None if succeeds else CondsumError("The connection broke."))
+    monkeypatch.setattr(retrieval, "_can_download", lambda name: True)
+    monkeypatch.setattr(retrieval, "_shared_encoder", download)
+
+    assert [retrieval.encoder_is_available(), retrieval.encoder_is_available()] == [succeeds] * 2
+    download.assert_called_once()

@@ -45,7 +45,7 @@ MTFT = Method(
     "condsum_lib.models.mtft:ConditionalSummarizer",
     takes="conditional",
     accepts=("question", "task"),
-    own_parameters=("max_target_tokens", "truncation"),
+    own_parameters=("prompt_style", "max_target_tokens", "truncation"),
     paper="MTFT",
 )
 EXTRACTIVE = Method(

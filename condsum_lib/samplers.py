@@ -129,6 +129,7 @@ class TaskSampler(Mixture):
 
 
 def sampler_for(params: TrainingParameters, tasks: Mapping[str, Task]) -> TaskSampler:
+    params.require_resolved()
     sizes = {name: task.sizes["train"] for name, task in tasks.items()}
     if not isinstance(params, MtftParameters):
         return TaskSampler(sizes, batch_size=params.batch_size, seed=params.seed)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import takewhile
 from pathlib import Path, PurePath
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -17,6 +17,8 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
+    WrapSerializer,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -45,8 +47,17 @@ def _path_as_text(value: Any) -> Any:
     return from_root(Path(value)) if isinstance(value, os.PathLike) else value
 
 
+def _unless_auto(value: Any, handle: Callable[[Any], Any]) -> Any:
+    return value if value == AUTO else handle(value)
+
+
 # `papermill -p` passes lists and mappings as text: annotate such fields with this.
 FromYaml = BeforeValidator(_parse_yaml)
+
+# A field that may be left to `resolution`. Its type is that of the value that it then has.
+AUTO: Any = "auto"
+_T = TypeVar("_T")
+Auto = Annotated[_T, WrapValidator(_unless_auto), WrapSerializer(_unless_auto)]
 
 # Names become folder names and figure labels, so they hold nothing that a shell or a page would interpret.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$")]

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
-from condsum_lib.config.training import Truncation
+from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, Parameters
+from condsum_lib.config.training import PromptStyle, Truncation
 from condsum_lib.errors import CondsumError, suggest
 
 Split = Literal["train", "validation", "test"]
@@ -146,8 +146,8 @@ class OwnData(FileOptions, Limits):
 class DataParameters(Parameters):
     """Notebook 01. `seed` picks the examples shown; the data depends on `data_seed` alone."""
 
-    datasets: Annotated[list[Name], FromYaml] = Field(
-        ["demo"], description="names from the catalog: datasets, or collections of them"
+    datasets: Annotated[list[Name] | None, FromYaml] = Field(
+        None, description="datasets or collections from the catalog; None is the demo, unless own is set"
     )
     own: Annotated[dict[Name, OwnData], FromYaml] = Field(
         {}, description="your datasets; see docs/own-data.md"
@@ -155,8 +155,8 @@ class DataParameters(Parameters):
     shuffled_targets: Annotated[dict[Name, Name], FromYaml] = Field(
         {}, description="deliberately bad tasks: {new name: the task to copy}"
     )
-    prompt_style: Literal["name", "instruction"] = Field(
-        "name", description="prompts open with the task's name, as in the paper, or give an instruction"
+    prompt_style: Auto[PromptStyle] = Field(
+        AUTO, description="name or instruction, for every model; auto leaves it to each training"
     )
     missing: Missing = Field("fail", description="if a dataset cannot be had: fail, skip or stand-in")
     download: bool = Field(True, description="fetch open datasets that data_dir lacks")
@@ -173,9 +173,15 @@ class DataParameters(Parameters):
     )
     include_text: bool = Field(True, description="False keeps all dataset text out of the output")
 
+    @property
+    def from_catalog(self) -> list[str]:
+        if self.datasets is None:
+            return [] if self.own else ["demo"]
+        return self.datasets
+
     @model_validator(mode="after")
     def _names_something(self) -> Self:
-        if not self.datasets and not self.own:
+        if not self.from_catalog and not self.own:
             raise ValueError(
                 "There is nothing to build. Name a dataset in `datasets`, or add yours to `own`."
             )

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, field_validator, model_validator
 
 from condsum_lib.config.base import FromYaml, Name, Parameters
-from condsum_lib.config.decoding import DecodingSettings
+from condsum_lib.config.decoding import Decoding, DecodingSettings
 from condsum_lib.config.training import PLUGIN, Precision, Truncation
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.pretrained import model_folder
@@ -160,7 +160,7 @@ class EvaluateParameters(DecodingSettings, Parameters):
         for name, entry in self.systems.items():
             try:
                 if isinstance(entry, _EntrySettings):
-                    self.for_entry(entry).decoding()
+                    self.for_entry(entry).over(Decoding())
             except CondsumError as error:
                 raise ValueError(f"The system {name}: {error}") from None
         if {"eacs", "vecs", "gms"} & set(self.extra_metrics) and not self.vectors:

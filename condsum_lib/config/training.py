@@ -7,9 +7,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from condsum_lib.config.base import Checked, FromYaml, Name, Parameters
+from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, Parameters
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import METHODS, Method, method_of
 from condsum_lib.support.files import resolve
@@ -18,6 +28,7 @@ from condsum_lib.support.pretrained import model_folder
 
 Precision = Literal["auto", "bf16", "fp32"]
 Truncation = Literal["right", "fair", "nearest", "semantic", "hybrid"]
+PromptStyle = Literal["name", "instruction"]
 AspectSystemName = Literal["modabs", "cluster", "keywords", "classifier", "prompting", "lead"]
 LayoutName = Literal["slots", "split"]
 
@@ -55,6 +66,10 @@ def _known_rule(name: str) -> str:
 MixingRule = Annotated[str, AfterValidator(_known_rule)]
 
 
+def default_rule(weights: Mapping[str, float] | None) -> str:
+    return "fixed" if weights else "self-adaptive"
+
+
 def read_parameters(kind: str, values: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a training's parameters that can change what it learns. A grid over any other trains once.
 
@@ -64,6 +79,8 @@ def read_parameters(kind: str, values: Mapping[str, Any]) -> dict[str, Any]:
     method = method_of(kind, values)
     unread = _BOOKKEEPING | {name for other in METHODS.values() for name in other.own_parameters}
     unread -= set(method.own_parameters)
+    if values.get("mixing") == AUTO:  # this choice needs no data, and decides which others are read
+        values = {**values, "mixing": default_rule(values.get("weights"))}
     unread |= _RULE_SETTINGS - _RULES.get(values.get("mixing", ""), set())  # a user's rule is given none
     if not values.get("target_task"):
         unread.add("target_examples")
@@ -77,7 +94,7 @@ class TrainingParameters(Parameters):
 
     run_name: Name | None = Field(None, description="a label for the run's folder and its rows in tables")
     model: str = Field(
-        "google-t5/t5-small", min_length=1, description="seq2seq or decoder-only: a Hub id, a folder or a run"
+        "google/flan-t5-small", min_length=1, description="seq2seq or decoder-only: a Hub id, folder or run"
     )
     lora_rank: int | None = Field(None, ge=1, description="train LoRA adapters of this rank; None trains all")
     add_characters: bool = Field(False, description="add the data's unknown characters to the vocabulary")
@@ -85,13 +102,15 @@ class TrainingParameters(Parameters):
     search: Name | None = Field(
         None, description="a candidate in this search; only validation data scores it"
     )
-    epochs: int = Field(4, ge=1, description="each one ends with validation")
-    steps_per_epoch: int | None = Field(
-        25, ge=1, description="optimizer steps; None is one pass over the data"
+    epochs: Auto[PositiveInt] = Field(
+        AUTO, description="each ends with validation; auto suits the data's size"
+    )
+    steps_per_epoch: Auto[PositiveInt | None] = Field(
+        AUTO, description="optimizer steps; None is one pass over the data"
     )
     batch_size: int = Field(8, ge=1, description="examples per optimizer step")
     accumulation: int = Field(1, ge=1, description="micro-batches per step, to save memory")
-    learning_rate: PositiveFloat = Field(1e-3, description="AdamW's peak rate, which decays linearly to 0")
+    learning_rate: Auto[PositiveFloat] = Field(AUTO, description="AdamW's peak rate; auto suits the model")
     ramp_share: float = Field(0.1, ge=0, le=1, description="learning-rate warm-up, as a share of all steps")
     weight_decay: float = Field(0.0, ge=0, description="AdamW's decoupled weight decay")
     max_grad_norm: PositiveFloat = Field(1.0, description="gradients are clipped to this norm")
@@ -113,6 +132,8 @@ class TrainingParameters(Parameters):
     )
     include_text: bool = Field(True, description="False keeps all dataset text out of the output")
 
+    _reasons: dict[str, str] = PrivateAttr({})
+
     @property
     @abstractmethod
     def kind(self) -> str:
@@ -120,18 +141,41 @@ class TrainingParameters(Parameters):
 
     @property
     def epoch_steps(self) -> int:
+        self.require_resolved()
         if self.steps_per_epoch is None:
             raise CondsumError("With steps_per_epoch at None, the data decides. Call `for_examples` first.")
         return self.steps_per_epoch
 
     @property
     def total_steps(self) -> int:
-        return self.epochs * self.epoch_steps
+        return self.epoch_steps * self.epochs
 
     def for_examples(self, count: int) -> Self:
         """These parameters with a definite number of steps, for so many training examples."""
         steps = self.steps_per_epoch or math.ceil(count / self.batch_size)
         return self.model_copy(update={"steps_per_epoch": steps})
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """Why each parameter that was left at auto has the value that it has."""
+        return self._reasons
+
+    def with_choices(self, choices: Mapping[str, tuple[Any, str]]) -> Self:
+        """These parameters with some values filled in, each with its reason."""
+        chosen = self.model_copy(update={name: value for name, (value, _) in choices.items()})
+        read = chosen.result_parameters()
+        chosen._reasons = self._reasons | {name: why for name, (_, why) in choices.items() if name in read}
+        return chosen
+
+    @property
+    def left_open(self) -> list[str]:
+        """The parameters that are still auto. Precision is for each machine to settle."""
+        fields = type(self).model_fields
+        return [name for name, value in self if value == fields[name].default == AUTO and name != "precision"]
+
+    def require_resolved(self) -> None:
+        if self.method.fine_tunes and self.left_open:
+            raise CondsumError(f"{self.left_open[0]} is still auto. Set `params = resolved(params)` first.")
 
     @property
     def method(self) -> Method:
@@ -166,20 +210,25 @@ class MtftParameters(TrainingParameters):
     tasks: Annotated[list[Name] | None, FromYaml] = Field(
         None, min_length=1, description="None is every training task that notebook 01 built"
     )
-    mixing: MixingRule = Field("self-adaptive", description="a rule from docs/mixing.md, or file.py:Class")
+    mixing: Auto[MixingRule] = Field(AUTO, description="a rule from docs/mixing.md, or file.py:Class")
     cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
     temperature: PositiveFloat = Field(2.0, description="T, for temperature mixing and adaptive warm-up")
     gamma: float = Field(2.0, ge=0, description="γ, the power of the loss in both adaptive rules")
     weights: Annotated[dict[Name, Annotated[float, Field(ge=0)]] | None, FromYaml] = Field(
-        None, description="a weight per task, for fixed mixing"
+        None, description="a weight per task; with them auto mixing is fixed, else self-adaptive"
     )
     target_task: Name | None = Field(None, description="rank the tasks by how much they help this one")
     target_examples: int = Field(16, ge=2, description="how many of its examples the ranking may read")
-    warmup_epochs: int = Field(1, ge=0, description="extra epochs before the mixing rates first move")
+    warmup_epochs: Auto[NonNegativeInt] = Field(AUTO, description="extra epochs before the rates first move")
+    prompt_style: Auto[PromptStyle] = Field(
+        AUTO, description="name, as in the paper, or instruction; auto suits the model"
+    )
     max_source_tokens: int = Field(DEFAULT_SOURCE_TOKENS, ge=16, description="longer sources are truncated")
-    max_target_tokens: int = Field(512, ge=4, description="longer targets are truncated")
-    truncation: Truncation = Field(
-        "right", description="how to cut sources: right, fair, nearest, semantic or hybrid"
+    max_target_tokens: Auto[Annotated[int, Field(ge=4)]] = Field(
+        AUTO, description="auto fits every reference"
+    )
+    truncation: Auto[Truncation] = Field(
+        AUTO, description="how to cut sources: right, fair, nearest, semantic or hybrid"
     )
     extractive: bool = Field(False, description="train an extractive model, not an abstractive one")
 
@@ -189,7 +238,14 @@ class MtftParameters(TrainingParameters):
 
     @property
     def total_steps(self) -> int:
-        return (self.warmup_epochs + self.epochs) * self.epoch_steps
+        return self.epoch_steps * (self.warmup_epochs + self.epochs)
+
+    @field_validator("weights")
+    @classmethod
+    def _only_fixed_mixing_has_weights(cls, weights: Any, info: ValidationInfo) -> Any:
+        if weights and info.data.get("mixing", AUTO) not in (AUTO, "fixed"):
+            raise ValueError(f"weights mean fixed mixing, but mixing is {info.data['mixing']}. Remove one")
+        return weights
 
     @model_validator(mode="after")
     def _the_rule_has_what_it_needs(self) -> Self:

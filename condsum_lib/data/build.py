@@ -110,10 +110,13 @@ class _Builder:
         present = self._stamp(planned, raw, is_instructed, reader)
         entry_in = partial(_own_entry_in, name, params)
         stored = self._stored(name, present, raw, reader.found if reader else None, entry_in)
+        described = {
+            "prompt_style": params.prompt_style,
+            **entry.model_dump(include={"compared", "instruction"}),
+        }
         if planned.lacks:
-            task = _without_its_files(stored, present, planned.lacks)
-            return task.model_copy(update={"compared": entry.compared})
-        described = {"note": planned.note, "compared": entry.compared, "language": planned.source.language}
+            return _without_its_files(stored, present, planned.lacks).model_copy(update=described)
+        described |= {"note": planned.note, "language": planned.source.language}
 
         def write(draft: Path) -> Task:
             return write_task(planned, params, draft, self.tokenizer).model_copy(update=described)
@@ -129,7 +132,8 @@ class _Builder:
             inputs={"readers": digest(library_hashes([f"{_WRITING}:write_shuffled_targets"]))},
         )
         write = partial(write_shuffled_targets, name, original, seed)
-        return self._current(name, self._stored(name, present), present, write)
+        copy = self._current(name, self._stored(name, present), present, write)
+        return copy.model_copy(update=original.model_dump(include={"prompt_style", "instruction"}))
 
     def _stamp(
         self, planned: PlannedDataset, raw: list[Path], is_instructed: bool, reader: Description | None

@@ -48,7 +48,7 @@ def plan_study(params: DataParameters) -> tuple[dict[str, PlannedDataset], dict[
     """What to build, and why each other dataset is left out. Nothing is fetched yet."""
     _check_names([*params.own, *params.shuffled_targets, *catalog()])
     own = {name: own_entry(name, spec, catalog()) for name, spec in params.own.items()}
-    entries, names = catalog() | own, [*expand(params.datasets), *own]
+    entries, names = catalog() | own, [*expand(params.from_catalog), *own]
     found = {name: _planned(name, entries[name], params) for name in names}
     absent = {name: _how_to_get(name, entries[name], params) for name in names if not found[name]}
     if fatal := [advice for name, advice in absent.items() if params.missing == "fail" or name in own]:
@@ -71,7 +71,7 @@ def missing_datasets(params: DataParameters) -> dict[str, str | None]:
     """The catalog datasets that the study goes on without, each with its stand-in if it has one."""
     if params.missing == "fail":
         return {}
-    names = [name for name in expand(params.datasets) if not _planned(name, catalog()[name], params)]
+    names = [name for name in expand(params.from_catalog) if not _planned(name, catalog()[name], params)]
     stand_ins = {name: _stand_in(catalog()[name], params) for name in names}
     return {name: other.name if other else None for name, other in stand_ins.items()}
 

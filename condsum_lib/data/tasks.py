@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from pydantic import BaseModel, ConfigDict, Field
 
 from condsum_lib.config import ModabsParameters, MtftParameters
+from condsum_lib.config.base import AUTO, Auto
 from condsum_lib.config.data import TaskRole
-from condsum_lib.config.training import TrainingParameters
+from condsum_lib.config.training import PromptStyle, TrainingParameters
 from condsum_lib.data.catalog import entry_hashes
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import Kind, Record, Skipped, open_records
@@ -56,6 +57,8 @@ class Task(BaseModel):
     kind: Kind
     role: TaskRole
     prompt: Prompt
+    instruction: str = ""  # the template that replaces it for a model that follows instructions
+    prompt_style: Auto[PromptStyle] = AUTO  # if the build chose one for every model
     language: str = "en"
     origin: str = ""
     licence: str = ""
@@ -91,6 +94,13 @@ class Task(BaseModel):
     @property
     def out_dir(self) -> Path:
         return self.path.parent.parent
+
+    def prompt_in(self, style: PromptStyle) -> Prompt:
+        is_instructed = style == "instruction" and self.instruction and self.prompt_style == AUTO
+        if not is_instructed:
+            return self.prompt
+        # A copy with shuffled targets keeps its name, so that a model can tell it from its original.
+        return Prompt(name=self.name if self.shuffled_from else "", template=self.instruction)
 
     def staleness(self) -> str:
         """A sentence, if a file or a catalog entry that it was built from has been edited since."""
@@ -213,6 +223,11 @@ def mtft_tasks(params: MtftParameters) -> dict[str, Task]:
     target_task(params)  # a wrong name should fail before a model loads
     if not tasks:
         raise CondsumError(f"{params.out_path} has no training task. Add one to 01_build_data and run it.")
+    if len({params.prompt_style, *(task.prompt_style for task in tasks.values())} - {AUTO}) > 1:
+        raise CondsumError(
+            f"prompt_style is {params.prompt_style}, but the data was built with the other style. Remove it "
+            "from 01_build_data, and build again."
+        )
     return tasks
 
 

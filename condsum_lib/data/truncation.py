@@ -39,11 +39,10 @@ def encode_source(
         return [to_tokens(tokenizer, f" {text}") for text in texts]
 
     frame = frame or own_frame(tokenizer)
-    before, documents, after = prompt.around_documents(record)
-    opening = _first_words(" ".join(filter(None, [before, *documents, after])), max_tokens)
-    if len(whole := frame.around(to_tokens(tokenizer, opening))) <= max_tokens:
+    if whole := whole_source(tokenizer, prompt, record, max_tokens, frame):
         return whole
 
+    before, documents, after = prompt.around_documents(record)
     head = [*frame.before, *to_tokens(tokenizer, before)]
     tail = [*(encode([after])[0] if after else []), *frame.after]
     budget = max_tokens - len(head) - len(tail)
@@ -55,6 +54,20 @@ def encode_source(
     if budget <= 0 or not documents:
         return [*head, *tail]
     return [*head, *chain.from_iterable(_kept(record, documents, budget, truncation, encode)), *tail]
+
+
+def whole_source(
+    tokenizer: Tokenizer, prompt: Prompt, record: Mapping[str, Any], max_tokens: int, frame: Frame
+) -> list[int] | None:
+    """The token ids of a record's prompt, or None if they do not fit uncut."""
+    tokens = frame.around(to_tokens(tokenizer, first_words(prompt.render(record), max_tokens)))
+    return tokens if len(tokens) <= max_tokens else None
+
+
+def prompt_tokens(tokenizer: Tokenizer, prompt: Prompt, record: Mapping[str, Any], frame: Frame) -> int:
+    """How many tokens of a record's source are not its documents'."""
+    before, _, after = prompt.around_documents(record)
+    return len(frame.around(to_tokens(tokenizer, f"{before} {after}".strip())))
 
 
 def shortened_prompt(
@@ -78,16 +91,16 @@ def _kept(
     record: Mapping[str, Any], documents: list[str], budget: int, truncation: Truncation, encode: _Encode
 ) -> list[list[Any]]:
     """The tokens of each piece of the documents that stays."""
-    if truncation not in _SCORERS:
-        return _equal_shares(documents if truncation == "fair" else [" ".join(documents)], budget, encode)
     query = " ".join([record.get("condition") or "", *(record.get("choices") or ())])
+    if truncation not in _SCORERS or not query:
+        return _equal_shares(documents if truncation == "fair" else [" ".join(documents)], budget, encode)
     language = language_of(record)
     sentences = [split_sentences(document, language) for document in documents]
     scores = _SCORERS[truncation](sentences, query, language)
     return _best_sentences(list(chain.from_iterable(sentences)), scores, budget, encode)
 
 
-def _first_words(text: str, count: int) -> str:
+def first_words(text: str, count: int) -> str:
     """A word is a token at least, so the words past `count` need not be tokenized to know they are cut."""
     start = re.match(rf"(?:\W*+\w\S*+){{{count}}}", text)
     return start[0] if start else text
@@ -107,7 +120,7 @@ def fair_shares(lengths: Sequence[int], budget: int) -> list[int]:
 
 
 def _equal_shares(documents: Sequence[str], budget: int, encode: _Encode) -> list[list[int]]:
-    encoded = encode([_first_words(document, budget) for document in documents])
+    encoded = encode([first_words(document, budget) for document in documents])
     shares = fair_shares([len(ids) for ids in encoded], budget)
     return [ids[:share] for ids, share in zip(encoded, shares, strict=True)]
 
@@ -117,7 +130,7 @@ def _best_sentences(
 ) -> list[list[int]]:
     kept = {}
     for index in ranked(scores):
-        kept[index] = encode([_first_words(sentences[index], budget)])[0][:budget]
+        kept[index] = encode([first_words(sentences[index], budget)])[0][:budget]
         budget -= len(kept[index])
         if not budget:
             break

@@ -15,13 +15,15 @@ from condsum_lib.baselines.chat import Endpoint, cached_replies, without_thought
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.config.decoding import DEFAULT_MAX_NEW_TOKENS, DecodingSettings
 from condsum_lib.config.evaluation import ModelEntry
-from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS, Precision, Truncation
+from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record, Summary
-from condsum_lib.data.truncation import shortened_prompt
+from condsum_lib.data.tokens import own_frame
+from condsum_lib.data.truncation import shortened_prompt, whole_source
 from condsum_lib.methods import MTFT, Method
 from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached
-from condsum_lib.runs.folder import PROMPT_CODE, Manifest, manifest_of, run_of
+from condsum_lib.resolution import Defaults
+from condsum_lib.runs.folder import PROMPT_CODE, manifest_of, run_of
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.progress import say
@@ -29,7 +31,7 @@ from condsum_lib.support.stamp import Stamp, file_hashes
 from condsum_lib.support.workers import Workers, gpus_for, results, thread_share
 
 _SAVE_EVERY = {"cpu": 64, "cuda": 1024}  # items, for each worker
-_DECODING_SETTINGS = ["source_budget", *Decoding.model_fields, "precision"]
+_DECODING_SETTINGS = ["source_budget", *DecodingSettings.model_fields, "precision"]
 _SUMMARIZE = (
     "Summarize the text below in at most {words} words, and answer its question if it has one. "
     "Reply with the summary alone."
@@ -51,10 +53,12 @@ class ModelSystem(System):
         task: Task,
         params: EvaluateParameters,
         method: Method = MTFT,
+        defaults: Defaults | None = None,
     ) -> None:
         self.name, self.role, self.folder = name, role, folder
         self.model, self.task, self.method = model, task, method
         self.params = params.for_entry(model)
+        self.defaults = defaults or Defaults(model.model, manifest_of(resolve(model.model)))
         self.entry = params.system_entry(name) if role == "external" else None
         self.stamp = self._stamp()
         # The name of an entry of `systems` is the user's, and does not say which model it is.
@@ -148,24 +152,34 @@ class AbstractiveModel(ModelSystem):
     def prompt(self) -> Prompt:
         if self.model.template:
             return Prompt.check({"name": "", "template": self.model.template})
-        return Prompt(name="") if self._is_on_aspects else self.task.prompt
+        return self._own_prompt
 
-    @property
+    @cached_property
     def decoding(self) -> Decoding:
         task = self.task
         if not self._is_on_aspects:
-            return self.params.decoding(task.max_summary_tokens)
+            return self.params.over(self.defaults.decoding_for(task))
         all_aspects = (task.max_summary_tokens or 1) * (task.max_aspects or 1)
-        return self.model.decoding(min(all_aspects, DEFAULT_MAX_NEW_TOKENS))
+        return self.model.over(Decoding(max_new_tokens=min(all_aspects, DEFAULT_MAX_NEW_TOKENS)))
 
     @property
     def source_tokens(self) -> int:
-        limit = self.model.max_source_tokens or DEFAULT_SOURCE_TOKENS
+        limit = self.model.max_source_tokens or self.defaults.source_tokens
         return limit if self._is_on_aspects else min(limit, self.params.source_budget or limit)
 
     @property
     def truncation(self) -> Truncation:
-        return self.model.truncation or "right"
+        if self.model.truncation or self._is_on_aspects:
+            return self.model.truncation or "right"
+        return self.defaults.truncation({self.task.language})
+
+    def cuts(self, records: Sequence[Record]) -> list[bool] | None:
+        tokenizer, prompt = self.defaults.tokenizer, self.prompt
+        frame, records = (
+            own_frame(tokenizer),
+            list(map(as_conditional, records)) if self._is_on_aspects else records,
+        )
+        return [not whole_source(tokenizer, prompt, record, self.source_tokens, frame) for record in records]
 
     @property
     def reads(self) -> set[str]:
@@ -178,25 +192,23 @@ class AbstractiveModel(ModelSystem):
 
     @property
     def resolved(self) -> list[Any]:
-        return [self.prompt.model_dump(), self.decoding.max_new_tokens, self.source_tokens, self.truncation]
+        return [self.prompt.model_dump(), self.decoding.model_dump(), self.source_tokens, self.truncation]
 
     def describe(self) -> str:
-        decoding = self.decoding
-        beam_search = f"{decoding.num_beams} beams, length penalty {decoding.length_penalty:g}"
         pieces = [
-            beam_search if decoding.num_beams > 1 else "greedy",
-            f"{decoding.min_new_tokens} to {decoding.max_new_tokens} new tokens",
-            f"no repeated {decoding.no_repeat_ngram_size}-gram" if decoding.no_repeat_ngram_size else "",
-            "only sentences of the input" if decoding.quote else "",
+            self.decoding.description,
             f"input cut to {self.source_tokens} tokens ({self.truncation})",
             f"prompt {self.model.template!r}" if self.model.template else "",
-            f"decoded by {decoding.backend}" if decoding.backend != "torch" else "",
         ]
         described = ", ".join(filter(None, pieces))
         return f"{described}; each sentence is an aspect" if self._is_on_aspects else described
 
     def _texts(self, records: Sequence[Record]) -> list[Summary]:
         return super().summarize(records)
+
+    @property
+    def _own_prompt(self) -> Prompt:
+        return Prompt(name="") if self._is_on_aspects else self.task.prompt_in(self.defaults.prompt_style)
 
     @property
     def _is_on_aspects(self) -> bool:
@@ -210,7 +222,10 @@ class ExtractiveModel(AbstractiveModel):
 
     @property
     def resolved(self) -> list[Any]:
-        return [self.model.max_source_tokens]
+        return [self.source_tokens]
+
+    def cuts(self, records: Sequence[Record]) -> None:
+        """It reads a text in windows, and so all of it."""
 
     def describe(self) -> str:
         return f"source sentences, for the best expected F with β = {self.params.recall_weight:g}"
@@ -259,7 +274,7 @@ class ChatModel(AbstractiveModel):
     @property
     def resolved(self) -> list[Any]:
         request = [self.model.model, self._instruction, self.prompt.model_dump(), self._reply_tokens]
-        return [*request, self._source_limit, self.truncation]
+        return [*request, self._source_limit, self.truncation if self._source_limit else "right"]
 
     def describe(self) -> str:
         limit = self._source_limit
@@ -282,6 +297,13 @@ class ChatModel(AbstractiveModel):
         message = {"role": "user", "content": f"{self._instruction}\n\n{text}".strip()}
         return self._endpoint.reply([message], self._reply_tokens)
 
+    def cuts(self, records: Sequence[Record]) -> None:
+        """Its tokenizer is unknown."""
+
+    @property
+    def _own_prompt(self) -> Prompt:
+        return Prompt(name="") if self._is_on_aspects else self.task.prompt
+
     @property
     def _source_limit(self) -> int | None:
         return self.source_tokens if self.model.max_source_tokens or self.model.truncation else None
@@ -290,7 +312,8 @@ class ChatModel(AbstractiveModel):
     def _reply_tokens(self) -> int:
         if self._is_on_aspects and not self.model.max_new_tokens:
             return (self.task.max_aspects or 1) * (self._aspect_tokens + 2)  # a dash and a line break
-        return self.decoding.max_new_tokens
+        settings = self.model if self._is_on_aspects else self.params
+        return settings.over(Decoding(max_new_tokens=self._aspect_tokens)).max_new_tokens
 
     @property
     def _aspect_tokens(self) -> int:
@@ -314,12 +337,6 @@ def system_class(method: Method) -> type[ModelSystem]:
     if method.is_multi_task:
         return AbstractiveModel if "task" in method.accepts else ExtractiveModel
     return PromptedAspectModel if method.is_paid else AspectModel
-
-
-def as_trained(entry: ModelEntry, manifest: Manifest) -> ModelEntry:
-    """An entry whose input is cut as this run's was in training, unless the entry says otherwise."""
-    unset = {"max_source_tokens", "truncation"} - entry.model_fields_set
-    return entry.model_copy(update={name: manifest.parameters.get(name) for name in unset})
 
 
 def _brief_name(model: str) -> str:

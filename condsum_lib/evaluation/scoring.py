@@ -31,7 +31,7 @@ from condsum_lib.evaluation.results import Dataset, Result, read_result, result_
 from condsum_lib.evaluation.scoreboard import Scoreboard, metrics_of
 from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_for
 from condsum_lib.models.card import CardScores, write_card
-from condsum_lib.models.system import System
+from condsum_lib.models.system import System, Unfinished
 from condsum_lib.runs.plan import Request, record_request
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import resolve
@@ -246,7 +246,10 @@ class Evaluator:
             signatures=self._signatures(items),
             resources={metric: files for metric, files in resources.items() if files},
             own_metrics={m.name: m.display for m in self._metrics(items) if m.name not in BUILT_IN},
-            rows={metric: array.tolist() for metric, array in (rows | _context(items, summaries)).items()},
+            rows={
+                metric: array.tolist()
+                for metric, array in (rows | _context(items, system, summaries)).items()
+            },
             unsupported=self._unsupported(items, old, summaries),
         )
         system.folder.mkdir(parents=True, exist_ok=True)
@@ -274,15 +277,18 @@ def _described(items: Items, headline: str | None = None, validation_sets: Seque
     )
 
 
-def _context(items: Items, summaries: list[Summary]) -> Rows:
-    """Length, copying and emptiness, which explain many a score."""
+def _context(items: Items, system: System, summaries: list[Summary]) -> Rows:
+    """Length, copying, emptiness and what was cut, which explain many a score."""
     texts = [" ".join(parts(summary)) for summary in summaries]
     sources = map(source_text, items.records)
     values: dict[str, list[float]] = {
         "words": [len(split_words(text, items.task.language)) for text in texts],
         "copied": [100 * share for share in map(copied_share, texts, sources)],
         "empty": [not text for text in texts],
+        "unfinished": [isinstance(summary, Unfinished) for summary in summaries],
     }
+    if items.split == "test" and (cuts := system.cuts(items.records)):
+        values["source_cut"] = list(cuts)
     if items.aspects:
         counts = zip(map(parts, summaries), map(parts, items.references), strict=True)
         values["aspect_diff"] = [len(predicted) - len(wanted) for predicted, wanted in counts]

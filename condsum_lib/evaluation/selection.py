@@ -11,10 +11,11 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.bounds import BASELINES, RULES
 from condsum_lib.evaluation.external import OwnSystem, PredictionFile, own_class
 from condsum_lib.evaluation.items import Items
-from condsum_lib.evaluation.models import AbstractiveModel, ChatModel, as_trained, system_class
+from condsum_lib.evaluation.models import AbstractiveModel, ChatModel, system_class
 from condsum_lib.evaluation.results import run_folder
 from condsum_lib.methods import METHODS, MTFT
 from condsum_lib.models.system import System, shared_folder
+from condsum_lib.resolution import Defaults
 from condsum_lib.runs.folder import Run, find_runs, manifest_of, method_in, run_of
 from condsum_lib.runs.names import MOST_UNTUNED_ASPECT_TOKENS, NamedRun, checked_runs
 from condsum_lib.runs.status import freshness, is_scored_on
@@ -128,27 +129,31 @@ def entry_systems(task: Task, params: EvaluateParameters) -> Iterator[System]:
             manifest = manifest_of(resolve(entry.model))
             method = manifest.method if manifest else method_in(entry.model)
             if (method is None or method.takes == task.kind) and _may_be_scored(name, entry, task):
-                model = as_trained(entry, manifest) if manifest else entry
                 method = method or MTFT  # a plain checkpoint is decoded as an MTFT model is
-                yield system_class(method)(name, "external", folder, model, task, params, method)
+                yield system_class(method)(name, "external", folder, entry, task, params, method)
         elif (cls := own_class(name, entry)).takes in (None, task.kind):
             yield OwnSystem(name, cls, folder, task, params)
 
 
 def _trained(run: Run, named: NamedRun, task: Task, params: EvaluateParameters) -> System:
     method, folder = named.manifest.method, run_folder(params.out_path, run)
-    model = as_trained(ModelEntry(model=str(run.model_dir)), named.manifest)
+    model = ModelEntry(model=str(run.model_dir))
     return system_class(method)(named.system, "trained", folder, model, task, params, method)
 
 
 def _untuned(named: NamedRun, task: Task, params: EvaluateParameters) -> System:
-    """The model that a run started from, with its input cut as the run's was."""
-    model = as_trained(ModelEntry(model=named.manifest.base_model), named.manifest)
+    """The model that a run started from, prompted and decoded as the run is."""
+    model = ModelEntry(model=named.manifest.base_model)
+    defaults = Defaults(model.model, named.manifest)
     if task.kind == "aspects":
-        tokens = model.max_source_tokens or task.max_source_tokens or DEFAULT_SOURCE_TOKENS
+        tokens = (
+            named.manifest.parameters.get("max_source_tokens")
+            or task.max_source_tokens
+            or DEFAULT_SOURCE_TOKENS
+        )
         model = model.model_copy(update={"max_source_tokens": min(tokens, MOST_UNTUNED_ASPECT_TOKENS)})
     folder = shared_folder(params.out_path, f"untuned-{digest([named.untuned, model.model])[:8]}")
-    return AbstractiveModel(named.untuned, "untuned", folder, model, task, params)
+    return AbstractiveModel(named.untuned, "untuned", folder, model, task, params, defaults=defaults)
 
 
 def _is_discarded(run: Run, named: NamedRun) -> bool:

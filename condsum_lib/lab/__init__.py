@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from condsum_lib.lab.tables import note, table
     from condsum_lib.lab.training import (
         before_and_after,
+        choices_table,
         example_card,
         term_curves,
         topic_search_table,

@@ -14,7 +14,7 @@ from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand
 from condsum_lib.lab.examples import UNSUPPORTED_LEGEND, aspect_badge, coloured_sentences, marked_summary
 from condsum_lib.lab.tables import text_block
 from condsum_lib.lab.widgets import is_attended
-from condsum_lib.models.loading import Answer, LoadedModel, known_prompts, staleness
+from condsum_lib.models.loading import Answer, LoadedModel, known_tasks, staleness
 from condsum_lib.runs import Run
 from condsum_lib.runs.names import run_label, run_labels, runs_matching
 
@@ -83,7 +83,7 @@ class _Form(widgets.VBox):
         self._question.disabled = "question" not in accepts
         self._task.disabled = "task" not in accepts
         self._count.disabled = "count" not in accepts
-        self._task.options = () if self._task.disabled else tuple(known_prompts(run.manifest, run))
+        self._task.options = () if self._task.disabled else tuple(known_tasks(run.manifest, run))
         self._result.value = self._warning = _warning(run)
 
     def _clear_answer(self, change: object) -> None:

@@ -13,7 +13,8 @@ from IPython.display import HTML
 from plotly.subplots import make_subplots
 
 from condsum_lib.baselines.two_step import grid_search
-from condsum_lib.config import Decoding, ModabsParameters, MtftParameters
+from condsum_lib.config import ModabsParameters, MtftParameters
+from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.data.aspects import sentence_aspects
 from condsum_lib.data.records import Record, one_line
@@ -23,22 +24,31 @@ from condsum_lib.lab.tables import note, table, text_block
 from condsum_lib.lab.theme import MUTED, PALETTE, styled
 from condsum_lib.models import AspectSummarizer, ConditionalSummarizer, load_summarizer
 from condsum_lib.models.objective import Objective, Ready
+from condsum_lib.resolution import Defaults
 from condsum_lib.runs import Run
 
 _ITEMS = 3
-_MAX_NEW_TOKENS = 64
 _SHOWN_CHARACTERS = 400
 _CANDIDATE_TEXTS, _IDEAL_ASPECTS = 20, 3
+
+
+def choices_table(params: TrainingParameters) -> HTML:
+    """What was left at auto, what it came to, and why."""
+    rows = [(name, str(getattr(params, name)), reason) for name, reason in params.reasons.items()]
+    frame = pd.DataFrame(rows, columns=["parameter", "value", "why"])
+    return (
+        table(frame, "Chosen from the data and the model") if rows else note("No parameter is left at auto.")
+    )
 
 
 def before_and_after(run: Run, tasks: Mapping[str, Task], params: MtftParameters) -> pd.DataFrame:
     """A few items, summarized by the model that the run started from and by the one that it kept."""
     items = _conditional_items(list(tasks.values()))
     columns = {
-        "input": [task.prompt.render(record) for task, record in items],
+        "input": [task.prompt_in(params.prompt_style).render(record) for task, record in items],
         "reference": [record["references"][0] for _, record in items],
-        "before": _summaries(params.model, items, params),
-        "after": _summaries(str(run.model_dir), items, params),
+        "before": _summaries(params.model, run, items, params),
+        "after": _summaries(str(run.model_dir), run, items, params),
     }
     return pd.DataFrame(columns, pd.Index([task.name for task, _ in items], name="task")).map(_excerpt)
 
@@ -56,13 +66,17 @@ def _mean_reference_length(items: Sequence[tuple[Task, Record]]) -> float:
     return fmean(len(record["references"][0]) for _, record in items)
 
 
-def _summaries(model: str, items: Sequence[tuple[Task, Record]], params: MtftParameters) -> list[str]:
+def _summaries(
+    model: str, run: Run, items: Sequence[tuple[Task, Record]], params: MtftParameters
+) -> list[str]:
     summarizer = load_summarizer(model, params.precision)
     if not isinstance(summarizer, ConditionalSummarizer):  # MTFT continues only the backbone of such a run
         summarizer = ConditionalSummarizer.load(model, params.precision)
-    decoding = Decoding.check({"max_new_tokens": min(_MAX_NEW_TOKENS, params.max_target_tokens)})
+    defaults, cut = Defaults(model, run.manifest), (params.max_source_tokens, params.truncation)
     return [
-        summarizer.summarize([record], task.prompt, decoding, params.max_source_tokens, params.truncation)[0]
+        summarizer.summarize(
+            [record], task.prompt_in(params.prompt_style), defaults.decoding_for(task), *cut
+        )[0]
         for task, record in items
     ]
 

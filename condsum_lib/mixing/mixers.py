@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
+from difflib import get_close_matches
 from statistics import fmean
 from typing import ClassVar
 
 from condsum_lib.config import MtftParameters
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.mixing import rates as formulas
-from condsum_lib.support.plugins import load_class
+from condsum_lib.support.plugins import is_built_in, load_class
 
 ByTask = Mapping[str, float]
+_HOOKS = ("first_rates", "next_rates")
 
 
 @dataclass(frozen=True)
@@ -154,10 +156,24 @@ MIXERS: dict[str, type[Mixer]] = {
 }
 
 
+def _checked_rule(rule: type[Mixer]) -> type[Mixer]:
+    """A rule whose method is never called would train as another rule, under its own name."""
+    own = {name for cls in rule.__mro__ if not is_built_in(cls) for name in vars(cls)} - set(dir(Mixer))
+    inherited = [name for name in _HOOKS if getattr(rule, name).__module__ == __name__]
+    for name in inherited:
+        for misspelt in get_close_matches(name, own, cutoff=0.8):
+            raise CondsumError(f"{rule.__name__} has {misspelt}, which is never called. Name it {name}.")
+    if all(getattr(rule, name) is getattr(Mixer, name) for name in _HOOKS):
+        raise CondsumError(
+            f"{rule.__name__} has neither first_rates nor next_rates, so it would mix uniformly. Give it one."
+        )
+    return rule
+
+
 def mixer_for(params: MtftParameters) -> Mixer:
     """The mixer that `params.mixing` names: a built-in rule, `file.py:Class`, or a class of the notebook."""
     if params.mixing not in MIXERS:
-        return load_class(params.mixing, Mixer)()
+        return _checked_rule(load_class(params.mixing, Mixer))()
     rule = MIXERS[params.mixing]
     settings: list[str] = [setting.name for setting in fields(rule)] if is_dataclass(rule) else []
     return rule(**{name: getattr(params, name) for name in settings})

@@ -1,6 +1,6 @@
 """Greedy decoding, beam search and quoting, on token ids and in batches that fit the device.
 
-Settings mean what they do in `generate`.
+Settings mean what they do in `generate`, except that a prompt's n-grams never count as repeats.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,17 +31,23 @@ _CPU_BYTES, _CPU_ROWS = 2**30, 128
 _GPU_SHARE, _GPU_ROWS = 1 / 8, 512  # a pass takes several times what `Backbone.bytes_per_row` counts
 
 
-def decode(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
-    """The tokens written for each source, without the start and end tokens."""
+def decode(
+    backbone: Backbone, sources: Sequences, settings: Decoding, minimums: Sequence[int] = ()
+) -> list[list[int]]:
+    """The tokens written for each source, without the start and end tokens.
+
+    `minimums` gives each source its own `min_new_tokens`.
+    """
     _require_room(backbone, sources, settings)
+    minimums = minimums or [settings.min_new_tokens] * len(sources)
     if settings.num_beams > 1:
-        return _beam_search(backbone, sources, settings)
+        return _beam_search(backbone, sources, settings, minimums)
     if settings.backend == "torch":
-        choose = partial(_likeliest_allowed, backbone, sources, settings)
+        choose = partial(_likeliest_allowed, backbone, minimums, settings)
         return greedy(backbone, sources, settings.max_new_tokens, choose)
     if not isinstance(backbone, T5OrBart):
         raise CondsumError("CTranslate2 needs T5 or BART. Decode this model with the torch back end.")
-    return backbone.converted(settings.backend).decode(sources, backbone.opening, settings)
+    return backbone.converted(settings.backend).decode(sources, backbone.opening, settings, minimums)
 
 
 def _require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> None:
@@ -78,28 +84,24 @@ def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, choose: Choo
 
 def _likeliest_allowed(
     backbone: Backbone,
-    sources: Sequences,
+    minimums: Sequence[int],
     settings: Decoding,
     rows: Sequence[int],
     written: Sequences,
     logits: Tensor,
 ) -> list[int]:
-    _forbid_tokens(backbone, settings, [sources[row] for row in rows], written, logits)
+    _forbid_tokens(backbone, settings, [minimums[row] for row in rows], written, logits)
     return logits.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
 
 
 def _forbid_tokens(
-    backbone: Backbone, settings: Decoding, sources: Sequences, written: Sequences, scores: Tensor
+    backbone: Backbone, settings: Decoding, minimums: Sequence[int], written: Sequences, scores: Tensor
 ) -> None:
     """Set to −∞ the score of an early end, and of any token that would repeat an n-gram."""
-    if len(written[0]) < settings.min_new_tokens:
-        scores[:, backbone.end_token] = -torch.inf
-    if not (size := settings.no_repeat_ngram_size):
-        return
-    forbidden = []
-    for row, (source, tokens) in enumerate(zip(sources, written, strict=True)):
-        prompt = [] if backbone.model.config.is_encoder_decoder else source  # `generate` counts it too
-        so_far = [*prompt, backbone.start_token, *backbone.opening, *tokens]
+    forbidden = [(row, backbone.end_token) for row, least in enumerate(minimums) if len(written[0]) < least]
+    size = settings.no_repeat_ngram_size
+    for row, tokens in enumerate(written if size else ()):
+        so_far = [backbone.start_token, *backbone.opening, *tokens]
         prefix = so_far[len(so_far) - size + 1 :]
         ends = range(size - 1, len(so_far))
         forbidden += [(row, so_far[end]) for end in ends if so_far[end - size + 1 : end] == prefix]
@@ -136,7 +138,9 @@ class _Beams:
 
 
 @torch.inference_mode()
-def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> list[list[int]]:
+def _beam_search(
+    backbone: Backbone, sources: Sequences, settings: Decoding, minimums: Sequence[int]
+) -> list[list[int]]:
     *forced, last_forced = backbone.start_token, *backbone.opening
     width = settings.num_beams
 
@@ -150,8 +154,8 @@ def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> 
             beams = [beam for place in stepper.rows for beam in searches[place].running]
             states = stepper.step([beam.tokens[-1] if beam.tokens else last_forced for beam in beams])
             scores = backbone.logits(states).log_softmax(-1)  # [row × beam, vocabulary]
-            their_sources = [sources[batch[place]] for place in stepper.rows for _ in range(width)]
-            _forbid_tokens(backbone, settings, their_sources, [beam.tokens for beam in beams], scores)
+            their_minimums = [minimums[batch[place]] for place in stepper.rows for _ in range(width)]
+            _forbid_tokens(backbone, settings, their_minimums, [beam.tokens for beam in beams], scores)
             scores += scores.new_tensor([[beam.score] for beam in beams])
             # Spare continuations are kept, since every beam's best one may be its end.
             best, indices = scores.view(len(stepper.rows), -1).topk(2 * width)
@@ -168,7 +172,13 @@ def _beam_search(backbone: Backbone, sources: Sequences, settings: Decoding) -> 
     return in_batches(backbone, sources, search_batch, settings.max_new_tokens, width)
 
 
-def quote(backbone: Backbone, records: Sequence[Record], sources: Sequences, settings: Decoding) -> list[str]:
+def quote(
+    backbone: Backbone,
+    records: Sequence[Record],
+    sources: Sequences,
+    settings: Decoding,
+    minimums: Sequence[int],
+) -> list[str]:
     """The sentences that the model picks from each record, each once, in the source's order and spelling.
 
     A small model that is made to copy at length loops, or misspells a word to get round
@@ -180,7 +190,8 @@ def quote(backbone: Backbone, records: Sequence[Record], sources: Sequences, set
 
     def choose(rows: Sequence[int], written: Sequences, logits: Tensor) -> list[int]:
         if not written[0]:  # a batch starts again if memory runs out
-            quotations.update({row: _Quotation(list(offered[row]), settings) for row in rows})
+            for row in rows:
+                quotations[row] = _Quotation(list(offered[row]), minimums[row], settings.max_new_tokens)
         chosen = []
         for row, scores in zip(rows, logits, strict=True):
             allowed = quotations[row].allowed_tokens(backbone.end_token)
@@ -198,16 +209,16 @@ def quote(backbone: Backbone, records: Sequence[Record], sources: Sequences, set
 class _Quotation:
     """One summary as it is written."""
 
-    def __init__(self, sentences: list[_Tokens], settings: Decoding) -> None:
-        self.unused, self.settings = sentences, settings
+    def __init__(self, sentences: list[_Tokens], least: int, most: int) -> None:
+        self.unused, self.least, self.most = sentences, least, most
         self.length = 0  # of the finished sentences, in tokens
         self.begun: _Tokens = ()
 
     def allowed_tokens(self, end_token: int) -> list[int]:
-        room, place = self.settings.max_new_tokens - self.length, len(self.begun)
+        room, place = self.most - self.length, len(self.begun)
         fitting = [tokens for tokens in self.unused if len(tokens) <= room and tokens[:place] == self.begun]
         allowed = sorted({tokens[place] for tokens in fitting})
-        may_end = not self.begun and self.length >= max(1, self.settings.min_new_tokens)
+        may_end = not self.begun and self.length >= max(1, self.least)
         return [*allowed, end_token] if may_end or not allowed else allowed
 
     def append(self, token: int) -> None:

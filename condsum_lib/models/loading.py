@@ -10,14 +10,14 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from condsum_lib.config.data import language_code
 from condsum_lib.config.decoding import DecodingSettings
-from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS, Precision
+from condsum_lib.config.training import Precision
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.aspects import aspect_labels, supporting_sentences
 from condsum_lib.data.prompts import SUMMARIZE_INSTRUCTION
@@ -29,7 +29,18 @@ from condsum_lib.data.tokens import own_frame, to_tokens
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import MTFT
 from condsum_lib.models.aspects import Aspect, AspectSummarizer
-from condsum_lib.runs.folder import Manifest, Run, find_runs, manifest_of, method_in, run_of
+from condsum_lib.models.system import Unfinished
+from condsum_lib.resolution import Defaults
+from condsum_lib.runs.folder import (
+    Lengths,
+    Manifest,
+    Run,
+    TaskRecord,
+    find_runs,
+    manifest_of,
+    method_in,
+    run_of,
+)
 from condsum_lib.runs.status import freshness
 from condsum_lib.support.files import resolve
 from condsum_lib.support.pretrained import model_folder
@@ -48,6 +59,7 @@ _LONG_TEXT_WORDS, _PASSAGE_WORDS = 1000, 30
 class TaskPrompt(NamedTuple):
     prompt: Prompt
     max_summary_tokens: int | None = None
+    lengths: Lengths | None = None
     remark: str = ""
 
 
@@ -65,6 +77,7 @@ class LoadedModel:
     def __init__(self, model: str | os.PathLike[str] | None = None, precision: Precision = "auto") -> None:
         self.run: Run | None = None
         self.manifest: Manifest | None = None
+        self.defaults: Defaults | None = None
         self.accepts: tuple[str, ...] = ("question",)
         self.summarizer: Any = NearestSentences()
         if model is not None:
@@ -72,10 +85,8 @@ class LoadedModel:
             name = os.fspath(self.run.require_model() if self.run else _folder_or_hub_id(model))
             self.manifest = manifest_of(resolve(name))
             self.accepts = (method_in(name) or MTFT).accepts
-            self.summarizer = load_summarizer(name, precision)
-        trained_with = self.manifest.parameters if self.manifest else {}
-        self.source_tokens = trained_with.get("max_source_tokens", DEFAULT_SOURCE_TOKENS)
-        self.truncation = trained_with.get("truncation", "right")
+            self.summarizer, self.defaults = load_summarizer(name, precision), Defaults(name, self.manifest)
+        self._prompts: dict[str | None, TaskPrompt] = {}
         languages = {task.language for task in self.manifest.tasks.values()} if self.manifest else set()
         self.language = languages.pop() if len(languages) == 1 else "en"
 
@@ -133,9 +144,11 @@ class LoadedModel:
             aspects = self.summarizer.aspects(sentences, count)
             labels = aspect_labels([aspect.summary for aspect in aspects], sentences, language_of(record))
         else:
-            (summary,) = map(str, self.summaries([record], task, **decoding))
+            (summary,) = cast(list[str], self.summaries([record], task, **decoding))
             aspects, labels = [Aspect(summary, self._sources(summary, sentences))], [""]
         remarks = [self.question_remark(question, task), self.length_remark(record, task)]
+        if isinstance(aspects and aspects[0].summary, Unfinished):
+            remarks.append("The summary reached max_new_tokens before it had ended.")
         return Answer(aspects, sentences, " ".join(filter(None, remarks)), "\n\n".join(documents), labels)
 
     def in_language(self, record: Record, language: str | None) -> Record:
@@ -159,11 +172,13 @@ class LoadedModel:
         if self.finds_aspects:
             texts = [record | {"sentences": document_sentences(record)} for record in records]
             return self.summarizer.summarize(texts, count)
-        chosen = self._prompt(task)
-        settings = DecodingSettings.check(decoding).decoding(chosen.max_summary_tokens)
-        return self.summarizer.summarize(
-            records, chosen.prompt, settings, self.source_tokens, self.truncation
-        )
+        settings = DecodingSettings.check(decoding)
+        if not (defaults := self.defaults):
+            return self.summarizer.summarize(records)
+        prompt, limit, lengths, _ = self._prompt(task)
+        truncation = defaults.truncation(set(map(language_of, records))) if self.generates else None
+        chosen = settings.over(defaults.decoding(lengths, limit))
+        return self.summarizer.summarize(records, prompt, chosen, defaults.source_tokens, truncation)
 
     def question_remark(self, question: str, task: str | None) -> str:
         """Says so if the prompt is not one that the model knows, or if a question is lost or lacking."""
@@ -181,9 +196,9 @@ class LoadedModel:
 
     def length_remark(self, record: Record, task: str | None) -> str:
         """Says so if the model reads only part of the record. An extractive one reads all of it."""
-        if self.generates:
+        if self.generates and self.defaults:
             text, frame = self._prompt(task).prompt.render(record), self.summarizer.backbone.frame
-            limit = self.source_tokens
+            limit = self.defaults.source_tokens
         elif self.finds_aspects and self.summarizer.reading_limit:
             text, frame = source_text(record), own_frame(self.summarizer.tokenizer)
             limit = self.summarizer.reading_limit
@@ -195,8 +210,9 @@ class LoadedModel:
         )
 
     def _prompt(self, task: str | None) -> TaskPrompt:
-        is_chat = self.generates and bool(self.summarizer.tokenizer.chat_template)
-        return choose_prompt(task, self.manifest, self.run, is_chat)
+        if task not in self._prompts:  # measuring a task reads its records
+            self._prompts[task] = choose_prompt(task, cast(Defaults, self.defaults), self.run)
+        return self._prompts[task]
 
     def _sources(self, summary: str, sentences: Sequence[str]) -> list[int]:
         if self.generates:
@@ -254,40 +270,42 @@ def _folder_or_hub_id(model: str | os.PathLike[str]) -> str:
         ) from error
 
 
-def known_prompts(manifest: Manifest | None, run: Run | None) -> dict[str, TaskPrompt]:
-    """Prompts by task: first those that the model was trained with, then those of its study's other tasks."""
-    built: dict[str, Task] = {}
-    if run:
-        with suppress(CondsumError):  # a run may travel without its data
-            tasks = built_tasks(run.out_dir)
-            built = {name: task for name, task in tasks.items() if task.kind == "conditional"}
-    prompts: dict[str, TaskPrompt] = {}
+def known_tasks(manifest: Manifest | None, run: Run | None) -> dict[str, TaskRecord | Task]:
+    """First the tasks that the model was trained on, then its study's other ones."""
+    known: dict[str, TaskRecord | Task] = {}
     for training in manifest.lineage if manifest else []:
-        for name, stored in training.tasks.items():
-            prompts.setdefault(name, TaskPrompt(Prompt.check(stored.prompt), stored.max_summary_tokens))
-    for name, task in built.items():
-        prompts.setdefault(name, TaskPrompt(task.prompt, task.max_summary_tokens))
-    return prompts
+        known |= {name: task for name, task in training.tasks.items() if name not in known}
+    with suppress(CondsumError):  # a run may travel without its data
+        built = built_tasks(run.out_dir) if run else {}
+        known |= {
+            name: task for name, task in built.items() if task.kind == "conditional" and name not in known
+        }
+    return known
 
 
-def choose_prompt(
-    task: str | None, manifest: Manifest | None, run: Run | None, is_chat: bool = False
-) -> TaskPrompt:
+def choose_prompt(task: str | None, defaults: Defaults, run: Run | None = None) -> TaskPrompt:
     """The named task's prompt. Without a name: the model's only prompt, or else the zero-shot one."""
-    known = known_prompts(manifest, run)
+
+    def prompt_of(found: TaskRecord | Task) -> TaskPrompt:
+        if isinstance(found, Task):
+            return TaskPrompt(
+                found.prompt_in(defaults.prompt_style), found.max_summary_tokens, defaults.lengths(found)
+            )
+        return TaskPrompt(Prompt.check(found.prompt), found.max_summary_tokens, found.lengths)
+
+    manifest, known = defaults.manifest, known_tasks(defaults.manifest, run)
     if task in known:
-        return known[task]
+        return prompt_of(known[task])
     if task and get_close_matches(task, known, cutoff=0.8):
         raise CondsumError(f"This model knows no task {task!r}. {suggest(task, known)}")
     if task:
         return TaskPrompt(Prompt(name=task), remark=f"{task!r} is a task name that is new to this model.")
+    prompt = _INSTRUCTION if defaults.prompt_style == "instruction" else Prompt(name=ZERO_SHOT_TASK)
     if not manifest:
-        return TaskPrompt(_INSTRUCTION if is_chat else Prompt(name=ZERO_SHOT_TASK))
-    trained = [known.get(name) for name in manifest.data]
-    if trained and trained[0] and all(other == trained[0] for other in trained):
-        return trained[0]
-    learnt_instructions = any(other and not other.prompt.name for other in trained)
-    prompt = _INSTRUCTION if learnt_instructions else Prompt(name=ZERO_SHOT_TASK)
+        return TaskPrompt(prompt)
+    trained = [prompt_of(known[name]) for name in manifest.data if name in known]
+    if len(trained) == len(manifest.data) and len({each.prompt for each in trained}) == 1:
+        return trained[0] if len(trained) == 1 else TaskPrompt(trained[0].prompt)
     remark = f"The prompt is the zero-shot one, {prompt.name or prompt.template!r}."
     if known:
         remark += f" For another, name a task: {', '.join(known)}."

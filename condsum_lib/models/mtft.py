@@ -12,12 +12,14 @@ from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record
 from condsum_lib.data.tokens import require_readable
+from condsum_lib.data.truncation import prompt_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.losses import token_cross_entropy
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.decoding import decode, quote
 from condsum_lib.models.objective import Objective
+from condsum_lib.models.system import Unfinished
 from condsum_lib.support.devices import long_tensor
 
 
@@ -43,7 +45,8 @@ class MtftObjective(Objective[Pair]):
 
     def encode(self, task: Task, record: Record) -> Pair:
         backbone, params = self.backbone, self.params
-        source = backbone.source(task.prompt, record, params.max_source_tokens, params.truncation)
+        prompt = task.prompt_in(params.prompt_style)
+        source = backbone.source(prompt, record, params.max_source_tokens, params.truncation)
         return Pair(source, backbone.target(record["references"][0], params.max_target_tokens))
 
     def counts(self, examples: Sequence[Pair]) -> dict[str, int]:
@@ -82,6 +85,15 @@ class ConditionalSummarizer:
         backbone.require_positions(max_source_tokens)
         sources = [backbone.source(prompt, record, max_source_tokens, truncation) for record in records]
         require_readable(self.tokenizer, records)
+        minimums = [
+            decoding.minimum_for(len(source) - prompt_tokens(self.tokenizer, prompt, record, backbone.frame))
+            for record, source in zip(records, sources, strict=True)
+        ]
         if decoding.quote:
-            return quote(backbone, records, sources, decoding)
-        return [backbone.text(tokens) for tokens in decode(backbone, sources, decoding)]
+            return quote(backbone, records, sources, decoding, minimums)
+        written = decode(backbone, sources, decoding, minimums)
+        texts = [backbone.text(tokens) for tokens in written]
+        return [
+            Unfinished(text) if len(tokens) == decoding.max_new_tokens else text
+            for text, tokens in zip(texts, written, strict=True)
+        ]

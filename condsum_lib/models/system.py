@@ -21,6 +21,10 @@ Role = Literal["trained", "external", "untuned", "baseline", "matched", "bound"]
 Predict = Callable[[Sequence[Record]], Sequence[Summary]]
 
 
+class Unfinished(str):
+    """A summary that reached its token limit before the model had ended it."""
+
+
 class System(ABC):
     """Anything that turns records into summaries. A user's own is built with no arguments.
 
@@ -58,6 +62,10 @@ class System(ABC):
     def ignored(self, params: EvaluateParameters) -> list[str]:
         """The decoding settings that were given, and that this system's model does not read."""
         return []
+
+    def cuts(self, records: Sequence[Record]) -> list[bool] | None:
+        """Whether it reads only part of each record. None if that is not known."""
+        return None
 
     def release(self) -> None:  # noqa: B027 - most systems hold nothing
         """Free whatever predicting has loaded."""
@@ -109,7 +117,10 @@ def cached(
         for start in range(0, len(waiting), save_every):
             chunk = waiting[start : start + save_every]
             summaries = dict(zip(chunk, predict([new[key] for key in chunk]), strict=True))
-            write_versioned(store / f"{digest(chunk)}.json", {"by_input": summaries})
+            unfinished = [key for key, summary in summaries.items() if isinstance(summary, Unfinished)]
+            write_versioned(
+                store / f"{digest(chunk)}.json", {"by_input": summaries, "unfinished": unfinished}
+            )
             known |= summaries
             progress.update(start + len(chunk))
     return [known[key] for key in keys]
@@ -122,10 +133,15 @@ def without_answers(record: Record) -> Record:
     }
 
 
+def _summaries(stored: dict[str, Any]) -> dict[str, Summary]:
+    summaries = dict(stored["by_input"])
+    return summaries | {key: Unfinished(summaries[key]) for key in stored.get("unfinished", ())}
+
+
 def _read(store: Path, skip_blank: bool) -> dict[str, Summary]:
     known: dict[str, Summary] = {}
     for file in store.glob("*.json"):
         advice = "Remove it, and its items will be decoded again."
-        stored = read_json(file, advice, lambda content: dict(content["by_input"]))
+        stored = read_json(file, advice, _summaries)
         known |= {key: summary for key, summary in stored.items() if summary or not skip_blank}
     return known

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from glob import glob
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from condsum_lib import __version__
+from condsum_lib.config.base import AUTO
 from condsum_lib.config.training import TrainingParameters, read_parameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.methods import ASPECT_SETTINGS, EXTRACTIVE, SENTENCE_HEAD, Method, method_named, method_of
@@ -42,11 +43,35 @@ _BESIDE_A_MODEL = (MODEL_CARD, MODEL_MANIFEST, "generation_config.json")
 _PACKAGES = ("torch", "transformers", "accelerate", "datasets", "papermill", "rouge-score")
 
 
+class Lengths(NamedTuple):
+    """Of a task's examples, in one model's tokens."""
+
+    source: int  # the median, of what the model reads of the documents
+    reference: int  # the median
+    longest_reference: int
+
+
+class DecodingChoice(BaseModel):
+    """How to decode any task. The default only stops loops, since a shorter ban also hinders copying."""
+
+    num_beams: int = 1
+    no_repeat_ngram_size: int = 6
+    min_length: float = 0  # as a share of the task's median reference
+
+    def __str__(self) -> str:
+        search = f"{self.num_beams} beams" if self.num_beams > 1 else "greedy"
+        least = (
+            f", at least {self.min_length:.0%} of the median reference's length" if self.min_length else ""
+        )
+        return f"{search}, no repeated {self.no_repeat_ngram_size}-gram{least}"
+
+
 class TaskRecord(BaseModel):
     """How a task was put to the model, and whose data it is."""
 
     prompt: dict[str, Any]
     max_summary_tokens: int | None = None
+    lengths: Lengths | None = None
     language: str = "en"
     origin: str = ""
     licence: str = ""
@@ -57,7 +82,9 @@ class Manifest(Stamp):
 
     name: str = ""  # of the run's folder
     status: Literal["running", "interrupted", "failed", "finished"] = "running"
+    reasons: dict[str, str] = {}  # for each value that the user left to condsum
     tasks: dict[str, TaskRecord] = {}
+    decoding: DecodingChoice = DecodingChoice()
     has_rows: bool = True  # whether it stored hashes of the texts that it trained on
     code: dict[str, str] = {}  # a hash of each class of the user's by its name, without the settings
     requested_at: float = 0  # seconds since 1970; of two versions of that code, the later one is current
@@ -71,6 +98,7 @@ class Manifest(Stamp):
 
     def model_post_init(self, context: object) -> None:
         self.parameters = read_parameters(self.kind, self.parameters)
+        self.reasons = {name: reason for name, reason in self.reasons.items() if name in self.parameters}
 
     @property
     def method(self) -> Method:
@@ -96,8 +124,12 @@ class Manifest(Stamp):
         return "" if self.release == __version__ else self.release
 
     def has_parameters(self, params: TrainingParameters, ignored: Container[str] = ()) -> bool:
-        """Whether `params` ask for this run. Two paths to one folder name the same model."""
+        """Whether `params` ask for this run. Two paths to one folder name the same model.
+
+        Auto asks for whatever was chosen for it.
+        """
         asked = migrate.parameters_then(self.release, params).result_parameters()
+        asked |= {name: self.parameters[name] for name in self.reasons if asked.get(name) == AUTO}
         for name in {*MODEL_FOLDERS}.intersection(asked, self.inputs):
             if resolve(asked[name]) == resolve(self.parameters[name]):
                 asked[name] = self.parameters[name]
@@ -218,7 +250,9 @@ def run_for(params: TrainingParameters, present: Manifest, plugins: Mapping[str,
             changes = [change for change in manifest.changes(present) if change.part != "parameters"]
             if manifest.has_parameters(params) and not changes:
                 matches.append(run)
-                manifest = manifest.model_copy(update={"files": present.files})  # the project may have moved
+                # The project may have moved, and a value that was given may now be left to auto.
+                update = {"files": present.files, "reasons": present.reasons | manifest.reasons}
+                manifest = manifest.model_copy(update=update)
                 if stored.status == "finished" and manifest != stored:
                     run.save(manifest)
     return max(matches, key=lambda run: (run.finished, run == named), default=named)

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from condsum_lib.config.base import AUTO
 from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS, TrainingParameters
 from condsum_lib.errors import CondsumError
@@ -136,7 +137,8 @@ def _likely_manifest(planned: TrainingParameters, manifests: list[Manifest]) -> 
         same_data = all(manifest.parameters.get(key) == parameters.get(key) for key in _DATA_PARAMETERS)
         if manifest.kind == planned.kind and same_data:
             data = manifest.data
-    return Manifest(kind=planned.kind, parameters=parameters, data=data)
+    reasons = dict.fromkeys(planned.left_open, "")
+    return Manifest(kind=planned.kind, parameters=parameters, data=data, reasons=reasons)
 
 
 def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
@@ -164,9 +166,9 @@ def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
 def system_names(manifests: Sequence[Manifest]) -> list[str]:
     """A name per run. Two runs share one only if they differ in nothing but their seed."""
     settings = list(map(_settings, manifests))
-    peers: dict[object, list[dict[str, Any]]] = {}
-    for manifest, own in zip(manifests, settings, strict=True):
-        peers.setdefault(_family(manifest), []).append(own)
+    peers: dict[object, list[Manifest]] = {}
+    for manifest in manifests:
+        peers.setdefault(_family(manifest), []).append(manifest)
     named = [
         (_brief_name(manifest, own, peers[_family(manifest)]), _version(manifest, own))
         for manifest, own in zip(manifests, settings, strict=True)
@@ -184,15 +186,18 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
     return settings | {"model": manifest.base_model} if manifest.parent else settings
 
 
-def _brief_name(manifest: Manifest, own: Mapping[str, Any], peers: Sequence[Mapping[str, Any]]) -> str:
+def _brief_name(manifest: Manifest, own: Mapping[str, Any], peers: Sequence[Manifest]) -> str:
     method = manifest.method
     words = [
         method.title or method.kind,
         own.get("run_name"),
         own.get("search") and f"search={own['search']}",
     ]
+    settings = list(map(_settings, peers))
     for name, value in own.items():
-        if name != method.variant and any(peer.get(name, value) != value for peer in peers):
+        # What was chosen for all of them only follows from what the user set.
+        is_given = any(name in peer.parameters and name not in peer.reasons for peer in peers)
+        if is_given and name != method.variant and any(peer.get(name, value) != value for peer in settings):
             words.append(_setting(name, value))
     # These are not the paper's method, so a name says so even where no peer differs.
     if manifest.objective:
@@ -233,8 +238,9 @@ def _untuned_name(manifest: Manifest, others: Sequence[Manifest]) -> str:
     model, parameters = manifest.base_model, manifest.parameters
     is_ambiguous = any(Path(o.base_model).name == Path(model).name and o.base_model != model for o in others)
     name = f"untuned {model if is_ambiguous else Path(model).name}"
-    tokens, truncation = parameters.get("max_source_tokens"), parameters.get("truncation", "right")
+    tokens, truncation = parameters.get("max_source_tokens"), parameters.get("truncation")
     if not manifest.method.is_multi_task:
         return f"{name} {min(tokens, MOST_UNTUNED_ASPECT_TOKENS)} tokens" if tokens else name
-    is_usual = (tokens, truncation) == (DEFAULT_SOURCE_TOKENS, "right")
-    return name if is_usual else f"{name} {tokens} tokens {truncation}"
+    chosen = {other.parameters["truncation"] for other in others if "truncation" in other.reasons} - {AUTO}
+    is_usual = tokens == DEFAULT_SOURCE_TOKENS and (truncation in (AUTO, None) or chosen == {truncation})
+    return name if is_usual else f"{name} {tokens} tokens {truncation or ''}".strip()

@@ -31,6 +31,11 @@ from condsum_lib.support.stamp import MODEL_MANIFEST, Stamp, read_json, stored_p
 
 FIRST, SECOND = "0.1.0 (ed79361)", "0.1.0"
 _RELEASED = Path(__file__).with_name("released")
+# What a training got where today it says auto.
+_DEFAULTS = {
+    "epochs": 4, "steps_per_epoch": 25, "learning_rate": 1e-3, "warmup_epochs": 1, "max_target_tokens": 512,
+    "truncation": "right",
+}  # fmt: skip
 
 Content = dict[str, Any]
 
@@ -189,8 +194,13 @@ def manifest(content: Content, file: Path) -> Content:
 def _manifest(content: Content) -> Content:
     is_first = not content.get("tasks")
     parameters, inputs = content["parameters"], dict(content.get("inputs", {}))
+    prompts = [task["prompt"] for task in content.get("tasks", {}).values()]
+    style = "instruction" if any(not prompt["name"] for prompt in prompts) else "name"
+    defaults = [name for name, value in _DEFAULTS.items() if parameters.get(name) == value]
+    added = {"prompt_style": style} if content["kind"] == "mtft" else {}
     upgraded = content | {
-        "parameters": {"lora_rank": None, "add_characters": False} | parameters,
+        "parameters": {"lora_rank": None, "add_characters": False} | parameters | added,
+        "reasons": dict.fromkeys([*defaults, *added], f"as condsum {SECOND} had it"),
         "inputs": inputs,
         "release": FIRST if is_first else SECOND,
         "has_rows": not is_first,
@@ -322,15 +332,19 @@ def replies(folder: Path, key: object, store: Path, is_server_known: bool) -> Pa
 def plan(content: Content, file: Path) -> Content:
     """ed79361 did not record `--set`, which may have given any name that the grid did not."""
 
-    def with_set(stage: Content) -> Content:
-        return {
-            "set": [name for name in stage["parameters"] if f" {name}=" not in stage.get("label", "")]
-        } | stage
+    def upgraded(stage: Content) -> Content:
+        given = stage["parameters"]
+        if "_train_" in stage["notebook"]:
+            ignored = [] if given.get("mixing") == "fixed" else ["weights"]
+            stage = stage | {
+                "parameters": {"model": "google-t5/t5-small"}
+                | {name: given[name] for name in given if name not in ignored}
+            }
+        return {"set": [name for name in given if f" {name}=" not in stage.get("label", "")]} | stage
 
     as_run = [stage | {"study": content.get("study")} for stage in content["stages"]]
-    return (
-        {"earlier": [], "as_written": as_run} | content | {"stages": list(map(with_set, content["stages"]))}
-    )
+    content = {"earlier": [], "as_written": as_run} | content
+    return content | {key: list(map(upgraded, content[key])) for key in ("stages", "earlier", "as_written")}
 
 
 def stage(content: Content, file: Path) -> Content:

@@ -22,7 +22,7 @@ def say(message: str) -> None:
 
 
 class ProgressLog:
-    """Reports how far a job is and the time left: about 50 times, but 15 s to 10 min apart."""
+    """Reports how far a job is and the time left: after 15 s, then about 50 times, 15 s to 10 min apart."""
 
     def __init__(self, label: str, total: int, done: int = 0) -> None:
         self.label, self.total = label, total
@@ -32,7 +32,8 @@ class ProgressLog:
     def update(self, done: int, detail: str = "") -> None:
         now = time.monotonic()
         seconds_each = (now - self._started) / max(1, done - self._done_at_start)
-        if now - self._last_said < max(15, min(600, seconds_each * self.total / 50)):
+        is_first = self._last_said == self._started
+        if now - self._last_said < (15 if is_first else max(15, min(600, seconds_each * self.total / 50))):
             return
         self._last_said = now
         left = timedelta(seconds=round(seconds_each * (self.total - done)))

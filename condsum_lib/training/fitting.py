@@ -13,13 +13,15 @@ from condsum_lib.data import Task
 from condsum_lib.data.tasks import training_tasks
 from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
-from condsum_lib.models.card import set_generation_length, write_card
+from condsum_lib.models.card import generates, save_generation_config, write_card
 from condsum_lib.models.objective import Objective, Ready, objective_for
+from condsum_lib.resolution import resolved
 from condsum_lib.runs.contamination import record_rows
 from condsum_lib.runs.folder import Manifest, Run, run_of, save_with_model
 from condsum_lib.runs.names import run_label
 from condsum_lib.runs.status import changed_model_files, successor_of
 from condsum_lib.samplers import TaskSampler, sampler_for
+from condsum_lib.support.devices import default_device
 from condsum_lib.support.files import claimed, replacing, resolve, write_json
 from condsum_lib.support.progress import say
 from condsum_lib.training.checkpoints import drop_checkpoint, has_checkpoint, load_best
@@ -27,12 +29,16 @@ from condsum_lib.training.distributed import node_rank, train_in_workers
 from condsum_lib.training.identity import identify, ignoring_side_effects, own_code
 from condsum_lib.training.loop import Training
 from condsum_lib.training.steps import Learner
+from condsum_lib.training.tuning import choose_decoding
 
 _CHECKED_EXAMPLES = 200
 
 
 def train(params: TrainingParameters, watch: Callable[[Run], object] | None = None) -> Run:
     """The steps of notebooks 03 and 04, in one call."""
+    params = resolved(params)
+    for name, reason in params.reasons.items():
+        say(f"{name} = {getattr(params, name)}: {reason}")
     tasks = training_tasks(params)
     sampler = sampler_for(params, tasks)
     return fit(objective_for(params, tasks), tasks, sampler, params, watch)
@@ -58,7 +64,7 @@ def fit(
     refusal = f"Another process is training {run.path}. Wait for it or stop it, then run this again."
     with claimed(run.path / ".lock", refusal):
         if run.finished:
-            _reuse_finished(run, objective)
+            _reuse_finished(run, objective, tasks, params)
             return run
         with run.recording(manifest), ignoring_side_effects(objective, sampler):
             if isinstance(objective, Objective):
@@ -72,8 +78,9 @@ def fit(
                 else:
                     learner = Learner(objective, params.for_examples(sum(sampler.sizes.values())))
                     Training(run, learner, tasks, sampler).complete(on_progress)
+                    del learner  # choosing the decoding needs the optimizer's memory
                 manifest.result = load_best(run, objective).result
-            _save_model(run, objective, manifest)
+            _save_model(run, objective, manifest, tasks, params)
         drop_checkpoint(run)
     for reason in filter(None, map(Task.staleness, tasks.values())):
         say(f"This run is out of date. {reason}")
@@ -87,23 +94,35 @@ def _require_readable(objective: Objective[Any], tasks: Mapping[str, Task]) -> N
             require_readable(backbone.tokenizer, sample, f"{len(sample)} examples of {task.name}")
 
 
-def _save_model(run: Run, objective: Objective[Any] | Ready, manifest: Manifest) -> None:
+def _save_model(
+    run: Run,
+    objective: Objective[Any] | Ready,
+    manifest: Manifest,
+    tasks: Mapping[str, Task],
+    params: TrainingParameters,
+) -> None:
     with replacing(run.model_dir) as draft:
         objective.save(draft)
+        if isinstance(objective, Objective) and generates(draft, manifest):
+            objective.cpu()  # a GPU may not hold two copies
+            choose_decoding(draft, manifest, tasks, params)
+            objective.to(default_device())
+            save_generation_config(draft, manifest)
         save_with_model(manifest, draft)
-        set_generation_length(draft, manifest)
         if run.rows_dir.is_dir():
             shutil.copytree(run.rows_dir, draft / run.rows_dir.name)
     manifest.model_files = run.model_hashes()
     write_card(run)
 
 
-def _reuse_finished(run: Run, objective: Objective[Any] | Ready) -> None:
+def _reuse_finished(
+    run: Run, objective: Objective[Any] | Ready, tasks: Mapping[str, Task], params: TrainingParameters
+) -> None:
     """Only a checkpoint replaces a lost model: training again could give other weights than were scored."""
     manifest = run.manifest
     if not run.model_dir.is_dir() and isinstance(objective, Objective) and has_checkpoint(run):
         load_best(run, objective)
-        _save_model(run, objective, manifest)
+        _save_model(run, objective, manifest, tasks, params)
         run.save(manifest)
         say(f"{run.path.name} had lost its model, which is now restored from its checkpoint.")
     run.require_model()

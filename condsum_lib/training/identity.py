@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from condsum_lib.config import MtftParameters
-from condsum_lib.config.training import TrainingParameters
+from condsum_lib.config.training import PromptStyle, TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.data.tasks import target_task
 from condsum_lib.errors import CondsumError
@@ -51,6 +51,10 @@ def identify(
     inputs, code = _plugin_hashes(objective, sampler)
     models = {name: resolve(chosen[name]) for name in MODEL_FOLDERS if name in chosen}
     inputs |= {name: content_hash(folder) for name, folder in models.items() if folder.is_dir()}
+    style = chosen.get("prompt_style", "name")
+    # A task's fingerprint covers only the prompt that it was built with.
+    if instructions := [task.instruction for task in tasks.values() if task.prompt_in(style) != task.prompt]:
+        inputs["instructions"] = digest(instructions)
     if target := target_task(params):
         inputs["target"] = target.fingerprint
     elif "alignments" in sampler.mixer.needs:
@@ -65,7 +69,8 @@ def identify(
         inputs=inputs,
         files=file_hashes([*files, *models.values()], params.out_path),
         library=running_library_hashes(deciding_code(params.method, chosen)),
-        tasks={name: TaskRecord.model_validate(task.model_dump()) for name, task in tasks.items()},
+        reasons=params.reasons,
+        tasks={name: _record(task, style) for name, task in tasks.items()},
         code=code,
         requested_at=time.time(),
         objective=type(objective).__name__ if "objective" in inputs else None,
@@ -76,6 +81,10 @@ def identify(
     )
     run = run_for(params, manifest, _plugins(objective, sampler))
     return run, manifest.model_copy(update={"name": run.path.name})
+
+
+def _record(task: Task, style: PromptStyle) -> TaskRecord:
+    return TaskRecord.model_validate(task.model_dump() | {"prompt": task.prompt_in(style).model_dump()})
 
 
 def own_code(objective: Objective[Any] | Ready, sampler: TaskSampler) -> dict[str, Description]:

@@ -13,6 +13,7 @@ from condsum_lib.data.tasks import mtft_tasks, target_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import mixer_for
 from condsum_lib.models.objective import objective_for
+from condsum_lib.resolution import resolved
 from condsum_lib.runs import Run
 from condsum_lib.runs.folder import run_for
 from condsum_lib.runs.history import PLANNER, proxy_results, trace_of
@@ -61,7 +62,13 @@ def compare_rules(params: PlannerParameters, weights: Mapping[str, float]) -> pd
     rows = []
     for nth in range(1, seed_counts["fixed"] + 1):  # the proxy runs' own seed would flatter the weights
         for rule in [rule for rule, count in seed_counts.items() if nth <= count]:
-            run = _train(params, is_tested=True, mixing=rule, weights=dict(weights), seed=params.seed + nth)
+            run = _train(
+                params,
+                is_tested=True,
+                mixing=rule,
+                weights=dict(weights) if rule == "fixed" else None,
+                seed=params.seed + nth,
+            )
             name = "recommended" if rule == "fixed" else rule
             rows.append({"mixing": name, "seed": params.seed + nth, **run.manifest.result})
     return pd.DataFrame(rows)
@@ -74,11 +81,16 @@ class _WithoutCheckpoints(Training):
 
 def _train(planner: PlannerParameters, is_tested: bool = False, **changes: Any) -> Run:
     """Train one run, unless it is finished. Its result is its last weights' loss on the target."""
-    params = planner.run_parameters(target_task=planner.target_task, **changes)
+    whole = resolved(planner.run_parameters(target_task=planner.target_task))
+    changes = {
+        "steps_per_epoch": whole.steps_per_epoch,
+        "epochs": whole.epochs,
+    } | changes  # an epoch is as long in a proxy
+    params = resolved(planner.run_parameters(target_task=planner.target_task, **changes))
     tasks, target = mtft_tasks(params), target_task(params)
     samples = _target_samples(planner, target, is_tested) if target else {}
     if "alignments" not in mixer_for(params).needs:  # a run with a target measures gradients, which is slow
-        params = planner.run_parameters(**changes | {"tasks": list(tasks)})
+        params = resolved(planner.run_parameters(**changes | {"tasks": list(tasks)}))
     sampler = sampler_for(params, tasks)
     objective = objective_for(params, tasks)
     _, manifest = identify(params, tasks, sampler, objective)

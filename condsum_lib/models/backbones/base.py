@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from condsum_lib.config.training import Truncation
 from condsum_lib.data import Prompt, encode_source
 from condsum_lib.data.records import Record
-from condsum_lib.data.tokens import Frame, own_frame, to_text, to_tokens
+from condsum_lib.data.tokens import own_frame, to_text, to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
 from condsum_lib.support.devices import long_tensor, padded
@@ -74,7 +74,8 @@ class Backbone(nn.Module, ABC):
         return self.frame.around(to_tokens(self.tokenizer, text), limit)
 
     def target(self, text: str, limit: int) -> list[int]:
-        return Frame(self.opening, [self.end_token]).around(to_tokens(self.tokenizer, text), limit)
+        """One that is cut loses its end token too, which would teach the model to stop mid-sentence."""
+        return [*self.opening, *to_tokens(self.tokenizer, text), self.end_token][:limit]
 
     def text(self, tokens: Sequence[int]) -> str:
         return to_text(self.tokenizer, tokens)

@@ -36,21 +36,29 @@ class ConvertedModel:
             self.translator = ctranslate2.Translator(folder, _device_for(model), **options)
 
     def decode(
-        self, sources: Sequence[Sequence[int]], opening: Sequence[int], settings: Decoding
+        self,
+        sources: Sequence[Sequence[int]],
+        opening: Sequence[int],
+        settings: Decoding,
+        minimums: Sequence[int],
     ) -> list[list[int]]:
         """The tokens written after `opening`. CTranslate2 counts that prefix in its lengths."""
-        pieces = self.tokenizer.convert_ids_to_tokens
-        results = self.translator.translate_batch(
-            [pieces(source) for source in sources],
-            target_prefix=[pieces(opening)] * len(sources) if opening else None,
-            beam_size=1,
-            max_batch_size=_BATCH_ROWS,
-            max_input_length=0,  # the default cuts sources at 1,024 tokens
-            min_decoding_length=len(opening) + settings.min_new_tokens,
-            max_decoding_length=len(opening) + settings.max_new_tokens,
-            no_repeat_ngram_size=settings.no_repeat_ngram_size,
-        )
-        return [self.tokenizer.convert_tokens_to_ids(r.hypotheses[0][len(opening) :]) for r in results]
+        pieces, written = self.tokenizer.convert_ids_to_tokens, {}
+        for minimum in set(minimums):  # it takes one for a whole batch
+            rows = [row for row, least in enumerate(minimums) if least == minimum]
+            results = self.translator.translate_batch(
+                [pieces(sources[row]) for row in rows],
+                target_prefix=[pieces(opening)] * len(rows) if opening else None,
+                beam_size=1,
+                max_batch_size=_BATCH_ROWS,
+                max_input_length=0,  # the default cuts sources at 1,024 tokens
+                min_decoding_length=len(opening) + minimum,
+                max_decoding_length=len(opening) + settings.max_new_tokens,
+                no_repeat_ngram_size=settings.no_repeat_ngram_size,
+            )
+            for row, result in zip(rows, results, strict=True):
+                written[row] = self.tokenizer.convert_tokens_to_ids(result.hypotheses[0][len(opening) :])
+        return [written[row] for row in range(len(sources))]
 
 
 def _device_for(model: Any) -> str:

@@ -19,7 +19,7 @@ from condsum_lib.data import Task
 from condsum_lib.data.aspects import sentence_aspects
 from condsum_lib.data.prompts import aspect_source
 from condsum_lib.data.records import Record
-from condsum_lib.data.tokens import require_readable
+from condsum_lib.data.tokens import require_readable, restored
 from condsum_lib.losses import token_cross_entropy
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer
 from condsum_lib.models.backbones import inference_backbone, training_backbone
@@ -50,12 +50,18 @@ class TwoStepSummarizer(AspectSummarizer):
         return cls(AspectSettings.load(folder), inference_backbone(folder, precision), encoder, best)
 
     def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
-        require_readable(self.tokenizer, [{"sentences": sentences} for sentences in texts])
+        records = [{"sentences": sentences} for sentences in texts]
+        require_readable(self.tokenizer, records)
         inputs = [self.inputs(text, self._groups(text)) for text in texts]
         sources = [self.backbone.framed(text, self.settings.max_source_tokens) for text in chain(*inputs)]
         decoding = Decoding.check({"max_new_tokens": self.settings.max_summary_tokens, "min_new_tokens": 1})
         summaries = map(self.backbone.text, decode(self.backbone, sources, decoding))
-        return [self._within_limits(islice(summaries, len(own))) for own in inputs]
+        return [
+            self._within_limits(
+                restored(self.tokenizer, each, record) for each in islice(summaries, len(own))
+            )
+            for own, record in zip(inputs, records, strict=True)
+        ]
 
     def _groups(self, sentences: Sequence[str]) -> list[list[str]]:
         text = topics.EmbeddedText(sentences, self.encoder)

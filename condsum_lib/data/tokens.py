@@ -1,19 +1,20 @@
-"""Text to tokens and back, and the characters that a tokenizer cannot spell.
+"""Text to tokens and back, and the characters that a tokenizer cannot spell, which come from the source.
 
 A user's text never acts as a control token.
 """
 
 import json
+import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from itertools import chain
+from functools import cache, lru_cache, partial
+from itertools import chain, compress, takewhile
+from operator import eq, ge
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from condsum_lib.data.records import Record
+from condsum_lib.data.records import Record, one_line
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.progress import say
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -26,6 +27,10 @@ UNKNOWN_MARK = "⁇"  # as SentencePiece writes a token that is outside its voca
 _TEXT_FIELDS = ("condition", "topic", "documents", "sentences", "choices", "references")
 _MOST_UNKNOWN = 0.5
 _LISTED = 8
+_REACH = 60  # characters on each side of a word that may tell where it was copied from
+_PIECE = re.compile(r"\w+|\S")
+# "ﬁ" in text from a PDF is typography, which a summary is better without.
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 
 
 class Frame(NamedTuple):
@@ -115,26 +120,94 @@ def unknown_characters(tokenizer: Tokenizer, records: Iterable[Record]) -> Unkno
     return Unknown(counts, counts.total() / max(1, total))
 
 
-def refuse_unreadable(tokenizer: Tokenizer, records: Iterable[Record], what: str) -> Unknown:
-    """Refuse a text that is mostly lost on the model."""
-    unknown = unknown_characters(tokenizer, records)
-    if unknown.share > _MOST_UNKNOWN:
-        raise CondsumError(
-            f"{unknown.share:.0%} of the characters of {what} are outside this model's vocabulary, such as "
-            f"{unknown.commonest}. Choose a model that can read them, such as google/mt5-base."
-        )
-    return unknown
-
-
 def require_readable(tokenizer: Tokenizer, records: Iterable[Record], what: str = "the input") -> None:
-    """Also say how much is lost of a text that passes."""
-    unknown = refuse_unreadable(tokenizer, records, what)
-    if unknown.counts:
-        say(
-            f"The model cannot read {unknown.counts.total():,} of the characters of {what} "
-            f"({unknown.commonest}), and writes them as {UNKNOWN_MARK}. To teach it them, train with "
-            "add_characters."
+    """Refuse a text that is mostly lost on the model. The message may be shared, so it quotes none of it."""
+    if (share := unknown_characters(tokenizer, records).share) > _MOST_UNKNOWN:
+        raise CondsumError(
+            f"{share:.0%} of the characters of {what} are outside this model's vocabulary. Choose a model "
+            "that can read them, such as google/mt5-base."
         )
+
+
+def restored(tokenizer: Tokenizer, summary: str, record: Record) -> str:
+    """The summary, with what the tokenizer cannot write put back from the record that it was made from.
+
+    A model can copy "50 µg" only as "50 ⁇g" or "50 g", and "10⁶" as "106". Each such form takes the spelling
+    of the places in the source whose neighbouring words agree with its own, if they all have the same.
+    """
+    source = one_line(all_text({**record, "references": []})).translate(_LIGATURES)
+    written = {ord(each): to_text(tokenizer, to_tokens(tokenizer, each)) for each in set(source) - {" "}}
+    unknown = UNKNOWN_MARK + "".join(chr(code) for code in written if written[code] == UNKNOWN_MARK)
+    dropping = written | str.maketrans("", "", unknown)
+
+    run = f"[{re.escape(unknown)}]"
+    places = defaultdict(list, {UNKNOWN_MARK: [*re.finditer(f"{run}+", source)]})  # by the form of a copy
+    as_it_is = defaultdict(list)
+    for place in re.finditer(rf"(?:{run}+ )?(?:\w|{run})+", source):  # a lone sign goes with the next word
+        word = place[0]
+        as_it_is[word].append(place)
+        is_normalized = any(written.get(ord(each), each) not in (each, UNKNOWN_MARK) for each in word)
+        for form in {word.translate(dropping).strip(), word.translate(written) if is_normalized else word}:
+            if form not in ("", word) and form in summary and word.isprintable():
+                places[form].append(place)
+
+    @cache
+    def sides(place: re.Match[str]) -> list[_Side]:
+        start, end = place.span()
+        texts = place.string[max(0, start - _REACH) : start], place.string[end : end + _REACH]
+        left, right = (text.translate(dropping).casefold() for text in texts)
+        return [_Side.of(left[::-1], r"-?\w+"), _Side.of(right, r"-?\w+| \d+")]
+
+    def agreement(copy: re.Match[str], place: re.Match[str]) -> tuple[int, ...]:
+        return tuple(map(_Side.shared, sides(copy), sides(place)))
+
+    def is_copy(copy: re.Match[str], place: re.Match[str]) -> bool:
+        form, lengths = copy[0], agreement(copy, place)
+        if UNKNOWN_MARK in form:
+            needed = [max(own.bound, its.bound) for own, its in zip(sides(copy), sides(place), strict=True)]
+        else:  # a dropped character leaves no mark, so the words on both of its sides must show it
+            lost = [place[0][end] in unknown for end in (0, -1)]
+            beside = summary[: copy.start()].rstrip()[-1:], summary[copy.end() :].lstrip()[:1]
+            if UNKNOWN_MARK in compress(beside, lost):
+                return False
+            needed = [is_lost and bool(each) for is_lost, each in zip(lost, beside, strict=True)]
+        is_telling = form == summary or (len(form) > 1 and set(place[0]).isdisjoint(unknown))
+        return all(map(ge, lengths, needed)) and (any(lengths) or is_telling)
+
+    def original(copy: re.Match[str]) -> str:
+        rivals = [*filter(partial(is_copy, copy), places[copy[0]]), *as_it_is[copy[0]]]
+        found = {(agreement(copy, place), place[0]) for place in rivals}
+        # A place is ruled out only by one that agrees further on one side, and as far on the other.
+        best = {
+            spelling
+            for lengths, spelling in found
+            if not any(other != lengths and all(map(ge, other, lengths)) for other, _ in found)
+        }
+        return best.pop() if len(best) == 1 else copy[0]
+
+    return re.sub("|".join(map(_whole, sorted(places, key=len, reverse=True))), original, summary)
+
+
+class _Side(NamedTuple):
+    """The words and signs on one side of a place in a text, the nearest first."""
+
+    pieces: list[str]
+    bound: int  # how many of them belong with the place: the rest of its word, or the number after a sign
+
+    @classmethod
+    def of(cls, text: str, binding: str) -> "_Side":
+        bound = re.match(binding, text)
+        return cls(_PIECE.findall(text), len(_PIECE.findall(bound[0])) if bound else 0)
+
+    def shared(self, other: "_Side") -> int:
+        return sum(takewhile(bool, map(eq, self.pieces, other.pieces)))
+
+
+def _whole(form: str) -> str:
+    """A pattern for a mark anywhere, or for a word that is not a part of another."""
+    return (
+        form if form == UNKNOWN_MARK else rf"(?<![\w{UNKNOWN_MARK}]){re.escape(form)}(?![\w{UNKNOWN_MARK}])"
+    )
 
 
 def add_characters(tokenizer: Tokenizer, characters: Iterable[str]) -> range:

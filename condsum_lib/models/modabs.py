@@ -14,7 +14,7 @@ from condsum_lib.config import ModabsParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.data.records import Record
-from condsum_lib.data.tokens import require_readable
+from condsum_lib.data.tokens import require_readable, restored
 from condsum_lib.losses import Slots, load_terms, term_value
 from condsum_lib.models.aspects import AspectSummarizer
 from condsum_lib.models.counting import CountingModel, EncodedSource
@@ -148,10 +148,14 @@ class ModabsSummarizer(AspectSummarizer):
         return cls(CountingModel.load(folder, precision))
 
     def _summarize(self, texts: Sequence[Sequence[str]], count: int | None) -> list[list[str]]:
-        require_readable(self.tokenizer, [{"sentences": sentences} for sentences in texts])
+        records = [{"sentences": sentences} for sentences in texts]
+        require_readable(self.tokenizer, records)
         sources = list(map(self.model.encode_source, texts))
         counts = [count] * len(sources) if count else None
         if not count and self.settings.counts_aspects:
             counts = self.model.counts(sources)
         written = self.layout.decode([source.tokens for source in sources], counts)
-        return [list(map(self.layout.guard.text, summaries)) for summaries in written]
+        return [
+            [restored(self.tokenizer, self.layout.guard.text(tokens), record) for tokens in summaries]
+            for summaries, record in zip(written, records, strict=True)
+        ]

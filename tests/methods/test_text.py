@@ -4,16 +4,19 @@ import json
 import logging
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
 from condsum_lib import CondsumError
+from condsum_lib.baselines import two_step
 from condsum_lib.config import Decoding
 from condsum_lib.data import Prompt, encode_source
-from condsum_lib.data.tokens import add_characters, require_readable, to_text, to_tokens, unknown_characters
+from condsum_lib.data.tokens import add_characters, restored, to_text, to_tokens, unknown_characters
 from condsum_lib.models import load_summarizer
+from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.backbones import weight_count
 from condsum_lib.support.pretrained import load_tokenizer
 
@@ -27,11 +30,88 @@ def t5():
     return load_tokenizer("google-t5/t5-small")
 
 
-def test_an_unknown_character_is_marked_and_counted(t5, capsys):
-    require_readable(t5, [{"documents": [DOSE, "Under < 5."]}])
+@pytest.mark.parametrize(
+    "text",
+    [
+        DOSE,
+        "Łukasz Wałęsa met Nguyễn Văn Đức in Gdańsk.",
+        "Treat when pH < 7.2 (p<0.05, n ≥ 30).",
+        "It holds 10⁶ cells, 106 wells, 45 m² and ½ cup at −5 °C.",
+        "The capital is 東京, and {name} costs ₹900 or 3 µm².",
+    ],
+)
+def test_a_copy_gets_back_what_the_tokenizer_cannot_write(t5, text):
+    copy = to_text(t5, to_tokens(t5, text))
 
-    assert to_text(t5, to_tokens(t5, DOSE)) == "Give 25 ⁇g, or .5 ml. Children aged ⁇ 12 must not take it."
-    assert "cannot read 3 of the characters of the input (< µ)" in capsys.readouterr().err
+    assert copy != text
+    assert restored(t5, copy, {"documents": ["It rained.", text]}) == text
+
+
+@pytest.mark.parametrize(
+    ("source", "written", "expected"),
+    [
+        ("TNF-α and IL-1β rose.", "IL-1⁇ and TNF-⁇ rose.", "IL-1β and TNF-α rose."),
+        ("In Gdańsk, p<0.05.", "p ⁇ 0.05 in gda⁇sk", "p < 0.05 in gdańsk"),
+        ("It held 10⁶ cells.", "a 106-cell sample", "a 10⁶-cell sample"),
+        ("Treat when pH < 7.2 in blood.", "Treat at pH 7.2.", "Treat at pH < 7.2."),
+        ("Give 50 µg of it.", "They got 50 g daily.", "They got 50 µg daily."),
+        ("Łukasz Wałęsa won.", "ukasz Wasa won.", "Łukasz Wałęsa won."),
+    ],
+)
+def test_a_reworded_summary_is_restored_where_the_source_shows_how(t5, source, written, expected):
+    assert restored(t5, written, {"documents": [source]}) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "written"),
+    [
+        ("Both p < 0.05 and p ≥ 0.05 occur.", "We saw p ⁇ 0.05."),
+        ("Adults of age ≥ 18 came.", "Those of age ⁇ 65 came."),
+        ("Then Łukasz won.", "Then Jos⁇ won."),
+        ("Then Łukasz won.", "Then ⁇ left."),
+        ("Children aged < 12 must not.", "Those under 12 must not."),
+        ("From pH < 7.2 to pH 7.2.", "pH 7.2"),
+        ("Give 50 µg, and never 50 g.", "It is 50 g."),
+        ("Of 10⁶ cells, 106 died.", "It was 106."),
+        ("The ﬁrst hy\u00adphen.", "The first hyphen."),
+    ],
+)
+def test_nothing_is_guessed_and_nothing_that_the_source_has_is_changed(t5, source, written):
+    assert restored(t5, written, {"documents": [source]}) == written
+
+
+def test_the_question_is_a_source_and_a_reference_is_not(t5):
+    record = {"condition": "Is Wałęsa in?", "documents": ["Yes."], "references": ["Dvořák is in."]}
+
+    assert restored(t5, "Wa⁇sa and Dvo⁇ák", record) == "Wałęsa and Dvo⁇ák"
+
+
+def test_a_summarizer_restores_each_summary_from_its_own_record(tiny_models, monkeypatch):
+    summarizer, texts = load_summarizer(tiny_models["t5"]), ["it is ≤ the rest", "it is ≥ the rest"]
+    copies = [to_tokens(summarizer.tokenizer, text) for text in texts]
+    monkeypatch.setattr("condsum_lib.models.mtft.decode", lambda *_: copies)
+
+    assert (
+        summarizer.summarize([{"documents": [text]} for text in texts], Prompt(name=""), Decoding()) == texts
+    )
+
+
+def test_an_aspect_model_restores_its_summaries(training, tmp_path, monkeypatch):
+    training("modabs").objective.save(tmp_path / "model")
+    summarizer, text = load_summarizer(tmp_path / "model"), "it is ≥ the rest"
+    monkeypatch.setattr(summarizer.layout, "decode", lambda *_: [[to_tokens(summarizer.tokenizer, text)]])
+
+    assert summarizer.summarize([{"sentences": [text]}]) == [[text]]
+
+
+def test_a_two_step_baseline_restores_its_summaries(tiny_models, monkeypatch):
+    backbone, text = load_summarizer(tiny_models["t5"]).backbone, "it is ≥ the rest"
+    settings = AspectSettings(system="cluster", max_aspects=2, max_source_tokens=32, max_summary_tokens=32)
+    summarizer = two_step.ClusterSummarizer(settings, backbone, None, SimpleNamespace(settings=None))
+    monkeypatch.setattr(summarizer, "_groups", lambda sentences: [sentences])
+    monkeypatch.setattr(two_step, "decode", lambda *_: [to_tokens(backbone.tokenizer, text)])
+
+    assert summarizer.summarize([{"sentences": [text]}]) == [[text]]
 
 
 def test_added_characters_keep_their_spacing_and_survive_saving(t5, tmp_path):
@@ -132,8 +212,9 @@ def test_adding_characters_keeps_an_output_layer_that_is_not_tied(training, own_
 def test_a_text_that_is_mostly_unknown_is_refused_with_a_model_that_reads_it(training, own_task, tiny_models):
     setup = training(**own_task(CHINESE * 2))
 
-    with pytest.raises(CondsumError, match=r"of own are outside .*google/mt5-base"):
+    with pytest.raises(CondsumError, match=r"of own are outside .*google/mt5-base") as refusal:
         setup.fit()
+    assert set(str(refusal.value)).isdisjoint(CHINESE)
     with pytest.raises(CondsumError, match="google/mt5-base"):
         load_summarizer(tiny_models["t5"]).summarize([{"documents": [CHINESE]}], Prompt(name=""), Decoding())
     assert not (setup.params.out_path / "runs").exists()

@@ -310,13 +310,13 @@ def _parser() -> ArgumentParser:
         metavar="FILE",
         type=Path,
         nargs="+",
-        help="a table with the columns id, question and document",
+        help="a table with the columns that the model trained on, or id, question and document",
     )
     summarize.add_argument(
         "--output", metavar="FILE", type=Path, help="JSONL; repeat the command to resume it"
     )
     summarize.add_argument("--model", metavar="M", help="a run, a model folder or a Hub id")
-    summarize.add_argument("--question", metavar="Q", default="", help="what to answer; not for MODABS")
+    summarize.add_argument("--question", metavar="Q", help="what to answer; not for MODABS")
     summarize.add_argument(
         "--task", metavar="NAME", help="whose prompt to use: a task that the model learnt, or any other name"
     )

@@ -1,32 +1,42 @@
 """`condsum summarize`: a model on the user's text files, or on each row of a table."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from condsum_lib.config.data import FileOptions
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+
+from condsum_lib.config.data import Columns, FileOptions
 from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.catalog import Source
 from condsum_lib.data.readers.formats import file_rows
-from condsum_lib.data.readers.rows import whole_text
+from condsum_lib.data.readers.rows import Row, column_key, columns_in, whole_text
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, Summary, one_line, size, too_large
-from condsum_lib.data.tokens import refuse_unreadable
+from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
+from condsum_lib.runs.folder import manifest_of
 from condsum_lib.support.files import claimed, digest, resolve
 from condsum_lib.support.pretrained import model_folder
 from condsum_lib.support.progress import ProgressLog, say
-from condsum_lib.support.stamp import content_hash, read_json, write_versioned
+from condsum_lib.support.stamp import MODEL_MANIFEST, content_hash, read_json, write_versioned
 
 if TYPE_CHECKING:
     from condsum_lib.models.loading import LoadedModel
 
 _SAVE_EVERY = {"cpu": 32, "cuda": 512}  # documents
 _LINE_START = b'{"id"'
+_USUAL_COLUMNS = Columns(id="id", condition="question", documents=["document"])
+_OWN_NAMES = Columns.check({name: name for name in Columns.model_fields})  # as in data with no `columns`
+_QUESTION_NAME = re.compile("question|quer[yi]|condition|topic|aspect|prompt|instruction")
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ class SummaryRequest:
     """What the command's flags ask of every text."""
 
     model: str | None = None
-    question: str = ""
+    question: str | None = None  # "" says that a table has none
     task: str | None = None
     count: int | None = None
     options: FileOptions = field(default_factory=FileOptions)
@@ -44,11 +54,27 @@ class SummaryRequest:
     def language(self) -> str | None:
         return self.options.language if "language" in self.options.model_fields_set else None
 
+    @cached_property
+    def trained_columns(self) -> list[Columns | None]:
+        """Those of each task that the model trained on, or of the named one. None stands for unknown ones."""
+        if self.model is None:
+            return [None]
+        folder = resolve(model_folder(self.model))
+        if not folder.is_dir():
+            with suppress(EntryNotFoundError, OSError, ValueError):  # loading it will report a wrong name
+                folder = Path(hf_hub_download(self.model, MODEL_MANIFEST)).parent
+        if not (manifest := manifest_of(folder)):
+            return [None]
+        tasks = [(name, task.columns) for run in manifest.lineage for name, task in run.tasks.items()]
+        found = [columns for name, columns in tasks if name == self.task] or [each for _, each in tasks]
+        found = [_OWN_NAMES if columns == Columns() else columns for columns in found]
+        return found if manifest.method.is_multi_task else [*filter(None, found)]  # no question to miss
+
     def load(self) -> "LoadedModel":
         from condsum_lib.models.loading import LoadedModel, load  # slow, so only once the input has passed
 
         loaded = LoadedModel() if self.model is None else load(self.model)
-        loaded.require_accepted(self.question, self.task, self.count, **self.decoding)
+        loaded.require_accepted(self.question or "", self.task, self.count, **self.decoding)
         return loaded
 
 
@@ -76,7 +102,7 @@ def summary_lines(
     language = request.language or loaded.language
     answer = loaded.answer(
         documents,
-        request.question,
+        request.question or "",
         task=request.task,
         count=request.count,
         language=language,
@@ -129,18 +155,69 @@ def summarize_rows(request: SummaryRequest, files: Sequence[Path], output: Path)
 
 
 def _records(request: SummaryRequest, files: Sequence[Path]) -> Iterator[Record]:
-    """Without an `id`, a row is known by its `key`, as in a folder, or else by its number."""
-    rows = (row for file in files for row in file_rows(file, ["document"], request.options))
-    for number, row in enumerate(rows, 1):
+    """Without an id, a row is known by its `key`, as in a folder, or else by its number."""
+    rows = chain.from_iterable(_rows(request, file) for file in files)
+    for number, (row, columns) in enumerate(rows, 1):
         record = {
-            "id": row.text("id") or row.text("key") or str(number),
-            "condition": row.one_text("question") or request.question,
-            "documents": row.texts("document"),
+            "id": row.text(columns.id) or row.text("key") or str(number),
+            "condition": (columns.condition and row.one_text(columns.condition)) or request.question or "",
+            "documents": row.texts(*columns.documents),
+            "choices": row.texts(*columns.choices),
             "where": row.where,
         }
         if size(record) > MAX_RECORD_CHARACTERS:
             raise too_large(row.where)
         yield record
+
+
+def _rows(request: SummaryRequest, file: Path) -> Iterator[tuple[Row, Columns]]:
+    """A file's rows, each with its columns: those that the model trained on, or else the usual ones."""
+    trained = request.trained_columns
+    mappings = [*filter(None, trained), _USUAL_COLUMNS]
+    documents, rows = _open(file, mappings, request.options)
+    others = [name for each in mappings for name in (*each.references, each.group, each.split)]
+    taken = _keys(*documents, *others)
+    for number, row in enumerate(rows):
+        found: dict[str, Any] = {}
+        for role in ("id", "condition", "choices"):
+            for named in filter(None, (getattr(each, role) for each in mappings)):
+                keys = _keys(*named) if isinstance(named, list) else _keys(named)
+                is_present = all(key in row.names or row[key] is not None for key in keys)
+                if is_present and (role == "id" or not keys <= taken):
+                    found.setdefault(role, named)
+        columns = Columns(documents=documents, **found)
+        if number == 0 and not columns.condition and request.question is None:
+            used = taken | _keys(columns.id, *columns.choices, "id", "key")
+            _refuse_unread_question(row, [name for name in row.names if name not in used], trained)
+        yield row, columns
+
+
+def _open(file: Path, mappings: Sequence[Columns], options: FileOptions) -> tuple[list[str], Iterator[Row]]:
+    """The first documents' columns that the file has, and its rows. A table's header is found by them."""
+    errors = []
+    for documents in filter(None, (each.documents for each in mappings)):
+        rows = file_rows(file, [*chain(*map(columns_in, documents))], options)
+        try:
+            return documents, chain([*islice(rows, 1)], rows)
+        except CondsumError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _keys(*names: str | None) -> set[str]:
+    return {column_key(column) for name in filter(None, names) for column in columns_in(name)}
+
+
+def _refuse_unread_question(row: Row, unread: list[str], trained: Sequence[Columns | None]) -> None:
+    """Any column may be the question of a model that had one. If that is not known, one that looks it."""
+    asked = [each.condition for each in trained if each and each.condition]
+    for name in unread:
+        looks_it = _QUESTION_NAME.search(name) or str(row[name]).rstrip().endswith(("?", "？"))
+        if asked or (looks_it and None in trained):
+            raise CondsumError(
+                f"{row.where} has no column {[*asked, 'question'][0]!r}, and {', '.join(map(repr, unread))} "
+                'would go unread. Rename the one that holds the question, or give --question "" if none does.'
+            )
 
 
 def _row_hashes(request: SummaryRequest, files: Sequence[Path]) -> dict[str, str]:
@@ -154,7 +231,9 @@ def _row_hashes(request: SummaryRequest, files: Sequence[Path]) -> dict[str, str
             raise CondsumError(
                 f"{record['where']} repeats the id {record['id']!r:.60}. Give each row its own."
             )
-        hashes[record["id"]] = digest([settings, record["condition"], record["documents"]])
+        hashes[record["id"]] = digest(
+            [settings, record["condition"], record["documents"], *record["choices"]]
+        )
     if not hashes:
         raise CondsumError(f"{files[0]} has no rows, so there is nothing to summarize.")
     return hashes
@@ -215,10 +294,9 @@ def _append_summaries(
     remarks_said, truncated, empty = set[str](), 0, 0
     while chunk := list(islice(rows, _SAVE_EVERY[default_device().type])):
         records = [loaded.in_language(row, request.language) for row in chunk if row["documents"]]
-        empty += len(chunk) - len(records)
         for record in records:
             if loaded.generates:  # the model's own check is of the whole chunk
-                refuse_unreadable(loaded.summarizer.tokenizer, [record], record["where"])
+                require_readable(loaded.summarizer.tokenizer, [record], record["where"])
             remark = loaded.question_remark(record["condition"], request.task)
             if remark and remark not in remarks_said:
                 say(remark)
@@ -232,10 +310,11 @@ def _append_summaries(
         with output.open("a", encoding="utf-8", newline="\n") as file:
             for row in chunk:
                 line = {"id": row["id"], "summary": next(summaries) if row["documents"] else blank}
+                empty += not line["summary"]
                 print(json.dumps(line, ensure_ascii=False), file=file)
         done += len(chunk)
         progress.update(done)
     if truncated:
         say(f"The model read only part of {truncated:,} of these documents, which were too long for it.")
     if empty:
-        say(f"{empty:,} of these rows had no document, and so have an empty summary.")
+        say(f"{empty:,} of these rows have an empty summary: no document, or nothing found in it.")

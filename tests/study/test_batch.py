@@ -1,6 +1,8 @@
 """`condsum summarize --input --output`."""
 
 import json
+import shutil
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -89,7 +91,7 @@ def test_a_model_is_loaded_once_and_gives_each_row_its_own_summary(tiny_models, 
     assert [json.loads(line)["summary"] for line in OUTPUT.read_bytes().splitlines()] == expected
     assert len(loads) == 1
     assert "only part of 1 of these" in told
-    assert "1 of these rows had no document" in told
+    assert f"{expected.count('')} of these rows have an empty summary" in told
 
     save([*rows, ROWS[4], ROWS[5] | {"document": "今天下雨。" * 9}])
     assert summarize("--model", tiny_models["t5"], "--question", "What?") == 2
@@ -195,7 +197,87 @@ def test_summaries_of_another_model_question_or_text_are_not_resumed(tiny_models
 def test_a_mistake_in_the_input_is_found_before_any_work(rows, cause, capsys):
     save(rows)
 
-    assert summarize("--model", "never/loaded") == 2
+    assert summarize("--model", "never/ever/loaded") == 2
 
     assert cause in capsys.readouterr().err
     assert not OUTPUT.exists()
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """What the model is given of each row."""
+    rows = []
+
+    def spy(self, records, *arguments):
+        rows.extend((record["id"], record["condition"], *record["documents"]) for record in records)
+        return ["A summary."] * len(records)
+
+    monkeypatch.setattr(LoadedModel, "summaries", spy)
+    return rows
+
+
+@pytest.fixture(scope="module")
+def trained_on(tiny_models, tmp_path_factory):
+    """A model's folder, copied away from its run, by the `columns` of the data that it trained on."""
+
+    @cache
+    def model(**columns):
+        out_dir = tmp_path_factory.mktemp("own")
+        names = columns or {"condition": "condition", "documents": "documents", "references": "references"}
+        rows = [{name: f"the {name} {n}" for name in names.values()} for n in range(12)]
+        own = {"mine": {"rows": rows, "columns": columns}}
+        cs.build(out_dir=out_dir, datasets=[], own=own, tokenizer=tiny_models["t5"])
+        run = cs.train("mtft", out_dir=out_dir, model=tiny_models["t5"], epochs=1, steps_per_epoch=1)
+        return str(shutil.copytree(run.model_dir, out_dir / "shared"))
+
+    return model
+
+
+ASKED = {"id": "ref", "condition": "query", "documents": "text", "references": "answer"}
+UNASKED = {"documents": "text", "references": "question"}
+
+
+@pytest.mark.parametrize(
+    ("columns", "row", "expected"),
+    [
+        (ASKED, {"Ref": "a", "Query": "Why", "Text": "Fog.", "url": "x"}, ("a", "Why", "Fog.")),
+        (ASKED, {"id": "a", "question": "Why", "document": "Fog."}, ("a", "Why", "Fog.")),
+        (ASKED, {"query": "Why", "question": "No", "document": "Fog."}, ("1", "Why", "Fog.")),
+        (ASKED, {"text": "Fog.", "answer": "Grey."}, ("1", "", "Fog.")),
+        (UNASKED, {"text": "Fog.", "question": "The reference?", "topic": "x"}, ("1", "", "Fog.")),
+        ({}, {"condition": "Why", "documents": "Fog."}, ("1", "Why", "Fog.")),
+    ],
+)
+def test_a_model_reads_the_columns_that_it_trained_on(columns, row, expected, trained_on, read):
+    save([row])
+
+    assert summarize("--model", trained_on(**columns)) == 0
+    assert read == [expected]
+
+
+@pytest.mark.parametrize(
+    ("columns", "extra", "is_refused"),
+    [
+        (ASKED, {"theme": "fog"}, True),
+        (None, {"query": "fog"}, True),
+        (None, {"Frage": "Warum?"}, True),
+        (None, {"summary": "Fog."}, False),
+    ],
+)
+def test_a_file_whose_question_would_go_unread_is_refused(
+    columns, extra, is_refused, trained_on, read, capsys
+):
+    save([{"document": "Fog.", **extra}])
+    flags = ["--model", trained_on(**columns)] if columns else []
+
+    assert summarize(*flags) == (2 if is_refused else 0)
+    assert ("would go unread" in capsys.readouterr().err) == is_refused
+    assert summarize(*flags, "--question", "") == 0
+    assert read == [("1", "", "Fog.")]
+
+
+def test_a_question_is_read_though_the_first_row_has_none(read):
+    Path("docs.jsonl").write_text('{"document": "Fog."}\n{"document": "Rain.", "question": "Why"}\n')
+
+    assert summarize(source="docs.jsonl") == 0
+    assert read == [("1", "", "Fog."), ("2", "Why", "Rain.")]

@@ -1,13 +1,12 @@
-"""A saved model on the user's own text: finding it, choosing its prompt, and the extract that needs none.
+"""A saved model on the user's own text: finding it, and choosing its prompt.
 
 `load`, `condsum summarize` and the playground all use it.
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, cast, get_args
@@ -22,13 +21,13 @@ from condsum_lib.data import Prompt, Task
 from condsum_lib.data.aspects import aspect_labels, supporting_sentences
 from condsum_lib.data.prompts import SUMMARIZE_INSTRUCTION
 from condsum_lib.data.records import Record, Summary, source_text
-from condsum_lib.data.retrieval import nearest_extract, semantic_scores
-from condsum_lib.data.sentences import document_sentences, language_of, short_sentences, split_words
+from condsum_lib.data.sentences import document_sentences, language_of
 from condsum_lib.data.tasks import built_tasks
 from condsum_lib.data.tokens import own_frame, to_tokens
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import MTFT
 from condsum_lib.models.aspects import Aspect, AspectSummarizer
+from condsum_lib.models.nearest import NOTHING_FOUND, NearestSentences
 from condsum_lib.models.system import Unfinished
 from condsum_lib.resolution import Defaults
 from condsum_lib.runs.folder import (
@@ -49,11 +48,6 @@ from condsum_lib.support.stamp import MODEL_MANIFEST
 
 ZERO_SHOT_TASK = "chiqa s2a extract"  # the MTFT paper's task name for its unseen summarization test
 _INSTRUCTION = Prompt(name="", template=SUMMARIZE_INSTRUCTION)
-
-_MOST_WORDS = 100
-_MOST_SHARE = 0.25  # of a short text, which would otherwise come back whole
-# Single sentences from all over a meeting or a story make no sense together, so those are cut into passages.
-_LONG_TEXT_WORDS, _PASSAGE_WORDS = 1000, 30
 
 
 class TaskPrompt(NamedTuple):
@@ -149,6 +143,8 @@ class LoadedModel:
         remarks = [self.question_remark(question, task), self.length_remark(record, task)]
         if isinstance(aspects and aspects[0].summary, Unfinished):
             remarks.append("The summary reached max_new_tokens before it had ended.")
+        if isinstance(self.summarizer, NearestSentences) and not aspects[0].summary:
+            remarks.append(NOTHING_FOUND)
         return Answer(aspects, sentences, " ".join(filter(None, remarks)), "\n\n".join(documents), labels)
 
     def in_language(self, record: Record, language: str | None) -> Record:
@@ -310,40 +306,3 @@ def choose_prompt(task: str | None, defaults: Defaults, run: Run | None = None) 
     if known:
         remark += f" For another, name a task: {', '.join(known)}."
     return TaskPrompt(prompt, remark=remark)
-
-
-class NearestSentences:
-    """What answers when no model is named: the sentences nearest the question, which invent nothing."""
-
-    def summarize(self, records: Iterable[Record], *generation_settings: object) -> list[str]:
-        """It stands where a `ConditionalSummarizer` does, but has no prompt and does not decode."""
-        return list(map(_extract, records))
-
-
-def _extract(record: Record) -> str:
-    language = language_of(record)
-    words = len(split_words(source_text(record), language))
-    documents = [short_sentences(text, language) for text in record["documents"]]
-    scores = iter(semantic_scores(documents, record["condition"], language))
-    least = _PASSAGE_WORDS if words > _LONG_TEXT_WORDS else 0
-    passages = [passage for sentences in documents for passage in _passages(sentences, least, language)]
-    # A passage ranks by its best sentence. Embedded whole, it would dilute one that states the answer.
-    best = [max(islice(scores, len(passage))) for passage in passages]
-    texts = [" ".join(passage) for passage in passages]
-    length = min(_MOST_WORDS, int(_MOST_SHARE * words))
-    return " ".join(nearest_extract([texts], record["condition"], length, lambda *_: best, language))
-
-
-def _passages(sentences: list[str], least_words: int, language: str) -> list[list[str]]:
-    """Runs of sentences, each but the last of at least `least_words`.
-
-    >>> _passages(["It rained.", "We left.", "The ferry was late."], 3, "en")
-    [['It rained.', 'We left.'], ['The ferry was late.']]
-    """
-    passages: list[list[str]] = []
-    for sentence in sentences:
-        if passages and len(split_words(" ".join(passages[-1]), language)) < least_words:
-            passages[-1].append(sentence)
-        else:
-            passages.append([sentence])
-    return passages

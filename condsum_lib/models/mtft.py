@@ -11,7 +11,7 @@ from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record
-from condsum_lib.data.tokens import require_readable
+from condsum_lib.data.tokens import require_readable, restored
 from condsum_lib.data.truncation import prompt_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.losses import token_cross_entropy
@@ -92,7 +92,9 @@ class ConditionalSummarizer:
         if decoding.quote:
             return quote(backbone, records, sources, decoding, minimums)
         written = decode(backbone, sources, decoding, minimums)
-        texts = [backbone.text(tokens) for tokens in written]
+        texts = [
+            restored(self.tokenizer, *pair) for pair in zip(map(backbone.text, written), records, strict=True)
+        ]
         return [
             Unfinished(text) if len(tokens) == decoding.max_new_tokens else text
             for text, tokens in zip(texts, written, strict=True)

@@ -20,6 +20,7 @@ from pydantic import BaseModel, Field
 
 from condsum_lib import __version__
 from condsum_lib.config.base import AUTO
+from condsum_lib.config.data import Columns
 from condsum_lib.config.training import TrainingParameters, read_parameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.methods import ASPECT_SETTINGS, EXTRACTIVE, SENTENCE_HEAD, Method, method_named, method_of
@@ -75,6 +76,7 @@ class TaskRecord(BaseModel):
     language: str = "en"
     origin: str = ""
     licence: str = ""
+    columns: Columns | None = None  # of the user's own files, so that `summarize` reads others like them
 
 
 class Manifest(Stamp):

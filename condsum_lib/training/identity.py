@@ -84,7 +84,8 @@ def identify(
 
 
 def _record(task: Task, style: PromptStyle) -> TaskRecord:
-    return TaskRecord.model_validate(task.model_dump() | {"prompt": task.prompt_in(style).model_dump()})
+    as_read = {"prompt": task.prompt_in(style).model_dump(), "columns": task.stamp.parameters.get("columns")}
+    return TaskRecord.model_validate(task.model_dump() | as_read)
 
 
 def own_code(objective: Objective[Any] | Ready, sampler: TaskSampler) -> dict[str, Description]:

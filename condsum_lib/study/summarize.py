@@ -23,6 +23,7 @@ from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, Summary, one
 from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
+from condsum_lib.models.system import Unfinished
 from condsum_lib.runs.folder import manifest_of
 from condsum_lib.support.files import claimed, digest, resolve
 from condsum_lib.support.pretrained import model_folder
@@ -291,7 +292,7 @@ def _append_summaries(
     from condsum_lib.support.devices import default_device
 
     loaded, progress = request.load(), ProgressLog("Summarized", total, done)
-    remarks_said, truncated, empty = set[str](), 0, 0
+    remarks_said, truncated, unfinished, empty = set[str](), 0, 0, 0
     while chunk := list(islice(rows, _SAVE_EVERY[default_device().type])):
         records = [loaded.in_language(row, request.language) for row in chunk if row["documents"]]
         for record in records:
@@ -311,10 +312,13 @@ def _append_summaries(
             for row in chunk:
                 line = {"id": row["id"], "summary": next(summaries) if row["documents"] else blank}
                 empty += not line["summary"]
+                unfinished += isinstance(line["summary"], Unfinished)
                 print(json.dumps(line, ensure_ascii=False), file=file)
         done += len(chunk)
         progress.update(done)
     if truncated:
         say(f"The model read only part of {truncated:,} of these documents, which were too long for it.")
+    if unfinished:
+        say(f"{unfinished:,} of these summaries reached max_new_tokens before they had ended.")
     if empty:
         say(f"{empty:,} of these rows have an empty summary: no document, or nothing found in it.")

@@ -1,5 +1,6 @@
 # t5-small on the aspect dataset: 300 steps of 8, on a quarter of the paper's 2,040 source tokens.
 out_dir: reports/benchmark-workload
+model: google-t5/t5-small
 epochs: 3
 steps_per_epoch: 100
 learning_rate: 5.0e-4

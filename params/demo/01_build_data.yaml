@@ -1,3 +1,2 @@
-# The built-in synthetic corpus. These are the notebook's defaults.
+# With no dataset named, the built-in synthetic corpus is built.
 out_dir: reports/demo
-datasets: [demo]

@@ -1,2 +1,2 @@
-# The notebook's defaults are the demo's.
 out_dir: reports/demo
+steps_per_epoch: 20 # the synthetic corpus is learnt in less than a pass

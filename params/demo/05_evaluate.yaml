@@ -1,2 +1,1 @@
-# The notebook's defaults are the demo's.
 out_dir: reports/demo

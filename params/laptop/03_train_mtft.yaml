@@ -1,13 +1,8 @@
 # The recipe of params/query-focused, for half as many steps.
 out_dir: reports/laptop
-model: google/flan-t5-small
-mixing: fixed
 weights: {qmsum_train: 58, squality_train: 15, cnn_topics: 15, pubmedqa_passages: 6, cqad_s: 6}
-truncation: hybrid
 max_target_tokens: 320
-warmup_epochs: 0
 epochs: 2
 steps_per_epoch: 200
 batch_size: 4
-learning_rate: 7.0e-4
 validation_examples: 16

@@ -1,6 +1,8 @@
 # t5-small on short inputs. A proxy run is 40 steps of 2, and a full run five times as long.
 out_dir: reports/mixing-planner
 training:
+  model: google-t5/t5-small
+  truncation: right
   warmup_epochs: 1
   epochs: 4
   steps_per_epoch: 40

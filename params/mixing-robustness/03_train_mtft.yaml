@@ -1,5 +1,7 @@
 # t5-small on short inputs: 140 steps of 4, with the rates updated every 35.
 out_dir: reports/mixing-robustness
+model: google-t5/t5-small
+truncation: right
 tasks: [bad, cnn_dailymail, cosmos_qa, ebm_findings, mc_taco, pubmedqa, scitldr]
 warmup_epochs: 1
 epochs: 3

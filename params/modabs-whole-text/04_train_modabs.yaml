@@ -1,6 +1,5 @@
-# One backbone and one budget for every system. Each reads the whole text, up to the paper's 2,040 tokens.
+# flan-t5-small, and one budget for every system. Each reads the whole text, up to the paper's 2,040 tokens.
 out_dir: reports/modabs-whole-text
-model: google/flan-t5-small
 batch_size: 4
 epochs: 1
 steps_per_epoch: 200

@@ -1,7 +1,6 @@
 # Does public data help on your task? Point `path` and `columns` at your spreadsheet, and remove `note`.
 # docs/own-data.md explains every key.
 out_dir: reports/own-data
-prompt_style: instruction # what an instruction-tuned model expects
 datasets: [cqad_s, pubmedqa, scitldr] # public tasks; they download into data_dir
 own:
   mine:
@@ -10,4 +9,3 @@ own:
     validation_share: 0.15
     test_share: 0.25
     note: a synthetic sample, about an invented tool library
-max_source_tokens: 256

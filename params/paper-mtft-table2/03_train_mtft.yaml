@@ -9,6 +9,8 @@ learning_rate: 5.0e-5
 ramp_share: 0.2308
 weight_decay: 0.0
 max_grad_norm: 1.0
+prompt_style: name
+truncation: right
 max_source_tokens: 512
 max_target_tokens: 512
 validation_examples: 80

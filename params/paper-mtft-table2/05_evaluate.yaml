@@ -2,3 +2,6 @@
 # --set 'extra_metrics=[meteor, eacs, vecs, gms]' --set vectors=glove.6B.300d.txt
 out_dir: reports/paper-mtft-table2
 test_sets: [mediqa_ans]
+num_beams: 1
+min_new_tokens: 0
+no_repeat_ngram_size: 0

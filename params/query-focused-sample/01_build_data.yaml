@@ -1,6 +1,5 @@
 # Larger models and faithfulness, on a sample of each test set. Run params/query-focused first.
 out_dir: reports/query-focused-sample
-prompt_style: instruction
 tokenizer: google/flan-t5-small
 max_train_examples: 4000
 datasets: [qmsum, squality, mediqa_ans, mediqa2021, newts,

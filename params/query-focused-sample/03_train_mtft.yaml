@@ -4,11 +4,8 @@ run_name: smol
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 lora_rank: 16
 tasks: [qmsum_train, squality_train, cnn_topics, pubmedqa_passages, cqad_s]
-mixing: fixed
 weights: {qmsum_train: 58, squality_train: 15, cnn_topics: 15, pubmedqa_passages: 6, cqad_s: 6}
-truncation: hybrid
 max_target_tokens: 320
-warmup_epochs: 0
 epochs: 1
 steps_per_epoch: 100
 batch_size: 4

@@ -1,13 +1,12 @@
 05_evaluate:
   # SmolLM2, and two larger models as they were published. All three get hybrid retrieval and a minimum length.
-  - <<: &qmsum {test_sets: [qmsum], metric: rouge1}
+  - <<: &qmsum {test_sets: [qmsum], metric: rouge1, max_new_tokens: 142}
     min_new_tokens: 75
     systems: &pretrained
-      bart-large-cnn:
-        {model: facebook/bart-large-cnn, template: "{documents}", truncation: hybrid, no_repeat_ngram_size: 3}
-      flan-t5-base: {model: google/flan-t5-base, truncation: hybrid, no_repeat_ngram_size: 3}
+      bart-large-cnn: {model: facebook/bart-large-cnn, template: "{documents}", no_repeat_ngram_size: 3}
+      flan-t5-base: {model: google/flan-t5-base, no_repeat_ngram_size: 3}
   - # Faithfulness does not agree with people on these stories.
-    <<: &squality {test_sets: [squality], metric: rouge1, extra_metrics: []}
+    <<: &squality {test_sets: [squality], metric: rouge1, max_new_tokens: 302, extra_metrics: []}
     min_new_tokens: 260
     systems: *pretrained
   - <<: &mediqa2021 {test_sets: [mediqa2021], metric: rouge2}

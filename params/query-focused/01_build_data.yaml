@@ -1,6 +1,5 @@
 # Five test sets, the five tasks of our recipe, and twelve for the MTFT paper's. BioASQ needs registration.
 out_dir: reports/query-focused
-prompt_style: instruction
 tokenizer: google/flan-t5-small
 max_train_examples: 4000
 datasets: [qmsum, squality, mediqa_ans, mediqa2021, newts,

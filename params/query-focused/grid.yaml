@@ -5,7 +5,7 @@
     model: google-t5/t5-small
     tasks: [bioasq_snippets, cnn_dailymail, cochrane_simplification, copa, cosmos_qa, cqad_s, ebm_findings,
             ibm_evidence, mc_taco, pubmedqa, scitldr, squad]
-    mixing: self-adaptive
+    prompt_style: instruction
     weights: null
     gamma: 4
     truncation: right
@@ -16,9 +16,9 @@
     validation_examples: 8
 
 05_evaluate:
-  # The paper's recipe decodes greedily, within each dataset's limit.
-  - {runs: mtft-paper-*, <<: &qmsum {test_sets: [qmsum], metric: rouge1}}
-  - {runs: mtft-paper-*, <<: &squality {test_sets: [squality], metric: rouge1}}
+  # The paper's recipe decodes greedily, within a limit for each dataset.
+  - {runs: mtft-paper-*, <<: &qmsum {test_sets: [qmsum], metric: rouge1, max_new_tokens: 142}}
+  - {runs: mtft-paper-*, <<: &squality {test_sets: [squality], metric: rouge1, max_new_tokens: 302}}
   - {runs: mtft-paper-*, <<: &mediqa2021 {test_sets: [mediqa2021], metric: rouge2}}
   - runs: mtft-paper-*
     untuned_baseline: true # as in the paper's Table 1
@@ -26,7 +26,7 @@
   - runs: mtft-paper-*
     <<: &newts {test_sets: [newts], metric: rouge1, validation_sets: [cnn_topics], lead_words: 60}
 
-  # Ours is decoded as scripts/choose_decoding.py chose on validation data.
+  # Ours is decoded as a sweep on each set's validation data chose.
   - {runs: mtft-ours-*, <<: *qmsum, min_new_tokens: 75, no_repeat_ngram_size: 3, num_beams: 3}
   - {runs: mtft-ours-*, <<: *squality, min_new_tokens: 260, no_repeat_ngram_size: 3}
   - {runs: mtft-ours-*, <<: *mediqa2021, quote: true, source_budget: 420, min_new_tokens: 330, max_new_tokens: 380}

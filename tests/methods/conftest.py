@@ -6,7 +6,7 @@ from condsum_lib.config import ModabsParameters, MtftParameters
 from condsum_lib.data.tasks import training_tasks
 from condsum_lib.models import objective_for
 from condsum_lib.samplers import sampler_for
-from condsum_lib.training import fit
+from condsum_lib.training import fit, resolved
 from condsum_lib.training.steps import Learner
 
 SHORT = {"epochs": 2, "steps_per_epoch": 4, "batch_size": 4, "validation_examples": 4, "precision": "fp32"}
@@ -22,6 +22,7 @@ class Training:
             params = MtftParameters.check({**SHORT, **settings})
         else:
             params = ModabsParameters.check({**SHORT, "system": kind, **settings})
+        params = resolved(params)
         self.params, self.tasks = params, training_tasks(params)
         self.objective, self.sampler = objective_for(params, self.tasks), sampler_for(params, self.tasks)
 

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, TypeVar
 
 from benchmarks.shapes import RANDOM_WORDS
 from benchmarks.timing import Implementation, time_in_rounds, timed
@@ -18,6 +18,16 @@ from condsum_lib.models.objective import Objective
 from condsum_lib.training.steps import Learner
 
 MethodParameters = MtftParameters | ModabsParameters
+_Parameters = TypeVar("_Parameters", MtftParameters, ModabsParameters)
+_IN_PLACE_OF_AUTO = {
+    "epochs": 4, "steps_per_epoch": 25, "learning_rate": 1e-3, "mixing": "uniform", "warmup_epochs": 0,
+    "prompt_style": "name", "max_target_tokens": 512, "truncation": "right",
+}  # fmt: skip
+
+
+def without_data(params: _Parameters) -> _Parameters:
+    """Fixed values in place of auto, since random words are no built task to choose them from."""
+    return params.model_copy(update={name: _IN_PLACE_OF_AUTO[name] for name in params.left_open})
 
 
 def empty_task(limits: Limits) -> Task:

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from benchmarks.limits import empty_task
+from benchmarks.limits import empty_task, without_data
 from benchmarks.parameters import BenchmarkParameters
 from benchmarks.shapes import RANDOM_WORDS, random_model
 from condsum_lib.config import DataParameters, ModabsParameters, MtftParameters
@@ -15,6 +15,7 @@ from condsum_lib.data import Task, build_tasks, open_tasks
 from condsum_lib.data.records import Record
 from condsum_lib.data.tasks import training_tasks
 from condsum_lib.errors import CondsumError
+from condsum_lib.resolution import resolved
 from condsum_lib.samplers import sampler_for
 from condsum_lib.support.files import resolve
 
@@ -28,8 +29,8 @@ class StudyWorkload:
     def __init__(self, params: BenchmarkParameters) -> None:
         self.params = params
         build_tasks(self._stage(DataParameters, "01_build_data"))
-        self.mtft = self._stage(MtftParameters, "03_train_mtft", precision=params.precision)
-        self.modabs = self._stage(ModabsParameters, "04_train_modabs", precision=params.precision)
+        self.mtft = resolved(self._stage(MtftParameters, "03_train_mtft", precision=params.precision))
+        self.modabs = resolved(self._stage(ModabsParameters, "04_train_modabs", precision=params.precision))
 
     def model(self, name: str) -> str:
         return name
@@ -65,8 +66,8 @@ class RandomWorkload:
 
     def __init__(self, params: BenchmarkParameters, shrunk: bool = False) -> None:
         self.params, self.shrunk, self._rng = params, shrunk, np.random.default_rng(params.seed)
-        self.mtft = MtftParameters(precision=params.precision)
-        self.modabs = ModabsParameters(precision=params.precision)
+        self.mtft = without_data(MtftParameters(precision=params.precision))
+        self.modabs = without_data(ModabsParameters(precision=params.precision))
         self._task = empty_task(Limits(max_source_tokens=512, max_summary_tokens=20, max_aspects=16))
 
     def model(self, name: str) -> str:

@@ -12,6 +12,7 @@ import time
 from types import SimpleNamespace
 from typing import Any
 
+from benchmarks.limits import without_data
 from condsum_lib.config import ModabsParameters
 from condsum_lib.models import ModabsObjective
 from condsum_lib.models.counting import EncodedSource
@@ -28,7 +29,7 @@ def tokens(count: int) -> list[int]:
 def main(precision: str = "fp32") -> None:
     random.seed(0)
     settings = {"model": "facebook/bart-base", "as_led": True, "gradient_checkpointing": True}
-    params = ModabsParameters.check({**settings, "batch_size": 1, "precision": precision})
+    params = without_data(ModabsParameters.check({**settings, "batch_size": 1, "precision": precision}))
     learner = Learner(ModabsObjective(params, LIMITS), params)
     slots = [tokens(LIMITS.max_summary_tokens + 1) for _ in range(LIMITS.max_aspects)]  # and a closing token
     sample = AspectExample(EncodedSource(tokens(LIMITS.max_source_tokens), sentences=400), slots)

@@ -92,7 +92,7 @@ def test_02_replays_the_run_and_scores_it_on_the_bad_task(study):
     (outcome,) = pd.read_csv(study.out / "mixing-robustness.csv").to_dict("records")
     good = [line["loss"] for line in run.history("validation")[-5:] if line["task"] != "bad"]
 
-    terms = study.figure("02_explore_mixing", "the update after step 45")
+    terms = study.figure("02_explore_mixing", "the update after step 30")
     assert terms["data"][-1]["x"] == pytest.approx(list(last.values()), rel=1e-3)
     assert list(outcome.values()) == pytest.approx(
         ["self-adaptive", 0, last["bad"], 0.2, sum(good) / 4], abs=1e-4

@@ -54,7 +54,7 @@ def test_the_first_cell_to_use_the_parameters_reads_them(root, name):
     ]
     first = next(cell for cell in code if re.search(r"\bparams\b(?!/)", cell))
 
-    assert f"params = {MODELS[name].__name__}.from_notebook(globals())" in first
+    assert re.search(rf"params = (resolved\()?{MODELS[name].__name__}.from_notebook\(globals", first)
     assert any(
         f"{MODELS[name].__name__}.reset_notebook(globals())" in cell for cell in code[: code.index(first)]
     )
@@ -80,6 +80,8 @@ def test_values_that_papermill_passes_as_text_mean_what_they_say():
         ({"weights": "{a: 1, a: 2}"}, "gives 'a' twice"),
         ({"tasks": "[a, b"}, "Write it as YAML"),
         ({"accumulation": 9}, "cannot exceed batch_size"),
+        ({"mixing": "uniform", "weights": {"a": 1}}, "weights mean fixed mixing"),
+        ({"epochs": 0}, "greater than 0"),
         ({"mixing": "aligned"}, "needs a target_task"),
     ],
 )

@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks.limits import empty_task, longest_example
+from benchmarks.limits import empty_task, longest_example, without_data
 from benchmarks.shapes import random_model
+from condsum_lib.config import Decoding
 from condsum_lib.data.catalog import catalog, expand
 from condsum_lib.evaluation.papers import PUBLISHED
 from condsum_lib.models import objective_for
@@ -49,7 +50,7 @@ def trainings(study):
 def test_a_study_is_valid_and_trains_only_on_what_it_builds(name):
     study = whole_study(name)
     data = study.stages[0].params
-    built = {*expand(data.datasets), *data.own, *data.shuffled_targets}
+    built = {*expand(data.from_catalog), *data.own, *data.shuffled_targets}
 
     assert study.out_path.name == name
     for params in trainings(study):
@@ -67,7 +68,7 @@ def distinct_trainings():
         study = whole_study(folder.name)
         # The other aspect datasets take their limits from their records.
         with_limits = [
-            name for name in expand(study.stages[0].params.datasets) if catalog()[name].max_aspects
+            name for name in expand(study.stages[0].params.from_catalog) if catalog()[name].max_aspects
         ]
         for params in trainings(study):
             if params.kind == "lead":  # it runs no model
@@ -86,7 +87,7 @@ def distinct_trainings():
 @pytest.mark.parametrize("params", distinct_trainings().values(), ids=distinct_trainings())
 def test_a_studys_model_has_room_for_its_longest_example(params, sentence_encoder, tmp_path):
     changes = {"model": random_model(params.model, tmp_path, shrunk=True), "precision": "fp32"}
-    params = params.model_copy(update=changes | {"sentence_encoder": sentence_encoder})
+    params = without_data(params).model_copy(update=changes | {"sentence_encoder": sentence_encoder})
 
     if params.kind in ("mtft", "modabs"):
         objective, example = longest_example(params)
@@ -104,6 +105,19 @@ def test_a_studys_model_has_room_for_its_longest_example(params, sentence_encode
 @pytest.mark.parametrize("name", PAPER)
 def test_a_paper_study_has_the_papers_runs(name):
     assert len(trainings(whole_study(name))) == PAPER[name][0]
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_a_paper_study_leaves_no_value_to_condsum(name):
+    study = whole_study(name)
+
+    assert [params.left_open for params in trainings(study) if params.left_open] == []
+    if "mtft" in name:
+        (evaluation,) = (stage.params for stage in study.stages if stage.notebook == "05_evaluate")
+        assert evaluation.over(Decoding(num_beams=3, min_new_tokens=9, no_repeat_ngram_size=3)) == Decoding()
+        assert {(params.prompt_style, params.truncation) for params in trainings(study)} == {
+            ("name", "right")
+        }
 
 
 def test_table_4_removes_the_tasks_in_the_papers_order():

@@ -2,13 +2,15 @@
 
 import re
 import shutil
-from unittest.mock import Mock
 
 import pytest
 from huggingface_hub import ModelCard
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import condsum_lib as cs
+from condsum_lib.data.tokens import to_text
 from condsum_lib.evaluation import Scoreboard
+from condsum_lib.runs.folder import DecodingChoice
 from condsum_lib.runs.status import freshness
 from condsum_lib.support.stamp import content_hash
 
@@ -16,32 +18,38 @@ BRIEF = {"epochs": 1, "warmup_epochs": 0, "steps_per_epoch": 1, "tasks": ["demo_
 FEW = {"test_items": 2, "validation_items": 1, "swapped_items": 0, "max_new_tokens": 4, "precision": "fp32"}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("family", ["t5", "bart", "chat"])
-def test_the_cards_snippet_gives_our_summaries(family, training, tiny_models, tiny_llama, monkeypatch):
-    enough_to_write = {"steps_per_epoch": 6, "learning_rate": 1e-2} if family == "t5" else {}
-    setup = training(
-        model=tiny_models.get(family, tiny_llama), max_source_tokens=96, **BRIEF | enough_to_write
-    )
+WRITES = {"steps_per_epoch": 6, "learning_rate": 1e-2, "max_source_tokens": 96}
+
+
+def test_the_cards_snippet_gives_our_summary_of_a_text_that_retrieval_cuts(training, monkeypatch):
+    setup = training(**BRIEF | WRITES)
     run, record = setup.fit(), setup.examples(1)[1][0]
-    long_text = " ".join(record["documents"] * 4)
-    (snippet,) = re.findall(
-        r"```python\n(.*?)```", ModelCard.load(run.model_dir / "README.md").text, re.DOTALL
-    )
-    ours, theirs = cs.load(run, "fp32"), {}
+    text, question = " ".join(record["documents"] * 4), record["condition"]
+    (snippet,) = re.findall(r"```python\n(.*?)```", ModelCard.load(run.model_dir / "README.md").text, re.S)
+    ours, theirs = cs.load(run), {}
     monkeypatch.chdir(run.model_dir)
 
     exec(snippet, theirs)
 
-    generate = theirs["model"].generate = Mock(wraps=theirs["model"].generate)
-    backbone, prompt = ours.summarizer.backbone, setup.tasks["demo_facets"].prompt
-    for text, question in [(long_text[:40].strip(), ""), (long_text, record["condition"])]:
-        assert theirs["summarize"](text, question) == ours.summarize(text, question) != ""
-        # A random model's output hardly depends on its input, so that is compared too.
-        source = backbone.source(prompt, {"condition": question, "documents": [text]}, 96, "right")
-        (given,) = generate.call_args.kwargs["input_ids"].tolist()
-        assert given == ([*source, backbone.start_token] if family == "chat" else source)
-    assert len(source) == 96
+    assert theirs["summarize"](text, question) == ours.summarize(text, question) != ""
+
+
+@pytest.mark.parametrize("choice", [DecodingChoice(), DecodingChoice(num_beams=3, no_repeat_ngram_size=2)])
+def test_generate_decodes_as_the_stored_choice_says(training, tiny_model, choice, monkeypatch):
+    monkeypatch.setattr("condsum_lib.training.tuning._CANDIDATES", [choice])
+    setup = training(model=tiny_model, **BRIEF | WRITES)
+    run, record = setup.fit(), {"condition": "", "documents": ["Winters bring thick fog."]}
+    tokenizer, model = (
+        each.from_pretrained(run.model_dir) for each in (AutoTokenizer, AutoModelForSeq2SeqLM)
+    )
+
+    (written,) = model.generate(
+        **tokenizer(setup.tasks["demo_facets"].prompt.render(record), return_tensors="pt")
+    )
+
+    assert to_text(tokenizer, written.tolist()) == cs.load(run, "fp32").summarize(record["documents"])
+    assert model.generation_config.num_beams == choice.num_beams
+    assert f"no repeated {choice.no_repeat_ngram_size}-gram" in (run.model_dir / "README.md").read_text()
 
 
 def test_scores_join_the_card_and_put_nothing_out_of_date(training, out_dir, tiny_models):

@@ -45,15 +45,43 @@ def test_a_users_file_is_never_replaced_or_removed(tmp_path, name):
     assert contents(tmp_path) == before
 
 
-def test_our_file_is_replaced_until_the_user_edits_it(tmp_path):
-    file = tmp_path / "table.tex"
-    for text in ("one", "two"):
-        write_text(file, text)
-    assert file.read_text() == "two"
+EDITABLE = {
+    "scores.csv": "dataset,system,seed,metric,value,n\n",
+    "report.html": '<meta name="generator" content="condsum">',
+    "executed/05_evaluate.ipynb": '{\n "metadata": {\n  "condsum": {',
+    "figures/loss.svg": "<svg>",
+}
 
-    file.write_text("two, tidied for the paper")
-    with pytest.raises(CondsumError, match="changed since"):
-        write_text(file, "three")
+
+@pytest.mark.parametrize(("name", "opening"), EDITABLE.items())
+def test_each_edit_of_our_file_is_kept_and_an_untouched_one_leaves_nothing(tmp_path, capsys, name, opening):
+    file = tmp_path / name
+    for version in ("one", "two"):
+        write_text(file, opening + version)
+    assert set(contents(tmp_path)) == {name}
+
+    for edit in (f"{opening} tidied", "rewritten"):
+        file.write_text(edit)
+        remove(file)
+        write_text(file, f"{opening}three")
+
+    kept = [file.parent / "earlier" / f"{file.stem}{number}{file.suffix}" for number in ("", "-2")]
+    assert [each.read_text() for each in (file, *kept)] == [
+        f"{opening}three",
+        f"{opening} tidied",
+        "rewritten",
+    ]
+    assert [line.partition(" kept as ")[2] for line in capsys.readouterr().err.splitlines()] == [
+        f"{each}." for each in kept
+    ]
+
+
+def test_a_write_that_fails_leaves_the_edit_in_its_place(tmp_path):
+    write_text(file := tmp_path / "table.md", "ours")
+    file.write_text("mine")
+    with pytest.raises(KeyboardInterrupt), replacing(file):
+        raise KeyboardInterrupt
+    assert contents(tmp_path) == {"table.md": b"mine"}
 
 
 def test_a_link_is_the_users_even_if_it_points_at_our_file(tmp_path):
@@ -120,7 +148,7 @@ def test_what_the_release_would_write_again_is_ours(tmp_path):
     files = [
         file for file in out.rglob("[!.]*") if file.is_file() and file.parent.name not in ("model", "tables")
     ]
-    assert {file.name for file in files if not is_ours(file)} == {"history.jsonl"}
+    assert {file.name for file in files if not is_ours(file)} == {"history.jsonl", "scores.csv"}
     assert all(map(is_ours, [*out.glob("runs/*/model"), *out.glob("data/*/")]))
 
 
@@ -157,12 +185,10 @@ def test_tables_that_no_ledger_lists_are_neither_overwritten_nor_deleted(tmp_pat
     export(tables, folder)
     export(tables, folder)
 
-    after, in_the_way = contents(folder), ("results_towns.", "runs.")
-    assert {
-        name: after[f"earlier/{name}" if name.startswith(in_the_way) else name] for name in before
-    } == before
-    assert len(after) == len(before) + 6
-    assert capsys.readouterr().err.count("earlier") == 1
+    after = contents(folder)
+    kept = {name.removeprefix("earlier/") for name in after if name.startswith("earlier/")}
+    assert {name: after[f"earlier/{name}" if name in kept else name] for name in before} == before
+    assert len(kept) == capsys.readouterr().err.count("is kept as") == (6 if first_release else 1)
 
 
 @pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o007, 0o660), (0o077, 0o600)])

@@ -11,12 +11,10 @@ from typing import NamedTuple, Self
 import pandas as pd
 
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.support.files import is_listed, remove, replacing, write_text
-from condsum_lib.support.progress import say
+from condsum_lib.support.files import TABLE_SUFFIXES, remove, replacing, write_text
 
 BLANK = "–"
 RUN_TABLE = "runs"
-_SUFFIXES = (".csv", ".md", ".tex")
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _FIGURE = r"[\[+-]*\d|–|not |failed|missing|running|interrupted|withheld"  # a number, or why there is none
@@ -126,7 +124,6 @@ def export(tables: Sequence[Table], folder: Path) -> None:
 
     Tables that include the table of runs are a study's whole set, and replace all that condsum wrote there.
     """
-    _move_unlisted_aside(tables, folder)
     for table in tables:
         write_csv(table.cells, folder / f"{table.name}.csv")
         write_text(folder / f"{table.name}.md", table.markdown())
@@ -134,32 +131,8 @@ def export(tables: Sequence[Table], folder: Path) -> None:
     names = {table.name for table in tables}
     if RUN_TABLE in names:
         for file in sorted(folder.glob("[!.]*")):
-            if file.suffix in _SUFFIXES and file.stem not in names:
+            if file.suffix in TABLE_SUFFIXES and file.stem not in names:
                 remove(file)
-
-
-def _move_unlisted_aside(tables: Sequence[Table], folder: Path) -> None:
-    """Keep the tables that no ledger lists, as when they were copied here without it.
-
-    Nothing tells whether they have been edited, so they are neither overwritten nor a reason to stop.
-    """
-    in_the_way = []
-    for table in tables:
-        files = [folder / f"{table.name}{suffix}" for suffix in _SUFFIXES]
-        if all(file.is_file() and not is_listed(file) for file in files):
-            in_the_way += files
-    if not in_the_way:
-        return
-    aside, number = folder / "earlier", 1
-    while aside.exists():
-        number += 1
-        aside = folder / f"earlier-{number}"
-    aside.mkdir()
-    for file in in_the_way:
-        file.rename(aside / file.name)
-    say(
-        f"The tables that were in {folder.name}/ may hold your edits, so they are now in {aside.name}/ there."
-    )
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ import zmq
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
+from papermill.iorw import LocalHandler, papermill_io
 
 from condsum_lib.errors import FULL_DISK, CondsumError, tells_of_a_full_disk
 from condsum_lib.runs.folder import provenance
 from condsum_lib.runs.plan import STAGE_VARIABLE
 from condsum_lib.study.project import read_notebook
 from condsum_lib.study.stage import Stage
-from condsum_lib.support.files import replacing, require_replaceable
+from condsum_lib.support.files import require_replaceable, write_text
 from condsum_lib.support.plugins import from_root
 from condsum_lib.support.stamp import FORMAT_VERSION
 
@@ -82,6 +83,13 @@ class OwnKernel(AsyncKernelManager):
         return True
 
 
+class _OwnWriter(LocalHandler):
+    """Papermill saves after each cell. So saved, a notebook is always whole, and an edit of it is kept."""
+
+    def write(self, buf: str, path: str) -> None:
+        write_text(Path(path), buf)
+
+
 def execute(stage: Stage, target: Path | None = None) -> Failure | None:
     """Run the stage's notebook into `target`, or `stage.executed`. It keeps what ran before a failure."""
     target = target or stage.executed
@@ -98,7 +106,7 @@ def execute(stage: Stage, target: Path | None = None) -> Failure | None:
         "label": stage.label,
         "provenance": _provenance(),
     }
-    target.parent.mkdir(parents=True, exist_ok=True)
+    papermill_io.register(str(target), _OwnWriter())
     # Papermill would log each failure that we word ourselves, and asyncio each task that Ctrl-C cuts short.
     for noisy in ("papermill", "asyncio"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
@@ -128,10 +136,8 @@ def execute(stage: Stage, target: Path | None = None) -> Failure | None:
                 users_mistake=True,
             )
         return Failure(f"Cell {error.exec_count} raised {error.ename}: {error.evalue}\nSee {target}")
-    except OSError as error:  # papermill saves the notebook after each cell
-        if not tells_of_a_full_disk(str(error)):
-            raise
-        return Failure(f"Cannot write {target}. {FULL_DISK}", users_mistake=True)
+    except CondsumError as error:  # the notebook could not be saved
+        return Failure(str(error), users_mistake=True)
     except DeadKernelError:
         return _record_death(target)
     except RuntimeError as error:  # how jupyter_client reports a kernel that never answered
@@ -157,6 +163,5 @@ def _record_death(target: Path) -> Failure:
     first_line = cell.source.strip().partition("\n")[0]
     message = f"The kernel died in cell {len(started)} (`{first_line}`). {_MEMORY_HINT}"
     cell.outputs.append(nbformat.v4.new_output("error", ename="DeadKernelError", evalue=message))
-    with replacing(target) as draft:
-        nbformat.write(notebook, draft)
+    write_text(target, nbformat.writes(notebook))
     return Failure(message)

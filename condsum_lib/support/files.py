@@ -1,17 +1,18 @@
 """Where files go, how they get there whole, which of them are condsum's, and their hashes.
 
-condsum replaces or deletes only what it wrote. It knows its stored formats by their names and first bytes,
-so they stay its own when they are copied. Any other file that it writes is listed, with a hash, in a hidden
-ledger beside it. Once such a file is edited, it is the user's.
+condsum replaces or deletes only what it wrote, and what the user has not changed since. It knows its stored
+formats, which no one edits, by their names and first bytes. Any other file that it writes is listed, with a
+hash, in a hidden ledger beside it. Once such a file is edited it is the user's, and `replacing` keeps it.
 """
 
+import filecmp
 import glob
 import hashlib
 import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from condsum_lib.errors import FULL_DISK, CondsumError, tells_of_a_full_disk
+from condsum_lib.support.progress import say
 
 _DISPLACED = "condsum-displaced"  # marks the old folder while a new one takes its place
 _SLOW_TO_HASH = 2**23  # bytes
@@ -30,14 +32,17 @@ _FORMATS = {
     r"(manifest|task|_index|plan|key|jobs|gpu)\.json": _VERSIONED,
     r"(executed|searches|requests|test|test/lead|validation|decoded/[\w-]+)/[^/]+\.json": _VERSIONED,
     r"\.[^/]+\.inputs\.json": _VERSIONED,
-    r"scores\.csv": rb"\Adataset,system,seed,metric,value,n\r?\n",
+    r"benchmark\.json": rb'\A\{\s*"\w+": \{\s*"ours"',
+}
+# The same for files that people edit. Without a ledger, this tells that we wrote one, but not who did last.
+_EDITABLE = {
+    r"scores\.csv": rb"\Adataset,system,seed,metric,value,n\b",
     r"mixing-robustness\.csv": rb"\Amixer,seed,bad_task_share,",
     r"fine-tuning/[^/]+-seed\d+\.jsonl": rb'\A\{"messages": ',
-    r"benchmark\.json": rb'\A\{\s*"\w+": \{\s*"ours"',
     r"[^/]+\.html?": rb'<meta name="generator" content="condsum">',
-    # Papermill writes in place, so a kill or a full disk can leave a notebook without its end.
-    r"(executed|slurm)/[^/]+\.ipynb": rb'(?s)\n  "condsum": \{|\A\{\n "cells"(?!.*\n\})',
+    r"(executed|slurm)/[^/]+\.ipynb": rb'(?s)\n  "condsum": \{|\A\{\n "cells"(?!.*\n\})',  # or is cut short
 }
+TABLE_SUFFIXES = (".csv", ".md", ".tex")
 # The end of a binary file's path, and the file that describes it. It is ours if that one is.
 _DESCRIBED_BY = {
     r"(train|validation|test)\.arrow": "task.json",
@@ -91,8 +96,8 @@ def replacing(target: Path) -> Iterator[Path]:
     """Yield a temporary path to fill (a file or a folder), then rename it to `target`.
 
     A reader never sees half of `target`. What a killed writer leaves behind, the next one removes, so
-    two processes that may write the same target at once must hold a lock. A target that condsum did not
-    write is refused, and the files that a user has added to a folder of ours are kept.
+    two processes that may write the same target at once must hold a lock. A target that condsum never
+    wrote is refused. The user's edit of a file of ours is kept, as are files added to a folder of ours.
     """
     displaced = _hidden_beside(target, _DISPLACED)
     if displaced.is_dir() and not target.exists():  # a swap was cut short
@@ -105,7 +110,9 @@ def replacing(target: Path) -> Iterator[Path]:
             _swap_folder(draft, target)
         else:
             _flush(draft)
-            _mark_as_ours(target, draft)
+            if _may_be_edited(target) and not filecmp.cmp(target, draft, shallow=False):
+                set_aside(target)
+            mark_as_ours(target, draft)
             draft.replace(target)
 
 
@@ -121,8 +128,19 @@ def creating(target: Path) -> Iterator[Path]:
 
 
 def require_replaceable(target: Path) -> None:
-    if os.path.lexists(target) and not (is_ours(target) or _holds_nothing(target)):
+    if os.path.lexists(target) and not (is_ours(target) or _holds_nothing(target) or _may_be_edited(target)):
         raise _not_ours(target)
+
+
+def set_aside(file: Path) -> None:
+    """Move a file into `earlier/` beside it, under a name that is free there, and say so."""
+    kept, number = file.parent / "earlier" / file.name, 1
+    while os.path.lexists(kept):
+        number += 1
+        kept = kept.with_stem(f"{file.stem}-{number}")
+    kept.parent.mkdir(exist_ok=True)
+    file.rename(kept)
+    say(f"{file.name} may hold your edits, so it is kept as {kept}.")
 
 
 def remove(path: Path) -> None:
@@ -227,8 +245,8 @@ def _swap_folder(draft: Path, target: Path) -> None:
 
 def _not_ours(path: Path) -> CondsumError:
     return CondsumError(
-        f"condsum would replace {path}, but did not write it, or it has been changed since. Move it away, "
-        "or send the output elsewhere. It is untouched."
+        f"condsum would replace {path}, but did not write it. Move it away, or send the output elsewhere. "
+        "It is untouched."
     )
 
 
@@ -246,15 +264,19 @@ def is_ours(path: Path) -> bool:
         return False
     if _has_our_format(path, content=path):
         return True
-    return is_listed(path) and _ledger_line(path, content=path) in _ledger(path)
+    lines = _ledger(path)
+    return bool(lines) and _ledger_line(path, content=path) in lines
 
 
-def is_listed(path: Path) -> bool:
-    """Whether a ledger says that condsum once wrote a file at this path, whatever that holds now."""
-    return bool(_ledger(path))
+def _may_be_edited(path: Path) -> bool:
+    """Whether condsum once wrote this file, and nothing shows that it is still as it was written."""
+    if path.is_symlink() or not path.is_file() or is_ours(path) or _holds_nothing(path):
+        return False
+    is_table = path.parent.name == "tables" and all(path.with_suffix(s).is_file() for s in TABLE_SUFFIXES)
+    return bool(_ledger(path)) or is_table or _is_among(_EDITABLE, path, content=path)
 
 
-def _mark_as_ours(target: Path, draft: Path) -> None:
+def mark_as_ours(target: Path, draft: Path) -> None:
     """Make sure that `is_ours(target)` holds once the draft has been renamed to it.
 
     Lines are only ever appended to a ledger, so a kill or a second writer cannot disown a file.
@@ -281,18 +303,20 @@ def _holds_nothing(path: Path) -> bool:
 
 def _has_our_format(path: Path, content: Path) -> bool:
     """Whether a file with this content, at this path, is ours without any ledger."""
-
-    def ends_with(pattern: str) -> bool:
-        return re.search(rf"(^|/)({pattern})$", path.absolute().as_posix()) is not None
-
-    if ends_with(_INSIDE_A_DRAFT):
+    if _ends_with(path, _INSIDE_A_DRAFT) or _is_among(_FORMATS, path, content):
         return True
+    described = (other for name, other in _DESCRIBED_BY.items() if _ends_with(path, name))
+    return any(_describes_our_files(path.parent / other) for other in described)
+
+
+def _is_among(formats: Mapping[str, bytes], path: Path, content: Path) -> bool:
     with content.open("rb") as file:
         head = file.read(None if path.suffix == ".ipynb" else 4096)  # a notebook's metadata comes last
-    if any(ends_with(name) and re.search(opening, head) for name, opening in _FORMATS.items()):
-        return True
-    described = _DESCRIBED_BY.items()
-    return any(ends_with(name) and _describes_our_files(path.parent / other) for name, other in described)
+    return any(_ends_with(path, name) and re.search(opening, head) for name, opening in formats.items())
+
+
+def _ends_with(path: Path, pattern: str) -> bool:
+    return re.search(rf"(^|/)({pattern})$", path.absolute().as_posix()) is not None
 
 
 def _describes_our_files(file: Path) -> bool:

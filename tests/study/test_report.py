@@ -188,8 +188,9 @@ def test_every_figure_is_exported_at_a_columns_width(notebook, tmp_path, capsys)
         assert float(points) / 72 == pytest.approx(3.25, abs=0.05)
         assert 'width="312"' in file.with_suffix(".svg").read_text(encoding="utf-8")
     assert "Rates (T = 1)" in file.with_suffix(".svg").read_text(encoding="utf-8")
-    file.with_suffix(".svg").write_text("Retouched.")
-    assert main(["figures", str(source)]) == 2
+    (tmp_path / "paper").mkdir()
+    (tmp_path / "paper" / f"{file.name}.svg").write_text("My own drawing.")
+    assert main(["figures", str(source), "-o", str(tmp_path / "paper")]) == 2
     assert "It is untouched" in capsys.readouterr().err
 
 

@@ -6,7 +6,6 @@ import os
 import shutil
 from pathlib import Path
 
-import papermill
 import pytest
 
 from condsum_lib.study.cli import main
@@ -41,6 +40,22 @@ def test_a_notebook_that_the_user_executed_is_not_written_over(project, capsys):
 
     assert project.run() == 2
     assert mine.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_an_edited_notebook_and_report_are_kept_and_untouched_ones_leave_nothing(project, capsys):
+    project.stage(BUILD)
+    assert project.run() == 0
+    files = [project.out / "report.html", project.out / f"executed/{BUILD}.ipynb"]
+    for file in files:
+        file.write_bytes(file.read_bytes().replace(b"Title of", b"My notes on"))
+
+    assert project.run() == project.run("--set", "seed=1") == 0
+
+    kept, said = [file.parent / "earlier" / file.name for file in files], capsys.readouterr().err
+    assert set(project.out.rglob("earlier/*")) == set(kept)
+    assert all(b"My notes on" in file.read_bytes() and str(file) in said for file in kept)
+    assert "My notes on" not in report(project)
 
 
 def test_report_replaces_a_report_and_no_other_page(project):
@@ -122,13 +137,12 @@ def test_a_full_disk_in_a_cell_or_under_the_notebook_gets_one_message(project, m
     assert project.run() == 2
     assert "The disk is full" in capsys.readouterr().err
 
-    def cut_short(notebook, target, *arguments, **options):
-        executed = project.out / f"executed/{BUILD}.ipynb"
-        os.truncate(executed, 200)
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    def full(file):
+        if ".ipynb" in file.name:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(papermill, "execute_notebook", cut_short)
+        patch.setattr("condsum_lib.support.files._flush", full)
         assert project.run() == 2
     assert capsys.readouterr().err.count("The disk is full") == 1
     assert "This report is partial" in report(project)

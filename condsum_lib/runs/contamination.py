@@ -1,7 +1,8 @@
 """Did a run train on text that a test set holds? The data may have been rebuilt, renamed or removed since.
 
 A build checks only its own tasks against each other (see `overlap`). So a run keeps a hash of each text
-that it trained on, in `rows/<the task's fingerprint>.npy`. Its model holds a copy, to take wherever it goes.
+that it trained on, in `rows/<the task's fingerprint>.npy`. They would let anyone test whether a text
+was trained on, so they stay with the run, and out of the model that is shared.
 """
 
 import shutil
@@ -17,7 +18,7 @@ from condsum_lib.data.overlap import distinctive_texts
 from condsum_lib.data.records import Record, compared_documents, each, open_records, text_key
 from condsum_lib.data.tasks import Task, overlapping_rows
 from condsum_lib.errors import CondsumError
-from condsum_lib.runs.folder import Run
+from condsum_lib.runs.folder import Run, manifest_of
 from condsum_lib.support.files import replacing
 from condsum_lib.support.progress import ProgressLog
 
@@ -25,8 +26,14 @@ _SAMPLED_ROWS = 1000  # of a training split: enough to recognise a task under an
 
 
 def record_rows(run: Run, tasks: Iterable[Task], parent: Run | Path | None) -> None:
-    """Store the hashes of what a run trains and validates on, with those of the run or model it continues."""
-    inherited = {file.name: file for file in Path(parent).glob("rows/*.npy")} if parent else {}
+    """Store the hashes of what a run trains and validates on, with those of the run or model it continues.
+
+    A copied model has none, unless its owner added them, but its run may be in this study.
+    """
+    folders = [Path(parent)] if parent else []
+    if parent and (copied := manifest_of(Path(parent))):
+        folders.append(run.path.parent / copied.name)
+    inherited = {file.name: file for folder in folders for file in folder.glob("rows/*.npy")}
     for task in tasks:
         file = _rows_file(run, task.fingerprint)
         parents_file = inherited.pop(file.name, None)
@@ -60,8 +67,8 @@ def contaminating_tasks(run: Run, test: Task, built: Mapping[str, Task], split: 
 
 
 def unrecorded_tasks(run: Run, built: Mapping[str, Task]) -> list[str]:
-    """The tasks that its ancestors trained on, whose rows are neither built here nor came with the model."""
-    present = {task.fingerprint for task in built.values()}
+    """The tasks that its ancestors trained on, whose rows are neither recorded nor compared by the build."""
+    present = {task.fingerprint for task in built.values() if task.kind == "conditional"}
     return [
         name
         for ancestor in run.manifest.lineage[1:]

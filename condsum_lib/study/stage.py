@@ -108,7 +108,8 @@ class Stage:
         """Where the executed notebook goes."""
         name = self.notebook
         if self.label != name:  # the hash tells apart labels that clean up to the same text
-            name = re.sub(r"[^\w.=+]+", "-", self.label, flags=re.ASCII)[:100] + f"-{digest(self.label)[:6]}"
+            label = re.sub(r"(?<=[=,\[])/[^=,]*/", "", self.label)  # errors name this file in the report
+            name = re.sub(r"[^\w.=+]+", "-", label, flags=re.ASCII)[:100] + f"-{digest(self.label)[:6]}"
         return self.given.out_path / "executed" / f"{name}.ipynb"
 
 

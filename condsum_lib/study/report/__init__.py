@@ -24,6 +24,7 @@ from condsum_lib.study.project import ERROR_MARKER, INJECTED, notebook_digest, t
 from condsum_lib.study.report.blocks import Block, code_block, output_blocks, prose_html
 from condsum_lib.study.report.executions import Execution
 from condsum_lib.support.files import digest, replacing
+from condsum_lib.support.paths import without_paths
 
 RESULTS = "06_compare_runs"
 SIZE_LIMIT = 7_800_000  # bytes; under 8 MB, a report goes by e-mail
@@ -222,7 +223,13 @@ def _render(
         policy=_content_policy(scripts),
         code_style=HtmlFormatter(style="friendly", nobackground=True).get_style_defs(".highlight"),
     )
-    return page.encode(errors="replace")
+    paths = [
+        [execution.paths for execution in executions],
+        [run.paths for _, run in appendix.runs],
+        [task.stamp.files for task in appendix.tasks],
+    ]
+    content, script, rest = page.partition(scripts[0])  # the policy holds the scripts' hashes
+    return (without_paths(content, paths) + script + rest).encode(errors="replace")
 
 
 def _content_policy(scripts: Sequence[str]) -> str:

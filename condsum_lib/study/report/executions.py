@@ -10,8 +10,8 @@ from typing import Any, Self
 from nbformat import NotebookNode
 from nbformat.v4 import new_notebook, new_output
 
-from condsum_lib.study.project import is_off, read_notebook
-from condsum_lib.support.files import project_root, resolve
+from condsum_lib.study.project import is_off, read_notebook, tags
+from condsum_lib.support.files import resolve
 
 _HIDDEN_ERROR = new_output("error", ename="Error", evalue="include_text is off, so the message is left out.")
 _WITHHELD = new_output(
@@ -71,12 +71,15 @@ class Execution:
 
     @property
     def cause(self) -> str:
-        """The error for a reader on another machine, to whom the author's folders mean nothing."""
-        cause = re.sub(r"\nSee .*\.ipynb\Z", "", self.error or "")
-        written_to = resolve(str(self.parameters.get("out_dir", ".")))
-        for folder in (project_root(), written_to.parent, Path.home()):
-            cause = re.sub(rf"(?<![\w/]){re.escape(str(folder))}/", "", cause)
-        return cause
+        """The error, without the pointer to a notebook that the report's reader does not have."""
+        return re.sub(r"\nSee .*\.ipynb\Z", "", self.error or "")
+
+    @property
+    def paths(self) -> list[object]:
+        """Whatever may name a folder of the machine that it ran on."""
+        code = "\n".join(cell.source for cell in self.notebook.cells if "parameters" in tags(cell))
+        literals = re.findall(r"""["']([^"'\n]*)["']""", code)
+        return [self.parameters, literals, self._papermill.get("output_path"), self.out_path]
 
     @property
     def include_text(self) -> bool | None:

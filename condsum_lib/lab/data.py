@@ -117,7 +117,8 @@ def unknown_table(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
         affected = fmean(not unknown.counts.keys().isdisjoint(all_text(record)) for record in records)
         rows.append((_label(task), 100 * unknown.share, 100 * affected, unknown.commonest))
     columns = ["task", "unknown characters %", "examples with one %", "commonest"]
-    return pd.DataFrame(rows, columns=columns).set_index("task")
+    frame = pd.DataFrame(rows, columns=columns).set_index("task")
+    return frame if params.include_text else frame.drop(columns="commonest")  # in Chinese, they are words
 
 
 def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:

@@ -33,6 +33,7 @@ from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_
 from condsum_lib.models.card import CardScores, write_card
 from condsum_lib.models.system import System, Unfinished
 from condsum_lib.runs.plan import Request, record_request
+from condsum_lib.support import migrate
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import resolve
 from condsum_lib.support.progress import say
@@ -304,6 +305,7 @@ def _add_scores_to_cards(board: Scoreboard, out_dir: Path) -> None:
         folder = named.run.path / "eval"
         if folder.is_dir() and folder.resolve() == run_folder(out_dir, named.run).resolve():
             with FileLock(folder / ".lock"):  # a grid's evaluations may end together
+                migrate.move_rows(named.run.path)
                 write_card(named.run, [row for owner, row in scores if owner == (named.system, named.seed)])
 
 

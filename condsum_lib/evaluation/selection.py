@@ -20,6 +20,7 @@ from condsum_lib.runs.folder import Run, find_runs, manifest_of, method_in, run_
 from condsum_lib.runs.names import MOST_UNTUNED_ASPECT_TOKENS, NamedRun, checked_runs
 from condsum_lib.runs.status import freshness, is_scored_on
 from condsum_lib.support.files import digest, resolve
+from condsum_lib.support.paths import ELSEWHERE
 from condsum_lib.support.progress import say
 
 Work = Sequence[tuple[Items, Sequence[System]]]
@@ -54,7 +55,11 @@ def systems_for(items: Items, runs: dict[Run, NamedRun], params: EvaluateParamet
     ]
     if items.split != "test":
         return trained
-    fine_tuned = {named.untuned: named for named in suited.values() if named.manifest.method.fine_tunes}
+    fine_tuned = {
+        named.untuned: named
+        for named in suited.values()  # a shared model does not tell where its local base model is
+        if named.manifest.method.fine_tunes and not named.manifest.base_model.startswith(ELSEWHERE)
+    }
     files = [name for name, by_dataset in params.predictions.items() if task.name in by_dataset]
     has_conditions = any(record.get("condition") for record in items.records)
     rules = [

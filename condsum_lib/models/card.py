@@ -14,6 +14,7 @@ from condsum_lib.models.loading import choose_prompt
 from condsum_lib.resolution import Defaults, pretrained
 from condsum_lib.runs.folder import Manifest, Run
 from condsum_lib.support.files import is_ours, write_text
+from condsum_lib.support.paths import without_paths
 from condsum_lib.support.stamp import MODEL_CARD, is_model_card
 
 _TEMPLATE = Path(__file__).with_name("card.md.jinja")
@@ -63,7 +64,7 @@ def write_card(run: Run, scores: Sequence[CardScores] = ()) -> None:
         scores=scores,
         metrics=list(dict.fromkeys(metric for row in scores for metric in row.values)),
     )
-    write_text(file, f"{card}\n")
+    write_text(file, without_paths(f"{card}\n", manifest.paths))
 
 
 def generates(model: Path, manifest: Manifest) -> bool:

@@ -26,7 +26,8 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.methods import ASPECT_SETTINGS, EXTRACTIVE, SENTENCE_HEAD, Method, method_named, method_of
 from condsum_lib.mixing.mixers import MIXERS
 from condsum_lib.support import migrate
-from condsum_lib.support.files import project_root, resolve
+from condsum_lib.support.files import project_root, resolve, write_text
+from condsum_lib.support.paths import without_paths
 from condsum_lib.support.pretrained import missing_model, model_folder
 from condsum_lib.support.stamp import (
     MODEL_CARD,
@@ -34,6 +35,7 @@ from condsum_lib.support.stamp import (
     Stamp,
     content_hash,
     read_json,
+    versioned_json,
     write_versioned,
 )
 
@@ -121,6 +123,11 @@ class Manifest(Stamp):
         return self.lineage[-1].parameters["model"]
 
     @property
+    def paths(self) -> list[object]:
+        """Whatever may name a folder of the machines that it and its ancestors trained on."""
+        return [(each.parameters, each.files) for each in self.lineage]
+
+    @property
     def other_release(self) -> str:
         """The release that trained it, unless that is this one."""
         return "" if self.release == __version__ else self.release
@@ -195,9 +202,7 @@ class Run:
         return self.model_dir
 
     def model_hashes(self) -> dict[str, str]:
-        files = [
-            file for file in self.model_dir.rglob("[!.]*") if file.is_file() and file.parent.name != "rows"
-        ]
+        files = [file for file in self.model_dir.rglob("[!.]*") if file.is_file()]
         names = sorted(file.relative_to(self.model_dir).as_posix() for file in files)
         return {name: content_hash(self.model_dir / name) for name in names if name not in _BESIDE_A_MODEL}
 
@@ -284,10 +289,10 @@ def run_of(model: Path) -> Run | None:
 
 def manifest_of(model: Path) -> Manifest | None:
     """How a model folder was trained, wherever it has been copied. None if condsum did not train it."""
-    if (model / MODEL_MANIFEST).is_file():
-        return _read_manifest(model / MODEL_MANIFEST)
     run = run_of(model)
-    return run.manifest if run and run.model_dir == model else None
+    if run and run.model_dir == model:  # only the run knows where a local base model is
+        return run.manifest.model_copy(update={"files": {}})
+    return _read_manifest(model / MODEL_MANIFEST) if (model / MODEL_MANIFEST).is_file() else None
 
 
 def method_in(model: str | Path) -> Method | None:
@@ -301,8 +306,12 @@ def method_in(model: str | Path) -> Method | None:
 
 def save_with_model(manifest: Manifest, model: Path) -> None:
     """Leave out times, paths and machines, so that the same training gives the same folder."""
-    lasting = manifest.model_dump(exclude={"result", "requested_at", "files", "model_files", "provenance"})
-    write_versioned(model / MODEL_MANIFEST, lasting | {"status": "finished"})
+
+    def lasting(each: Manifest) -> dict[str, Any]:
+        content = each.model_dump(exclude={"result", "requested_at", "files", "model_files", "provenance"})
+        return content | {"status": "finished", "parent": each.parent and lasting(each.parent)}
+
+    write_text(model / MODEL_MANIFEST, without_paths(versioned_json(lasting(manifest)), manifest.paths))
 
 
 def _read_manifest(file: Path) -> Manifest:

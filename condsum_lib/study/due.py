@@ -116,6 +116,7 @@ def read_stamp(stage: Stage) -> StageStamp | None:
 
 def begin(stage: Stage, stages: Sequence[Stage]) -> Callable[[str | None], None]:
     """Void the stage's stamp. Call the result, with the error if there was one, to write the new one."""
+    migrate.adopt_outputs(read_stamp(stage), stage.params.out_path)
     remove(_stamp_file(stage))
     present, files_before = _present(stage, stages), _input_states(stage)
 

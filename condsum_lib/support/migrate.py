@@ -25,7 +25,7 @@ from condsum_lib.support.code_hashes import (
     stable_repr,
     syntax_hash,
 )
-from condsum_lib.support.files import digest, resolve, tree_hash
+from condsum_lib.support.files import digest, mark_as_ours, remove, resolve, set_aside, tree_hash
 from condsum_lib.support.plugins import is_built_in
 from condsum_lib.support.stamp import MODEL_MANIFEST, Stamp, read_json, stored_path
 
@@ -213,6 +213,17 @@ def _manifest(content: Content) -> Content:
     return upgraded
 
 
+def move_rows(run: Path) -> None:
+    """2f08165 copied the hashes of a run's training texts into `model/`, which people share."""
+    for copy in sorted(run.glob("model/rows/*.npy")):
+        own = run / "rows" / copy.name
+        if own.exists() and own.read_bytes() != copy.read_bytes():
+            set_aside(own)
+        own.parent.mkdir(exist_ok=True)
+        copy.replace(own)
+    remove(run / "model" / "rows")
+
+
 def parameters_then(release: str, params: Any) -> Any:
     """A training's parameters as that release would have filled them in."""
     had_another_default = release == FIRST and getattr(params, "chat_model", "") is None
@@ -349,6 +360,15 @@ def plan(content: Content, file: Path) -> Content:
 
 def stage(content: Content, file: Path) -> Content:
     return content | {"kind": "stage", "release": SECOND}
+
+
+def adopt_outputs(stamp: Any, out_dir: Path) -> None:
+    """No ledger listed `scores.csv` or an executed notebook, but their stage's stamp shows them untouched."""
+    for name, state in stamp.outputs.items() if stamp and stamp.release == SECOND else ():
+        file = out_dir / name
+        was_written = name.startswith("executed/") or (name == "scores.csv" and not stamp.error)
+        if was_written and file.is_file() and state == f"{file.stat().st_size}:{file.stat().st_mtime_ns}":
+            mark_as_ours(file, file)
 
 
 def was_shipped(name: str, authored_hash: str) -> bool:

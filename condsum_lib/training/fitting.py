@@ -1,6 +1,5 @@
 """From parameters, or an objective, to a finished run folder."""
 
-import shutil
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -21,6 +20,7 @@ from condsum_lib.runs.folder import Manifest, Run, run_of, save_with_model
 from condsum_lib.runs.names import run_label
 from condsum_lib.runs.status import changed_model_files, successor_of
 from condsum_lib.samplers import TaskSampler, sampler_for
+from condsum_lib.support import migrate
 from condsum_lib.support.devices import default_device
 from condsum_lib.support.files import claimed, replacing, resolve, write_json
 from condsum_lib.support.progress import say
@@ -63,6 +63,7 @@ def fit(
         _require_readable(objective, tasks)
     refusal = f"Another process is training {run.path}. Wait for it or stop it, then run this again."
     with claimed(run.path / ".lock", refusal):
+        migrate.move_rows(run.path)
         if run.finished:
             _reuse_finished(run, objective, tasks, params)
             return run
@@ -109,8 +110,6 @@ def _save_model(
             objective.to(default_device())
             save_generation_config(draft, manifest)
         save_with_model(manifest, draft)
-        if run.rows_dir.is_dir():
-            shutil.copytree(run.rows_dir, draft / run.rows_dir.name)
     manifest.model_files = run.model_hashes()
     write_card(run)
 

@@ -159,11 +159,17 @@ def test_the_build_is_read_once_until_it_changes(run, build, monkeypatch):
     assert freshness(run).state == "out of date"
 
 
-@pytest.mark.parametrize(("left_behind", "state"), [([], "contaminated"), (["rows"], "unchecked")])
+@pytest.mark.parametrize(
+    ("rows_are", "state"), [("in the study", "contaminated"), ("sent", "contaminated"), ("lost", "unchecked")]
+)
 def test_a_run_that_continues_a_copied_model_is_not_taken_for_zero_shot(
-    run, build, training, tmp_path, left_behind, state
+    run, build, training, tmp_path, rows_are, state
 ):
-    copy = shutil.copytree(run.model_dir, tmp_path / "copy", ignore=shutil.ignore_patterns(*left_behind))
+    copy = shutil.copytree(run.model_dir, tmp_path / "copy")
+    if rows_are == "sent":
+        shutil.copytree(run.rows_dir, copy / "rows")
+    if rows_are != "in the study":
+        shutil.rmtree(run.path)
     build(letters=(rows(range(50, 80)), NOTES[1]), exam=exam(rows(range(10))))
 
     found = freshness(training(model=str(copy), **BRIEF).fit())

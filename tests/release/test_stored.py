@@ -11,9 +11,11 @@ from condsum_lib.data import open_tasks
 from condsum_lib.evaluation import compare
 from condsum_lib.evaluation.scoreboard import Scoreboard
 from condsum_lib.evaluation.tables import all_scores
-from condsum_lib.runs import find_runs, freshness
+from condsum_lib.runs import Run, find_runs, freshness
+from condsum_lib.study import due
 from condsum_lib.study.cli import main
-from condsum_lib.support.files import file_hash
+from condsum_lib.study.study import load_study
+from condsum_lib.support.files import file_hash, write_json, write_text
 
 from .make_pins import ADDED, METHODS, OWN_RULE, UNFINISHED, chat_server, course, train
 
@@ -124,6 +126,36 @@ def test_its_models_summarize(old_out, pinned, kind, capsys):
     run = min(old_out.glob(f"runs/{kind}-seed0-*"))
     assert main(["summarize", "--model", str(run), "town.txt"]) == 0
     assert capsys.readouterr().out.endswith("\n")
+
+
+@second_release
+@pytest.mark.parametrize("run_has_them", [True, False])
+def test_the_hashes_of_the_training_texts_leave_the_model_and_stay_with_the_run(old_out, run_has_them):
+    run = Run(old_out / "runs/mtft-seed0-2d8fcc4d")
+    before = hashes(run.path, "rows/*.npy")
+    if not run_has_them:
+        shutil.rmtree(run.rows_dir)
+
+    assert train("mtft", {}) == run
+
+    assert not (run.model_dir / "rows").exists()
+    assert hashes(run.path, "rows/**/*.npy") == before
+    assert freshness(run).is_current
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+@second_release
+def test_its_scores_are_kept_only_if_they_were_edited(old_out, is_edited):
+    stage, file = load_study(Path("params/study"), {}).stages[-1], old_out / "scores.csv"
+    outputs = {file.name: f"{file.stat().st_size}:{file.stat().st_mtime_ns}"}
+    write_json(stage.executed.with_suffix(".json"), {"format_version": 1, "inputs": {}, "outputs": outputs})
+    if is_edited:
+        file.write_text(file.read_text() + "towns,mine,,rouge1,50,4\n")
+
+    due.begin(stage, [stage])
+    write_text(file, "new scores")
+
+    assert (old_out / "earlier").exists() == is_edited
 
 
 @pytest.mark.slow

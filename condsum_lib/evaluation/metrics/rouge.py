@@ -169,7 +169,7 @@ def language_remark(references: Sequence[Sequence[str]], language: str) -> str:
     dropped = [letter for letter in letters if not letter.isascii()]
     if len(dropped) > _MANY_LETTERS * len(letters):
         share = len(dropped) / len(letters)
-        return f"English ROUGE drops {share:.0%} of the references' letters, such as {dropped[0]}. {advice}"
+        return f"English ROUGE drops {share:.0%} of the references' letters. {advice}"
     return ""
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from condsum_lib.data.catalog import expand
 from condsum_lib.data.records import Summary
 from condsum_lib.data.tasks import built_tasks
 from condsum_lib.evaluation.metrics import metric_named
@@ -42,7 +43,7 @@ class Dataset(BaseModel):
     fingerprint: str
     ids: list[str]
     groups: list[int]
-    metric: str | None = None  # the headline, where the study or the language has chosen it
+    metric: str | None = None  # the headline, where the study has chosen it
     validation_sets: list[str] = []  # those that the study has named, should it have no validation split
 
     @property
@@ -52,7 +53,11 @@ class Dataset(BaseModel):
     @property
     def headline(self) -> str:
         """The metric that chooses winners and that the tests are about."""
-        return self.metric or ("rouge1" if self.aspects else "coco_rougeL")
+        if self.metric:
+            return self.metric
+        if self.name in expand(["mtft_evaluation"]):  # the paper's test sets keep the paper's ROUGE-L
+            return "coco_rougeL"
+        return "rouge1" if self.aspects else "rougeL"
 
 
 class Result(BaseModel):

@@ -154,7 +154,7 @@ def test_failed_unfinished_and_missing_runs_show_as_such(study, as_in_papers):
     save_plan(study.out, "study", stages, as_written=[])
     study.evaluate()
     questions, aspects = comparisons = study.comparisons()
-    cells = leaderboard(questions).cells.set_index("System")["COCO ROUGE-L"]
+    cells = leaderboard(questions).cells.set_index("System")["ROUGE-L"]
 
     assert [cells[f"mtft gamma={gamma}"] for gamma in range(1, 6)] == [
         "100.0",
@@ -310,7 +310,7 @@ def test_with_no_run_the_baselines_are_tested_against_the_users_system(study, ow
     [comparison] = study.comparisons()
     table = leaderboard(comparison)
 
-    assert "Your system my-system scores 0.0 COCO ROUGE-L" in verdict_of(comparison)
+    assert "Your system my-system scores 0.0 ROUGE-L" in verdict_of(comparison)
     assert "It trails the strongest baseline" in verdict_of(comparison)
     assert table.cells.set_index("System").loc["lead", "COCO ROUGE-L"].endswith("*")
     assert "from my-system, beyond the noise of the test items." in table.notes[0]
@@ -367,7 +367,7 @@ def test_scores_csv_holds_every_figure_of_the_tables(study):
         comparison.board.scores()[runs].drop_duplicates()
     )
     assert scores.columns.tolist() == [*runs, "metric", "value", "n"]
-    assert set(scores.n[scores.metric == "coco_rougeL_validation"]) == {
+    assert set(scores.n[scores.metric == "rougeL_validation"]) == {
         len(comparison.board.validation_sets(comparison.dataset)[0].ids)
     }
 

@@ -85,7 +85,7 @@ def tfidf_scores(documents: Documents, query: str, language: str = "en") -> list
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     sentences = list(chain.from_iterable(documents))
-    if language == "en":
+    if language == "en" and split_words(query) == query.split():  # its words stand between spaces
         vectorizer = TfidfVectorizer(stop_words="english")
     else:
         vectorizer = TfidfVectorizer(analyzer=UnicodeTokenizer().tokenize)

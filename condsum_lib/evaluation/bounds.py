@@ -4,41 +4,51 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from condsum_lib.baselines.extracts import AspectLead, Copy, Echo, Lead, QuestionMatched, Rule, Semantic, lead
+from condsum_lib.config import EvaluateParameters
+from condsum_lib.data import Task
 from condsum_lib.data.oracle import oracle_rows
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.sentences import document_sentences, language_of, split_words
+from condsum_lib.evaluation.items import stated_language
 from condsum_lib.evaluation.metrics.rouge import rouge, tokenizer_for
 from condsum_lib.models.system import System
 
 
-class Oracle(Rule):
+class _Oracle(Rule):
     name = "oracle"
-    takes = "conditional"
     role = "bound"
     in_paper_tables = True
     predicts_count = False
+
+    def __init__(self, task: Task, params: EvaluateParameters) -> None:
+        super().__init__(task, params)
+        self.language = stated_language(task)
+
+    def summarize(self, records: Sequence[Record]) -> list[Summary]:
+        """It matches the words that ROUGE will count."""
+        return super().summarize([record | {"language": self.language} for record in records])
+
+
+class Oracle(_Oracle):
+    takes = "conditional"
     setting = "source sentences, chosen greedily to match the references"
 
     @staticmethod
     def summarize_one(record: Record) -> str:
         sentences, references = document_sentences(record), record["references"]
-        tokenize = tokenizer_for(references, language_of(record)).tokenize
+        tokenize = tokenizer_for(record.get("language", "")).tokenize
         rows = oracle_rows([*map(tokenize, sentences)], [*map(tokenize, references)])
         return " ".join(sentences[row] for row in rows)
 
 
-class AspectOracle(Rule):
-    name = "oracle"
+class AspectOracle(_Oracle):
     takes = "aspects"
-    role = "bound"
-    in_paper_tables = True
-    predicts_count = False
     setting = "the source sentence nearest each reference"
 
     def summarize_one(self, record: Record) -> list[str]:
 
         def likeness(reference: str, sentence: str) -> float:
-            return sum(rouge(sentence, [reference], ("rouge1", "rouge2"), language_of(record)))
+            return sum(rouge(sentence, [reference], ("rouge1", "rouge2"), record.get("language", "")))
 
         return [max(record["sentences"], key=partial(likeness, text)) for text in record["references"]]
 

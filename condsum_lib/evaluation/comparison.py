@@ -198,7 +198,7 @@ def _without_a_winner(comparison: Comparison) -> list[str]:
         if system.freshness.reason:
             sentences.append(f"{system.label}: {system.freshness.reason}")
     if score is not None:
-        sentences.append("Choose another `metric`, or set the dataset's `language`.")
+        sentences.append("Choose another `metric`.")
     elif own := comparison.tested_against:
         sentences.append(f"Your system {own.label} scores {_score(comparison, own)}.")
         sentences += _margins_over_baselines(comparison, own)

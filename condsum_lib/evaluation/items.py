@@ -12,7 +12,6 @@ from condsum_lib.data import Task, open_tasks
 from condsum_lib.data.catalog import catalog
 from condsum_lib.data.records import Record, source_text
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.evaluation.metrics.rouge import language_remark
 from condsum_lib.support.files import digest
 from condsum_lib.support.progress import say
 
@@ -25,6 +24,7 @@ class Items:
     split: str
     records: list[Record]
     seed: int = 0
+    remark: str = ""  # what a reader of their scores should know
 
     @classmethod
     def sample(cls, task: Task, split: str, limit: int | None = None, seed: int = 0) -> "Items":
@@ -45,9 +45,10 @@ class Items:
         return digest([self.records, self.task.prompt.model_dump()])
 
     @cached_property
-    def remark(self) -> str:
-        """A warning if the references seem not to be in the task's language."""
-        return language_remark(self.references, self.task.language)
+    def scored_records(self) -> list[Record]:
+        """The records as metrics read them."""
+        language = stated_language(self.task)
+        return [record | {"language": language} for record in self.records]
 
     @cached_property
     def groups(self) -> list[int]:
@@ -94,6 +95,12 @@ class Items:
                 ahead += 1
             pairs.append((row, rows[ahead % len(rows)]))
         return pairs
+
+
+def stated_language(task: Task) -> str:
+    """The catalog's sets are known to be English. A user's own is `en` by default, which states nothing."""
+    is_from_catalog = (task.stamp.parameters.get("catalog") or task.name) in catalog()
+    return task.language if is_from_catalog or task.language != "en" else ""
 
 
 def items_to_score(params: EvaluateParameters) -> list[Items]:

@@ -3,9 +3,14 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
 
-from condsum_lib import CondsumError, build, score
+from condsum_lib import CondsumError, Metric, build, score
 from condsum_lib.evaluation import Scoreboard, compare
+from condsum_lib.evaluation.metrics.rouge import tokenizer_for
 from condsum_lib.study.cli import main
 
 
@@ -41,12 +46,53 @@ def test_markers_get_a_hint_unless_the_references_have_them(capfd):
     assert not capfd.readouterr().err
 
 
-def test_english_warns_where_it_drops_many_letters(capfd):
-    assert score(["Größe"], ["Grüße"], ["rouge1"]) == {"rouge1": 100}  # as rouge-score has it
-    assert "drops 40% of the references' letters" in capfd.readouterr().err
-    assert score(["Größe"], ["Grüße"], ["rouge1"], language="de") == {"rouge1": 0}
-    score(["A café."], ["The café opens. " + "The buses stop here. " * 9])
+@pytest.mark.parametrize(
+    ("prediction", "reference", "expected"),
+    [
+        ("Bà ấy bán cà", "Bò ăy bón cù", 0),
+        ("Größe", "Grüße", 0),
+        ("Wałęsa’s unions — striking", "WAŁĘSA's union strikes", 100),  # English is still stemmed
+        ("Wałęsa wins", "Wałysa wins", 50),  # a name is one word
+        ("cafe\u0301 ﬁndings", "café finding", 100),
+        ("Новые меры", "новые правила", 50),
+        ("किताब नई", "कातिब नई", 50),  # vowel signs are marks, not letters
+        ("WHO说下雪", "WHO 说下雨", 75),
+        ("วันนี้", "วันนี้ดี", 600 / 7),
+    ],
+)
+def test_letters_of_every_script_count_with_no_setting_and_no_warning(prediction, reference, expected, capfd):
+    scores = score([prediction], [reference], ["rouge1", "rougeL", "rougeLsum"])
+
+    assert scores == pytest.approx(dict.fromkeys(scores, expected))
     assert not capfd.readouterr().err
+
+
+@given(st.text(st.characters(codec="ascii") | st.sampled_from("’“—…£°™½²\u00a0")))
+def test_a_text_whose_letters_are_ascii_has_rouge_scores_tokens(text):
+    text = f"Runners' {text} didn't_pay 3.50"
+    assert tokenizer_for("").tokenize(text) == DefaultTokenizer(use_stemmer=True).tokenize(text)
+
+
+def test_aspects_are_aligned_by_letters_of_every_script():
+    assert score([["bà bán", "bò bón cù"]], [["bò bón", "bà bán cà"]], ["rouge1"]) == {"rouge1": 80}
+
+
+def test_the_catalogs_sets_score_as_rouge_score_does_and_own_data_by_every_letter(tmp_path, open_study):
+    source, reference = "Give 50 µg to Sjögren. Ask Sjagren.", "Give 50 g to Sjägren."
+    (file := tmp_path / "mediqa_ans/section2answer_single_extractive_summ.json").parent.mkdir()
+    file.write_text(json.dumps({"1": {"question": "How much?", "articles": source, "summary": reference}}))
+    own = {"mine": {"rows": [{"documents": source, "references": reference}], "role": "evaluate"}}
+    build(out_dir=tmp_path / "out", data_dir=tmp_path, datasets=["mediqa_ans"], own=own)
+    study = open_study(tmp_path / "out")
+    study.evaluate(runs=None)
+    values = study.scores().value
+    standard = 100 * RougeScorer(["rouge1"], use_stemmer=True).score(reference, source)["rouge1"].fmeasure
+
+    assert values["mediqa_ans", "copy", "rouge1"] == pytest.approx(standard)
+    assert score([source], [reference], language="en")["rouge1"] == pytest.approx(standard)
+    assert values["mine", "copy", "rouge1"] == score([source], [reference])["rouge1"] == pytest.approx(50)
+    headlines = {comparison.dataset.name: comparison.metric.name for comparison in study.comparisons()}
+    assert headlines == {"mediqa_ans": "coco_rougeL", "mine": "rougeL"}
 
 
 def test_the_language_sets_words_sentences_and_alignment():
@@ -86,8 +132,9 @@ def chinese(tmp_path, open_study):
     return built
 
 
-def test_a_datasets_language_sets_lead_the_oracle_and_the_headline(chinese):
-    study = chinese(language="zh")
+@pytest.mark.parametrize("settings", [{}, {"language": "zh"}])
+def test_lead_and_the_oracle_read_a_script_without_spaces(chinese, settings):
+    study = chinese(**settings)
     study.add_run(run_name="good"), study.add_run(run_name="bad", test=0, validation=0)
     study.evaluate()
     (comparison,) = study.comparisons()
@@ -101,15 +148,17 @@ def test_a_datasets_language_sets_lead_the_oracle_and_the_headline(chinese):
     assert not comparison.dataset.note
 
 
+class Blind(Metric):
+    def score(self, prediction, references, record):
+        return 0
+
+
 def test_a_metric_that_gives_every_system_one_score_declares_no_winner(chinese):
     study = chinese()
     study.add_run(run_name="lucky", test=0), study.add_run(run_name="other", test=0, validation=0)
-    study.evaluate()
-    (usual,) = study.comparisons()
-    (blind,) = compare(Scoreboard(study.out), metric="coco_rougeL")
+    study.evaluate(extra_metrics=[Blind])
+    (blind,) = compare(Scoreboard(study.out), metric="Blind")
 
-    assert usual.metric.name == "rougeL"
-    assert "set its `language`" in usual.dataset.note
     assert blind.winner is None
     assert "cannot tell them apart, so there is no winner" in blind.verdict()[0]
 

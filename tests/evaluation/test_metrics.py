@@ -266,7 +266,7 @@ def test_every_metric_has_its_own_signature():
 
 def test_only_the_metrics_that_were_corrected_have_new_signatures(root):
     """A new signature puts every stored score of its metric out of date."""
-    corrected = {"rougeLsum", "coco_rougeL", *BLEU}
+    corrected = {"rouge1", "rouge2", "rougeL", "rougeLsum", "coco_rougeL", *BLEU}
     files = (root / "tests/release/ed79361").glob("reports/study/eval/lead/test/*.json")
     results = [json.loads(file.read_bytes()) for file in files]
     assert {result["dataset"]["aspects"] for result in results} == {False, True}

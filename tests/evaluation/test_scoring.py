@@ -167,7 +167,7 @@ def test_baselines_pick_the_sentences_that_they_should(study):
 
 @given(st.lists(sentences, min_size=2, max_size=6), sentences)
 def test_the_oracles_counts_give_rouge(source, reference):
-    tokenize = tokenizer_for([reference]).tokenize
+    tokenize = tokenizer_for("").tokenize
     unigrams, bigrams = (
         _f_with_one_more(list(map(tokenize, source)), tokenize(reference), n) for n in (1, 2)
     )

@@ -70,9 +70,9 @@ def test_sources_and_gzipped_files_have_the_same_items(tmp_path):
         read_summaries(table)
 
 
-def test_other_scripts_are_reported(write, capfd):
+def test_files_in_another_script_are_scored_with_no_remark(write, capfd):
     assert score_files(write("p", "天气很好"), [write("r", "天气很好")])["rouge2"] == 100
-    assert "1 of 1 items are not in Latin script" in capfd.readouterr().err
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

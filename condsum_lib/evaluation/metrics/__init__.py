@@ -16,7 +16,6 @@ from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
 from condsum_lib.config.training import PLUGIN
 from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Record
-from condsum_lib.data.sentences import language_of
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.metrics.alignment import AspectCountError, align
 from condsum_lib.evaluation.metrics.base import Metric, ReferenceMetric
@@ -143,8 +142,10 @@ def metric_rows(
     aspects = not isinstance(predictions[0], str)
     texts = ["\n\n".join(parts(summary)) for summary in predictions] if aspects else predictions
     if aspects and any(metric.needs_references for metric in metrics):
-        references = [record["references"] for record in records]
-        aligned = list(map(align, predictions, references, map(language_of, records)))
+        aligned = [
+            align(summary, record["references"], record.get("language", ""))
+            for summary, record in zip(predictions, records, strict=True)
+        ]
     rows = {}
     for metric in metrics:
         with _blaming(metric.name, enabled=not is_built_in(type(metric))):

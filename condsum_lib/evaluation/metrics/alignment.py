@@ -13,7 +13,7 @@ from condsum_lib.evaluation.metrics.rouge import rouge
 _VARIANTS = ("rouge1", "rouge2", "rougeL")
 
 
-def align(predictions: Sequence[str], references: Sequence[str], language: str = "en") -> Pairs:
+def align(predictions: Sequence[str], references: Sequence[str], language: str = "") -> Pairs:
     """The one-to-one (prediction, reference) pairs with the highest total ROUGE-1 + ROUGE-2 + ROUGE-L.
 
     An aspect left over is paired with "".
@@ -33,7 +33,7 @@ def align(predictions: Sequence[str], references: Sequence[str], language: str =
     return [(predictions[column], references[row]) for row, column in zip(rows, columns, strict=True)]
 
 
-def align_in_order(predictions: Sequence[str], references: Sequence[str], language: str = "en") -> Pairs:
+def align_in_order(predictions: Sequence[str], references: Sequence[str], language: str = "") -> Pairs:
     """As `align`, in the order of the references. Predictions that are left over come last."""
     order = [*references, ""]
     return sorted(align(predictions, references, language), key=lambda pair: order.index(pair[1]))
@@ -50,5 +50,5 @@ class AspectCountError(Metric):
     def aspect_rows(self, aligned: Sequence[Pairs], records: Sequence[Record]) -> np.ndarray:
         return mean_rows([sum("" in pair for pair in pairs) for pairs in aligned])
 
-    def signature(self, aspects: bool = True, language: str = "en") -> str:
+    def signature(self, aspects: bool = True, language: str = "") -> str:
         return "|predicted - reference aspects|; blanks are not aspects; mean over items"

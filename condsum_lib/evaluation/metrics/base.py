@@ -77,7 +77,7 @@ class Metric:
 
     def language_clauses(self, language: str) -> list[str]:
         """What the signature says of the language that the texts were read in."""
-        return [] if language == "en" else [f"language {language}"]
+        return [] if language in ("", "en") else [f"language {language}"]
 
     def applies_to(self, aspects: bool) -> bool:
         return self.for_aspects if aspects else self.for_summaries
@@ -108,7 +108,7 @@ class Metric:
         """The score of summed rows, which lie along the last axis."""
         return totals[..., 0] / totals[..., 1]
 
-    def signature(self, aspects: bool = False, language: str = "en") -> str:
+    def signature(self, aspects: bool = False, language: str = "") -> str:
         """All that is needed to compute the same number. Stored scores are reused while it stays the same."""
         clauses = [self.definition(), *self.language_clauses(language)]
         if self.source_hash:
@@ -174,7 +174,7 @@ class ReferenceMetric(Metric):
         rows[filled] = super().rows([predictions[row] for row in filled], [records[row] for row in filled])
         return rows
 
-    def signature(self, aspects: bool = False, language: str = "en") -> str:
+    def signature(self, aspects: bool = False, language: str = "") -> str:
         return f"{super().signature(aspects, language)}; {self.length_limit}"
 
 

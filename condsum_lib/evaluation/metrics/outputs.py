@@ -17,7 +17,7 @@ from condsum_lib.evaluation.metrics import (
     metric_rows,
     prepare,
 )
-from condsum_lib.evaluation.metrics.rouge import language_remark, marker_remark
+from condsum_lib.evaluation.metrics.rouge import marker_remark
 from condsum_lib.support.progress import say
 
 
@@ -27,7 +27,7 @@ def score(
     metrics: Sequence[MetricSpec] | None = None,
     sources: Iterable[str | Sequence[str]] | None = None,
     *,
-    language: str = "en",
+    language: str = "",
     bertscore_model: str | Path = BERTSCORE_MODEL,
     vectors: str | Path | None = None,
     faithfulness_model: str | Path = FAITHFULNESS_MODEL,
@@ -38,7 +38,8 @@ def score(
     An item's references are one text or several. If the predictions are lists of aspect summaries, so are
     the references. A metric finds an item's source, one text or several, in `record["documents"]`.
     `faithfulness` needs sources and no references, and `faithfulness_items` scores it on a seeded sample.
-    `language` is a code such as "de" or "zh", and says what words and sentences are.
+    `language` is a code such as "de" or "zh", and says what words and sentences are. Without one, letters of
+    every script count. With "en", ROUGE reads only a-z and 0-9, exactly as rouge-score does.
 
     >>> score(["the cat sat", "a dog"], ["the cat sat", ["a cat", "a bird"]], metrics=["rouge1"])
     {'rouge1': 75.0}
@@ -72,7 +73,7 @@ def score_files(
     references: Sequence[Path],
     metrics: Sequence[MetricSpec] | None = None,
     *,
-    language: str = "en",
+    language: str = "",
     sources: Path | None = None,
     **settings: Any,
 ) -> dict[str, float]:
@@ -96,14 +97,14 @@ def score_files(
 
 
 def signatures(
-    metrics: Sequence[MetricSpec], references: Sequence[Path] = (), *, language: str = "en", **settings: Any
+    metrics: Sequence[MetricSpec], references: Sequence[Path] = (), *, language: str = "", **settings: Any
 ) -> dict[str, str]:
     """How each metric is computed, given `score`'s keywords. The references tell if aspects are aligned."""
     loaded = load_metrics(metrics, **settings)
     aspects = any(not metric.for_summaries for metric in loaded) or any(
         read_summaries(path).has_aspects for path in references
     )
-    return {metric.name: metric.signature(aspects, language_code(language)) for metric in loaded}
+    return {metric.name: metric.signature(aspects, language and language_code(language)) for metric in loaded}
 
 
 def _scores(
@@ -113,8 +114,8 @@ def _scores(
     language: str,
     **settings: Any,
 ) -> dict[str, float]:
-    """Empty predictions, and text that the metrics would misread, are reported on stderr."""
-    language = language_code(language)
+    """Empty predictions, and markers that would be scored as text, are reported on stderr."""
+    language = language and language_code(language)
     if isinstance(specs, str) or not isinstance(specs, Iterable | None):
         raise CondsumError(f"metrics must be a list, such as ['rouge1', 'bleu4'], and not {specs!r}.")
     aspects = not isinstance(summaries[0], str)
@@ -134,8 +135,7 @@ def _scores(
             say(f"{metric.name} is scored on a seeded sample of {size:,} of the {len(records):,} items.")
     if empty := sum(not parts(summary) for summary in summaries):
         say(f"{empty} of {len(summaries)} predictions are empty, and score zero.")
-    references = [record["references"] for record in records]
-    for remark in filter(None, [language_remark(references, language), marker_remark(summaries, references)]):
+    if remark := marker_remark(summaries, [record["references"] for record in records]):
         say(remark)
     rows = metric_rows(metrics, summaries, records)
     return {metric.name: float(metric.pool(rows[metric.name].sum(axis=0))) for metric in metrics}

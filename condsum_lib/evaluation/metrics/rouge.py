@@ -1,13 +1,14 @@
 """ROUGE: rouge-score's variants, through its exact port to Rust, and the MTFT paper's own.
 
-Also how texts are spaced before they are scored, and remarks on those that the metrics would misread.
+Also how texts are spaced before they are scored, and a remark on markers that a model left in them.
 """
 
 import re
 from collections.abc import Sequence
 from functools import cache
-from unicodedata import normalize
+from itertools import groupby
 
+import regex
 from rouge_score_rs import RougeScorer
 from rouge_score_rs.tokenizers import DefaultTokenizer, Tokenizer, UnicodeTokenizer
 
@@ -23,29 +24,39 @@ _APART = re.compile(rf" (?={_MARK})")
 _JOINED = re.compile(rf"(?<=[^\s.,!?])(?={_MARK})")
 _ENDS_A_WORD = re.compile(rf"\w\w{_MARK}")  # tokenized text still has "u.s."
 
-_LATIN_LETTER = re.compile(r"[A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ]")
+_BETWEEN_WORDS = regex.compile(r"[^\p{Letter}\p{Mark}\d ]+")
 _COCO_BETA = 1.2
 _STEMS, _UNICODE_WORDS = DefaultTokenizer(use_stemmer=True), UnicodeTokenizer()
 
-_MANY_LETTERS = 0.01  # German has twice this share outside a-z, and English less than a tenth of it
 _MARKER = re.compile(
     r"</?(?:n|q|t|s|br|pad|unk|bos|eos|sep|extra_id_\d+) ?/?>|<\|\w+\|>|\[(?:CLS|SEP|PAD|UNK)\]|\\n"
 )
 
 
-def in_another_script(texts: Sequence[str]) -> bool:
-    """Whether most letters are not Latin. rouge-score would drop them, and score such text zero.
+class _AnyScript(Tokenizer):
+    """rouge-score's tokens, except that a letter outside a-z is part of its word instead of a gap.
 
-    >>> in_another_script(["Une idée: β-blockers"]), in_another_script(["Новые меры ВОЗ (WHO)"])
-    (False, True)
+    >>> _AnyScript().tokenize("Wałęsa’s ﬁndings, in WHO报告")
+    ['wałęsa', 's', 'find', 'in', 'who', '报', '告']
     """
-    text = "".join(texts)
-    return not text.isascii() and 2 * len(_LATIN_LETTER.findall(text)) < sum(map(str.isalpha, text))
+
+    def tokenize(self, text: str) -> list[str]:
+        if text.isascii():
+            return _STEMS.tokenize(text)
+        words = _UNICODE_WORDS.tokenize(_BETWEEN_WORDS.sub(" ", text))
+        return [
+            token
+            for is_ascii, run in groupby(words, str.isascii)
+            for token in (_STEMS.tokenize(" ".join(run)) if is_ascii else run)
+        ]
 
 
-def tokenizer_for(references: Sequence[str], language: str = "en") -> Tokenizer:
-    """The prediction has no say in the tokenizer, so every system gets the same one."""
-    return _UNICODE_WORDS if language != "en" or in_another_script(references) else _STEMS
+_TOKENIZERS = {"": _AnyScript(), "en": _STEMS}
+
+
+def tokenizer_for(language: str) -> Tokenizer:
+    """The language is "" unless it was stated. English is rouge-score's, so that published scores compare."""
+    return _TOKENIZERS.get(language, _UNICODE_WORDS)
 
 
 @cache
@@ -54,14 +65,16 @@ def _scorer(variants: tuple[str, ...], tokenizer: Tokenizer) -> RougeScorer:
 
 
 def rouge(
-    prediction: str, references: Sequence[str], variants: tuple[str, ...], language: str = "en"
+    prediction: str, references: Sequence[str], variants: tuple[str, ...], language: str = ""
 ) -> list[float]:
     """F of each variant, against the reference that suits it best. English is stemmed.
 
     >>> rouge("the cats sat", ["the cat sat down", "a dog"], ("rouge1", "rouge2"))
     [0.8571428571428571, 0.8]
     """
-    scores = _scorer(variants, tokenizer_for(references, language)).score_multi(references, prediction)
+    if not language and all(map(str.isascii, (prediction, *references))):
+        language = "en"  # the same tokens, without leaving Rust
+    scores = _scorer(variants, tokenizer_for(language)).score_multi(references, prediction)
     return [scores[variant].fmeasure for variant in variants]
 
 
@@ -70,14 +83,14 @@ class Rouge(ReferenceMetric):
         self.name, self.label = f"rouge{variant}", f"ROUGE-{variant}"
 
     def score(self, prediction: str, references: list[str], record: Record) -> float:
-        return rouge(prediction, references, (self.name,), language_of(record))[0]
+        return rouge(prediction, references, (self.name,), record.get("language", ""))[0]
 
     def definition(self) -> str:
         return f"rouge-score {self.name} F1"
 
     def language_clauses(self, language: str) -> list[str]:
-        if language == "en":
-            return ["Porter stems (non-Latin references: Unicode words)"]
+        if language in _TOKENIZERS:
+            return ["a-z and 0-9" if language else "letters of every script", "Porter stems"]
         return [f"language {language}", "Unicode words, no stemming"]
 
 
@@ -152,25 +165,6 @@ def _is_tokenized(text: str) -> bool | None:
     """Whether most of its marks stand apart from their words, or None if that cannot be told."""
     apart, joined = len(_APART.findall(text)), len(_ENDS_A_WORD.findall(text))
     return None if apart == joined else apart > joined
-
-
-def language_remark(references: Sequence[Sequence[str]], language: str) -> str:
-    """A warning if references that are scored as English seem not to be English, else ""."""
-    if language != "en":
-        return ""
-    advice = "If the text is not English, set its `language`."
-    if count := sum(map(in_another_script, references)):
-        return (
-            f"{count} of {len(references)} items are not in Latin script. ROUGE-1, -2, -L and -Lsum use "
-            f"their Unicode words, but BLEU, coco_rougeL and lead need spaces between words. {advice}"
-        )
-    text = normalize("NFC", "".join(text for texts in references for text in texts))
-    letters = list(filter(str.isalpha, text))
-    dropped = [letter for letter in letters if not letter.isascii()]
-    if len(dropped) > _MANY_LETTERS * len(letters):
-        share = len(dropped) / len(letters)
-        return f"English ROUGE drops {share:.0%} of the references' letters, such as {dropped[0]}. {advice}"
-    return ""
 
 
 def marker_remark(predictions: Sequence[Summary], references: Sequence[Sequence[str]]) -> str:

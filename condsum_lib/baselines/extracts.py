@@ -11,7 +11,7 @@ from typing import ClassVar
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
 from condsum_lib.data.records import Record, Summary, source_text
-from condsum_lib.data.retrieval import nearest_extract, semantic_scores, tfidf_scores
+from condsum_lib.data.retrieval import encoder_is_available, nearest_extract, semantic_scores, tfidf_scores
 from condsum_lib.data.sentences import first_words, language_of, split_sentences, split_words
 from condsum_lib.models.system import Role, System, shared_folder
 from condsum_lib.support.code_hashes import running_library_hashes
@@ -35,7 +35,7 @@ class Rule(System):
         return f"{cls.__module__}:{cls.__name__}"
 
     @staticmethod
-    def is_wanted(params: EvaluateParameters) -> bool:
+    def is_wanted(task: Task, params: EvaluateParameters) -> bool:
         return True
 
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
@@ -114,13 +114,13 @@ class QuestionMatched(Rule):
 
 class Semantic(QuestionMatched):
     name = "semantic"
-    reads = ("lead_words", "semantic_baseline")
     scorer = staticmethod(semantic_scores)
     method = "a sentence encoder"
 
     @staticmethod
-    def is_wanted(params: EvaluateParameters) -> bool:
-        return params.semantic_baseline  # it downloads a model
+    def is_wanted(task: Task, params: EvaluateParameters) -> bool:
+        asked = params.semantic_baseline
+        return encoder_is_available(task.language) if asked is None else asked
 
 
 class Echo(Rule):

@@ -4,16 +4,22 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task, open_tasks
 from condsum_lib.data.catalog import catalog
 from condsum_lib.data.records import Record, source_text
+from condsum_lib.data.retrieval import encoder_is_available
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import digest
 from condsum_lib.support.progress import say
+
+_NO_ENCODER = (
+    "The semantic baseline, often the strongest, is left out, since its encoder could not be downloaded. "
+    "Run `condsum fetch` where there is a network."
+)
 
 
 @dataclass(frozen=True)
@@ -117,9 +123,16 @@ def items_to_score(params: EvaluateParameters) -> list[Items]:
         limits = {name: math.ceil(params.validation_items / sharers) for name in lenders} | limits
     tasks = lenders | tested
     return [
-        *(Items.sample(task, "test", params.test_items, params.seed) for task in tested.values()),
+        *(_test_items(task, params) for task in tested.values()),
         *(Items.sample(tasks[name], "validation", limit, params.seed) for name, limit in limits.items()),
     ]
+
+
+def _test_items(task: Task, params: EvaluateParameters) -> Items:
+    items = Items.sample(task, "test", params.test_items, params.seed)
+    if params.semantic_baseline is None and items._conditioned and not encoder_is_available(task.language):
+        return replace(items, remark=_NO_ENCODER)
+    return items
 
 
 def _lenders_of_validation_items(params: EvaluateParameters) -> dict[str, Task]:

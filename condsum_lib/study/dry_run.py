@@ -13,7 +13,7 @@ from huggingface_hub.errors import HFValidationError
 from condsum_lib.config import DataParameters, EvaluateParameters, PlannerParameters, SearchParameters
 from condsum_lib.config.base import Parameters
 from condsum_lib.config.training import TrainingParameters
-from condsum_lib.data.retrieval import encoder_for, load_sentence_encoder
+from condsum_lib.data.retrieval import downloaded_weights, encoder_for, load_sentence_encoder
 from condsum_lib.data.tasks import training_tasks
 from condsum_lib.data.truncation import needs_encoder
 from condsum_lib.errors import CondsumError
@@ -57,7 +57,8 @@ def dry_run_lines(study: Study, selected: Sequence[Stage]) -> list[str]:
         )
     for resource in resources(selected):
         if not resource.is_here:
-            lines.append(f"lacks {resource.name}" + (" (`condsum fetch` gets it)" if resource.fetch else ""))
+            verb = "wants" if resource.is_optional else "lacks"
+            lines.append(f"{verb} {resource.name}" + (" (`condsum fetch` gets it)" if resource.fetch else ""))
     if costs:
         lines += _totals(list(costs.values()), study.out_path)
     return [*lines, f"Nothing was run. The output would go to {study.out_path}"]
@@ -162,18 +163,19 @@ class Resource(NamedTuple):
     name: str
     is_here: bool
     fetch: Callable[[], object] | None = None  # None if the user has to supply it
+    is_optional: bool = False  # the study goes on without it
 
 
 def resources(stages: Sequence[Stage]) -> list[Resource]:
     study = [_work_of(stage.params) for stage in stages]
-    needed = [found for params in study for found in _needed_by(params)] + _sentence_encoders(study)
+    needed = [*_sentence_encoders(study), *(found for params in study for found in _needed_by(params))]
     return list({found.name: found for found in needed}.values())
 
 
 def fetch_all(stages: Sequence[Stage]) -> None:
     """Fetch whatever can be, then name all that could not. Each is loaded, which proves it whole."""
     problems = []
-    for name, is_here, fetch in resources(stages):
+    for name, is_here, fetch, is_optional in resources(stages):
         try:
             if fetch:
                 say(f"{'Checking' if is_here else 'Fetching'} {name}")
@@ -181,7 +183,10 @@ def fetch_all(stages: Sequence[Stage]) -> None:
             elif not is_here:
                 problems.append(name)
         except CondsumError as error:
-            problems.append(str(error))
+            if is_optional:
+                say(f"The study can run without {name}. {error}")
+            else:
+                problems.append(str(error))
     if problems:
         raise CondsumError("The study still lacks:\n" + "\n".join(problems))
 
@@ -213,11 +218,17 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
 def _sentence_encoders(study: Sequence[Parameters]) -> list[Resource]:
     """For semantic truncation and the semantic baseline, in each language of the study's data."""
     settings = [*study, *(entry for params in study for entry in getattr(params, "systems", {}).values())]
-    truncates_by_encoder = any(needs_encoder(getattr(each, "truncation", "")) for each in settings)
-    if not truncates_by_encoder and not any(getattr(each, "semantic_baseline", False) for each in study):
+    baselines = [params.semantic_baseline for params in study if isinstance(params, EvaluateParameters)]
+    is_needed = any(baselines) or any(needs_encoder(getattr(each, "truncation", "")) for each in settings)
+    if not is_needed and None not in baselines:
         return []
     languages = {"en", *(own.language for params in study for own in getattr(params, "own", {}).values())}
-    return [_model(encoder_for(language), load_sentence_encoder) for language in sorted(languages)]
+    return [
+        _model(name, load_sentence_encoder)._replace(
+            is_here=bool(downloaded_weights(name)), is_optional=not is_needed
+        )
+        for name in map(encoder_for, sorted(languages))
+    ]
 
 
 def _datasets(params: DataParameters) -> Iterator[Resource]:

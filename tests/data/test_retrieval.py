@@ -18,8 +18,7 @@ from condsum_lib.data.retrieval import (
     tfidf_scores,
 )
 from condsum_lib.data.truncation import shortened_prompt
-from condsum_lib.evaluation.items import items_to_score
-from condsum_lib.evaluation.selection import systems_for
+from condsum_lib.evaluation import Evaluation
 from condsum_lib.study.dry_run import resources
 from condsum_lib.support.pretrained import load_tokenizer
 
@@ -51,19 +50,33 @@ def test_semantic_truncation_keeps_a_sentence_that_shares_no_word(embedded, tiny
     assert shortened_prompt(Prompt(name="news"), record, 4, "semantic") == wanted
 
 
-@pytest.mark.slow
-def test_the_semantic_baseline_and_its_download_wait_to_be_asked_for(embedded, out_dir):
-    params = EvaluateParameters(out_dir=str(out_dir), test_sets=["demo_questions"], lead_words=3)
-    asked, items = params.model_copy(update={"semantic_baseline": True}), items_to_score(params)[0]
-    (semantic,) = [system for system in systems_for(items, {}, asked) if system.name == "semantic"]
-    record = {"condition": "Any boat?", "documents": ["It rains. A ferry runs."]}
+@pytest.mark.parametrize(
+    ("asked", "is_available", "is_scored"),
+    [(None, True, True), (None, False, False), (True, False, True), (False, True, False)],
+)
+def test_the_semantic_baseline_is_on_wherever_its_encoder_can_be_had(
+    embedded, out_dir, monkeypatch, asked, is_available, is_scored
+):
+    monkeypatch.setattr(retrieval, "_can_be_had", lambda name: is_available)
+    settings = {"runs": None, "test_sets": ["demo_questions"], "test_items": 4, "semantic_baseline": asked}
+    evaluation = Evaluation(EvaluateParameters(out_dir=str(out_dir), **settings))
+    board = evaluation.complete()
+    (dataset,) = board.datasets
 
-    assert semantic.summarize([record]) == ["A ferry runs."]
-    assert "semantic" not in [system.name for system in systems_for(items, {}, params)]
-    assert resources([SimpleNamespace(params=params)]) == []
-    for needy in (asked, EvaluateParameters(systems={"chat": {"chat_model": "a", "truncation": "semantic"}})):
-        (encoder,) = resources([SimpleNamespace(params=needy)])
-        assert retrieval.SENTENCE_ENCODER in encoder.name
+    assert ("semantic" in set(board.scores().system)) == bool(embedded) == is_scored
+    is_missed = asked is None and not is_available
+    assert ("could not be downloaded" in dataset.note) == bool(evaluation.remarks) == is_missed
+
+
+def test_a_study_knows_whether_it_needs_the_encoder_or_only_wants_it():
+    def are_optional(**settings):
+        needed = resources([SimpleNamespace(params=EvaluateParameters(**settings))])
+        return [each.is_optional for each in needed if retrieval.SENTENCE_ENCODER in each.name]
+
+    assert are_optional() == [True]
+    assert are_optional(semantic_baseline=False) == []
+    assert are_optional(semantic_baseline=True) == [False]
+    assert are_optional(systems={"chat": {"chat_model": "a", "truncation": "semantic"}}) == [False]
 
 
 def test_neighbours_come_along_in_a_long_document_and_the_lead_in_a_short_one(embedded):
@@ -110,11 +123,12 @@ def test_without_a_query_the_extract_is_the_lead(embedded, scorer):
     assert embedded == []
 
 
+@pytest.mark.parametrize("language", ["zh", "en"])  # a text that states none is read as "en"
 @pytest.mark.parametrize("scorer", [bm25_scores, tfidf_scores])
-def test_words_are_matched_and_counted_in_a_language_without_spaces(scorer):
+def test_words_are_matched_and_counted_in_a_language_without_spaces(scorer, language):
     sentences = ["今天下雨。", "渡轮六点开。", "旅馆满了。"]
 
-    assert nearest_extract([sentences], "渡轮几点开", 6, scorer, "zh") == ["渡轮六点开。"]
+    assert nearest_extract([sentences], "渡轮几点开", 6, scorer, language) == ["渡轮六点开。"]
 
 
 def test_the_encoder_leaves_the_random_state_alone(sentence_encoder, tmp_path, monkeypatch):

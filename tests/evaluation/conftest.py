@@ -93,7 +93,8 @@ class Study:
         save_plan(self.out, "study", stages, as_written)
 
     def evaluation(self, **parameters):
-        return Evaluation(EvaluateParameters.check({"out_dir": str(self.out), **parameters}))
+        given = {"out_dir": str(self.out), "semantic_baseline": False, **parameters}
+        return Evaluation(EvaluateParameters.check(given))
 
     def evaluate(self, **parameters):
         """Notebook 05, run by hand. Returns the items of each split."""

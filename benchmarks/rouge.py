@@ -27,7 +27,7 @@ def measure_rouge(texts: Sequence[str], pairs: int = 2000) -> dict[str, Any]:
         scores = list(map(score, pieces[::2], pieces[1::2]))
         return pairs / (perf_counter() - start), scores
 
-    ours, our_scores = timed(lambda prediction, reference: rouge(prediction, [reference], _VARIANTS))
+    ours, our_scores = timed(lambda prediction, reference: rouge(prediction, [reference], _VARIANTS, "en"))
     peer, peer_scores = timed(
         lambda prediction, reference: [s.fmeasure for s in scorer.score(reference, prediction).values()]
     )

@@ -39,7 +39,7 @@ def item_scores(run: Path, data_dir: Path) -> pd.DataFrame:
             item = f"{story}-{int(index) + 1}"  # the dataset numbers its questions from 1
             summaries = {"ours": ours[item]} | {system: answers[system]["response"] for system in SYSTEMS}
             for system, summary in summaries.items():
-                scores = 100 * np.array(rouge(summary, references[item], METRICS))
+                scores = 100 * np.array(rouge(summary, references[item], METRICS, "en"))
                 rows.append([story, system, *scores, len(summary.split())])
     return pd.DataFrame(rows, columns=["story", "system", *METRICS, "words"])
 

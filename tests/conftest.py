@@ -15,6 +15,8 @@ os.environ.setdefault("NUMBA_NUM_THREADS", "1")  # or UMAP would raise torch's c
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 # Importing submitit would close every logging handler, and absl's would close pytest's captured stderr.
 os.environ.setdefault("SUBMITIT_LOG_LEVEL", "NOCONFIG")
+# A file can hold no downloads, so no test or kernel finds or fetches the real sentence encoder.
+os.environ["SENTENCE_TRANSFORMERS_HOME"] = __file__
 
 ROOT = Path(__file__).parent.parent
 

@@ -62,7 +62,7 @@ def test_each_recipe_does_what_its_heading_says(root):
     on_new = made["on_new"].query("dataset == 'new' and metric == 'rougeL' and seed == 0")
     assert len(on_new) >= 2
     assert not on_new.system.str.contains("out of date").any()
-    swept = made["swept"].query("dataset == 'mine' and metric == 'coco_rougeL_validation'")
+    swept = made["swept"].query("dataset == 'mine' and metric == 'rougeL_validation'")
     assert set(swept.system) == {f"mtft learning_rate=0.0007 num_beams={count}" for count in (1, 4)}
     assert main(command.replace("RUN_FOLDER", str(made["run"].path)).split()) == 0
     assert len(Path("summaries.jsonl").read_text().splitlines()) == len(made["rows"])

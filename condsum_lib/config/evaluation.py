@@ -112,14 +112,14 @@ class EvaluateParameters(DecodingSettings, Parameters):
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
     num_processes: int = Field(1, ge=1, description="workers that share the decoding, one per GPU")
     lead_words: int | None = Field(None, ge=1, description="None is the median training reference, or 150")
-    semantic_baseline: bool = Field(
-        False, description="also extract by a sentence encoder, which it downloads"
+    semantic_baseline: bool | None = Field(
+        None, description="also extract by a sentence encoder; None is wherever it can be downloaded"
     )
     untuned_baseline: bool = Field(True, description="also decode each run's pretrained model")
     metric: str | None = Field(
         None,
         min_length=1,
-        description="the headline; None is coco_rougeL, rougeL outside English, or rouge1 for aspects",
+        description="the headline; None is rougeL, rouge1 for aspects, coco_rougeL on the MTFT paper's sets",
     )
     extra_metrics: Annotated[list[Annotated[Any, AfterValidator(_name_or_class)]], FromYaml] = Field(
         [],
@@ -186,7 +186,8 @@ class SearchParameters(Parameters):
     def evaluation(self) -> EvaluateParameters:
         """How its candidates are decoded and scored."""
         shared = self.model_dump(include=self.model_fields_set & EvaluateParameters.model_fields.keys())
-        return EvaluateParameters.check(shared | {"metric": None, "extra_metrics": [self.metric]})
+        fixed = {"metric": None, "extra_metrics": [self.metric], "semantic_baseline": False}
+        return EvaluateParameters.check(shared | fixed)
 
     @property
     def winner_file(self) -> Path:

@@ -14,6 +14,7 @@ from condsum_lib.data.records import Record, check_record, one_line
 
 _WITHOUT_SPACES = {"zh", "yue", "wuu", "lzh", "ja", "th", "lo", "km", "my", "bo", "dz"}
 _CHARACTER = regex.compile(r"[\p{Latin}\d]+|(?=\S)\X")  # a number or a word in Latin letters stays whole
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Context}]")
 
 SPLITTER = f"sentencex {version('sentencex')}"  # for the metrics' signatures
 _SENTENCE_CHARACTERS = 600
@@ -28,13 +29,20 @@ def language_of(record: Mapping[str, Any]) -> str:
     return record.get("language") or "en"
 
 
+def _lacks_spaces(text: str, language: str) -> bool:
+    """By its language, or else by its script. A Chinese name in an English sentence changes nothing."""
+    if language in _WITHOUT_SPACES:
+        return True
+    return not text.isascii() and len(_UNSPACED.findall(text)) > len(text.split())
+
+
 def split_words(text: str, language: str = "en") -> list[str]:
     """What stands between spaces. In a language that is written without them, each character is a word.
 
     >>> split_words("It rained.", "en"), split_words("WHO说下雨。", "zh")
     (['It', 'rained.'], ['WHO', '说', '下', '雨', '。'])
     """
-    return _CHARACTER.findall(text) if language in _WITHOUT_SPACES else text.split()
+    return _CHARACTER.findall(text) if _lacks_spaces(text, language) else text.split()
 
 
 def first_words(text: str, count: int, language: str = "en") -> str:
@@ -42,7 +50,7 @@ def first_words(text: str, count: int, language: str = "en") -> str:
     >>> first_words("One  two. Three four.", 3), first_words("今天下雨。", 2, "zh")
     ('One two. Three', '今天')
     """
-    if language not in _WITHOUT_SPACES:
+    if not _lacks_spaces(text, language):
         return " ".join(text.split()[:count])
     ends = [0, *(word.end() for word in _CHARACTER.finditer(text))]
     return " ".join(text[: ends[: count + 1][-1]].split())

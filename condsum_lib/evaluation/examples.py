@@ -74,7 +74,8 @@ def pick_examples(items: Items, results: dict[str, Result], count: int) -> dict[
         record = items.records[row]
         source, references, language = source_text(record), parts(record["references"]), language_of(record)
         summaries = {
-            name: _lined_up(result.predictions[row], references, language) for name, result in results.items()
+            name: _lined_up(result.predictions[row], references, record.get("language", ""))
+            for name, result in results.items()
         }
         columns = [Column("Reference", None, [checked(text, [], source, language) for text in references])]
         for name, texts in summaries.items():

@@ -4,17 +4,22 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task, open_tasks
 from condsum_lib.data.catalog import catalog
 from condsum_lib.data.records import Record, source_text
+from condsum_lib.data.retrieval import encoder_is_available
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.evaluation.metrics.rouge import language_remark
 from condsum_lib.support.files import digest
 from condsum_lib.support.progress import say
+
+_NO_ENCODER = (
+    "The semantic baseline, often the strongest, is left out, since its encoder could not be downloaded. "
+    "Run `condsum fetch` where there is a network."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Items:
     split: str
     records: list[Record]
     seed: int = 0
+    remark: str = ""  # what a reader of their scores should know
 
     @classmethod
     def sample(cls, task: Task, split: str, limit: int | None = None, seed: int = 0) -> "Items":
@@ -45,9 +51,10 @@ class Items:
         return digest([self.records, self.task.prompt.model_dump()])
 
     @cached_property
-    def remark(self) -> str:
-        """A warning if the references seem not to be in the task's language."""
-        return language_remark(self.references, self.task.language)
+    def scored_records(self) -> list[Record]:
+        """The records as metrics read them."""
+        language = stated_language(self.task)
+        return [record | {"language": language} for record in self.records]
 
     @cached_property
     def groups(self) -> list[int]:
@@ -96,6 +103,12 @@ class Items:
         return pairs
 
 
+def stated_language(task: Task) -> str:
+    """The catalog's sets are known to be English. A user's own is `en` by default, which states nothing."""
+    is_from_catalog = (task.stamp.parameters.get("catalog") or task.name) in catalog()
+    return task.language if is_from_catalog or task.language != "en" else ""
+
+
 def items_to_score(params: EvaluateParameters) -> list[Items]:
     """Each dataset's test items, then the validation items on which its winner is chosen.
 
@@ -110,9 +123,16 @@ def items_to_score(params: EvaluateParameters) -> list[Items]:
         limits = {name: math.ceil(params.validation_items / sharers) for name in lenders} | limits
     tasks = lenders | tested
     return [
-        *(Items.sample(task, "test", params.test_items, params.seed) for task in tested.values()),
+        *(_test_items(task, params) for task in tested.values()),
         *(Items.sample(tasks[name], "validation", limit, params.seed) for name, limit in limits.items()),
     ]
+
+
+def _test_items(task: Task, params: EvaluateParameters) -> Items:
+    items = Items.sample(task, "test", params.test_items, params.seed)
+    if params.semantic_baseline is None and items._conditioned and not encoder_is_available(task.language):
+        return replace(items, remark=_NO_ENCODER)
+    return items
 
 
 def _lenders_of_validation_items(params: EvaluateParameters) -> dict[str, Task]:

@@ -14,7 +14,7 @@ from condsum_lib.data.sentences import split_words
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.bounds import Human, MatchedLead
 from condsum_lib.evaluation.examples import side_by_side
-from condsum_lib.evaluation.items import Items, items_to_score
+from condsum_lib.evaluation.items import Items, items_to_score, stated_language
 from condsum_lib.evaluation.metrics import (
     BUILT_IN,
     default_metrics,
@@ -25,7 +25,7 @@ from condsum_lib.evaluation.metrics import (
 )
 from condsum_lib.evaluation.metrics.base import Metric, mean_rows
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, copied_share
-from condsum_lib.evaluation.metrics.rouge import in_another_script, marker_remark
+from condsum_lib.evaluation.metrics.rouge import marker_remark
 from condsum_lib.evaluation.ratings import write_rating_sheets
 from condsum_lib.evaluation.results import Dataset, Result, read_result, result_file, run_folder
 from condsum_lib.evaluation.scoreboard import Scoreboard, metrics_of
@@ -135,7 +135,7 @@ class Evaluator:
     def _score_humans(self, items: Items) -> None:
         """The MTFT paper's Human row: each reference is scored against the item's other references."""
         summaries, records = [], []
-        for record, texts in zip(items.records, items.references, strict=True):
+        for record, texts in zip(items.scored_records, items.references, strict=True):
             summaries += texts
             records += [record | {"references": texts[:n] + texts[n + 1 :]} for n in range(len(texts))]
         ends = np.cumsum([len(texts) for texts in items.references])[:-1]
@@ -152,15 +152,11 @@ class Evaluator:
         return [metric for metric in by_name.values() if metric.applies_to(items.aspects)]
 
     def _signatures(self, items: Items) -> dict[str, str]:
-        return {m.name: m.signature(items.aspects, items.task.language) for m in self._metrics(items)}
+        return {m.name: m.signature(items.aspects, stated_language(items.task)) for m in self._metrics(items)}
 
     def _headline(self, items: Items) -> str | None:
-        """The study's choice where it applies. Else ROUGE-L for single summaries that are not in English."""
-        if self.params.metric in [metric.name for metric in self._metrics(items)]:
-            return self.params.metric
-        texts = [text for references in items.references for text in references]
-        is_english = items.task.language == "en" and not in_another_script(texts)
-        return None if items.aspects or is_english else "rougeL"
+        """The study's choice, where it applies."""
+        return self.params.metric if self.params.metric in self._signatures(items) else None
 
     def _file(self, items: Items, system: System) -> Path:
         changed = self.params.changed(system.stamp.parameters)
@@ -173,7 +169,7 @@ class Evaluator:
     def _metric_rows(self, items: Items, system: System, predictions: list[Summary]) -> Rows:
         rows = self._still_valid(items, self._stored(items, system), predictions)
         if missing := [metric for metric in self._metrics(items) if metric.name not in rows]:
-            rows |= metric_rows(missing, predictions, items.records)
+            rows |= metric_rows(missing, predictions, items.scored_records)
         return rows
 
     def _still_valid(self, items: Items, old: Result | None, predictions: list[Summary]) -> Rows:
@@ -220,7 +216,7 @@ class Evaluator:
         if not swapped:
             return {}
         chosen, rows = list(swapped), np.zeros((len(predictions), 2))
-        records = [items.records[row] for row in chosen]
+        records = [items.scored_records[row] for row in chosen]
         others = BUILT_IN[_GAIN_METRIC].rows([str(swapped[row]) for row in chosen], records)[:, 0]
         rows[chosen] = mean_rows(scores[chosen] - others)
         return {"condition_gain": rows}

@@ -65,9 +65,9 @@ def systems_for(items: Items, runs: dict[Run, NamedRun], params: EvaluateParamet
     rules = [
         rule
         for rule in RULES
-        if rule.is_wanted(params)
-        and rule.takes in (None, task.kind)
+        if rule.takes in (None, task.kind)
         and (has_conditions or not rule.needs_conditions)
+        and rule.is_wanted(task, params)
     ]
     return [
         *(PredictionFile(name, task, [record["id"] for record in items.records], params) for name in files),

@@ -117,7 +117,7 @@ class WorkedExample:
     references: list[str]
     targets: list[str]  # the sequences that training would predict; empty if the system trains no model
     summaries: list[str] | None  # None if asking the system would cost money
-    language: str = "en"
+    language: str = ""
 
     def aligned(self) -> list[tuple[str, str]]:
         """(summary, reference) pairs as the metrics align them, in the references' order. "" is no match."""
@@ -136,8 +136,9 @@ def worked_example(
         summarizer = load_summarizer(run.model_dir, params.precision)
         assert isinstance(summarizer, AspectSummarizer)
         (summaries,) = summarizer.summarize([record])
+    language = record.get("language", "")
     return WorkedExample(
-        record["sentences"], sentence_aspects(record), record["references"], targets, summaries, task.language
+        record["sentences"], sentence_aspects(record), record["references"], targets, summaries, language
     )
 
 

@@ -17,6 +17,7 @@ from condsum_lib.config import (
     SearchParameters,
 )
 from condsum_lib.config.training import TrainingParameters
+from condsum_lib.data.retrieval import MULTILINGUAL_ENCODER, SENTENCE_ENCODER, downloaded_weights
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run, find_runs
 from condsum_lib.runs.plan import REQUESTS, request_file
@@ -173,6 +174,8 @@ def _input_states(stage: Stage) -> dict[str, str]:
     elif isinstance(params, EvaluateParameters):
         named = [params.system_models, params.predictions, params.vectors]
         named += [params.bertscore_model, params.faithfulness_model]
+        if params.semantic_baseline is None:  # once the encoder is here, there is another baseline
+            named += map(downloaded_weights, (SENTENCE_ENCODER, MULTILINGUAL_ENCODER))
     named += [spec.rpartition(":")[0] for spec in plugins if ":" in spec]
     paths = [path for name in _nested_strings(named) for path in matching(name)]
     return _states(paths, params.out_path)

@@ -301,7 +301,15 @@ def result(content: Content, file: Path) -> Content:
         "release": SECOND if origin else FIRST,
     }
     resources = {metric: _files(files, out_dir) for metric, files in content.get("resources", {}).items()}
-    return content | {"stamp": stamp, "entry": origin.get("entry"), "resources": resources}
+    dataset = content["dataset"]
+    if not dataset.get("metric") and not dataset["aspects"]:  # the headline that chose its winner
+        dataset = dataset | {"metric": "coco_rougeL"}
+    return content | {
+        "dataset": dataset,
+        "stamp": stamp,
+        "entry": origin.get("entry"),
+        "resources": resources,
+    }
 
 
 def request(out_dir: Path) -> Content:

@@ -163,7 +163,7 @@ def test_the_study_runs_again_with_no_new_data_or_run_and_the_same_scores(old_ou
     kept = ("data/*/*.arrow", "runs/*/history.jsonl", "runs/*/model/model.safetensors")
     before, stored = hashes(old_out, *kept), scores(pd.read_csv(old_out / "scores.csv"))
 
-    assert main(["run", "params/study"]) == 0
+    assert main(["run", "params/study", "--set", "metric=coco_rougeL"]) == 0
 
     again = scores(pd.read_csv(old_out / "scores.csv"))
     assert hashes(old_out, *kept) == before

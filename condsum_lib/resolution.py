@@ -110,8 +110,7 @@ def resolved(params: P) -> P:
     if not (params.method.fine_tunes and params.left_open):
         return params
     tasks = training_tasks(params)
-    choices = dict(_choices(params, tasks)) | _stored_choices(params, tasks)
-    return params.with_choices({name: choice for name, choice in choices.items() if name in params.left_open})
+    return params.with_choices(dict(_choices(params, tasks)) | _stored_choices(params, tasks))
 
 
 def _choices(params: TrainingParameters, tasks: Mapping[str, Task]) -> Iterator[tuple[str, Choice]]:
@@ -124,7 +123,6 @@ def _choices(params: TrainingParameters, tasks: Mapping[str, Task]) -> Iterator[
         "mixing",
         Choice(default_rule(params.weights), "weights are set" if params.weights else "the paper's best"),
     )
-    yield "warmup_epochs", Choice(0, "the rates first move after the first epoch")
     yield "prompt_style", _prompt_style(model, tasks)
     if params.max_target_tokens == AUTO:
         yield "max_target_tokens", _target_limit(model, tasks, params.max_source_tokens)
@@ -151,19 +149,21 @@ def training_length(params: TrainingParameters, examples: int) -> dict[str, Choi
     passes = min(_MOST_PASSES, max(_LEAST_PASSES, math.ceil(_LEAST_EXAMPLES / examples)))
     passes = 1 if examples >= _LARGE_DATA else passes
     enough = f"{passes} {'passes' if passes > 1 else 'pass'} over {examples:,} examples"
-    if params.steps_per_epoch is None:
-        return {"epochs": Choice(passes, enough)}
-    if params.steps_per_epoch != AUTO:
-        return {"epochs": Choice(_LEAST_EPOCHS, "steps_per_epoch is set")}
-    if params.epochs != AUTO:
-        steps = math.ceil(examples / params.batch_size)
-        return {"steps_per_epoch": Choice(steps, f"one pass over {examples:,} examples")}
-    epochs = max(_LEAST_EPOCHS, passes)
-    steps = math.ceil(passes * examples / epochs / params.batch_size)
-    return {
-        "epochs": Choice(epochs, "the one with the lowest validation loss is kept"),
-        "steps_per_epoch": Choice(steps, f"in all, {enough}"),
+    choices = {
+        "epochs": Choice(_LEAST_EPOCHS, "the one with the lowest validation loss is kept"),
+        "warmup_epochs": Choice(0, "no epoch is added for mixing"),
     }
+    if params.steps_per_epoch is None:
+        choices["epochs"] = Choice(passes, enough)
+    elif params.epochs != AUTO:
+        steps = math.ceil(examples / params.batch_size)
+        choices["steps_per_epoch"] = Choice(steps, f"one pass over {examples:,} examples")
+    elif params.steps_per_epoch == AUTO:
+        epochs = max(_LEAST_EPOCHS, passes)
+        steps = math.ceil(passes * examples / epochs / params.batch_size)
+        choices["epochs"] = choices["epochs"]._replace(value=epochs)
+        choices["steps_per_epoch"] = Choice(steps, f"in all, {enough}")
+    return choices
 
 
 def _learning_rate(model: Pretrained, has_lora: bool) -> Choice:

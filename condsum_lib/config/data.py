@@ -168,10 +168,10 @@ class DataParameters(Parameters):
     )
     tokenizer: str = Field("google-t5/t5-small", min_length=1, description="measures lengths")
     max_source_tokens: int = Field(512, ge=16, description="the limit to preview; training sets its own")
-    truncation: Truncation = Field(
-        "right", description="the cut to preview: right, fair, nearest, semantic or hybrid"
+    truncation: Auto[Truncation] = Field(
+        AUTO, description="the cut to preview: right, fair, nearest, semantic or hybrid"
     )
-    include_text: bool = Field(True, description="False keeps all dataset text out of the output")
+    include_text: bool = Field(True, description="False quotes no dataset in notebooks or the report")
 
     @property
     def from_catalog(self) -> list[str]:

@@ -132,7 +132,7 @@ class EvaluateParameters(DecodingSettings, Parameters):
     examples: int = Field(3, ge=0, le=20, description="how many worst, best and most different items to show")
     raters: int = Field(0, ge=0, description="write this many blind rating sheets per dataset")
     rated_items: int = Field(30, ge=1, description="items on a rating sheet")
-    include_text: bool = Field(True, description="False keeps all dataset text out of the output")
+    include_text: bool = Field(True, description="False quotes no dataset in notebooks or the report")
 
     @property
     def system_specs(self) -> list[str]:

@@ -130,7 +130,7 @@ class TrainingParameters(Parameters):
     log_with: Annotated[list[Literal["tensorboard", "wandb", "mlflow"]], FromYaml] = Field(
         [], description="also log to tensorboard, wandb or mlflow"
     )
-    include_text: bool = Field(True, description="False keeps all dataset text out of the output")
+    include_text: bool = Field(True, description="False quotes no dataset in notebooks or the report")
 
     _reasons: dict[str, str] = PrivateAttr({})
 
@@ -141,7 +141,6 @@ class TrainingParameters(Parameters):
 
     @property
     def epoch_steps(self) -> int:
-        self.require_resolved()
         if self.steps_per_epoch is None:
             raise CondsumError("With steps_per_epoch at None, the data decides. Call `for_examples` first.")
         return self.steps_per_epoch
@@ -161,7 +160,8 @@ class TrainingParameters(Parameters):
         return self._reasons
 
     def with_choices(self, choices: Mapping[str, tuple[Any, str]]) -> Self:
-        """These parameters with some values filled in, each with its reason."""
+        """These parameters with a value in place of auto, wherever there is a choice and its reason."""
+        choices = {name: choice for name, choice in choices.items() if name in self.left_open}
         chosen = self.model_copy(update={name: value for name, (value, _) in choices.items()})
         read = chosen.result_parameters()
         chosen._reasons = self._reasons | {name: why for name, (_, why) in choices.items() if name in read}

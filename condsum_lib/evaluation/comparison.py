@@ -133,6 +133,7 @@ class Comparison:
             sentences.append(winner.freshness.reason)
         supervision = f", as a {winner.supervision} system" if winner.supervision else ""
         sentences.append(f"It scores {_score(self, winner)}{supervision}.")
+        sentences += _what_was_cut(winner)
         if len(self.ranking) > 1:
             runner_up, _ = self.ranking[1]
             title = "the next in the list" if _tied_with_winner(self) else "the runner-up"
@@ -209,6 +210,16 @@ def _score(comparison: Comparison, system: SystemResult) -> str:
     metric, items = comparison.metric, system.results[0].count(comparison.metric.name)
     direction = " (lower is better)" if metric.lower_is_better else ""
     return f"{system.mean(metric.name):.{metric.digits}f} {metric.label}{direction} on {items:,} test items"
+
+
+def _what_was_cut(system: SystemResult) -> list[str]:
+    shares = system.mean("source_cut"), system.mean("unfinished")
+    cut, unfinished = (f"{max(share, 0.01):.0%}" if share > 0 else "" for share in shares)
+    sentences = [
+        cut and f"It read only part of {cut} of the sources.",
+        unfinished and f"{unfinished} of its summaries reached max_new_tokens before they had ended.",
+    ]
+    return list(filter(None, sentences))
 
 
 def _tied_with_winner(comparison: Comparison) -> list[str]:

@@ -4,11 +4,12 @@ A model is loaded only for a record that is not in its cache, and workers share 
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from condsum_lib.baselines.chat import Endpoint, cached_replies, without_thoughts
@@ -18,14 +19,16 @@ from condsum_lib.config.evaluation import ModelEntry
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record, Summary
-from condsum_lib.data.tokens import own_frame
+from condsum_lib.data.tokens import Tokenizer, own_frame
 from condsum_lib.data.truncation import shortened_prompt, whole_source
 from condsum_lib.methods import MTFT, Method
+from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached
 from condsum_lib.resolution import Defaults
 from condsum_lib.runs.folder import PROMPT_CODE, manifest_of, run_of
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import digest, resolve
+from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
 from condsum_lib.support.stamp import Stamp, file_hashes
 from condsum_lib.support.workers import Workers, gpus_for, results, thread_share
@@ -174,12 +177,8 @@ class AbstractiveModel(ModelSystem):
         return self.defaults.truncation({self.task.language})
 
     def cuts(self, records: Sequence[Record]) -> list[bool] | None:
-        tokenizer, prompt = self.defaults.tokenizer, self.prompt
-        frame, records = (
-            own_frame(tokenizer),
-            list(map(as_conditional, records)) if self._is_on_aspects else records,
-        )
-        return [not whole_source(tokenizer, prompt, record, self.source_tokens, frame) for record in records]
+        texts = map(as_conditional, records) if self._is_on_aspects else records
+        return _too_long(self.defaults.tokenizer, self.prompt, texts, self.source_tokens)
 
     @property
     def reads(self) -> set[str]:
@@ -234,6 +233,13 @@ class ExtractiveModel(AbstractiveModel):
 class AspectModel(ModelSystem):
     def describe(self) -> str:
         return self.method.description
+
+    def cuts(self, records: Sequence[Record]) -> list[bool] | None:
+        if resolve_name(self.method.summarizer).picks_sentences:
+            return None
+        tokenizer = load_tokenizer(self.model.model)
+        limit = AspectSettings.load(resolve(self.model.model)).max_source_tokens
+        return _too_long(tokenizer, Prompt(name=""), map(as_conditional, records), limit)
 
     def decode(self, records: Sequence[Record]) -> list[Summary]:
         return self.summarizer.summarize(records)
@@ -337,6 +343,11 @@ def system_class(method: Method) -> type[ModelSystem]:
     if method.is_multi_task:
         return AbstractiveModel if "task" in method.accepts else ExtractiveModel
     return PromptedAspectModel if method.is_paid else AspectModel
+
+
+def _too_long(tokenizer: Tokenizer, prompt: Prompt, records: Iterable[Record], limit: int) -> list[bool]:
+    frame = own_frame(tokenizer)
+    return [not whole_source(tokenizer, prompt, record, limit, frame) for record in records]
 
 
 def _brief_name(model: str) -> str:

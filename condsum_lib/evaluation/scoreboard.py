@@ -281,18 +281,13 @@ class Scoreboard:
 
         A copy of a run's folder is no second seed, so only the first run with a seed counts.
         """
-        scored = [
-            (expected, result)
-            for expected in seeds
-            if expected.status == "finished" and expected.freshness.scorable
-            for result in self._results(expected.run, items)
-            if result.role == "trained"
-        ]
-        settings = _setting_labels([result for _, result in scored], self._varied_settings)
         latest: dict[str, dict[JudgedRun, Result]] = defaultdict(dict)
-        for setting, (expected, result) in zip(settings, scored, strict=True):
-            if not any(other.seed == expected.seed and other is not expected for other in latest[setting]):
-                latest[setting][expected] = result
+        for run in (run for run in seeds if run.status == "finished" and run.freshness.scorable):
+            results = [result for result in self._results(run.run, items) if result.role == "trained"]
+            # Each seed is labelled alone, since auto may have come to another decoding for each.
+            for setting, result in zip(_setting_labels(results, self._varied_settings), results, strict=True):
+                if not any(other.seed == run.seed and other is not run for other in latest[setting]):
+                    latest[setting][run] = result
         return latest or {"": {}}
 
     def _baselines(self, items: Dataset) -> Iterator[SystemResult]:

@@ -11,6 +11,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from condsum_lib.config.base import AUTO
 from condsum_lib.config.data import DataParameters
 from condsum_lib.data.sources import plan_study
 from condsum_lib.data.splits import SPLITS
@@ -19,6 +20,7 @@ from condsum_lib.data.tokens import all_text, own_frame, to_tokens, unknown_char
 from condsum_lib.data.truncation import encode_source
 from condsum_lib.data.writing import SAMPLE, measure, model_input
 from condsum_lib.lab.theme import PALETTE, plain, styled
+from condsum_lib.resolution import default_truncation
 from condsum_lib.support.pretrained import load_tokenizer
 
 Tasks = Mapping[str, Task]
@@ -131,7 +133,10 @@ def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
         if task.kind == "aspects":
             ids = own_frame(tokenizer).around(to_tokens(tokenizer, model_input(task, record)), limit)
         else:
-            ids = encode_source(tokenizer, task.prompt, record, limit, params.truncation)
+            cut = (
+                default_truncation({task.language}).value if params.truncation == AUTO else params.truncation
+            )
+            ids = encode_source(tokenizer, task.prompt_in("instruction"), record, limit, cut)
         target = " | ".join(record["references"]) if task.kind == "aspects" else record["references"][0]
         rows.append((_label(task), _abridged(str(tokenizer.decode(ids)), 560), _abridged(target, 280)))
     return pd.DataFrame(rows, columns=["task", "input", "target"]).set_index("task")

@@ -11,7 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
 from condsum_lib.config import DataParameters, EvaluateParameters, PlannerParameters, SearchParameters
-from condsum_lib.config.base import Parameters
+from condsum_lib.config.base import AUTO, Parameters
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data.retrieval import downloaded_weights, encoder_for, load_sentence_encoder
 from condsum_lib.data.tasks import training_tasks
@@ -19,6 +19,7 @@ from condsum_lib.data.truncation import needs_encoder
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.selection import check_entries
 from condsum_lib.models.system import System
+from condsum_lib.resolution import training_length
 from condsum_lib.runs.folder import manifest_of
 from condsum_lib.study.listing import size_text
 from condsum_lib.study.project import read_notebook
@@ -112,13 +113,13 @@ def _base_class(role: str) -> type:
 
 
 def _steps(params: TrainingParameters) -> int | None:
-    if params.steps_per_epoch:
-        return params.total_steps
-    try:
-        tasks = training_tasks(params).values()
-    except CondsumError:  # notebook 01 has yet to build them
-        return None
-    return params.for_examples(sum(task.sizes["train"] for task in tasks)).total_steps
+    examples = 1  # steps that are given do not depend on it
+    if params.steps_per_epoch in (AUTO, None):
+        try:
+            examples = sum(task.sizes["train"] for task in training_tasks(params).values())
+        except CondsumError:  # notebook 01 has yet to build them
+            return None
+    return params.with_choices(training_length(params, examples)).for_examples(examples).total_steps
 
 
 def _weights(model: str, as_led: bool) -> int | None:
@@ -219,8 +220,9 @@ def _sentence_encoders(study: Sequence[Parameters]) -> list[Resource]:
     """For semantic truncation and the semantic baseline, in each language of the study's data."""
     settings = [*study, *(entry for params in study for entry in getattr(params, "systems", {}).values())]
     baselines = [params.semantic_baseline for params in study if isinstance(params, EvaluateParameters)]
-    is_needed = any(baselines) or any(needs_encoder(getattr(each, "truncation", "")) for each in settings)
-    if not is_needed and None not in baselines:
+    cuts = [getattr(each, "truncation", "") for each in settings]
+    is_needed = any(baselines) or any(map(needs_encoder, cuts))
+    if not is_needed and None not in baselines and AUTO not in cuts:
         return []
     languages = {"en", *(own.language for params in study for own in getattr(params, "own", {}).values())}
     return [

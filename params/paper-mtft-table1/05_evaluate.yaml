@@ -4,3 +4,4 @@ out_dir: reports/paper-mtft-table1
 num_beams: 1
 min_new_tokens: 0
 no_repeat_ngram_size: 0
+metric: coco_rougeL # also on a stand-in for one of its test sets

@@ -19,7 +19,6 @@ datasets:
       instruction: >-
         Answer the question with a summary of what was said in this meeting. Meeting: {documents} Question: {condition}
         Summary:
-      max_summary_tokens: 142
     title: QMSum
     role: evaluate
     sources:
@@ -47,7 +46,6 @@ datasets:
       prompt: {name: squality}
       instruction: >-
         Answer the question about this story in a detailed paragraph. Story: {documents} Question: {condition} Summary:
-      max_summary_tokens: 302
     title: SQuALITY
     role: evaluate
     sources:

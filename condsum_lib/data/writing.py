@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 
-_MAX_UNCUT = 3000  # characters that truncation may not touch; more would not fit BART's 1,024 positions
 _MERGE_CAP = 12  # D-CnnDM's, for a merged set that names none
 
 SAMPLE = 1000  # records per task; a share is then right to about three points
@@ -53,7 +52,7 @@ def write_task(
     if cause:
         counts = " and ".join(f"{sizes[split]:,} {split}" for split in undersized)
         say(f"{planned.name} has only {counts} examples. {cause}")
-    cap = _aspect_cap(entry, pool, rows["train"]) if entry.kind == "aspects" else None
+    cap = _aspect_cap(planned, pool) if entry.kind == "aspects" else None
     stored = {}
     for split in filter(rows.get, SPLITS):
         records = _examples(planned, pool, rows[split], split, cap, params, skipped)
@@ -97,9 +96,10 @@ def _usable_records(
     """The records that can be used, tidied and with distinct ids. Appends the keys of each to `items`."""
     entry, uses = planned.entry, Counter[str]()
     holds_out = entry.role == "evaluate" or not _held_out_shares(entry).keys() <= planned.source.files.keys()
+    fewest_aspects = 0 if planned.name in params.own else entry.min_aspects
     for raw in read_source(planned.source, params.data_path, skipped, params.data_seed, holds_out):
         record = tidy(raw, _read_kind(entry))
-        if reason := _reason_to_skip(record, raw, entry):
+        if reason := _reason_to_skip(record, raw, entry, fewest_aspects):
             skipped.add(reason, raw["where"])
             continue
         name = raw["id"]
@@ -113,15 +113,13 @@ def _usable_records(
         yield {"id": name, **record}
 
 
-def _reason_to_skip(record: Record, raw: Record, entry: Entry) -> str | None:
-    if "sentences" in record and len(record["references"]) < entry.min_aspects:
-        return f"fewer than {entry.min_aspects} aspects"
+def _reason_to_skip(record: Record, raw: Record, entry: Entry, fewest_aspects: int) -> str | None:
+    if "sentences" in record and len(record["references"]) < fewest_aspects:
+        return f"fewer than {fewest_aspects} aspects"
     if not record["references"] or not all(record["references"]):
         return "no reference"
     if "sentences" in record:
         return None if any(record["sentences"]) else "no document"
-    if len(record["condition"]) + sum(map(len, record["choices"])) > _MAX_UNCUT:
-        return f"the question and choices exceed {_MAX_UNCUT:,} characters"
     return "no document" if ("documents" in raw or entry.disorder) and not record["documents"] else None
 
 
@@ -153,12 +151,16 @@ def _assign_splits(
     return rows, [split for split in SPLITS if items and len(rows[split]) < expected[split] / 2]
 
 
-def _aspect_cap(entry: Entry, pool: "Dataset", train_rows: list[int]) -> int:
-    if entry.max_aspects or entry.disorder == "merge":
-        return entry.max_aspects or _MERGE_CAP
-    references = pool.select_columns("references").select(train_rows)
-    counts = [len(record["references"]) for record in each(references)]
-    return min(max(counts), _mean_plus_two_sd(counts))
+def _aspect_cap(planned: PlannedDataset, pool: "Dataset") -> int:
+    if planned.entry.max_aspects or planned.entry.disorder == "merge":
+        return planned.entry.max_aspects or _MERGE_CAP
+    most = max(len(record["references"]) for record in each(pool.select_columns("references")))
+    if most == 1:
+        raise CondsumError(
+            f"Every sample of {planned.name} has one aspect. Name several `references`, or a `group`, "
+            "or set disorder: merge."
+        )
+    return most
 
 
 def _examples(
@@ -185,6 +187,8 @@ def _examples(
         if split == "validation" and entry.role == "train":  # so that its first rows are a fair sample
             rows = rng.sample(rows, len(rows))
         records = each(pool.select(rows))
+    if split == "test" and planned.name in params.own:  # only the paper's sets leave hard samples unscored
+        cap = None
     for record in records:
         if cap and len(record["references"]) > cap:
             skipped.add(f"more than {cap} aspects", f"the {split} split")

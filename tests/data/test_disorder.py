@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import condsum_lib as cs
+from condsum_lib import CondsumError
 from condsum_lib.data import split_sentences
 from condsum_lib.data.disorder import segmented, shuffled
 from condsum_lib.data.records import each
@@ -72,19 +74,46 @@ def test_a_build_follows_data_seed_alone(build, own, articles, tmp_path):
     assert first == again != other
 
 
-def test_single_aspect_and_over_cap_samples_are_dropped_not_cut(build, own, steps):
-    entry = own(steps([1, 1, 5, *[2, 3] * 10]), **LIMITS, columns=STEPS, disorder="shuffle", max_aspects=4)
+def test_own_data_keeps_its_samples_with_the_fewest_and_the_most_aspects(build, own, steps):
+    counts = [1, 1, *[2, 3] * 20, 12, 30]
+    task = build(own={"guides": own(steps(counts), **LIMITS, columns=STEPS)})["guides"]
+
+    assert sorted(len(sample["references"]) for sample in samples(task)) == sorted(counts)
+    assert (task.max_aspects, task.skipped) == (30, {})
+
+
+def test_a_cap_that_the_user_gives_drops_no_test_sample(build, own, steps):
+    rows = [
+        row | {"split": "test" if row["title"] == "guide 0" else "train"} for row in steps([5, 5, *[2] * 9])
+    ]
+    entry = own(rows, **LIMITS, columns=STEPS | {"split": "split"}, max_aspects=4)
     task = build(own={"guides": entry})["guides"]
 
-    assert sorted(len(sample["references"]) for sample in samples(task)) == [2] * 10 + [3] * 10
-    assert {why: s.count for why, s in task.skipped.items()} == {
-        "fewer than 2 aspects": 2,
-        "more than 4 aspects": 1,
-    }
+    assert max(map(len, task.split("test")["references"])) == 5
+    assert {why: s.count for why, s in task.skipped.items()} == {"more than 4 aspects": 1}
 
 
-def test_limits_that_are_left_out_are_the_mean_plus_two_deviations(build, own, steps):
-    task = build(own={"guides": own(steps([2, 3, 4] * 10 + [30]), task="aspects", columns=STEPS)})["guides"]
+@pytest.mark.parametrize("max_aspects", [None, 3])
+def test_samples_with_the_most_aspects_train_and_are_scored(own, steps, tiny_models, tmp_path, max_aspects):
+    splits = ["train"] * 4 + ["validation"] * 2 + ["test"] * 2
+    rows = [row | {"split": splits[int(row["title"][-1])]} for row in steps([1, 2, 3, 7, 2, 7, 1, 7])]
+    limits = {"max_source_tokens": 32, "max_summary_tokens": 3, "max_aspects": max_aspects}
+    entry = own(rows, task="aspects", columns=STEPS | {"split": "split"}, **limits)
+    out_dir = tmp_path / "out"
+    cs.build(datasets=[], own={"guides": entry}, out_dir=out_dir)
+    cs.train("modabs", model=tiny_models["t5"], epochs=1, out_dir=out_dir)
+    scores = cs.evaluate(out_dir=out_dir)
+
+    assert set(scores[scores.metric == "rouge1"].n) == {2}
+
+
+def test_a_sheet_with_no_second_aspect_is_refused(build, own, articles):
+    with pytest.raises(CondsumError, match=r"Every sample of mine has one aspect.*disorder: merge"):
+        build(own={"mine": own(articles(20), **LIMITS)})
+
+
+def test_length_limits_that_are_left_out_are_the_mean_plus_two_deviations(build, own, steps):
+    task = build(own={"guides": own(steps([2, 3, 4] * 10), task="aspects", columns=STEPS)})["guides"]
     # The tokenizer gives a token per character, one for the opening space and one for the end.
     sources = [
         len(" ".join(["summarize:", *sample["sentences"]])) + 2 for sample in each(task.split("train"))
@@ -92,8 +121,6 @@ def test_limits_that_are_left_out_are_the_mean_plus_two_deviations(build, own, s
 
     assert task.max_source_tokens == math.ceil(fmean(sources) + 2 * pstdev(sources))
     assert task.max_summary_tokens == 62
-    assert 4 <= task.max_aspects < 30
-    assert len(samples(task)) == 30
 
 
 def test_a_catalog_set_can_be_made_disordered(build):

@@ -254,14 +254,18 @@ def test_a_record_past_the_limit_is_refused(read, file):
 
 
 def test_skipped_rows_are_counted_by_reason(build, own):
-    rows = [HEADER, *ROWS, ["a", "", "c"], ["a", "b", " "], ["d", "e", ""], ["?" * 3001, "b", "c"]]
+    rows = [HEADER, *ROWS, ["a", "", "c"], ["a", "b", " "], ["d", "e", ""]]
     skipped = build(own={"mine": own(table(rows), "mine.csv", role="evaluate")})["mine"].skipped
 
     assert {why: [where.split(", ")[-1] for where in s.examples] for why, s in skipped.items()} == {
         "nothing in text": ["row 5"],
         "nothing in summary": ["row 6", "row 7"],
-        "the question and choices exceed 3,000 characters": ["row 8"],
     }
+
+
+def test_a_row_is_kept_however_long_its_question(read):
+    rows = [["Why? " * 999 + "Why?", "Rain.", "Wet"]]
+    assert read("mine.csv", table([HEADER, *rows])) == rows
 
 
 def test_questions_come_with_or_without_a_document(build, own):

@@ -46,6 +46,13 @@ def merged(articles: Iterable[Record], sizes: Iterable[int], language: str = "en
         yield {"id": group[0]["id"], **segmented(pairs, language)}
 
 
+def unmerged(sample: Record) -> Iterator[Record]:
+    """The sentences of each article in a merged sample."""
+    owned = list(zip(sample["sentences"], sample["sentence_aspects"], strict=False))  # it may name none
+    for article in dict.fromkeys(sample["sentence_aspects"]):
+        yield {"sentences": [sentence for sentence, aspect in owned if aspect == article]}
+
+
 def shuffled(sample: Record, seed: int) -> Record:
     """A sample with its sentences in random order.
 

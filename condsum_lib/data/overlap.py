@@ -1,4 +1,4 @@
-"""Zero-shot is a claim to check: which training rows share a text with an evaluation set?
+"""Which training rows share a text with an evaluation set, and which of a dataset's texts are near-copies?
 
 Two texts overlap if at least half of the shorter one's word 8-grams occur in the other, whatever the
 case and punctuation. Texts under eight words overlap only if they are equal, and only if the evaluation
@@ -8,6 +8,9 @@ set's is a condition or a document of three words or more: short answers ("True"
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
+
+import numpy as np
 
 from condsum_lib.data.catalog import is_training_split
 from condsum_lib.data.records import Record, compared_documents, each, open_records, words
@@ -16,6 +19,12 @@ from condsum_lib.data.tasks import Overlap, Task
 _NGRAM_WORDS = 8
 _MIN_WORDS = 3
 _TRAINING_FIELDS = ("condition", "documents", "references", "choices")
+
+_SKETCH_SIZE = 64  # a share of a text is then right to about six points
+_FEWEST_LETTERS = 100  # about 20 words; in a shorter text, one word more or less may be the whole point
+_FEWEST_SHARED = 8  # of a sketch; fewer can be chance
+_MOST_COPIES = 20
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it mixes a number's bits
 
 
 class TextIndex:
@@ -91,3 +100,55 @@ def _ngrams(tokens: list[bytes]) -> set[int]:
     if len(tokens) < _NGRAM_WORDS:
         return {hash(tuple(tokens))}
     return set(map(hash, zip(*(tokens[start:] for start in range(_NGRAM_WORDS)), strict=False)))
+
+
+def sketch(text: str) -> bytes:
+    """Of a text's runs of 16 bytes, which suit any script, those that hash lowest (bottom-k MinHash)."""
+    letters = b"".join(words(text))
+    if len(letters) < _FEWEST_LETTERS:
+        return b""
+    eights = np.ndarray(len(letters) - 7, "<u8", letters, strides=1)  # the eight bytes from each position
+    hashes = eights[:-8] * _ODD
+    hashes = ((hashes ^ hashes >> 32) + eights[8:]) * _ODD
+    hashes = np.sort((hashes ^ hashes >> 32) * _ODD)
+    return hashes[np.append(True, hashes[1:] != hashes[:-1])][:_SKETCH_SIZE].astype("<u4").tobytes()
+
+
+def near_copies(sketches: Mapping[bytes, bytes]) -> dict[bytes, list[bytes]]:
+    """By a text's key, those of the texts that share half of their wording with it, or with one of those.
+
+    What over 20 texts have in common, or over a quarter of them, is a template and does not count. That
+    also bounds the comparisons for each text, so the time is linear.
+    """
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
+    most = min(max(len(sketches) // 4, 2), _MOST_COPIES)
+    pairs = list(_similar_pairs(sketches, most))
+    linked = DisjointSet(key for _, *keys in pairs for key in keys)
+    copies: dict[bytes, list[bytes]] = {}
+    # Forms that are filled from a few values chain into one large family, of which only the closest count.
+    for least in (0.9, 0.7, 0.5):
+        for share, first, second in pairs:
+            if share >= least:
+                linked.merge(first, second)
+        for family in map(sorted, linked.subsets()):
+            if len(family) <= most:
+                copies |= dict.fromkeys(family, family)
+    return copies
+
+
+def _similar_pairs(sketches: Mapping[bytes, bytes], most: int) -> Iterator[tuple[float, bytes, bytes]]:
+    """Each share of a half or more, with the two keys. Runs that over `most` texts hold are ignored."""
+    runs = np.sort(np.frombuffer(b"".join(sketches.values()), "<u4"))
+    repeated, common = (set(np.unique(runs[n:][runs[n:] == runs[:-n]]).tolist()) for n in (1, most))
+    holders: dict[int, list[bytes]] = defaultdict(list)
+    sizes = {}
+    for key, sample in sketches.items():
+        own = set(np.frombuffer(sample, "<u4").tolist()) - common
+        sizes[key] = len(own)
+        met = [holders[run] for run in own & repeated]
+        for other, count in Counter(chain.from_iterable(met)).items():
+            if count >= _FEWEST_SHARED and (share := count / max(len(own), sizes[other])) >= 0.5:
+                yield share, key, other
+        for keys in met:
+            keys.append(key)

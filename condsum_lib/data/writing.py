@@ -7,19 +7,30 @@ import json
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from condsum_lib.config.data import DataParameters
 from condsum_lib.data.catalog import Entry
-from condsum_lib.data.disorder import merge_sizes, merged, shuffled
+from condsum_lib.data.disorder import merge_sizes, merged, shuffled, unmerged
 from condsum_lib.data.prompts import aspect_source
 from condsum_lib.data.readers import read_source
-from condsum_lib.data.records import Kind, Record, SkipLog, each, open_records, tidy, write_records
+from condsum_lib.data.records import (
+    Kind,
+    Record,
+    SkipLog,
+    each,
+    open_records,
+    source_text,
+    tidy,
+    words,
+    write_records,
+)
 from condsum_lib.data.sources import PlannedDataset
-from condsum_lib.data.splits import SPLITS, RowKeys, commonest_link, given_splits, hold_out, keys_of
+from condsum_lib.data.splits import SPLITS, History, RowKeys, commonest_link, given_splits, hold_out, keys_of
 from condsum_lib.data.tasks import Task
 from condsum_lib.data.tokens import Tokenizer
 from condsum_lib.errors import CondsumError
@@ -43,7 +54,17 @@ def write_task(
     folder.mkdir()
     write_records(_usable_records(planned, params, skipped, items), folder / "pool.arrow", _read_kind(entry))
     pool = open_records(folder / "pool.arrow")
-    rows, undersized = _assign_splits(entry, items, skipped, params.data_seed)
+    own = params.own.get(planned.name)
+    history = None
+    if own and not own.catalog and entry.role == "train":  # a published dataset has one split for everyone
+        history = _history(planned, params, items, pool)
+        items = history.with_near_copies(items)
+    rows, undersized = _assign_splits(
+        entry, items, skipped, params.data_seed, history.splits if history else {}
+    )
+    if history:
+        history.add((items[row], split) for split, members in rows.items() for row in members)
+        history.save(folder)
     sizes = {split: len(members) for split, members in rows.items()}
     cause = ""
     if undersized and (link := commonest_link(items, pool, params.include_text)):
@@ -128,8 +149,59 @@ def _held_out_shares(entry: Entry) -> dict[str, float]:
     return {split: share for split, share in shares.items() if share}
 
 
+def _history(
+    planned: PlannedDataset, params: DataParameters, items: list[RowKeys], pool: "Dataset"
+) -> History:
+    """That of the task's earlier builds with these settings, with the sketches of the present rows."""
+    folder = params.out_path / "data" / planned.name
+    draw = _draw(params.own[planned.name].model_dump() | {"data_seed": params.data_seed})
+    history = History(folder, digest([draw, sorted({item.split for item in items})]))
+    for item, record in zip(items, each(pool), strict=True):
+        history.add_sketches(item, record)
+    if history.is_blank:
+        with suppress(CondsumError):  # the task is not built, or is damaged
+            history.add(_as_stored(Task.load(folder), planned.entry, draw, history, items, pool))
+    return history
+
+
+def _as_stored(
+    task: Task, entry: Entry, draw: list[object], history: History, items: list[RowKeys], pool: "Dataset"
+) -> list[tuple[RowKeys, str]]:
+    """The splits that the records of a task without a history tell, unless they are of another draw."""
+
+    def identity(record: Record, item: RowKeys) -> object:
+        if entry.kind == "aspects":  # its sentences may be in any order
+            return digest(b" ".join(sorted(words(source_text(record)))).decode())
+        return item.documents
+
+    placed, splits = [], {}
+    for split in task.stored:
+        for stored in each(task.model_copy(update={"dropped": {}}).split(split)):
+            for record in (
+                unmerged(stored) if entry.disorder == "merge" and "sentences" in stored else [stored]
+            ):
+                history.add_sketches(item := keys_of(record, split, ""), record)
+                placed.append((item, split))
+                splits[identity(record, item)] = split
+    present = list(map(identity, each(pool), items))
+    placed += [(item, splits[key]) for item, key in zip(items, present, strict=True) if key in splits]
+    has_each_split = set(map(splits.get, present)) >= {"train", *_held_out_shares(entry)}
+    # Where the stamp lacks the settings, a rebuild of the same rows is taken to be for a change in them.
+    settings = task.stamp.parameters
+    is_same_draw = _draw(settings) == draw if "columns" in settings else set(present) != splits.keys()
+    return placed if has_each_split and is_same_draw else []
+
+
+def _draw(parameters: Mapping[str, Any]) -> list[object]:
+    """The settings that ask for another hold-out."""
+    return [
+        *map(parameters.get, ("data_seed", "validation_share", "test_share")),
+        parameters["columns"]["group"],
+    ]
+
+
 def _assign_splits(
-    entry: Entry, items: list[RowKeys], skipped: SkipLog, seed: int
+    entry: Entry, items: list[RowKeys], skipped: SkipLog, seed: int, earlier: Mapping[bytes, str]
 ) -> tuple[dict[str, list[int]], list[str]]:
     """The rows of each split, and the splits that have under half the rows that they should."""
     rows = given_splits(items, skipped, disjoint=entry.role == "train", unique=entry.disorder is not None)
@@ -146,7 +218,7 @@ def _assign_splits(
         if rows["train"] and not rows[split]
     }
     if sizes:
-        rows |= hold_out(items, rows["train"], sizes, seed)
+        rows |= hold_out(items, rows["train"], sizes, seed, earlier)
     expected = Counter(item.split for item in items) + Counter(sizes) - Counter(train=sum(sizes.values()))
     return rows, [split for split in SPLITS if items and len(rows[split]) < expected[split] / 2]
 

@@ -7,19 +7,30 @@ import json
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from condsum_lib.config.data import DataParameters
 from condsum_lib.data.catalog import Entry
-from condsum_lib.data.disorder import merge_sizes, merged, shuffled
+from condsum_lib.data.disorder import merge_sizes, merged, shuffled, unmerged
 from condsum_lib.data.prompts import aspect_source
 from condsum_lib.data.readers import read_source
-from condsum_lib.data.records import Kind, Record, SkipLog, each, open_records, tidy, write_records
+from condsum_lib.data.records import (
+    Kind,
+    Record,
+    SkipLog,
+    each,
+    open_records,
+    source_text,
+    tidy,
+    words,
+    write_records,
+)
 from condsum_lib.data.sources import PlannedDataset
-from condsum_lib.data.splits import SPLITS, RowKeys, commonest_link, given_splits, hold_out, keys_of
+from condsum_lib.data.splits import SPLITS, History, RowKeys, commonest_link, given_splits, hold_out, keys_of
 from condsum_lib.data.tasks import Task
 from condsum_lib.data.tokens import Tokenizer
 from condsum_lib.errors import CondsumError
@@ -30,7 +41,6 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 
-_MAX_UNCUT = 3000  # characters that truncation may not touch; more would not fit BART's 1,024 positions
 _MERGE_CAP = 12  # D-CnnDM's, for a merged set that names none
 
 SAMPLE = 1000  # records per task; a share is then right to about three points
@@ -44,7 +54,17 @@ def write_task(
     folder.mkdir()
     write_records(_usable_records(planned, params, skipped, items), folder / "pool.arrow", _read_kind(entry))
     pool = open_records(folder / "pool.arrow")
-    rows, undersized = _assign_splits(entry, items, skipped, params.data_seed)
+    own = params.own.get(planned.name)
+    history = None
+    if own and not own.catalog and entry.role == "train":  # a published dataset has one split for everyone
+        history = _history(planned, params, items, pool)
+        items = history.with_near_copies(items)
+    rows, undersized = _assign_splits(
+        entry, items, skipped, params.data_seed, history.splits if history else {}
+    )
+    if history:
+        history.add((items[row], split) for split, members in rows.items() for row in members)
+        history.save(folder)
     sizes = {split: len(members) for split, members in rows.items()}
     cause = ""
     if undersized and (link := commonest_link(items, pool, params.include_text)):
@@ -53,7 +73,7 @@ def write_task(
     if cause:
         counts = " and ".join(f"{sizes[split]:,} {split}" for split in undersized)
         say(f"{planned.name} has only {counts} examples. {cause}")
-    cap = _aspect_cap(entry, pool, rows["train"]) if entry.kind == "aspects" else None
+    cap = _aspect_cap(planned, pool) if entry.kind == "aspects" else None
     stored = {}
     for split in filter(rows.get, SPLITS):
         records = _examples(planned, pool, rows[split], split, cap, params, skipped)
@@ -97,9 +117,10 @@ def _usable_records(
     """The records that can be used, tidied and with distinct ids. Appends the keys of each to `items`."""
     entry, uses = planned.entry, Counter[str]()
     holds_out = entry.role == "evaluate" or not _held_out_shares(entry).keys() <= planned.source.files.keys()
+    fewest_aspects = 0 if planned.name in params.own else entry.min_aspects
     for raw in read_source(planned.source, params.data_path, skipped, params.data_seed, holds_out):
         record = tidy(raw, _read_kind(entry))
-        if reason := _reason_to_skip(record, raw, entry):
+        if reason := _reason_to_skip(record, raw, entry, fewest_aspects):
             skipped.add(reason, raw["where"])
             continue
         name = raw["id"]
@@ -113,15 +134,13 @@ def _usable_records(
         yield {"id": name, **record}
 
 
-def _reason_to_skip(record: Record, raw: Record, entry: Entry) -> str | None:
-    if "sentences" in record and len(record["references"]) < entry.min_aspects:
-        return f"fewer than {entry.min_aspects} aspects"
+def _reason_to_skip(record: Record, raw: Record, entry: Entry, fewest_aspects: int) -> str | None:
+    if "sentences" in record and len(record["references"]) < fewest_aspects:
+        return f"fewer than {fewest_aspects} aspects"
     if not record["references"] or not all(record["references"]):
         return "no reference"
     if "sentences" in record:
         return None if any(record["sentences"]) else "no document"
-    if len(record["condition"]) + sum(map(len, record["choices"])) > _MAX_UNCUT:
-        return f"the question and choices exceed {_MAX_UNCUT:,} characters"
     return "no document" if ("documents" in raw or entry.disorder) and not record["documents"] else None
 
 
@@ -130,8 +149,59 @@ def _held_out_shares(entry: Entry) -> dict[str, float]:
     return {split: share for split, share in shares.items() if share}
 
 
+def _history(
+    planned: PlannedDataset, params: DataParameters, items: list[RowKeys], pool: "Dataset"
+) -> History:
+    """That of the task's earlier builds with these settings, with the sketches of the present rows."""
+    folder = params.out_path / "data" / planned.name
+    draw = _draw(params.own[planned.name].model_dump() | {"data_seed": params.data_seed})
+    history = History(folder, digest([draw, sorted({item.split for item in items})]))
+    for item, record in zip(items, each(pool), strict=True):
+        history.add_sketches(item, record)
+    if history.is_blank:
+        with suppress(CondsumError):  # the task is not built, or is damaged
+            history.add(_as_stored(Task.load(folder), planned.entry, draw, history, items, pool))
+    return history
+
+
+def _as_stored(
+    task: Task, entry: Entry, draw: list[object], history: History, items: list[RowKeys], pool: "Dataset"
+) -> list[tuple[RowKeys, str]]:
+    """The splits that the records of a task without a history tell, unless they are of another draw."""
+
+    def identity(record: Record, item: RowKeys) -> object:
+        if entry.kind == "aspects":  # its sentences may be in any order
+            return digest(b" ".join(sorted(words(source_text(record)))).decode())
+        return item.documents
+
+    placed, splits = [], {}
+    for split in task.stored:
+        for stored in each(task.model_copy(update={"dropped": {}}).split(split)):
+            for record in (
+                unmerged(stored) if entry.disorder == "merge" and "sentences" in stored else [stored]
+            ):
+                history.add_sketches(item := keys_of(record, split, ""), record)
+                placed.append((item, split))
+                splits[identity(record, item)] = split
+    present = list(map(identity, each(pool), items))
+    placed += [(item, splits[key]) for item, key in zip(items, present, strict=True) if key in splits]
+    has_each_split = set(map(splits.get, present)) >= {"train", *_held_out_shares(entry)}
+    # Where the stamp lacks the settings, a rebuild of the same rows is taken to be for a change in them.
+    settings = task.stamp.parameters
+    is_same_draw = _draw(settings) == draw if "columns" in settings else set(present) != splits.keys()
+    return placed if has_each_split and is_same_draw else []
+
+
+def _draw(parameters: Mapping[str, Any]) -> list[object]:
+    """The settings that ask for another hold-out."""
+    return [
+        *map(parameters.get, ("data_seed", "validation_share", "test_share")),
+        parameters["columns"]["group"],
+    ]
+
+
 def _assign_splits(
-    entry: Entry, items: list[RowKeys], skipped: SkipLog, seed: int
+    entry: Entry, items: list[RowKeys], skipped: SkipLog, seed: int, earlier: Mapping[bytes, str]
 ) -> tuple[dict[str, list[int]], list[str]]:
     """The rows of each split, and the splits that have under half the rows that they should."""
     rows = given_splits(items, skipped, disjoint=entry.role == "train", unique=entry.disorder is not None)
@@ -148,17 +218,21 @@ def _assign_splits(
         if rows["train"] and not rows[split]
     }
     if sizes:
-        rows |= hold_out(items, rows["train"], sizes, seed)
+        rows |= hold_out(items, rows["train"], sizes, seed, earlier)
     expected = Counter(item.split for item in items) + Counter(sizes) - Counter(train=sum(sizes.values()))
     return rows, [split for split in SPLITS if items and len(rows[split]) < expected[split] / 2]
 
 
-def _aspect_cap(entry: Entry, pool: "Dataset", train_rows: list[int]) -> int:
-    if entry.max_aspects or entry.disorder == "merge":
-        return entry.max_aspects or _MERGE_CAP
-    references = pool.select_columns("references").select(train_rows)
-    counts = [len(record["references"]) for record in each(references)]
-    return min(max(counts), _mean_plus_two_sd(counts))
+def _aspect_cap(planned: PlannedDataset, pool: "Dataset") -> int:
+    if planned.entry.max_aspects or planned.entry.disorder == "merge":
+        return planned.entry.max_aspects or _MERGE_CAP
+    most = max(len(record["references"]) for record in each(pool.select_columns("references")))
+    if most == 1:
+        raise CondsumError(
+            f"Every sample of {planned.name} has one aspect. Name several `references`, or a `group`, "
+            "or set disorder: merge."
+        )
+    return most
 
 
 def _examples(
@@ -185,6 +259,8 @@ def _examples(
         if split == "validation" and entry.role == "train":  # so that its first rows are a fair sample
             rows = rng.sample(rows, len(rows))
         records = each(pool.select(rows))
+    if split == "test" and planned.name in params.own:  # only the paper's sets leave hard samples unscored
+        cap = None
     for record in records:
         if cap and len(record["references"]) > cap:
             skipped.add(f"more than {cap} aspects", f"the {split} split")

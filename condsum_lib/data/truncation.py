@@ -10,7 +10,6 @@ from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.retrieval import Scorer, bm25_scores, hybrid_scores, ranked, semantic_scores
 from condsum_lib.data.sentences import language_of, split_sentences
 from condsum_lib.data.tokens import Frame, Tokenizer, own_frame, to_tokens
-from condsum_lib.errors import CondsumError
 
 _Encode = Callable[[Sequence[str]], list[list[Any]]]
 _ROUGH_TOKEN = re.compile(r"\s*(?:[A-Za-z]{1,6}|\S)")  # six ASCII letters, or any other character
@@ -31,7 +30,7 @@ def encode_source(
     `right` keeps the start, as the paper does; `fair` gives each document an equal share; `nearest`,
     `semantic` and `hybrid` keep the sentences most like the condition (see `retrieval.py`). The condition and
     choices stay whole: if they alone exceed `max_tokens`, so does the result, and it holds no document.
-    A `frame` replaces the tokenizer's own.
+    Only past 1,024 tokens are they cut too. A `frame` replaces the tokenizer's own.
     """
 
     def encode(texts: Sequence[str]) -> list[list[int]]:
@@ -46,11 +45,9 @@ def encode_source(
     head = [*frame.before, *to_tokens(tokenizer, before)]
     tail = [*(encode([after])[0] if after else []), *frame.after]
     budget = max_tokens - len(head) - len(tail)
-    if len(head) + len(tail) > max(max_tokens, _BART_POSITIONS):
-        raise CondsumError(
-            f"The question and choices of record {record.get('id', '')!r} take {len(head) + len(tail):,} "
-            "tokens, and they are never cut. Shorten them, or move the long text into the document."
-        )
+    if len(head) + len(tail) > max(max_tokens, _BART_POSITIONS):  # no model could hold it, so all give way
+        shares = fair_shares([len(head), max_tokens if documents else 0, len(tail)], max_tokens)
+        head, budget, tail = head[: shares[0]], shares[1], tail[len(tail) - shares[2] :]
     if budget <= 0 or not documents:
         return [*head, *tail]
     return [*head, *chain.from_iterable(_kept(record, documents, budget, truncation, encode)), *tail]

@@ -45,7 +45,7 @@ _EDITABLE = {
 TABLE_SUFFIXES = (".csv", ".md", ".tex")
 # The end of a binary file's path, and the file that describes it. It is ours if that one is.
 _DESCRIBED_BY = {
-    r"(train|validation|test)\.arrow": "task.json",
+    r"(train|validation|test|history)\.arrow": "task.json",
     r"checkpoint/(state|spare|best-\d+)\.pt": "../manifest.json",
 }
 _INSIDE_A_DRAFT = r"\.[^/]+\.partial/.+"

@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from condsum_lib import CondsumError
 from condsum_lib.data import Prompt, encode_source
 from condsum_lib.data.prompts import ANSWER
 from condsum_lib.support.pretrained import load_tokenizer
@@ -71,6 +70,7 @@ def test_a_question_past_the_limit_displaces_the_documents(characters, cut):
     assert seen(characters, NEWS, record, 16, cut) == "news question: Is this question too long? summarize:"
 
 
-def test_a_question_that_no_model_could_hold_is_refused(characters):
-    with pytest.raises(CondsumError, match=r"record 'q7' take 2,0\d\d tokens"):
-        encode_source(characters, NEWS, {"id": "q7", "condition": "why " * 500, "documents": ["So."]}, 512)
+def test_a_question_that_no_model_could_hold_shares_the_limit_with_the_documents(characters):
+    ids = encode_source(characters, NEWS, {"condition": "why " * 500, "documents": ["So. " * 500]}, 512)
+    assert len(ids) == 512
+    assert {"why", "So."} <= set(characters.decode(ids).split())

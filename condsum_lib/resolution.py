@@ -23,11 +23,11 @@ from condsum_lib.config.training import (
     default_rule,
 )
 from condsum_lib.data import Task
-from condsum_lib.data.records import each, source_text
+from condsum_lib.data.records import Record, each, source_text
 from condsum_lib.data.retrieval import encoder_is_available
 from condsum_lib.data.tasks import training_tasks
 from condsum_lib.data.tokens import Tokenizer, own_frame, to_tokens
-from condsum_lib.data.truncation import first_words, prompt_tokens
+from condsum_lib.data.truncation import prompt_tokens, rough_tokens, text_start
 from condsum_lib.runs.folder import (
     DecodingChoice,
     Lengths,
@@ -204,6 +204,18 @@ def default_truncation(languages: set[str]) -> Choice:
 # Using a model
 
 
+def _measured_records(task: Task) -> list[Record]:
+    """Never of a test split, whose references no system may see."""
+    split = next(filter(task.sizes.get, ("train", "validation")), None)
+    return task.spread(split, _MEASURED) if split else []
+
+
+def reply_limit(task: Task) -> int:
+    """For a chat model, which is told its limit and tends to fill it: room for nine references in ten."""
+    lengths = sorted(map(len, rough_tokens([record["references"][0] for record in _measured_records(task)])))
+    return task.max_summary_tokens or max([DEFAULT_MAX_NEW_TOKENS, *lengths[: math.ceil(0.9 * len(lengths))]])
+
+
 class Defaults(NamedTuple):
     """What a model reads and how it decodes, as far as the user leaves it open."""
 
@@ -226,15 +238,14 @@ class Defaults(NamedTuple):
         return self._trained_with("truncation") or default_truncation(languages).value
 
     def lengths(self, task: Task) -> Lengths | None:
-        """Never from a test split, whose references no system may see."""
-        if not (split := next(filter(task.sizes.get, ("train", "validation")), None)):
+        if not (records := _measured_records(task)):
             return None
         tokenizer, prompt, limit = self.tokenizer, task.prompt_in(self.prompt_style), self.source_tokens
         frame, sources, references = own_frame(tokenizer), [], []
-        for record in task.spread(split, _MEASURED):
+        for record in records:
             room = limit - prompt_tokens(tokenizer, prompt, record, frame)
             sources.append(
-                max(0, min(room, len(to_tokens(tokenizer, first_words(source_text(record), limit)))))
+                max(0, min(room, len(to_tokens(tokenizer, text_start(source_text(record), limit)))))
             )
             references.append(len(to_tokens(tokenizer, record["references"][0])))
         return Lengths(median_low(sources), median_low(references), max(references))

@@ -57,7 +57,7 @@ def whole_source(
     tokenizer: Tokenizer, prompt: Prompt, record: Mapping[str, Any], max_tokens: int, frame: Frame
 ) -> list[int] | None:
     """The token ids of a record's prompt, or None if they do not fit uncut."""
-    tokens = frame.around(to_tokens(tokenizer, first_words(prompt.render(record), max_tokens)))
+    tokens = frame.around(to_tokens(tokenizer, text_start(prompt.render(record), max_tokens)))
     return tokens if len(tokens) <= max_tokens else None
 
 
@@ -72,12 +72,13 @@ def shortened_prompt(
 ) -> str:
     """A prompt for a model whose tokenizer is unknown. Its documents are cut to about `max_tokens`."""
 
-    def estimate(texts: Sequence[str]) -> list[list[str]]:
-        return [_ROUGH_TOKEN.findall(f" {text}") for text in texts]
-
     before, documents, after = prompt.around_documents(record)
-    kept = chain.from_iterable(_kept(record, documents, max_tokens, truncation, estimate))
+    kept = chain.from_iterable(_kept(record, documents, max_tokens, truncation, rough_tokens))
     return f"{before}{''.join(kept)} {after}".strip()
+
+
+def rough_tokens(texts: Sequence[str]) -> list[list[str]]:
+    return [_ROUGH_TOKEN.findall(f" {text}") for text in texts]
 
 
 def needs_encoder(truncation: str) -> bool:
@@ -97,7 +98,7 @@ def _kept(
     return _best_sentences(list(chain.from_iterable(sentences)), scores, budget, encode)
 
 
-def first_words(text: str, count: int) -> str:
+def text_start(text: str, count: int) -> str:
     """A word is a token at least, so the words past `count` need not be tokenized to know they are cut."""
     start = re.match(rf"(?:\W*+\w\S*+){{{count}}}", text)
     return start[0] if start else text
@@ -117,7 +118,7 @@ def fair_shares(lengths: Sequence[int], budget: int) -> list[int]:
 
 
 def _equal_shares(documents: Sequence[str], budget: int, encode: _Encode) -> list[list[int]]:
-    encoded = encode([first_words(document, budget) for document in documents])
+    encoded = encode([text_start(document, budget) for document in documents])
     shares = fair_shares([len(ids) for ids in encoded], budget)
     return [ids[:share] for ids, share in zip(encoded, shares, strict=True)]
 
@@ -127,7 +128,7 @@ def _best_sentences(
 ) -> list[list[int]]:
     kept = {}
     for index in ranked(scores):
-        kept[index] = encode([first_words(sentences[index], budget)])[0][:budget]
+        kept[index] = encode([text_start(sentences[index], budget)])[0][:budget]
         budget -= len(kept[index])
         if not budget:
             break

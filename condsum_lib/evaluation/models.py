@@ -24,7 +24,7 @@ from condsum_lib.data.truncation import shortened_prompt, whole_source
 from condsum_lib.methods import MTFT, Method
 from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached
-from condsum_lib.resolution import Defaults
+from condsum_lib.resolution import Defaults, reply_limit
 from condsum_lib.runs.folder import PROMPT_CODE, manifest_of, run_of
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import digest, resolve
@@ -317,20 +317,20 @@ class ChatModel(AbstractiveModel):
     @property
     def _reply_tokens(self) -> int:
         if self._is_on_aspects and not self.model.max_new_tokens:
-            return (self.task.max_aspects or 1) * (self._aspect_tokens + 2)  # a dash and a line break
+            return (self.task.max_aspects or 1) * (self._summary_tokens + 2)  # a dash and a line break
         settings = self.model if self._is_on_aspects else self.params
-        return settings.over(Decoding(max_new_tokens=self._aspect_tokens)).max_new_tokens
+        return settings.over(Decoding(max_new_tokens=self._summary_tokens)).max_new_tokens
 
-    @property
-    def _aspect_tokens(self) -> int:
-        return self.task.max_summary_tokens or DEFAULT_MAX_NEW_TOKENS
+    @cached_property
+    def _summary_tokens(self) -> int:
+        return reply_limit(self.task)
 
     @property
     def _instruction(self) -> str:
         if self.model.template:
             return ""
         if self._is_on_aspects:
-            return _LIST_ASPECTS.format(aspects=self.task.max_aspects, words=self._aspect_tokens * 3 // 4)
+            return _LIST_ASPECTS.format(aspects=self.task.max_aspects, words=self._summary_tokens * 3 // 4)
         return _SUMMARIZE.format(words=self._reply_tokens * 3 // 4)
 
     @cached_property

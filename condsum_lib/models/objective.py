@@ -78,7 +78,6 @@ class Objective(nn.Module, ABC, Generic[Example]):
 
 def objective_for(params: TrainingParameters, tasks: Mapping[str, Task]) -> Any:
     """What `fit` makes a run of. It remembers what it was made from, so that `fit` can check."""
-    params.require_resolved()
     method = params.method
     make = resolve_name(method.objective)
     objective = make(params) if method.is_multi_task else make(params, *tasks.values())

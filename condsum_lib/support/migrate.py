@@ -197,10 +197,9 @@ def _manifest(content: Content) -> Content:
     prompts = [task["prompt"] for task in content.get("tasks", {}).values()]
     style = "instruction" if any(not prompt["name"] for prompt in prompts) else "name"
     defaults = [name for name, value in _DEFAULTS.items() if parameters.get(name) == value]
-    added = {"prompt_style": style} if content["kind"] == "mtft" else {}
     upgraded = content | {
-        "parameters": {"lora_rank": None, "add_characters": False} | parameters | added,
-        "reasons": dict.fromkeys([*defaults, *added], f"as condsum {SECOND} had it"),
+        "parameters": {"lora_rank": None, "add_characters": False} | parameters | {"prompt_style": style},
+        "reasons": dict.fromkeys([*defaults, "prompt_style"], f"as condsum {SECOND} had it"),
         "inputs": inputs,
         "release": FIRST if is_first else SECOND,
         "has_rows": not is_first,

@@ -111,6 +111,7 @@ def _save_model(
             save_generation_config(draft, manifest)
         save_with_model(manifest, draft)
     manifest.model_files = run.model_hashes()
+    run.save(manifest)
     write_card(run)
 
 
@@ -122,7 +123,6 @@ def _reuse_finished(
     if not run.model_dir.is_dir() and isinstance(objective, Objective) and has_checkpoint(run):
         load_best(run, objective)
         _save_model(run, objective, manifest, tasks, params)
-        run.save(manifest)
         say(f"{run.path.name} had lost its model, which is now restored from its checkpoint.")
     run.require_model()
     for name in changed_model_files(run):

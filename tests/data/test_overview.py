@@ -43,6 +43,8 @@ def test_skipped_rows_are_shown_with_reason_and_place(study):
 
 def test_a_sample_prompt_is_shown_as_truncated(parameters, own):
     rows = [{"question": "Why?", "text": "é" + "a" * 99, "summary": "So."}]
-    params = parameters(own={"me": own(rows, role="evaluate")}, max_source_tokens=35)
+    params = parameters(
+        own={"me": own(rows, role="evaluate")}, max_source_tokens=35, prompt_style="name", truncation="right"
+    )
     shown = overview.sample_prompts(build_tasks(params), params).loc["me"]
     assert (shown["input"], shown["target"]) == ("me question: Why? summarize: <unk>aaa</s>", "So.")

@@ -13,6 +13,7 @@ import condsum_lib as cs
 from condsum_lib.config import EvaluateParameters, ModabsParameters, MtftParameters
 from condsum_lib.data import open_tasks
 from condsum_lib.evaluation import Evaluation, Scoreboard, compare
+from condsum_lib.resolution import pretrained, resolved
 from condsum_lib.runs import Manifest
 from condsum_lib.runs.contamination import record_rows
 from condsum_lib.runs.folder import deciding_code, run_for, run_of
@@ -61,13 +62,14 @@ class Study:
         self, kind="mtft", test=1.0, validation=1.0, status="finished", has_rows=True, inputs=(), **parameters
     ):
         model, takes = (MtftParameters, "conditional") if kind == "mtft" else (ModabsParameters, "aspects")
-        params = model(out_dir=str(self.out), **parameters)
+        params = resolved(model(out_dir=str(self.out), **parameters))
         tasks = open_tasks(self.out, parameters.get("tasks"), kind=takes, role="train")
         parent = run_of(Path(params.model))
         manifest = Manifest(
             kind=kind,
             parameters=params.result_parameters(),
             data={name: task.fingerprint for name, task in tasks.items()},
+            reasons=params.reasons,
             inputs=dict(inputs),
             library=library_hashes(deciding_code(params.method, params.result_parameters())),
             status=status,
@@ -125,7 +127,11 @@ def demo_data(tmp_path_factory):
 
 
 @pytest.fixture
-def open_study(monkeypatch):
+def open_study(monkeypatch, tiny_models):
+    tiny = pretrained(tiny_models["t5"])
+    monkeypatch.setattr("condsum_lib.resolution.pretrained", lambda name: tiny)
+    monkeypatch.setattr("condsum_lib.evaluation.models.AspectModel.cuts", lambda *_: None)
+
     def opened(out):
         study = Study(out)
 

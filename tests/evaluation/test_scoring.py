@@ -18,6 +18,8 @@ from condsum_lib.evaluation.bounds import Oracle
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.metrics.rouge import coco_rouge_l, rouge, tokenizer_for
 from condsum_lib.evaluation.tables import all_scores, leaderboard
+from condsum_lib.resolution import Defaults
+from condsum_lib.runs.folder import Lengths
 
 sentences = st.lists(st.sampled_from(["owls", "owl", "nest", "in", "barns"]), min_size=1, max_size=6).map(
     lambda words: " ".join(words).capitalize() + "."
@@ -65,10 +67,13 @@ def test_an_interrupted_evaluation_decodes_no_item_twice(study, monkeypatch):
     assert len(study.decoded) == len(set(study.decoded)) > 128
 
 
-def test_a_datasets_length_limit_applies_unless_overridden():
-    assert EvaluateParameters().decoding(42).max_new_tokens == 42
-    assert EvaluateParameters().decoding(None).max_new_tokens == 142
-    assert EvaluateParameters(max_new_tokens=7).decoding(42).max_new_tokens == 7
+def test_a_datasets_length_limit_applies_unless_overridden(tiny_models):
+    defaults, lengths = Defaults(tiny_models["t5"], None), Lengths(400, 200, 300)
+
+    assert defaults.decoding(lengths, 42).max_new_tokens == 42
+    assert defaults.decoding(lengths, None).max_new_tokens > 300
+    assert defaults.decoding(None, None).max_new_tokens == 142
+    assert EvaluateParameters(max_new_tokens=7).over(defaults.decoding(lengths, 42)).max_new_tokens == 7
     with pytest.raises(CondsumError, match="cannot exceed"):
         EvaluateParameters.check({"max_new_tokens": 7, "min_new_tokens": 8})
 

@@ -5,6 +5,7 @@ import shutil
 from functools import partial
 
 import pytest
+import torch
 
 import condsum_lib as cs
 from condsum_lib.config import Decoding, ModabsParameters, MtftParameters
@@ -13,6 +14,7 @@ from condsum_lib.data import Prompt
 from condsum_lib.evaluation import Scoreboard, compare
 from condsum_lib.mixing import Mixer, mixers
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
+from condsum_lib.models.decoding import decode
 from condsum_lib.resolution import resolved, training_length
 from condsum_lib.runs import named_runs
 from condsum_lib.runs.folder import DecodingChoice
@@ -202,6 +204,14 @@ def test_a_short_source_gets_a_shorter_minimum_unless_the_user_sets_one(tiny_mod
 
     assert (long, short <= 2) == (30, True)
     assert [*map(len, lengths(DecodingSettings(min_new_tokens=20).over(default)))] == [20, 20]
+
+
+def test_a_decoder_only_model_may_repeat_its_prompt_but_not_itself(tiny_llama, monkeypatch):
+    backbone = load_summarizer(tiny_llama, "fp32").backbone
+    wanted = -torch.arange(len(backbone.tokenizer)).sub(50.1).abs()  # 50 is the likeliest, then 51 and 49
+    monkeypatch.setattr(backbone, "logits", lambda states: wanted.repeat(len(states), 1))
+
+    assert decode(backbone, [[50, 51]], Decoding(max_new_tokens=3, no_repeat_ngram_size=1)) == [[50, 51, 49]]
 
 
 def test_quoting_and_another_back_end_overrule_the_stored_beams():

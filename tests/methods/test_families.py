@@ -94,8 +94,14 @@ def test_a_family_overfits_and_plain_transformers_reloads_it(training, family, l
     ):
         for beams in (1, 2):
             decoding = Decoding(max_new_tokens=40, num_beams=beams)
-            assert summarizer.summarize(records, task.prompt, decoding) == references
-    assert [by_transformers(folder, task.prompt.render(record)) for record in records] == references
+            assert (
+                summarizer.summarize(records, task.prompt_in(setup.params.prompt_style), decoding)
+                == references
+            )
+    assert [
+        by_transformers(folder, task.prompt_in(setup.params.prompt_style).render(record))
+        for record in records
+    ] == references
 
 
 def test_a_chat_models_loss_is_on_the_reply_alone(training, tiny_llama):
@@ -103,7 +109,7 @@ def test_a_chat_models_loss_is_on_the_reply_alone(training, tiny_llama):
     task, (record,), examples = setup.examples(1)
     backbone = setup.objective.backbone
     chat = [
-        {"role": "user", "content": task.prompt.render(record)},
+        {"role": "user", "content": task.prompt_in("instruction").render(record)},
         {"role": "assistant", "content": record["references"][0]},
     ]
     whole, asked = (

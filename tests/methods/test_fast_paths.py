@@ -15,6 +15,7 @@ from transformers import (
     GenerationConfig,
 )
 
+from benchmarks.limits import without_data
 from condsum_lib import CondsumError
 from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.models import MtftObjective, decoding
@@ -39,7 +40,7 @@ PAIRS = [
 
 
 def learner_for(model, **changes):
-    params = MtftParameters(**{"model": model, "dropout": 0, "precision": "fp32", **changes})
+    params = without_data(MtftParameters(**{"model": model, "dropout": 0, "precision": "fp32", **changes}))
     return Learner(MtftObjective(params), params)
 
 
@@ -98,7 +99,7 @@ def test_a_packed_decoder_only_batch_has_the_stock_models_loss_and_gradients(fam
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"])
 def test_real_checkpoints_keep_their_logits_through_save_and_reload(name, tmp_path):
-    training_backbone(MtftParameters(model=name)).save(tmp_path)
+    training_backbone(without_data(MtftParameters(model=name))).save(tmp_path)
     ours, stock = inference_backbone(tmp_path, "fp32"), AutoModelForSeq2SeqLM.from_pretrained(name)
     sources = ours.tokenizer(["summarize: The ferry leaves at noon, unless it rains.", "Why?"]).input_ids
     targets = ours.tokenizer(["Noon.", "Because the river is high."]).input_ids
@@ -318,7 +319,7 @@ def generated(stock, backbone, sources, settings):
             inputs["global_attention_mask"] = [[1] + [0] * (len(source) - 1)]
         (tokens,) = stock.generate(
             **{name: torch.tensor(ids) for name, ids in inputs.items()},
-            **settings.model_dump(exclude={"backend", "quote", "recall_weight"}),
+            **settings.model_dump(exclude={"backend", "quote", "recall_weight", "usual_source"}),
             min_length=0,
             early_stopping=True,
             forced_eos_token_id=None,
@@ -347,13 +348,19 @@ def test_decoding_settings_mean_what_they_do_in_generate(talkative, settings):
 @pytest.mark.parametrize("family", ["led", "llama"])
 def test_models_without_a_fast_path_write_generates_tokens_too(family, narrow_bart, tiny_llama):
     params = MtftParameters(model=narrow_bart if family == "led" else tiny_llama, precision="fp32")
-    backbone, sources, lengths = training_backbone(params, as_led=family == "led").eval(), SOURCES[::4], set()
+    backbone, sources, lengths = (
+        training_backbone(without_data(params), as_led=family == "led").eval(),
+        SOURCES[::4],
+        set(),
+    )
     # Random weights would seldom end, or write a token of the source.
     boost = torch.zeros(backbone.model.config.vocab_size)
     boost[[backbone.end_token, *SOURCES[4][:3]]] = 2 if family == "led" else 0.35
     backbone.model.lm_head.register_forward_hook(lambda module, inputs, logits: logits + boost)
 
     for settings in SETTINGS:
+        if family == "llama":  # `generate` would also bar the prompt's n-grams
+            settings = settings.model_copy(update={"no_repeat_ngram_size": 0})
         expected = generated(backbone.model, backbone, sources, settings)
         assert decoding.decode(backbone, sources, settings) == expected
         lengths.add(len(set(map(len, expected))))

@@ -77,7 +77,7 @@ def test_bad_input_is_named(call, cause):
 
 
 def sampler(sizes, **settings):
-    params = MtftParameters(**settings)
+    params = MtftParameters(**{"mixing": "self-adaptive", "warmup_epochs": 0} | settings)
     return TaskSampler(sizes, mixer_for(params), batch_size=3, seed=1, warmup_epochs=params.warmup_epochs)
 
 

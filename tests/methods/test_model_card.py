@@ -35,9 +35,9 @@ def test_the_cards_snippet_gives_our_summary_of_a_text_that_retrieval_cuts(train
 
 
 @pytest.mark.parametrize("choice", [DecodingChoice(), DecodingChoice(num_beams=3, no_repeat_ngram_size=2)])
-def test_generate_decodes_as_the_stored_choice_says(training, tiny_model, choice, monkeypatch):
+def test_generate_decodes_as_the_stored_choice_says(training, choice, monkeypatch):
     monkeypatch.setattr("condsum_lib.training.tuning._CANDIDATES", [choice])
-    setup = training(model=tiny_model, **BRIEF | WRITES)
+    setup = training(**BRIEF | WRITES)
     run, record = setup.fit(), {"condition": "", "documents": ["Winters bring thick fog."]}
     tokenizer, model = (
         each.from_pretrained(run.model_dir) for each in (AutoTokenizer, AutoModelForSeq2SeqLM)

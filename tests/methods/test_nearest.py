@@ -16,7 +16,8 @@ TOWN = (
 
 
 @pytest.fixture(autouse=True)
-def no_stand_in_vectors():
+def real_encoder(monkeypatch):
+    monkeypatch.delenv("SENTENCE_TRANSFORMERS_HOME")
     retrieval._embedding_store.cache_clear()
 
 

@@ -316,7 +316,7 @@ def test_a_chat_entry_answers_each_question_once_and_may_be_cut_by_the_limit(out
 
 def test_a_chat_entry_has_its_own_template_and_limit(out_dir, scripted):
     scripted.replies += ["One.", "Two."]
-    entry = {"template": "{documents} Now say: {condition}", "max_source_tokens": 16}
+    entry = {"template": "{documents} Now say: {condition}", "max_source_tokens": 16, "truncation": "right"}
     records, _ = chat_results(out_dir, "demo_questions", entry)
 
     sent = [request["messages"][0]["content"].split(" Now say: ") for request in scripted.requests]

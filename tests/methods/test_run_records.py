@@ -180,7 +180,9 @@ def test_a_run_that_continues_a_copied_model_is_not_taken_for_zero_shot(
 
 def test_an_edited_rule_or_model_folder_is_a_changed_input(training, tiny_models, tmp_path):
     rules, model = tmp_path / "rules.py", shutil.copytree(tiny_models["t5"], tmp_path / "t5")
-    rules.write_text("from condsum_lib.mixing import Mixer\nclass Mine(Mixer):\n    needs = ()\n")
+    rules.write_text(
+        "from condsum_lib.mixing import Mixer\nclass Mine(Mixer):\n    needs = ()\n    def first_rates(self, sizes): return sizes\n"
+    )
     run = training(mixing=f"{rules}:Mine", model=str(model), **BRIEF).fit()
     assert freshness(run).is_current
     assert "class Mine" in (run.path / "code.json").read_text()
@@ -246,8 +248,9 @@ def asked(monkeypatch):
     calls = []
 
     def summarize(self, records, prompt, decoding, limit, truncation):
-        calls.append((prompt, decoding.max_new_tokens, limit))
-        return ["A summary."]
+        if "references" not in records[0]:  # as it is when training chooses a decoding
+            calls.append((prompt, decoding.max_new_tokens, limit))
+        return ["A summary."] * len(records)
 
     monkeypatch.setattr(ConditionalSummarizer, "summarize", summarize)
     return calls

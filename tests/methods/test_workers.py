@@ -194,7 +194,8 @@ def test_two_nodes_train_as_one_process_does(training, monkeypatch):
 
 
 def test_a_rule_from_a_cell_is_refused(training, monkeypatch):
-    monkeypatch.setattr("__main__.Mine", type("Mine", (Mixer,), {"__module__": "__main__"}), raising=False)
+    rule = type("Mine", (Mixer,), {"__module__": "__main__", "first_rates": lambda self, sizes: sizes})
+    monkeypatch.setattr("__main__.Mine", rule, raising=False)
 
     with pytest.raises(CondsumError, match=r"Mine is defined in a cell.*file\.py:Mine"):
         training(mixing="Mine", num_processes=2).fit()

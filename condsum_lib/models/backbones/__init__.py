@@ -34,6 +34,7 @@ _NOISE = 0.5  # as a share of the embeddings' spread
 
 def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backbone:
     """Weights that train are fp32, whatever the checkpoint stores. It computes in `params.precision`."""
+    params.require_resolved()
     tune_gpu(params.precision)
     dtype = compute_dtype(params.precision)
     # New characters' embeddings must train, and FSDP shards weights of one type.

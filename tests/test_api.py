@@ -15,7 +15,7 @@ from condsum_lib.config import EvaluateParameters, MtftParameters
 from condsum_lib.mixing import Mixer
 from condsum_lib.models import objective_for
 from condsum_lib.samplers import sampler_for
-from condsum_lib.training import fit, mtft_tasks
+from condsum_lib.training import fit, mtft_tasks, resolved
 
 BRIEF = {"epochs": 1, "steps_per_epoch": 2, "batch_size": 2, "validation_examples": 2, "precision": "fp32"}
 FEW = {"test_items": 3, "validation_items": 2, "max_new_tokens": 4, "precision": "fp32"}
@@ -100,7 +100,7 @@ def test_malformed_rows_are_refused(rows, cause):
 
 def test_train_makes_the_run_that_the_notebooks_steps_make(train, out_dir, tiny_models, tmp_path):
     other = shutil.copytree(out_dir, tmp_path / "other")
-    params = MtftParameters(out_dir=str(other), model=tiny_models["t5"], **BRIEF)
+    params = resolved(MtftParameters(out_dir=str(other), model=tiny_models["t5"], **BRIEF))
     tasks = mtft_tasks(params)
     sampler = sampler_for(params, tasks)
 

@@ -24,12 +24,12 @@ def test_the_benchmark_reports_both_speeds_and_their_ratio():
     assert result["unit"] == "pairs/s"
 
 
-@pytest.mark.parametrize(
-    ("texts", "message"), [([" "], "needs some text"), (["новые меры"], "scores differ")]
-)
-def test_the_benchmark_refuses_an_unfair_comparison(texts, message):
-    with pytest.raises(CondsumError, match=message):
-        measure_rouge(texts, pairs=1)
+def test_the_benchmark_refuses_an_unfair_comparison(monkeypatch):
+    with pytest.raises(CondsumError, match="needs some text"):
+        measure_rouge([" "], pairs=1)
+    monkeypatch.setattr("benchmarks.rouge.rouge", lambda *_: [0.123] * 3)
+    with pytest.raises(CondsumError, match="scores differ"):
+        measure_rouge(["Foxes dig."], pairs=1)
 
 
 @pytest.mark.slow

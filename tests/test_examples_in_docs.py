@@ -63,7 +63,7 @@ def test_each_recipe_does_what_its_heading_says(root):
     assert len(on_new) >= 2
     assert not on_new.system.str.contains("out of date").any()
     swept = made["swept"].query("dataset == 'mine' and metric == 'rougeL_validation'")
-    assert set(swept.system) == {f"mtft learning_rate=0.0007 num_beams={count}" for count in (1, 4)}
+    assert set(swept.system) == {f"mtft epochs=4 learning_rate=0.0007 num_beams={count}" for count in (1, 4)}
     assert main(command.replace("RUN_FOLDER", str(made["run"].path)).split()) == 0
     assert len(Path("summaries.jsonl").read_text().splitlines()) == len(made["rows"])
     assert {"README.md", "rows"} & {file.name for file in Path("my-model").iterdir()} == {"README.md"}
@@ -96,6 +96,7 @@ def test_each_extension_takes_effect(root):
 
 def test_a_file_at_the_root_keeps_its_name_when_the_study_has_one_too():
     Path("params/own-data/03_train_mtft.yaml").write_text("mixing: rules.py:Mine")
+    Path("params/own-data/grid.yaml").unlink()
     for file in ("rules.py", "params/own-data/rules.py"):
         Path(file).touch()
 

@@ -21,7 +21,7 @@ COLUMNS = {"id": "id", "condition": "question", "documents": "text", "references
 TOWNS = {"path": "data/towns.csv", "columns": COLUMNS}
 BUILD = {"out_dir": "out", "datasets": ["scitldr"], "download": False, "own": {"towns": TOWNS}}
 BRIEF = {"out_dir": "out", "model": "models/t5", "epochs": 1, "steps_per_epoch": 1, "validation_examples": 2}
-TRAIN = {**BRIEF, "mixing": "rules.py:Flat"}
+TRAIN = {**BRIEF, "warmup_epochs": 1, "mixing": "rules.py:Flat"}
 EVALUATE = {"out_dir": "out", "max_new_tokens": 2}
 RULE = """from condsum_lib.mixing import Mixer
 
@@ -140,7 +140,7 @@ CASES = [
     case("the model card", replace("out/runs/*/model/README.md", b"## Use", b"## Usage"), CURRENT, SAME),
     case(
         "library: a default",
-        replace("condsum_lib/config/training.py", b"Field(1e-3,", b"Field(2e-3,"),
+        replace("condsum_lib/resolution.py", b'"T5": 7e-4', b'"T5": 2e-3'),
         CURRENT,
         ANOTHER,
     ),

@@ -180,9 +180,7 @@ def test_a_run_that_continues_a_copied_model_is_not_taken_for_zero_shot(
 
 def test_an_edited_rule_or_model_folder_is_a_changed_input(training, tiny_models, tmp_path):
     rules, model = tmp_path / "rules.py", shutil.copytree(tiny_models["t5"], tmp_path / "t5")
-    rules.write_text(
-        "from condsum_lib.mixing import Mixer\nclass Mine(Mixer):\n    needs = ()\n    def first_rates(self, sizes): return sizes\n"
-    )
+    rules.write_text("from condsum_lib.mixing.mixers import Progress\nclass Mine(Progress):\n    pass\n")
     run = training(mixing=f"{rules}:Mine", model=str(model), **BRIEF).fit()
     assert freshness(run).is_current
     assert "class Mine" in (run.path / "code.json").read_text()

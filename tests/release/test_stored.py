@@ -19,6 +19,13 @@ from condsum_lib.support.files import file_hash, write_json, write_text
 
 from .make_pins import ADDED, METHODS, OWN_RULE, UNFINISHED, chat_server, course, train
 
+# As the changelog gives them. The study sets the others itself.
+FORMER_DEFAULTS = {
+    "warmup_epochs": 1,
+    "prompt_style": "name",
+    "truncation": "right",
+    "max_target_tokens": 512,
+}
 second_release = pytest.mark.parametrize("release", ["2f08165"])
 
 
@@ -75,7 +82,10 @@ def test_an_unfinished_run_resumes_and_ends_as_an_unbroken_one(old_out, pinned):
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_repeats_its_pinned_losses(old_out, pinned, method):
     shutil.rmtree(old_out / "runs")
-    assert_same_course(train(*METHODS[method]), pinned["methods"][method])
+    kind, settings = METHODS[method]
+    assert_same_course(
+        train(kind, settings | FORMER_DEFAULTS if kind == "mtft" else settings), pinned["methods"][method]
+    )
 
 
 def test_its_runs_are_current_and_say_which_release_trained_them(old_out, capsys):

@@ -47,7 +47,7 @@ def calls(monkeypatch):
 
 
 def trained_run(model, tasks):
-    params = MtftParameters(max_source_tokens=48, truncation="fair")
+    params = MtftParameters(max_source_tokens=48, truncation="fair", prompt_style="name")
     manifest = Manifest(kind="mtft", parameters=params.result_parameters(), data=dict.fromkeys(tasks, "hash"))
     run = Run(params.out_path / "runs/mine")
     with run.recording(manifest):
@@ -106,7 +106,7 @@ def test_summarize_reads_the_files_as_one_input_with_the_limits_of_the_run(
 
     ((*asked, (summary,)),) = calls
     record = {"condition": "When?", "documents": [FIRST, SECOND.strip()]}
-    assert asked == [[record], Prompt(name="chiqa s2a extract"), Decoding(), 48, "fair"]
+    assert asked == [[record], Prompt(name="chiqa s2a extract"), Decoding(no_repeat_ngram_size=6), 48, "fair"]
     printed = capsys.readouterr()
     assert printed.out.split() == summary.split() != []
     assert "of which the model reads 48" in printed.err

@@ -8,7 +8,7 @@ from transformers import BertConfig
 from condsum_lib.config import MtftParameters
 from condsum_lib.models import objective_for
 from condsum_lib.samplers import sampler_for
-from condsum_lib.training import fit, mtft_tasks
+from condsum_lib.training import fit, mtft_tasks, resolved
 
 MTFT, MODABS = "03_train_mtft", "04_train_modabs"
 
@@ -16,11 +16,16 @@ MTFT, MODABS = "03_train_mtft", "04_train_modabs"
 def test_it_lists_the_stages_and_writes_nothing(whole_project, capsys):
     whole_project.grid("seeds: [0, 1]")
 
-    assert whole_project.run("--dry-run", "--only", MTFT, "--set", "model=lab/absent") == 0
+    assert (
+        whole_project.run(
+            "--dry-run", "--only", MTFT, "--set", "model=lab/absent", "--set", "steps_per_epoch=25"
+        )
+        == 0
+    )
 
     lines = capsys.readouterr().out.splitlines()
-    assert lines[0] == f"run   {MTFT} seed=0 (new): 125 steps, disk unknown until the model is here"
-    assert "Training: up to 250 steps in 2 runs." in lines
+    assert lines[0] == f"run   {MTFT} seed=0 (new): 100 steps, disk unknown until the model is here"
+    assert "Training: up to 200 steps in 2 runs." in lines
     assert not whole_project.out.exists()
 
 
@@ -30,7 +35,7 @@ def test_its_steps_and_disk_are_those_of_the_real_run(project, tiny_model, out_d
     assert project.run("--dry-run", "--out", str(out_dir)) == 0
     printed = capsys.readouterr().out
 
-    params = MtftParameters(out_dir=str(out_dir), **settings)
+    params = resolved(MtftParameters(out_dir=str(out_dir), **settings))
     tasks, on_disk = mtft_tasks(params), []
 
     def weigh(run):

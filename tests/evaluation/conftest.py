@@ -10,6 +10,7 @@ from unittest.mock import patch
 import pytest
 
 import condsum_lib as cs
+from benchmarks.limits import without_data
 from condsum_lib.config import EvaluateParameters, ModabsParameters, MtftParameters
 from condsum_lib.data import open_tasks
 from condsum_lib.evaluation import Evaluation, Scoreboard, compare
@@ -19,6 +20,8 @@ from condsum_lib.runs.contamination import record_rows
 from condsum_lib.runs.folder import deciding_code, run_for, run_of
 from condsum_lib.runs.plan import STAGE_VARIABLE, keep_requests, save_plan
 from condsum_lib.support.code_hashes import library_hashes
+
+T5 = {"model": "google-t5/t5-small"}  # the papers' tables have a row for it
 
 
 def question(record):
@@ -62,8 +65,9 @@ class Study:
         self, kind="mtft", test=1.0, validation=1.0, status="finished", has_rows=True, inputs=(), **parameters
     ):
         model, takes = (MtftParameters, "conditional") if kind == "mtft" else (ModabsParameters, "aspects")
-        params = resolved(model(out_dir=str(self.out), **parameters))
+        params = model(out_dir=str(self.out), **T5 | parameters)
         tasks = open_tasks(self.out, parameters.get("tasks"), kind=takes, role="train")
+        params = resolved(params) if tasks else without_data(params)
         parent = run_of(Path(params.model))
         manifest = Manifest(
             kind=kind,
@@ -87,6 +91,7 @@ class Study:
 
     def plan(self, *grid, overridden=()):
         """Store the plan of a study that has these stages of notebook 03."""
+        grid = [T5 | each for each in grid]
         stages = [{"notebook": "03_train_mtft", "parameters": each, "set": [*overridden]} for each in grid]
         as_written = [
             {"notebook": "03_train_mtft", "parameters": {key: each[key] for key in each.keys() - overridden}}

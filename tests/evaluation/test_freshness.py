@@ -302,9 +302,7 @@ def test_a_run_from_set_is_out_of_date_only_once_a_setting_that_it_reads_is_edit
 
 def test_a_plan_of_the_first_release_retires_only_what_its_grid_had(build):
     study = build(mine=SHEET, exam=EXAM)
-    runs = [
-        study.add_run(gamma=gamma, epochs=9, model="google-t5/t5-small") for gamma in (1, 4)
-    ]  # with --set epochs=9
+    runs = [study.add_run(gamma=gamma, epochs=9) for gamma in (1, 4)]  # with --set epochs=9
     stages = [
         {
             "notebook": "03_train_mtft",
@@ -314,7 +312,7 @@ def test_a_plan_of_the_first_release_retires_only_what_its_grid_had(build):
         for n in (1, 4)
     ]
     (study.out / "plan.json").write_text(json.dumps({"format_version": 1, "stages": stages}))
-    study.plan({"gamma": 1, "model": "google-t5/t5-small"})
+    study.plan({"gamma": 1})
 
     assert [freshness(run).state for run in runs] == ["current", "out of date"]
 
@@ -471,7 +469,7 @@ def test_a_setting_keeps_its_row_while_the_study_asks_for_it(build):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run()
     study.evaluate_stages({}, {"num_beams": 4})
-    assert scored(study, "exam") == {"mtft num_beams=1", "mtft num_beams=4"}
+    assert scored(study, "exam") == {"mtft num_beams=auto", "mtft num_beams=4"}
 
     study.evaluate_stages({"num_beams": 4})
     assert scored(study, "exam") == {"mtft"}

@@ -1,12 +1,10 @@
 """The user's own systems: a file of predictions, or a class, whose mistakes get a clear error."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from reprlib import repr as brief_repr
-from traceback import extract_tb
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,9 +14,8 @@ from condsum_lib.data.readers.summary_files import read_summaries
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.system import System, as_aspects, as_conditional, shared_folder, without_answers
-from condsum_lib.support import PACKAGE
 from condsum_lib.support.files import resolve
-from condsum_lib.support.plugins import is_built_in, load_class
+from condsum_lib.support.plugins import blaming, is_built_in, load_class
 from condsum_lib.support.stamp import Stamp, content_hash, file_hashes
 
 _first_hashes: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
@@ -69,9 +66,10 @@ class OwnSystem(System):
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
         inputs = [_as_input(record) for record in records]
         if self._instance is None:
-            with _blamed_on(self.name, "could not be built with no arguments"):
+            with blaming(f"The system {self.name} could not be built with no arguments"):
                 self._instance = self.cls()
-        with _blamed_on(self.name, f"failed on {self.task.name}, whose records hold {', '.join(inputs[0])}"):
+        fields = ", ".join(inputs[0])
+        with blaming(f"The system {self.name} failed on {self.task.name}, whose records hold {fields}"):
             returned: Any = self._instance.summarize(inputs)
             is_a_list = isinstance(returned, Iterable) and not isinstance(
                 returned, str | bytes | Mapping | set
@@ -112,7 +110,7 @@ class OwnSystem(System):
 
 def own_class(name: str, entry: str | type) -> type[System]:
     """The class that an entry of `systems` is, or names."""
-    with _blamed_on(name, "cannot be used"):
+    with blaming(f"The system {name} cannot be used"):
         cls: Any = load_class(entry, System) if isinstance(entry, str) else entry
     if not issubclass(cls, System) or inspect.isabstract(cls):
         raise CondsumError(
@@ -144,16 +142,3 @@ def _source_files(cls: type) -> list[Path]:
     if _first_hashes.setdefault(cls, hashes) != hashes:
         raise CondsumError(f"{cls.__name__}'s file has been edited since it was imported. Import it afresh.")
     return paths
-
-
-@contextmanager
-def _blamed_on(name: str, failure: str) -> Iterator[None]:
-    """A CondsumError shows no traceback, so its message says where the user's code failed."""
-    try:
-        yield
-    except CondsumError as error:
-        raise CondsumError(f"The system {name} {failure}. {error}") from error
-    except (Exception, SystemExit) as error:
-        frames = [f for f in extract_tb(error.__traceback__) if not Path(f.filename).is_relative_to(PACKAGE)]
-        place = f" (line {frames[0].lineno} of {Path(frames[0].filename).name})" if frames else ""
-        raise CondsumError(f"The system {name} {failure}. {type(error).__name__}: {error}{place}") from error

@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from inspect import isclass
 from pathlib import Path
+from traceback import extract_tb
 from types import ModuleType
 from typing import Any
 
 from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.support import PACKAGE
 from condsum_lib.support.files import project_root, resolve
 
 PLUGIN_MODULE = "condsum_plugin_"  # then the name of its file
@@ -45,6 +47,19 @@ def findable(plugins: Mapping[str, object]) -> Iterator[None]:
         yield
     finally:
         _passed.reset(token)
+
+
+@contextmanager
+def blaming(failure: str) -> Iterator[None]:
+    """Report an error in the user's code after `failure`. No traceback is shown, so this says where."""
+    try:
+        yield
+    except CondsumError as error:
+        raise CondsumError(f"{failure}. {error}") from error
+    except (Exception, SystemExit) as error:
+        frames = [f for f in extract_tb(error.__traceback__) if not Path(f.filename).is_relative_to(PACKAGE)]
+        place = f" (line {frames[0].lineno} of {Path(frames[0].filename).name})" if frames else ""
+        raise CondsumError(f"{failure}. {type(error).__name__}: {error}{place}") from error
 
 
 def beside_study(parameters: Any, study: Path) -> Any:
@@ -108,8 +123,6 @@ def _execute(name: str, spec: str) -> ModuleType:
     module = sys.modules[PLUGIN_MODULE + file.stem] = ModuleType(PLUGIN_MODULE + file.stem)
     module.__file__ = str(file)
     vars(module)[LOADED_LINES] = linecache.updatecache(str(file))
-    try:
+    with blaming(f"{spec} cannot be loaded"):
         exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    except Exception as error:  # the user's file may raise anything
-        raise CondsumError(f"{spec} cannot be loaded. {type(error).__name__}: {error}") from error
     return module

@@ -4,9 +4,8 @@
 """
 
 import re
-import traceback
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +27,7 @@ from condsum_lib.evaluation.metrics.embeddings import (
 )
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.evaluation.metrics.rouge import CocoRougeL, Rouge, RougeLsum
-from condsum_lib.support import PACKAGE
-from condsum_lib.support.plugins import is_built_in, load_class
+from condsum_lib.support.plugins import blaming, is_built_in, load_class
 
 MetricSpec = str | type[Metric]  # a built-in's name, `file.py:Class`, a notebook's class name, or a class
 
@@ -126,7 +124,7 @@ def prepare(metrics: Iterable[Metric]) -> None:
         size = metric.sample_size
         if size is not None and not (isinstance(size, int) and size >= 1):
             raise CondsumError(f"The sample of {metric.name} must be 1 or more items, not {size!r}.")
-        with _blaming(metric.name, enabled=not is_built_in(type(metric))):
+        with _blaming_if_own(metric):
             metric.prepare()
 
 
@@ -148,7 +146,7 @@ def metric_rows(
         ]
     rows = {}
     for metric in metrics:
-        with _blaming(metric.name, enabled=not is_built_in(type(metric))):
+        with _blaming_if_own(metric):
             sample = metric.sampled_rows(records)
             sampled_records = [records[row] for row in sample]
             if aspects and metric.needs_references:
@@ -161,7 +159,7 @@ def metric_rows(
 
 
 def _own_metric(spec: MetricSpec) -> Metric:
-    with _blaming(spec if isinstance(spec, str) else spec.__name__):
+    with blaming(f"The metric {spec if isinstance(spec, str) else spec.__name__} cannot be used"):
         cls = load_class(spec, Metric) if isinstance(spec, str) else spec
         metric = cls()
     if cls.score is Metric.score and cls.score_batch is Metric.score_batch:
@@ -173,15 +171,5 @@ def _own_metric(spec: MetricSpec) -> Metric:
     return metric
 
 
-@contextmanager
-def _blaming(name: str, enabled: bool = True) -> Iterator[None]:
-    """Turn an error in a user's code into one message, which says where it happened."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, CondsumError) or not enabled:
-            raise
-        frames = traceback.extract_tb(error.__traceback__)[1:]
-        own = next((frame for frame in frames if not Path(frame.filename).is_relative_to(PACKAGE)), None)
-        where = f" at line {own.lineno} of {Path(own.filename).name}" if own else ""
-        raise CondsumError(f"The metric {name} failed{where}. {type(error).__name__}: {error}") from error
+def _blaming_if_own(metric: Metric) -> AbstractContextManager[None]:
+    return nullcontext() if is_built_in(type(metric)) else blaming(f"The metric {metric.name} failed")

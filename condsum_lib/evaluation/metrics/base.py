@@ -156,7 +156,7 @@ class Metric:
             number = math.nan
         if not (math.isfinite(number) and self.lowest - _ROUNDING <= number <= 1 + _ROUNDING):
             raise CondsumError(
-                f"The metric {self.name} gave {value!r:.60} for item {record.get('id')}. It must return a "
+                f"{self.name} gave {value!r:.60} for item {record.get('id')}. It must return a "
                 f"number from {self.lowest:g} to 1, which tables multiply by 100."
             )
         return number

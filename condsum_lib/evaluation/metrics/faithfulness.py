@@ -196,10 +196,8 @@ def copied_share(summary: str, source: str) -> float:
     >>> copied_share("The cat sat, happily", "the cat sat down")
     0.75
     """
-    known, bigrams = set(_bigrams(source)), _bigrams(summary)
-    starts = {position for position, pair in enumerate(bigrams) if pair in known}
-    copied = starts | {start + 1 for start in starts}
-    return len(copied) / (len(bigrams) + 1)
+    copied = [piece for piece, is_copied in copied_pieces(summary, source) if is_copied]
+    return len(_WORD.findall(" ".join(copied))) / max(1, len(_WORD.findall(summary)))
 
 
 def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:

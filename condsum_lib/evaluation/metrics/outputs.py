@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from condsum_lib.config.data import language_code
-from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
 from condsum_lib.data.readers.summary_files import SummaryFile, parts, read_sources, read_summaries
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.errors import CondsumError
@@ -28,16 +27,14 @@ def score(
     sources: Iterable[str | Sequence[str]] | None = None,
     *,
     language: str = "",
-    bertscore_model: str | Path = BERTSCORE_MODEL,
-    vectors: str | Path | None = None,
-    faithfulness_model: str | Path = FAITHFULNESS_MODEL,
-    faithfulness_items: int | None = None,
+    **settings: Any,
 ) -> dict[str, float]:
     """Each metric's score, from 0 to 100. By default, the metrics that need no download.
 
     An item's references are one text or several. If the predictions are lists of aspect summaries, so are
     the references. A metric finds an item's source, one text or several, in `record["documents"]`.
-    `faithfulness` needs sources and no references, and `faithfulness_items` scores it on a seeded sample.
+    `faithfulness` needs sources and no references. The metrics' `settings` are `bertscore_model`, `vectors`,
+    `faithfulness_model` and `faithfulness_items`, which scores faithfulness on a seeded sample.
     `language` is a code such as "de" or "zh", and says what words and sentences are. Without one, letters of
     every script count. With "en", ROUGE reads only a-z and 0-9, exactly as rouge-score does.
 
@@ -56,16 +53,7 @@ def score(
     if sources is not None:
         for record, texts in zip(records, _items(sources, "sources", len(records)), strict=True):
             record["documents"] = parts(texts)
-    return _scores(
-        summaries,
-        records,
-        metrics,
-        language,
-        bertscore_model=bertscore_model,
-        vectors=vectors,
-        faithfulness_model=faithfulness_model,
-        faithfulness_items=faithfulness_items,
-    )
+    return _scores(summaries, records, metrics, language, **settings)
 
 
 def score_files(
@@ -77,7 +65,7 @@ def score_files(
     sources: Path | None = None,
     **settings: Any,
 ) -> dict[str, float]:
-    """As `score`, for files. `settings` are its other keywords."""
+    """As `score`, for files."""
     check_names(metrics or [])
     files = [read_summaries(path) for path in references]
     predicted = read_summaries(predictions)

@@ -31,6 +31,11 @@ def _read_published() -> dict[str, Figures]:
 
 
 PUBLISHED = _read_published()  # by table
+_SETUPS = {"MTFT": "T5-base, BART-large, 22 tasks", "MODABS": "LED, on the authors' own build of the data"}
+
+
+def credit(paper: str) -> str:
+    return f"Published columns quote the {paper} paper ({_SETUPS[paper]}). They were not measured here."
 
 
 def published_column(table: str, column: str) -> dict[str, float]:
@@ -125,9 +130,8 @@ def beside_published(
     subject: str,
     rows: Sequence[PaperRow],
     columns: Sequence[str],
-    digits: int,
     notes: Sequence[str],
-    credit: str,
+    digits: int = 2,
 ) -> Table:
     """Our score beside the paper's figure, which has the paper's `digits`. Users' metrics come last."""
     dataset, systems = comparison.dataset, [system for _, system in rows if system]
@@ -143,6 +147,7 @@ def beside_published(
             line[heading] = starred_cell(comparison, system, metric, min(digits, 2)) if system else "not run"
             line[f"{heading} (published)"] = number(figures.get(row, {}).get(metric.name), digits)
         lines.append(line)
-    notes = [*notes, *footnotes(comparison, systems, metrics), credit if figures else ""]
+    paper = name.partition("_")[0].upper()
+    notes = [*notes, *footnotes(comparison, systems, metrics), credit(paper) if figures else ""]
     caption = f"{title_of(name, subject, comparison)}: {dataset.label}, {len(dataset.ids):,} test items"
     return Table.of(f"{name}_{dataset.name}", caption, lines, notes)

@@ -14,6 +14,7 @@ from condsum_lib.evaluation.papers import (
     beside_published,
     best_per_row,
     controlled_rows,
+    credit,
     name_in_paper,
     notes_naming_systems,
     parameters_of,
@@ -26,10 +27,6 @@ from condsum_lib.evaluation.papers import (
 from condsum_lib.evaluation.scoreboard import SystemResult
 from condsum_lib.evaluation.tables import footnotes, number, starred_cell
 
-_CREDIT = (
-    "Published columns quote the MODABS paper (LED, on the authors' own build of the data). They were not "
-    "measured here."
-)
 _COLUMNS = ("abs_aspect_diff", "bertscore", "rouge1", "rouge2", "rougeL")
 _COUNT_ERROR = metric_named("abs_aspect_diff")
 # By whether the count loss and the divergence loss are on.
@@ -83,9 +80,7 @@ def _system_table(comparison: Comparison) -> Table:
     best = best_per_row(_system_row, quotable(comparison))
     rows = [(row, best.get(row)) for row in dict.fromkeys([*figures, *best])]
     notes = notes_naming_systems(rows, comparison)
-    return beside_published(
-        comparison, "modabs_table1", "systems", rows, _COLUMNS, digits=1, notes=notes, credit=_CREDIT
-    )
+    return beside_published(comparison, "modabs_table1", "systems", rows, _COLUMNS, notes, digits=1)
 
 
 def _count_table(comparisons: Sequence[Comparison]) -> Table | None:
@@ -102,7 +97,7 @@ def _count_table(comparisons: Sequence[Comparison]) -> Table | None:
                 starred_cell(comparison, best[row], _COUNT_ERROR) if row in best else "not run"
             )
             line[f"{dataset.name} (published)"] = number(published.get(row), 2)
-        notes += [*footnotes(comparison, list(best.values())), _CREDIT]
+        notes += [*footnotes(comparison, list(best.values())), credit("MODABS")]
     title = "MODABS Table 2, error in the number of aspects"
     return Table.of("modabs_table2", title, list(lines.values()), notes) if lines else None
 
@@ -113,9 +108,7 @@ def _loss_table(comparison: Comparison) -> Table | None:
     if len(best) < 2:
         return None
     rows = [(row, best[row]) for row in _LOSS_ROWS.values() if row in best]
-    return beside_published(
-        comparison, "modabs_table4", "loss terms", rows, _COLUMNS, digits=2, notes=notes, credit=_CREDIT
-    )
+    return beside_published(comparison, "modabs_table4", "loss terms", rows, _COLUMNS, notes)
 
 
 def _system_row(system: SystemResult) -> str:

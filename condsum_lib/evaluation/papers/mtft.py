@@ -16,6 +16,7 @@ from condsum_lib.evaluation.papers import (
     best_per_row,
     controlled_group,
     controlled_rows,
+    credit,
     notes_naming_systems,
     parameters_of,
     published_column,
@@ -26,9 +27,6 @@ from condsum_lib.evaluation.papers import (
 from condsum_lib.evaluation.scoreboard import SystemResult
 from condsum_lib.evaluation.tables import footnotes, number, starred_cell
 
-_CREDIT = (
-    "Published columns quote the MTFT paper (T5-base, BART-large, 22 tasks). They were not measured here."
-)
 _COLUMNS = ("bleu1", "bleu2", "bleu3", "bleu4", "coco_rougeL", "meteor", "eacs", "vecs", "gms")
 _ROUGE_L = metric_named("coco_rougeL")
 _MIXING_PARAMETERS = ("mixing", "temperature", "gamma", "weights", "target_task", "target_examples")
@@ -55,16 +53,8 @@ def _fine_tuning_table(comparison: Comparison) -> Table:
         tuned = [system for system in trained if _base_model(system) == model]
         rows += sorted(best_per_row(_fine_tuning_row, tuned).items())
     rows += _baseline_rows(comparison)
-    return beside_published(
-        comparison,
-        "mtft_table1",
-        "multi-task fine-tuning",
-        rows,
-        _COLUMNS,
-        digits=2,
-        notes=notes_naming_systems(rows, comparison),
-        credit=_CREDIT,
-    )
+    notes = notes_naming_systems(rows, comparison)
+    return beside_published(comparison, "mtft_table1", "multi-task fine-tuning", rows, _COLUMNS, notes)
 
 
 def _mixing_table(comparison: Comparison) -> Table | None:
@@ -72,17 +62,9 @@ def _mixing_table(comparison: Comparison) -> Table | None:
     if len(best) < 2:
         return None
     in_paper = [row for row in PUBLISHED["mtft_table2_mediqa_ans"] if row in best]
-    rows = [(row, best[row]) for row in [*in_paper, *sorted(best.keys() - in_paper)]]
-    return beside_published(
-        comparison,
-        "mtft_table2",
-        "mixing rules",
-        [*rows, *_baseline_rows(comparison)],
-        ("bleu4", "coco_rougeL"),
-        digits=3,
-        notes=notes,
-        credit=_CREDIT,
-    )
+    rules = [(row, best[row]) for row in [*in_paper, *sorted(best.keys() - in_paper)]]
+    rows, columns = [*rules, *_baseline_rows(comparison)], ("bleu4", "coco_rougeL")
+    return beside_published(comparison, "mtft_table2", "mixing rules", rows, columns, notes, digits=3)
 
 
 def _seed_table(comparisons: Sequence[Comparison]) -> Table | None:
@@ -97,7 +79,7 @@ def _seed_table(comparisons: Sequence[Comparison]) -> Table | None:
                 row = _model_family(system) + _departures(system)
                 line[f"{dataset.name} (published)"] = number(published.get(row), 2)
     title = "MTFT Table 3, standard deviation of COCO ROUGE-L over seeds"
-    return Table.of("mtft_table3", title, list(lines.values()), [_CREDIT]) if lines else None
+    return Table.of("mtft_table3", title, list(lines.values()), [credit("MTFT")]) if lines else None
 
 
 def _ablation_table(comparison: Comparison) -> Table | None:
@@ -147,7 +129,7 @@ def _ablation_table(comparison: Comparison) -> Table | None:
         notes.append("Each row names what it lacks of the first row's tasks.")
     notes += footnotes(comparison, systems)
     if published:
-        notes.append(f"{_CREDIT} There, removals add up in the paper's order.")
+        notes.append(f"{credit('MTFT')} There, removals add up in the paper's order.")
     caption = f"{title_of('mtft_table4', 'task ablation', comparison)}: {dataset.label}"
     return replace(Table.of(f"mtft_table4_{dataset.name}", caption, lines, notes), scores=differences)
 

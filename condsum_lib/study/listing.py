@@ -1,21 +1,14 @@
 """`condsum runs`: each run of an output folder, with what sets it apart, its state and its size."""
 
 from pathlib import Path
-from typing import NamedTuple
+
+from tabulate import tabulate
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run, find_runs
 from condsum_lib.runs.names import run_labels
 from condsum_lib.runs.status import freshness
 from condsum_lib.support.stamp import files_at_rest
-
-
-class _Row(NamedTuple):
-    folder: str
-    system: str
-    state: str
-    size: str
-    reason: str = ""
 
 
 @files_at_rest()
@@ -26,16 +19,17 @@ def run_lines(out: Path) -> list[str]:
     if not runs:
         return [f"{out} holds no runs."]
     names, sizes = run_labels(out.resolve()), {run: _bytes_in(run.path) for run in runs}
-    rows, lines = [_Row("Folder", "Run", "State", "Size")], []
-    for run in runs:
-        state, reason = _state(run)
-        rows.append(_Row(run.path.name, names.get(run, ""), state, size_text(sizes[run]), reason))
-    folder, system, status, size, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for row in rows:
-        lines.append(
-            f"{row.folder:<{folder}}  {row.system:<{system}}  {row.state:<{status}}  {row.size:>{size}}"
-        )
-        lines += [f"    {row.reason}"] if row.reason else []
+    states, reasons = zip(*map(_state, runs), strict=True)
+    columns = {
+        "Folder": [run.path.name for run in runs],
+        "Run": [names.get(run, "") for run in runs],
+        "State": states,
+        "Size": map(size_text, sizes.values()),
+    }
+    table = tabulate(columns, "keys", "plain", disable_numparse=True, colalign=["left"] * 3 + ["right"])
+    lines = []
+    for line, reason in zip(table.splitlines(), ["", *reasons], strict=True):
+        lines += [line, f"    {reason}"] if reason else [line]
     return [*lines, f"In all: {size_text(sum(sizes.values()))}."]
 
 

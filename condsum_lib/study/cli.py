@@ -41,6 +41,11 @@ def _stop(message: str, status: int) -> int:
 
 
 def _run(arguments: Namespace) -> int:
+    """Run a study and write its report.
+
+    It runs one notebook per parameter file, skips finished stages, resumes broken ones, and writes
+    DIR/report.html.
+    """
     from condsum_lib.study import slurm
     from condsum_lib.study.dry_run import dry_run_lines
     from condsum_lib.study.runner import require_replaceable_outputs, run_study, write_study_report
@@ -74,12 +79,20 @@ def _run(arguments: Namespace) -> int:
 
 
 def _runs(arguments: Namespace) -> None:
+    """List the runs in an output folder.
+
+    Each has what sets it apart, its state, why it is out of date if it is, and its size.
+    """
     from condsum_lib.study.listing import run_lines
 
     print(*run_lines(arguments.out.expanduser()), sep="\n")
 
 
 def _fetch(arguments: Namespace) -> None:
+    """Download what a study needs.
+
+    Its datasets go into data_dir and its models into the Hugging Face cache, so that it runs with no network.
+    """
     from condsum_lib.study.dry_run import fetch_all
     from condsum_lib.study.study import load_study
 
@@ -88,6 +101,7 @@ def _fetch(arguments: Namespace) -> None:
 
 
 def _report(arguments: Namespace) -> None:
+    """Turn executed notebooks into one HTML file that needs no network."""
     from condsum_lib.study.report import write_report
     from condsum_lib.study.report.executions import Execution
 
@@ -99,6 +113,7 @@ def _report(arguments: Namespace) -> None:
 
 
 def _figures(arguments: Namespace) -> None:
+    """Export every figure as PDF and SVG, at a column's width."""
     from condsum_lib.study.report.figures import export_figures
 
     if not 2 <= arguments.width <= 20:
@@ -110,6 +125,12 @@ def _figures(arguments: Namespace) -> None:
 
 
 def _summarize(arguments: Namespace) -> None:
+    """Summarize your own text.
+
+    The text files are summarized together, as the documents of one input; or else each row of --input is.
+    An MTFT model gives one summary, and a MODABS model one for each aspect. With no model, the answer is
+    the sentences nearest the question.
+    """
     from condsum_lib.study.summarize import (
         SummaryRequest,
         decoding_settings,
@@ -145,6 +166,11 @@ def _from_here(model: str | None) -> str | None:
 
 
 def _score(arguments: Namespace) -> None:
+    """Score any system's summaries, against references or sources.
+
+    A file is text with one item a line, or JSONL with `id` and `summary`. Sources may also be a table with
+    `id` and `document`.
+    """
     from condsum_lib.evaluation import score_files, signatures
 
     names = ("language", "vectors", "bertscore_model", "faithfulness_model", "faithfulness_items")
@@ -162,6 +188,7 @@ def _score(arguments: Namespace) -> None:
 
 
 def _init(arguments: Namespace) -> None:
+    """Copy notebooks/, params/ and benchmarks/ into a folder. A file that you edited is never replaced."""
     from condsum_lib.study.project import init_project, shipped
 
     folder = shlex.quote(str(arguments.folder))
@@ -224,20 +251,16 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"condsum {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(
-        command: Callable[[Namespace], int | None], name: str, summary: str, details: str
-    ) -> ArgumentParser:
-        subparser = commands.add_parser(name, help=summary, description=details, allow_abbrev=False)
+    def add(name: str, command: Callable[[Namespace], int | None]) -> ArgumentParser:
+        """The command's docstring is its help."""
+        about = command.__doc__ or ""
+        subparser = commands.add_parser(
+            name, help=about.split("\n")[0], description=about, allow_abbrev=False
+        )
         subparser.set_defaults(command=command)
         return subparser
 
-    run = add(
-        _run,
-        "run",
-        "run a study and write its report",
-        "Run one notebook per parameter file, skip finished stages, resume broken ones, and write "
-        "DIR/report.html.",
-    )
+    run = add("run", _run)
     _add_study(run)
     run.add_argument("--out", metavar="DIR", type=Path, help="default: out_dir, else reports/<study>")
     run.add_argument(
@@ -260,50 +283,22 @@ def _parser() -> ArgumentParser:
         "--runs-per-gpu", metavar="N", type=int, default=1, help="with --gpus: let small runs share a GPU"
     )
 
-    runs = add(
-        _runs,
-        "runs",
-        "list the runs in an output folder",
-        "List each run with what sets it apart, its state, why it is out of date if it is, and its size.",
-    )
+    runs = add("runs", _runs)
     runs.add_argument("out", metavar="OUT", type=Path, help="a folder such as reports/demo")
 
-    fetch = add(
-        _fetch,
-        "fetch",
-        "download what a study needs",
-        "Download a study's datasets into data_dir and its models into the Hugging Face cache, so that it "
-        "runs with no network.",
-    )
+    fetch = add("fetch", _fetch)
     _add_study(fetch)
 
-    report = add(
-        _report,
-        "report",
-        "turn executed notebooks into one HTML file",
-        "Turn executed notebooks into one HTML file that needs no network.",
-    )
+    report = add("report", _report)
     report.add_argument("notebooks", metavar="NOTEBOOK", type=Path, nargs="+", help="papermill's output")
     report.add_argument("-o", dest="output", metavar="FILE", type=Path, required=True, help="the HTML file")
 
-    figures = add(
-        _figures,
-        "figures",
-        "export figures as PDF and SVG",
-        "Write every figure of a study, or of one executed notebook, as PDF and SVG at a column's width.",
-    )
+    figures = add("figures", _figures)
     figures.add_argument("source", metavar="OUT", type=Path, help="an output folder, or an executed notebook")
     figures.add_argument("-o", dest="output", metavar="DIR", type=Path, help="default: figures/ there")
     figures.add_argument("--width", metavar="INCHES", type=float, default=3.25, help="default: 3.25")
 
-    summarize = add(
-        _summarize,
-        "summarize",
-        "summarize your own text",
-        "Summarize the text files together, as the documents of one input; or summarize each row of --input. "
-        "An MTFT model gives one summary, and a MODABS model one for each aspect. With no model, the answer "
-        "is the sentences nearest the question.",
-    )
+    summarize = add("summarize", _summarize)
     summarize.add_argument("files", metavar="FILE", type=Path, nargs="*", help="UTF-8 text")
     summarize.add_argument(
         "--input",
@@ -330,13 +325,7 @@ def _parser() -> ArgumentParser:
     _add_settings(summarize, "how to read the input, as for own data: encoding, language, sheet, each, ...")
     _add_settings(summarize, "how to decode: num_beams, no_repeat_ngram_size, quote, ...", "--decoding")
 
-    score = add(
-        _score,
-        "score",
-        "score any system's summaries",
-        "Score summaries against references or sources. A file is text with one item a line, or JSONL "
-        "with `id` and `summary`. Sources may also be a table with `id` and `document`.",
-    )
+    score = add("score", _score)
     score.add_argument("--predictions", metavar="F", type=Path, required=True, help="the system's summaries")
     score.add_argument(
         "--references",
@@ -356,12 +345,7 @@ def _parser() -> ArgumentParser:
     score.add_argument("--faithfulness-model", metavar="NAME", help="an entailment model's Hub id or folder")
     score.add_argument("--faithfulness-items", metavar="N", type=int, help="check only a seeded sample")
 
-    init = add(
-        _init,
-        "init",
-        "copy the notebooks and studies into a folder",
-        "Copy notebooks/, params/ and benchmarks/ into DIR. A file that you have edited is never replaced.",
-    )
+    init = add("init", _init)
     init.add_argument("folder", metavar="DIR", type=Path, help="created if it is missing")
     init.add_argument("--update", action="store_true", help="also refresh the files that you have not edited")
     return parser

@@ -71,15 +71,10 @@ def _shipped_names() -> list[str]:
 
 
 def authored_hash(file: Path) -> str:
-    """A hash that an edit changes, but not other line endings, nor running and saving a notebook.
-
-    Projects store these hashes, so the recipe must stay as it is.
-    """
+    """A hash that an edit changes, but not other line endings, nor running and saving a notebook."""
     if file.suffix == ".ipynb":
         with suppress(CondsumError):  # a damaged notebook is hashed as text
-            cells = _authored_cells(read_notebook(file))
-            # Shift+Enter in the last cell adds an empty one.
-            return digest([(cell.cell_type, cell.source.splitlines()) for cell in cells if cell.source])
+            return notebook_digest(read_notebook(file))
     return digest(file.read_text(encoding="utf-8", errors="replace"))
 
 
@@ -97,12 +92,10 @@ def tags(cell: NotebookNode) -> set[str]:
 
 
 def notebook_digest(notebook: NotebookNode) -> str:
-    """A hash of what the author wrote. Outputs, and the cells that papermill adds, do not count."""
-    return digest([cell.source for cell in _authored_cells(notebook)])
-
-
-def _authored_cells(notebook: NotebookNode) -> list[NotebookNode]:
-    return [cell for cell in notebook.cells if not tags(cell) & {INJECTED, ERROR_MARKER}]
+    """A hash of what the author wrote. Projects store these hashes, so the recipe must stay as it is."""
+    # Shift+Enter in the last cell adds an empty one.
+    cells = [cell for cell in notebook.cells if cell.source and not tags(cell) & {INJECTED, ERROR_MARKER}]
+    return digest([(cell.cell_type, cell.source.splitlines()) for cell in cells])
 
 
 def is_off(value: object) -> bool:

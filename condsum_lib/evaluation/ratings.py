@@ -4,6 +4,7 @@ import csv
 import random
 import re
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,8 @@ def rating_tables(out_dir: Path, board: Scoreboard | None = None) -> list[Table]
     """
     tables, layout = [], board.layout if board else TableLayout()
     for key_file in sorted(out_dir.glob("ratings/*/key.json")):
-        dataset, codes = _read_key(key_file)
+        advice = "Run notebook 05_evaluate again to restore it."
+        dataset, codes = read_json(key_file, advice, itemgetter("dataset", "codes"), migrate.rating_key)
         folder = key_file.parent
         for workbook in folder.glob("rater-*.xls*"):
             say(f"{workbook} is not read. Save it as CSV, in UTF-8, for its ratings to count.")
@@ -153,11 +155,6 @@ def _merged(copies: list[_Sheet]) -> pd.DataFrame:
 
 def _names(sheets: list[_Sheet]) -> str:
     return " and ".join(sheet.file.name for sheet in sheets)
-
-
-def _read_key(file: Path) -> tuple[str, Codes]:
-    advice = "Run notebook 05_evaluate again to restore it."
-    return read_json(file, advice, lambda key: (key["dataset"], key["codes"]), migrate.rating_key)
 
 
 def _read_sheet(file: Path, codes: Codes) -> pd.DataFrame:

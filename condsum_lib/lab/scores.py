@@ -15,7 +15,7 @@ from condsum_lib.evaluation.comparison import Comparison
 from condsum_lib.evaluation.export import Table
 from condsum_lib.evaluation.papers.modabs import aspect_counts, count_errors
 from condsum_lib.lab.tables import NO_MATH, note
-from condsum_lib.lab.theme import MUTED, PALETTE, colours, plain, styled
+from condsum_lib.lab.theme import MUTED, PALETTE, plain, styled
 
 _ROLES = {
     "trained": ("trained", PALETTE[0]),
@@ -98,9 +98,8 @@ def gain_figure(comparison: Comparison) -> go.Figure | None:
 def count_error_figure(comparison: Comparison) -> go.Figure:
     """MODABS's Figure 4: how far the number of predicted aspects is from the references'."""
     shares, figure = count_errors(comparison), go.Figure()
-    for system, colour in colours(shares.columns).items():
-        x, y = shares.index.tolist(), shares[system].round(2).tolist()
-        figure.add_bar(x=x, y=y, name=_label(system), marker_color=colour)
+    for system, values in shares.items():
+        figure.add_bar(x=shares.index.tolist(), y=values.round(2).tolist(), name=_label(system))
     figure.update_xaxes(title="predicted minus reference aspects", dtick=1 + len(shares) // 20)
     figure.update_yaxes(title="% of items", rangemode="tozero")
     return styled(figure, f"Error in the number of aspects: {comparison.dataset.label}")

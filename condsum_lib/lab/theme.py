@@ -67,11 +67,6 @@ def task_colours(tasks: Iterable[str]) -> dict[str, str]:
     return chosen
 
 
-def colours(names: Iterable[str]) -> dict[str, str]:
-    """A colour per name. The same names get the same colours, in whatever order they come."""
-    return {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(sorted(set(names)))}
-
-
 class Panels:
     """Rows of panels, each known by its heading. Plain dicts, as plotly validates too slowly for a slider."""
 

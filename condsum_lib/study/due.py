@@ -160,11 +160,12 @@ def _present(stage: Stage, stages: Sequence[Stage]) -> StageStamp:
 def _input_states(stage: Stage) -> dict[str, str]:
     """The files and folders that a stage's parameters name. A Hub id names none, and so has no state."""
     params, plugins = stage.params, list(stage.plugins)
-    named: list[object] = []  # names, perhaps in nested lists and dicts
+    named: list[str | None] = []
     if isinstance(params, DataParameters):
-        own = params.own.values()
-        named = [params.data_dir, *(dataset.path for dataset in own)]
-        plugins += [dataset.reader for dataset in own if dataset.reader]
+        named = [params.data_dir]
+        for dataset in params.own.values():
+            named += dataset.path.values() if isinstance(dataset.path, dict) else [dataset.path]
+            plugins += [dataset.reader] if dataset.reader else []
     elif isinstance(params, TrainingParameters):
         named = [params.model, params.result_parameters().get("sentence_encoder")]
         if plugins:  # only a run knows which other modules of the user's they call
@@ -172,21 +173,13 @@ def _input_states(stage: Stage) -> dict[str, str]:
     elif isinstance(params, PlannerParameters):
         named = [params.run_parameters().model]
     elif isinstance(params, EvaluateParameters):
-        named = [params.system_models, params.predictions, params.vectors]
-        named += [params.bertscore_model, params.faithfulness_model]
+        named = [*params.system_models, params.vectors, params.bertscore_model, params.faithfulness_model]
+        named += [file for files in params.predictions.values() for file in files.values()]
         if params.semantic_baseline is None:  # once the encoder is here, there is another baseline
             named += map(downloaded_weights, (SENTENCE_ENCODER, MULTILINGUAL_ENCODER))
     named += [spec.rpartition(":")[0] for spec in plugins if ":" in spec]
-    paths = [path for name in _nested_strings(named) for path in matching(name)]
+    paths = [path for name in filter(None, named) for path in matching(name)]
     return _states(paths, params.out_path)
-
-
-def _nested_strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _nested_strings(item)
 
 
 def _stamp_file(stage: Stage) -> Path:

@@ -188,23 +188,16 @@ def _hidden_beside(target: Path, state: str) -> Path:
 @contextmanager
 def _drafting(target: Path) -> Iterator[Path]:
     draft = _hidden_beside(target, "partial")
-    with _explaining_a_full_disk(target):
+    try:
         target.parent.mkdir(parents=True, exist_ok=True)
         _discard(draft)
-        try:
-            yield draft
-        finally:
-            _discard(draft)
-
-
-@contextmanager
-def _explaining_a_full_disk(path: Path) -> Iterator[None]:
-    try:
-        yield
+        yield draft
     except Exception as error:  # safetensors and tokenizers raise errors of their own
         if isinstance(error, CondsumError) or not tells_of_a_full_disk(str(error)):
             raise
-        raise CondsumError(f"Cannot write {path}. {FULL_DISK}") from error
+        raise CondsumError(f"Cannot write {target}. {FULL_DISK}") from error
+    finally:
+        _discard(draft)
 
 
 def _discard(draft: Path) -> None:

@@ -17,6 +17,7 @@ from plotly.offline import get_plotlyjs
 from pygments.formatters import HtmlFormatter
 
 from condsum_lib.config import NOTEBOOKS
+from condsum_lib.data import Task, open_tasks
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Manifest, Run, find_runs, named_runs
 from condsum_lib.runs.folder import provenance, readable_manifests
@@ -139,7 +140,7 @@ class Parameter:
 @dataclass(frozen=True)
 class Appendix:
     parameters: dict[str, list[Parameter]]  # by notebook
-    tasks: list[Any]
+    tasks: list[Task]
     runs: list[tuple[str, Manifest]]  # each after its name, which a run of another study may share
     environments: list[tuple[list[str], dict[str, Any]]]  # what ran there, and its provenance
 
@@ -172,14 +173,10 @@ def _parameters(executions: Sequence[Execution]) -> list[Parameter]:
     return sorted(rows, key=lambda row: not row.given)
 
 
-def _tasks(out: Path) -> list[Any]:
-    if not (out / "data").is_dir():
-        return []
-    from condsum_lib.data import open_tasks  # slow to import
-
+def _tasks(out: Path) -> list[Task]:
     try:
         return list(open_tasks(out).values())
-    except CondsumError:  # the build failed, and its chapter says so
+    except CondsumError:  # nothing is built; if the build failed, its chapter says so
         return []
 
 

@@ -21,7 +21,7 @@ MethodParameters = MtftParameters | ModabsParameters
 _Parameters = TypeVar("_Parameters", MtftParameters, ModabsParameters)
 _IN_PLACE_OF_AUTO = {
     "epochs": 4, "steps_per_epoch": 25, "learning_rate": 1e-3, "mixing": "uniform", "warmup_epochs": 0,
-    "prompt_style": "name", "max_target_tokens": 512, "truncation": "right",
+    "prompt_style": "name", "max_target_tokens": 512, "truncation": "right", "patience": None,
 }  # fmt: skip
 
 

@@ -45,6 +45,7 @@ _LEAST_EXAMPLES = 2400  # that a training reads, unless that takes more than the
 _LEAST_PASSES, _MOST_PASSES = 2, 10
 _LARGE_DATA = 50_000  # examples, of which one pass is enough
 _LEAST_EPOCHS = 4  # each can give the best checkpoint, and moves the mixing rates
+_PATIENCE = 2  # epochs
 # At a width of 512. Adam's best rate falls in proportion as a model widens (Yang et al., 2022).
 _RATES, _RATE_WIDTH = {"T5": 7e-4, "encoder-decoder": 1e-4, "decoder-only": 2e-4}, 512
 _LORA_FACTORS = {"T5": 3, "encoder-decoder": 10, "decoder-only": 5}
@@ -145,13 +146,14 @@ def _stored_choices(params: TrainingParameters, tasks: Mapping[str, Task]) -> di
 
 
 def training_length(params: TrainingParameters, examples: int) -> dict[str, Choice]:
-    """The epochs, and the steps of each, for so many training examples."""
+    """The epochs, the steps of each and when to stop early, for so many training examples."""
     passes = min(_MOST_PASSES, max(_LEAST_PASSES, math.ceil(_LEAST_EXAMPLES / examples)))
     passes = 1 if examples >= _LARGE_DATA else passes
     enough = f"{passes} {'passes' if passes > 1 else 'pass'} over {examples:,} examples"
     choices = {
         "epochs": Choice(_LEAST_EPOCHS, "the one with the lowest validation loss is kept"),
         "warmup_epochs": Choice(0, "no epoch is added for mixing"),
+        "patience": Choice(None, "the training's length is set"),
     }
     if params.steps_per_epoch is None:
         choices["epochs"] = Choice(passes, enough)
@@ -163,6 +165,7 @@ def training_length(params: TrainingParameters, examples: int) -> dict[str, Choi
         steps = math.ceil(passes * examples / epochs / params.batch_size)
         choices["epochs"] = choices["epochs"]._replace(value=epochs)
         choices["steps_per_epoch"] = Choice(steps, f"in all, {enough}")
+        choices["patience"] = Choice(_PATIENCE, "small data is soon memorized")
     return choices
 
 

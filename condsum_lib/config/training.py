@@ -117,7 +117,7 @@ class TrainingParameters(Parameters):
     dropout: float | None = Field(None, ge=0, lt=1, description="None keeps the model's own")
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
     validation_examples: int = Field(80, ge=1, description="validate on at most this many per task")
-    patience: int | None = Field(None, ge=1, description="early stopping: epochs without improvement")
+    patience: Auto[PositiveInt | None] = Field(AUTO, description="early stopping: epochs without improvement")
     checkpoint_seconds: float = Field(120.0, ge=0, description="save this often, and after each epoch")
     gradient_checkpointing: bool = Field(False, description="recompute activations, to save memory")
     compile_model: bool = Field(False, description="use torch.compile")

@@ -26,7 +26,6 @@ UNKNOWN_MARK = "⁇"  # as SentencePiece writes a token that is outside its voca
 
 _TEXT_FIELDS = ("condition", "topic", "documents", "sentences", "choices", "references")
 _MOST_UNKNOWN = 0.5
-_LISTED = 8
 _REACH = 60  # characters on each side of a word that may tell where it was copied from
 _PIECE = re.compile(r"\w+|\S")
 # "ﬁ" in text from a PDF is typography, which a summary is better without.
@@ -89,13 +88,6 @@ class Unknown(NamedTuple):
 
     counts: Counter[str]
     share: float  # of all characters but white space
-
-    @property
-    def commonest(self) -> str:
-        characters = [character for character, _ in self.counts.most_common(_LISTED)]
-        return " ".join(
-            character if character.isprintable() else ascii(character) for character in characters
-        )
 
 
 def all_text(record: Record) -> str:

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
         size_table,
         skip_table,
         token_lengths,
-        unknown_table,
     )
     from condsum_lib.lab.examples import example_browser
     from condsum_lib.lab.explorers import (

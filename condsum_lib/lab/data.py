@@ -16,9 +16,9 @@ from condsum_lib.config.data import DataParameters
 from condsum_lib.data.sources import plan_study
 from condsum_lib.data.splits import SPLITS
 from condsum_lib.data.tasks import Task
-from condsum_lib.data.tokens import all_text, own_frame, to_tokens, unknown_characters
+from condsum_lib.data.tokens import own_frame, to_tokens
 from condsum_lib.data.truncation import encode_source
-from condsum_lib.data.writing import SAMPLE, measure, model_input
+from condsum_lib.data.writing import measure, model_input
 from condsum_lib.lab.theme import PALETTE, plain, styled
 from condsum_lib.resolution import default_truncation
 from condsum_lib.support.pretrained import load_tokenizer
@@ -108,19 +108,6 @@ def length_table(lengths: pd.DataFrame) -> pd.DataFrame:
         for source, target, limit in zip(lengths["source"], lengths["target"], lengths["limit"], strict=True)
     ]
     return pd.DataFrame(rows, index=lengths.index).astype({"median source": int, "median target": int})
-
-
-def unknown_table(tasks: Tasks, params: DataParameters) -> pd.DataFrame:
-    """Per task, on up to 1,000 examples: how much of its text is outside the tokenizer's vocabulary."""
-    tokenizer, rows = load_tokenizer(params.tokenizer), []
-    for task in tasks.values():
-        records = task.spread(_main_split(task), SAMPLE)
-        unknown = unknown_characters(tokenizer, records)
-        affected = fmean(not unknown.counts.keys().isdisjoint(all_text(record)) for record in records)
-        rows.append((_label(task), 100 * unknown.share, 100 * affected, unknown.commonest))
-    columns = ["task", "unknown characters %", "examples with one %", "commonest"]
-    frame = pd.DataFrame(rows, columns=columns).set_index("task")
-    return frame if params.include_text else frame.drop(columns="commonest")  # in Chinese, they are words
 
 
 def sample_prompts(tasks: Tasks, params: DataParameters) -> pd.DataFrame:

@@ -34,7 +34,7 @@ _RELEASED = Path(__file__).with_name("released")
 # What a training got where today it says auto.
 _DEFAULTS = {
     "epochs": 4, "steps_per_epoch": 25, "learning_rate": 1e-3, "warmup_epochs": 1, "max_target_tokens": 512,
-    "truncation": "right",
+    "truncation": "right", "patience": None,
 }  # fmt: skip
 
 Content = dict[str, Any]

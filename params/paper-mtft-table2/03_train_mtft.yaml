@@ -5,6 +5,7 @@ batch_size: 8
 warmup_epochs: 3
 epochs: 10
 steps_per_epoch: 1000
+patience: null
 learning_rate: 5.0e-5
 ramp_share: 0.2308
 weight_decay: 0.0

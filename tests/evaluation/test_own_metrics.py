@@ -101,7 +101,7 @@ def test_the_command_takes_a_class_and_says_where_it_fails(tmp_path, capsys):
     assert main([*command, f"rouge1,{written(tmp_path)}"]) == 0
     assert "Long      3.00  Long; source hash " in capsys.readouterr().out
     assert main([*command, written(tmp_path, "1 / 0")]) == 2
-    assert "Long failed at line 8 of mine.py. ZeroDivisionError" in capsys.readouterr().err
+    assert "Long failed. ZeroDivisionError: division by zero (line 8 of mine.py)" in capsys.readouterr().err
 
 
 def test_a_study_tests_a_users_metric_and_its_scores_follow_the_source(study, tmp_path):

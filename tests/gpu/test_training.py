@@ -60,7 +60,7 @@ def test_an_interrupted_run_resumes_to_the_same_losses(model, out_dir):
         short = {"epochs": 2, "steps_per_epoch": 2, "batch_size": 2, "validation_examples": 2}
         params = ModabsParameters(
             model=model, out_dir=str(out_dir), run_name=name, learning_rate=1e-4, precision="fp32", **short
-        ).model_copy(update={"cuda_graphs": True})
+        ).model_copy(update={"cuda_graphs": True, "patience": None})
         task = modabs_task(params)
         sampler = TaskSampler({task.name: task.sizes["train"]}, batch_size=2, seed=0)
         return fit(ModabsObjective(params, task), {task.name: task}, sampler, params, watch)

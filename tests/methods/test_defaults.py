@@ -136,7 +136,7 @@ def test_the_rate_follows_the_family_the_width_and_lora(own, tiny_models, tiny_l
 def test_modabs_gets_its_length_and_rate_from_the_same_rules(out_dir, tiny_models):
     params = resolved(ModabsParameters(out_dir=str(out_dir), model=tiny_models["bart"]))
 
-    assert params.reasons.keys() == {"epochs", "steps_per_epoch", "learning_rate"}
+    assert params.reasons.keys() == {"epochs", "steps_per_epoch", "patience", "learning_rate"}
     assert params.learning_rate == 1e-4
 
 

@@ -57,9 +57,11 @@ def study(tiny_models, tmp_path_factory):
     short = {"model": tiny_models["t5"], "epochs": 2, "steps_per_epoch": 15, "validation_examples": 8}
     short |= {"learning_rate": "3e-3", "precision": "fp32", "compile_model": "false"}
     project.run("01_build_data", tokenizer=tiny_models["t5"], shuffled_targets="{bad: demo_facets}")
-    project.terminal = project.run("03_train_mtft", start="notebooks", gamma=4, include_text="false", **short)
+    project.terminal = project.run(
+        "03_train_mtft", start="notebooks", gamma=4, warmup_epochs=1, include_text="false", **short
+    )
     project.without_text = {"03_train_mtft": (project.root / "03_train_mtft.ipynb").read_text()}
-    project.run("03_train_mtft", gamma=4, **short)  # the same run, which is finished by now
+    project.run("03_train_mtft", gamma=4, warmup_epochs=1, **short)  # the same run, which is finished by now
     project.run("02_explore_mixing")
     project.run("04_train_modabs", **short)
     (project.root / "terms.py").write_text(OWN_TERM)
@@ -92,7 +94,7 @@ def test_02_replays_the_run_and_scores_it_on_the_bad_task(study):
     (outcome,) = pd.read_csv(study.out / "mixing-robustness.csv").to_dict("records")
     good = [line["loss"] for line in run.history("validation")[-5:] if line["task"] != "bad"]
 
-    terms = study.figure("02_explore_mixing", "the update after step 30")
+    terms = study.figure("02_explore_mixing", "the update after step 45")
     assert terms["data"][-1]["x"] == pytest.approx(list(last.values()), rel=1e-3)
     assert list(outcome.values()) == pytest.approx(
         ["self-adaptive", 0, last["bad"], 0.2, sum(good) / 4], abs=1e-4

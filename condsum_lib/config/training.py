@@ -171,7 +171,11 @@ class TrainingParameters(Parameters):
     def left_open(self) -> list[str]:
         """The parameters that are still auto. Precision is for each machine to settle."""
         fields = type(self).model_fields
-        return [name for name, value in self if value == fields[name].default == AUTO and name != "precision"]
+        return [
+            name
+            for name in fields
+            if getattr(self, name) == fields[name].default == AUTO and name != "precision"
+        ]
 
     def require_resolved(self) -> None:
         if self.method.fine_tunes and self.left_open:

@@ -22,7 +22,6 @@ from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.tokens import Tokenizer, own_frame
 from condsum_lib.data.truncation import shortened_prompt, whole_source
 from condsum_lib.methods import MTFT, Method
-from condsum_lib.models.aspects import AspectSettings
 from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached
 from condsum_lib.resolution import Defaults, reply_limit
 from condsum_lib.runs.folder import PROMPT_CODE, manifest_of, run_of
@@ -235,6 +234,8 @@ class AspectModel(ModelSystem):
         return self.method.description
 
     def cuts(self, records: Sequence[Record]) -> list[bool] | None:
+        from condsum_lib.models.aspects import AspectSettings  # imports scikit-learn
+
         if resolve_name(self.method.summarizer).picks_sentences:
             return None
         tokenizer = load_tokenizer(self.model.model)

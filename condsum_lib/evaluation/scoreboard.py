@@ -326,9 +326,7 @@ def _grouped_by_system(runs: Sequence[JudgedRun]) -> list[list[JudgedRun]]:
     current = [run.manifest for run in runs if run.freshness.is_current]
     systems = defaultdict(list)
     for run in runs:
-        if run.freshness.scorable or not any(
-            run.manifest.parameters == other.parameters for other in current
-        ):
+        if run.freshness.scorable or not any(run.manifest.given == other.given for other in current):
             systems[run.system, run.mark].append(run)
     return list(systems.values())
 

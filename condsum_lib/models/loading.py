@@ -111,7 +111,7 @@ class LoadedModel:
         answer = self.answer(text, question, task=task, count=count, language=language, **decoding)
         if answer.remark:
             say(answer.remark)
-        summaries = [aspect.summary for aspect in answer.aspects]
+        summaries = [str(aspect.summary) for aspect in answer.aspects]
         return summaries if self.finds_aspects else summaries[0]
 
     def answer(

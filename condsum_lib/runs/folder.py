@@ -113,6 +113,11 @@ class Manifest(Stamp):
         return self.parameters["seed"]
 
     @property
+    def given(self) -> dict[str, Any]:
+        """Its parameters as the user gave them, with auto for each that was chosen."""
+        return self.parameters | dict.fromkeys(self.reasons, AUTO)
+
+    @property
     def lineage(self) -> list["Manifest"]:
         """This run, the one that it continued, and so on."""
         return [self, *self.parent.lineage] if self.parent else [self]

@@ -98,7 +98,7 @@ def test_the_planners_runs_keep_no_weights_are_not_trained_twice_and_are_tested_
     (recommended,) = [
         run for run in find_runs(out_dir / "planner", "mtft-seed1-*") if not run.history("alignment")
     ]
-    assert [line["task"] for line in recommended.history("step")] == ["demo_facets"] * 6
+    assert [line["task"] for line in recommended.history("step")] == ["demo_facets"] * 3
     assert list(outcome["mixing"]) == ["recommended", "aligned"]
     assert (outcome["target_loss"] != outcome["test_loss"]).all()
     assert list(losses) == ["demo_facets", "demo_yes_no", "demo_answers"]

@@ -19,7 +19,7 @@ class Training:
     def __init__(self, kind, memorize=False, **settings):
         settings = {**MEMORIZE, **settings} if memorize else settings
         if kind == "mtft":
-            params = MtftParameters.check({**SHORT, **settings})
+            params = MtftParameters.check({**SHORT, "warmup_epochs": 1, "learning_rate": 1e-3, **settings})
         else:
             params = ModabsParameters.check({**SHORT, "system": kind, **settings})
         params = resolved(params)

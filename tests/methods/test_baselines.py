@@ -11,7 +11,6 @@ from condsum_lib.baselines import topics
 from condsum_lib.baselines.two_step import grid_search
 from condsum_lib.config import ModabsParameters
 from condsum_lib.models import load_summarizer
-from condsum_lib.resolution import resolved
 
 GRID = {"n_neighbors": [3], "n_components": [2], "min_dist": [0], "min_topic_size": [50, 4]}
 SETTINGS = topics.TopicSettings(n_neighbors=3, n_components=2, min_dist=0, min_topic_size=4, seed=0)
@@ -45,7 +44,7 @@ def test_a_clustering_of_outliers_alone_is_one_group():
 
 
 def search(out_dir, records, **changes):
-    params = resolved(ModabsParameters.check({"out_dir": str(out_dir), "cluster_grid": GRID} | changes))
+    params = ModabsParameters.check({"out_dir": str(out_dir), "cluster_grid": GRID} | changes)
     return topics.search_grid(records, ThemeEncoder(), params, most=5)
 
 

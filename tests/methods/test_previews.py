@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from condsum_lib.config import Decoding
 from condsum_lib.data import Task
 from condsum_lib.lab.training import WorkedExample, before_and_after, example_card, worked_example
 from condsum_lib.models import load_summarizer
+from condsum_lib.resolution import Defaults
 
 LEARN = {"tasks": ["demo_facets"], "steps_per_epoch": 10, "epochs": 1, "learning_rate": 5e-3}
 
@@ -35,10 +35,11 @@ def no_test_split_is_read(monkeypatch, out_dir):
 def test_before_is_the_starting_model_and_after_the_runs_even_once_it_is_finished(training):
     setup = training(**LEARN)
     shown, task = preview(setup), setup.tasks["demo_facets"]
-    records, decoding = task.spread("validation", 3), Decoding(max_new_tokens=64)
+    records, run = task.spread("validation", 3), setup.fit()
+    decoding = Defaults(str(run.model_dir), run.manifest).decoding_for(task)
     again = training(**LEARN, include_text=False)
 
-    for column, model in {"before": setup.params.model, "after": setup.fit().model_dir}.items():
+    for column, model in {"before": setup.params.model, "after": run.model_dir}.items():
         expected = load_summarizer(model, "fp32").summarize(records, task.prompt, decoding)
         assert [text[:100] for text in shown[column]] == [" ".join(text.split())[:100] for text in expected]
     assert list(shown["before"]) != list(shown["after"])

@@ -100,7 +100,8 @@ def controlled_group(
     """The systems that fill the most rows while differing in nothing but the `varied` parameters."""
     groups, free = defaultdict(list), {*varied, "seed", "run_name"}
     for system in systems:
-        fixed = {name: value for name, value in parameters_of(system).items() if name not in free}
+        given = system.manifest.given if system.manifest else {}
+        fixed = {name: value for name, value in given.items() if name not in free}
         groups[digest([fixed, system.setting])].append(system)
     return max(groups.values(), key=lambda group: len(best_per_row(row_name, group)), default=[])
 

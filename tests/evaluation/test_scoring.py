@@ -97,7 +97,7 @@ def test_a_source_budget_cuts_the_input_further_and_gets_a_row(study, monkeypatc
 
 def test_named_validation_sets_choose_the_winner_of_a_set_that_has_none(study):
     rows = [{"documents": f"Order {n} left the depot.", "references": f"{n} sent."} for n in range(8)]
-    cs.build(out_dir=study.out, own={"orders": {"rows": rows, "role": "evaluate"}})
+    cs.build(out_dir=study.out, datasets=["demo"], own={"orders": {"rows": rows, "role": "evaluate"}})
     study.add_run(run_name="good"), study.add_run(run_name="bad", validation=0)
     study.evaluate(test_sets=["orders"], validation_items=4)  # the training tasks' scores are stored too
     splits = study.evaluate(test_sets=["orders"], validation_sets=["demo_questions"], validation_items=6)

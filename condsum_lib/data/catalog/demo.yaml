@@ -35,7 +35,7 @@ datasets:
     prompt: {name: guide}
     compared: [documents] # its few questions and summaries are shared by design
     instruction: >-
-      Write a line for a travel guide that answers the question. Text: {documents} Question: {condition} Summary:
+      Summarize for a travel guide what the text says on the question. Text: {documents} Question: {condition} Summary:
     sources: [{reader: demo, variant: demo_questions, files: {validation: [], test: []}, tried: true}]
   demo_aspects:
     <<: *demo

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 from rouge_score_rs import RougeScorer
 from rouge_score_rs.tokenizers import UnicodeTokenizer
 
+from condsum_lib.config import Decoding
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.models.mtft import ConditionalSummarizer
@@ -35,16 +37,19 @@ def choose_decoding(
         manifest.tasks[name].lengths = defaults.lengths(task)
     count = min(params.validation_examples, math.ceil(_ITEMS / len(tasks)))
 
-    def score(task: Task) -> float:
+    @cache  # on a task of short answers, two candidates come to the same decoding
+    def score(name: str, decoding: Decoding) -> float:
+        task = tasks[name]
         records, cut = task.spread("validation", count), defaults.truncation({task.language})
-        prompt, decoding = task.prompt_in(defaults.prompt_style), defaults.decoding_for(task)
+        prompt = task.prompt_in(defaults.prompt_style)
         summaries = summarizer.summarize(records, prompt, decoding, defaults.source_tokens, cut)
         found = map(_ROUGE.score_multi, (record["references"] for record in records), summaries)
         return 100 * fmean(each.fmeasure for scores in found for each in scores.values())
 
     scores = []
-    for manifest.decoding in _CANDIDATES:
-        scores.append(fmean(map(score, tasks.values())))
+    for candidate in _CANDIDATES:
+        manifest.decoding = candidate
+        scores.append(fmean(score(name, defaults.decoding_for(task)) for name, task in tasks.items()))
     manifest.decoding = _CANDIDATES[scores.index(max(scores))]
     items = sum(min(count, task.sizes["validation"]) for task in tasks.values())
     say(

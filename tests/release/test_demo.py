@@ -1,6 +1,6 @@
-"""The demo's losses and scores, as 2f08165 gave them. `make demo` first, or this is skipped.
+"""The demo's losses and scores, as they were last pinned. `make demo` first, or this is skipped.
 
-To pin another release's: `python tests/release/test_demo.py OUT_DIR > tests/release/demo.json`.
+To pin them again: `python tests/release/test_demo.py OUT_DIR > tests/release/demo.json`.
 """
 
 import csv

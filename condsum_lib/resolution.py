@@ -46,12 +46,12 @@ _LEAST_PASSES, _MOST_PASSES = 2, 10
 _LARGE_DATA = 50_000  # examples, of which one pass is enough
 _LEAST_EPOCHS = 4  # each can give the best checkpoint, and moves the mixing rates
 _PATIENCE = 2  # epochs
-# At a width of 512. Adam's best rate falls in proportion as a model widens (Yang et al., 2022).
+# At a width of 512. Adam's best rate falls in proportion as a model widens.
 _RATES, _RATE_WIDTH = {"T5": 7e-4, "encoder-decoder": 1e-4, "decoder-only": 2e-4}, 512
 _LORA_FACTORS = {"T5": 3, "encoder-decoder": 10, "decoder-only": 5}
 _LEAST_TARGET, _MOST_TARGET = 512, 2048  # tokens; one stray reference must not exhaust the memory
 _MEASURED = 200  # examples of a task
-_SHORT_ANSWER = 8  # tokens; a minimum would forbid some right answers, such as "no"
+_ONE_SENTENCE = 32  # tokens; held to a minimum, a model that has ended one sentence must add a second
 _HEADROOM = 1.25  # over the longest reference that was measured
 
 
@@ -262,7 +262,7 @@ class Defaults(NamedTuple):
             limit = math.ceil(_HEADROOM * max((each.longest_reference + 1 for each in known), default=0))
             limit = limit if lengths else max(limit, DEFAULT_MAX_NEW_TOKENS)
             limit = min(limit, pretrained(self.model).room(self.source_tokens) - 1)
-        usual = lengths if lengths and lengths.reference >= _SHORT_ANSWER else Lengths(0, 0, 0)
+        usual = lengths if lengths and lengths.reference >= _ONE_SENTENCE else Lengths(0, 0, 0)
         return Decoding(
             max_new_tokens=limit,
             min_new_tokens=min(limit, int(choice.min_length * usual.reference)),

@@ -15,9 +15,9 @@ from condsum_lib.evaluation import Scoreboard, compare
 from condsum_lib.mixing import Mixer, mixers
 from condsum_lib.models import ConditionalSummarizer, load_summarizer
 from condsum_lib.models.decoding import decode
-from condsum_lib.resolution import resolved, training_length
+from condsum_lib.resolution import Defaults, resolved, training_length
 from condsum_lib.runs import named_runs
-from condsum_lib.runs.folder import DecodingChoice
+from condsum_lib.runs.folder import DecodingChoice, Lengths, Manifest
 
 BRIEF = {"epochs": 1, "steps_per_epoch": 1, "validation_examples": 2, "precision": "fp32"}
 FILLER = "Winters bring thick fog. " * 60
@@ -156,7 +156,7 @@ def test_a_target_that_is_cut_has_no_end_token(tiny_model):
 
 
 def test_the_setting_that_scores_best_is_stored_and_used(own, monkeypatch):
-    given, used = own(), []
+    given, used = own(rows(reference="Lunch is bean stew. " * 9)), []
 
     def summarize(_, records, prompt, decoding, *rest):
         used.append(decoding)
@@ -204,6 +204,13 @@ def test_a_short_source_gets_a_shorter_minimum_unless_the_user_sets_one(tiny_mod
 
     assert (long, short <= 2) == (30, True)
     assert [*map(len, lengths(DecodingSettings(min_new_tokens=20).over(default)))] == [20, 20]
+
+
+def test_a_summary_of_one_sentence_gets_no_minimum(tiny_models):
+    manifest = Manifest(kind="mtft", decoding=DecodingChoice(min_length=1))
+    defaults = Defaults(tiny_models["t5"], manifest)
+
+    assert [defaults.decoding(Lengths(400, n, 99), None).min_new_tokens for n in (1, 20, 80)] == [0, 0, 80]
 
 
 def test_a_decoder_only_model_may_repeat_its_prompt_but_not_itself(tiny_llama, monkeypatch):

@@ -144,7 +144,7 @@ def test_failed_unfinished_and_missing_runs_show_as_such(study, as_in_papers):
     stages = [
         {
             "notebook": "03_train_mtft",
-            "parameters": {"gamma": gamma},
+            "parameters": {"gamma": gamma, "model": "google-t5/t5-small"},
             "status": status,
             "error": "a quoted text",
         }

@@ -260,7 +260,7 @@ class Defaults(NamedTuple):
             trained = self.manifest.tasks.values() if self.manifest else ()
             known = [lengths] if lengths else [task.lengths for task in trained if task.lengths]
             limit = math.ceil(_HEADROOM * max((each.longest_reference + 1 for each in known), default=0))
-            limit = limit if lengths else max(limit, DEFAULT_MAX_NEW_TOKENS)
+            limit = max(limit, _ONE_SENTENCE if lengths else DEFAULT_MAX_NEW_TOKENS)
             limit = min(limit, pretrained(self.model).room(self.source_tokens) - 1)
         usual = lengths if lengths and lengths.reference >= _ONE_SENTENCE else Lengths(0, 0, 0)
         return Decoding(

@@ -26,11 +26,8 @@ decide decided argue happen happened"""
 
 
 class NearestSentences:
-    def summarize(self, records: Iterable[Record], *generation_settings: object) -> list[str]:
-        """An extract of each record, which is empty if the text has nothing on the question.
-
-        It stands where a `ConditionalSummarizer` does, but has no prompt and does not decode.
-        """
+    def summarize(self, records: Iterable[Record]) -> list[str]:
+        """An extract of each record, which is empty if the text has nothing on the question."""
         return [_extract(record) if relevance(record) >= LEAST_RELEVANCE else "" for record in records]
 
 

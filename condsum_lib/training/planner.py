@@ -82,10 +82,8 @@ class _WithoutCheckpoints(Training):
 def _train(planner: PlannerParameters, is_tested: bool = False, **changes: Any) -> Run:
     """Train one run, unless it is finished. Its result is its last weights' loss on the target."""
     whole = resolved(planner.run_parameters(target_task=planner.target_task))
-    changes = {
-        "steps_per_epoch": whole.steps_per_epoch,
-        "epochs": whole.epochs,
-    } | changes  # an epoch is as long in a proxy
+    # Chosen for a proxy's one epoch, the steps would be a whole pass over the data.
+    changes = whole.model_dump(include={"steps_per_epoch", "epochs"}) | changes
     params = resolved(planner.run_parameters(target_task=planner.target_task, **changes))
     tasks, target = mtft_tasks(params), target_task(params)
     samples = _target_samples(planner, target, is_tested) if target else {}

@@ -15,6 +15,9 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
     StringConstraints,
     ValidationError,
     WrapSerializer,
@@ -26,7 +29,7 @@ from pydantic_core import ErrorDetails
 
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import resolve
-from condsum_lib.support.plugins import from_root, map_leaves
+from condsum_lib.support.plugins import Plugin, from_root, map_leaves
 
 MAX_CHARACTERS = 100_000  # as written, and once every alias is replaced by what it stands for
 MAX_DEPTH = 20
@@ -50,6 +53,27 @@ def _path_as_text(value: Any) -> Any:
 def _unless_auto(value: Any, handle: Callable[[Any], Any]) -> Any:
     return value if value == AUTO else handle(value)
 
+
+def _plugin(value: Any) -> Plugin:
+    return Plugin.of(_parse_yaml(value) if isinstance(value, str) and value.startswith("{") else value)
+
+
+def _name_or_plugin(value: Any) -> str | Plugin:
+    is_a_name = isinstance(value, str) and not re.fullmatch(rf"{PLUGIN}|\{{.*", value, re.DOTALL)
+    return value if is_a_name else _plugin(value)
+
+
+def _plugin_as_data(value: Any, info: SerializationInfo) -> Any:
+    return value.data if isinstance(value, Plugin) and info.mode_is_json() else value
+
+
+# A user's plug-in in any of its forms. A dump as JSON gives its name, or {class: its name, its arguments}.
+PLUGIN = r".+\.py:\w+|[A-Z]\w*"
+OwnPlugin = Annotated[Plugin, PlainValidator(_plugin, str | dict), PlainSerializer(_plugin_as_data)]
+# Likewise, but other text than a class's name stays text, since it may name something built in.
+NameOrPlugin = Annotated[
+    str | Plugin, PlainValidator(_name_or_plugin, str | dict), PlainSerializer(_plugin_as_data)
+]
 
 # `papermill -p` passes lists and mappings as text: annotate such fields with this.
 FromYaml = BeforeValidator(_parse_yaml)

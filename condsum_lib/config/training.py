@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, Parameters
+from condsum_lib.config.base import AUTO, PLUGIN, Auto, Checked, FromYaml, Name, Parameters
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import METHODS, Method, method_of
 from condsum_lib.support.files import resolve
@@ -33,7 +33,6 @@ AspectSystemName = Literal["modabs", "cluster", "keywords", "classifier", "promp
 LayoutName = Literal["slots", "split"]
 
 DEFAULT_SOURCE_TOKENS = 512
-PLUGIN = r".+\.py:\w+|[A-Z]\w*"
 _CHAT_MODEL = "gpt-5.4-mini"
 # The built-in mixing rules, and the settings that each reads.
 _RULES: dict[str, set[str]] = {

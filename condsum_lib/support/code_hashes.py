@@ -5,14 +5,13 @@ import dis
 import linecache
 import re
 import sys
-import sysconfig
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cache, partial
 from pathlib import Path
 from reprlib import recursive_repr
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,14 @@ import numpy as np
 from condsum_lib.errors import CondsumError
 from condsum_lib.support import PACKAGE, SOURCES_AS_IMPORTED
 from condsum_lib.support.files import digest
-from condsum_lib.support.plugins import LOADED_LINES, is_built_in, load_class
+from condsum_lib.support.plugins import (
+    LOADED_LINES,
+    Plugin,
+    closed_over,
+    is_built_in,
+    is_installed,
+    load_class,
+)
 
 _INERT_FIELDS = {"annotation", "returns", "type_comment", "kind", "ctx"}
 # These store, check and speed up a computation. An edit there leaves its result alone.
@@ -162,10 +168,12 @@ def _used_names(node: Any) -> Iterator[str]:
 
 
 def describe(plugin: object, ignored: Container[str] = ()) -> "Description":
-    """What an instance or a class of the user's depends on, less the ignored attributes."""
+    """What an instance, a class or a function of the user's depends on, less the ignored attributes."""
     description = Description()
     if isinstance(plugin, type):
         description.read_classes(plugin)
+    elif isinstance(plugin, FunctionType | MethodType | partial):
+        description.read_value("function", plugin)
     else:
         description.read_instance(plugin, ignored)
     return description
@@ -175,6 +183,12 @@ def describe_function(function: object) -> "Description":
     description = Description()
     description.read_value("function", function)
     return description
+
+
+def plugin_hash(plugin: Plugin, built: object) -> str:
+    """Of a plug-in's code, of the values that it reads and of its arguments. Take it before any use."""
+    found = describe(built).hash
+    return digest([plugin.arguments, found]) if plugin.arguments else found
 
 
 def description_hash(found: Mapping[str, Any]) -> str:
@@ -199,6 +213,11 @@ def is_as_named(plugin: object, spec: str, base: type) -> bool:
     return (actual.__qualname__, first) == (named.__qualname__, second)
 
 
+def _attributes(instance: object) -> dict[str, Any]:
+    slots = {name: getattr(instance, name, None) for name in getattr(instance, "__slots__", ())}
+    return slots | getattr(instance, "__dict__", {})
+
+
 def _is_source(value: object) -> bool:
     return isinstance(value, list) and bool(value) and value[0].endswith("\n")
 
@@ -217,7 +236,7 @@ class Description:
 
     def read_instance(self, plugin: object, ignored: Container[str]) -> None:
         self.read_classes(type(plugin))
-        for name, value in vars(plugin).items():
+        for name, value in _attributes(plugin).items():
             if name not in ignored:
                 self.read_value(f"self.{name}", value)
         lines = vars(type(plugin)).get(LOADED_LINES)
@@ -281,15 +300,10 @@ def _members_of(value: Any) -> dict[str, Any]:
     if isinstance(value, FunctionType):
         if not _is_users(value):
             return {"wrapped": getattr(value, "__wrapped__", None)}
-        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
-        unbound = CellType()
-        closed_over = {
-            name: cell.cell_contents for name, cell in cells if name != "__class__" and cell != unbound
-        }
         defaults = {"defaults": value.__defaults__, "keyword defaults": value.__kwdefaults__}
         # A file has many lambdas, so its text does not say which this is.
         line = {"line": value.__code__.co_firstlineno} if value.__name__ == "<lambda>" else {}
-        return closed_over | defaults | line
+        return closed_over(value) | defaults | line
     if isinstance(value, partial):
         return {"function": value.func, "arguments": value.args, "keywords": value.keywords}
     if isinstance(value, MethodType):
@@ -312,10 +326,7 @@ def _is_users(value: Any) -> bool:
     if name == "__main__":
         return True
     file = getattr(sys.modules.get(name), "__file__", None)
-    if not file or name.partition(".")[0] == "condsum_lib":
-        return False
-    is_installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    return not is_installed and not Path(file).is_relative_to(sysconfig.get_path("stdlib"))
+    return file is not None and name.partition(".")[0] != "condsum_lib" and not is_installed(file)
 
 
 @recursive_repr()

@@ -1,15 +1,22 @@
-"""Plug-ins: a user's own class or function, found by name in a file or in the running notebook."""
+"""Plug-ins: one way to name, build and label a user's own class or function, with its arguments.
+
+`config.base` has the field types that hold one, and `code_hashes.plugin_hash` hashes what it builds.
+"""
 
 import linecache
 import re
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from inspect import isclass
-from pathlib import Path
+from copy import copy, deepcopy
+from functools import partial
+from inspect import isclass, isroutine, signature
+from numbers import Integral, Real
+from pathlib import Path, PurePath
 from traceback import extract_tb
-from types import ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from condsum_lib.errors import CondsumError, suggest
@@ -18,25 +25,235 @@ from condsum_lib.support.files import project_root, resolve
 
 PLUGIN_MODULE = "condsum_plugin_"  # then the name of its file
 LOADED_LINES = "__condsum_source__"  # on a plug-in's module and class: the file's text when it was run
+CLASS = "class"  # the key that makes a mapping a plug-in
+_SECRET = re.compile("^_|api_?key|password|secret", re.IGNORECASE)  # attributes that no name or stamp shows
+_LONGEST_ARGUMENT = 100  # characters; a longer value that an object holds is left to its hash
 
 _passed: ContextVar[Mapping[str, object]] = ContextVar("passed")
 
 
+class Plugin:
+    """A user's class or function with its arguments. Nothing is loaded or run until `build`.
+
+    >>> soft = Plugin({"class": "rules.py:Soft", "tau": 0.5})
+    >>> soft.name, soft.arguments, str(soft)
+    ('Soft', {'tau': 0.5}, 'Soft tau=0.5')
+    """
+
+    def __init__(self, given: Any) -> None:
+        self._keywords = dict(given) if isinstance(given, Mapping) else {CLASS: given}
+        self._target = target = self._keywords.pop(CLASS, None)
+        is_named = isinstance(target, str) and re.fullmatch(r"(.+\.py:)?\w+", target)
+        is_object = callable(target) or type(target).__module__ != "builtins"
+        if not (is_named or is_object) or not all(isinstance(key, str) for key in self._keywords):
+            raise CondsumError(
+                "A plug-in is file.py:Name, a class, a function, an instance or {class: ..., its arguments}."
+            )
+        self.spec: str = target if is_named else _name_of(_definition(target))
+        self.arguments: dict[str, Any] = map_leaves(_as_data, _held_arguments(target) | self._keywords)
+
+    @classmethod
+    def of(cls, given: Any) -> "Plugin":
+        return given if isinstance(given, Plugin) else cls(given)
+
+    @property
+    def name(self) -> str:
+        return self.spec.rpartition(":")[2]
+
+    @property
+    def file(self) -> str:
+        """As the parameters give it. Empty for an object, or for a name of the notebook."""
+        return self.spec.rpartition(":")[0]
+
+    @property
+    def data(self) -> str | dict[str, Any]:
+        """As a parameter file gives it, and a stamp records it."""
+        return {CLASS: self.spec, **self.arguments} if self.arguments else self.spec
+
+    def __str__(self) -> str:
+        return " ".join([self.name, *(f"{name}={brief(value)}" for name, value in self.arguments.items())])
+
+    def __repr__(self) -> str:
+        return f"Plugin({self.data!r})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Plugin) or self.data != other.data:
+            return False
+        return self._target is other._target or all(isinstance(p._target, str) for p in (self, other))
+
+    def __hash__(self) -> int:
+        return hash(self.spec)
+
+    def load(self, base: type | None = None) -> Any:
+        """The class or function, without building it. A file is run afresh."""
+        return _definition(self._found(base))
+
+    def build(self, base: type | None = None, *leading: Any, shallow: bool = False) -> Any:
+        """A new instance of `base`; or with no base, of any class, or a function with its arguments bound.
+
+        A class gets `leading` before its arguments. An instance is copied, so that no use leaves state in
+        it. `shallow` shares what it holds, for a plug-in that may hold a model or a connection.
+        """
+        target, duplicate = self._found(base), copy if shallow else deepcopy
+        with blaming(f"{self} cannot be built"):
+            keywords = duplicate(self._keywords)
+            if isclass(_definition(target)) and not _is_instance(target):
+                return duplicate(target)(*leading, **keywords)
+            if keywords and _is_instance(target):
+                raise CondsumError("An instance has its arguments already. Give its class.")
+            made = target if isroutine(target) else duplicate(target)
+            return partial(made, **keywords) if keywords else made
+
+    def require_importable(self) -> None:
+        """Workers are other processes, which see only files and modules."""
+        made = _definition(self._target)
+        module = "__main__" if isinstance(self._target, str) else made.__module__
+        if not self.file and (module.startswith(("__main__", PLUGIN_MODULE)) or "<" in made.__qualname__):
+            raise CondsumError(
+                f"{self.name} is defined in a cell or a function, which workers cannot see. Set "
+                f"num_processes to 1, or save it in a file and name it as file.py:{self.name}."
+            )
+
+    def _found(self, base: type | None) -> Any:
+        def fits(value: Any) -> bool:
+            if base is None:
+                return callable(value)
+            return isclass(made := _definition(value)) and issubclass(made, base) and made is not base
+
+        header = f"class {self.name}({base.__name__})" if base else f"def {self.name}(...)"
+        if not isinstance(self._target, str):
+            if fits(self._target):
+                return self._target
+            wanted = f"a subclass of {base.__name__}" if base else "callable"
+            raise CondsumError(f"{self.name} is not {wanted}. Define it as `{header}`.")
+        notebook = {**vars(sys.modules["__main__"]), **_passed.get({})}
+        namespace = vars(_execute(self.file, self.spec)) if self.file else notebook
+        offered = [key for key, value in namespace.items() if fits(value) and not key.startswith("__")]
+        if self.name not in offered:
+            can_suggest = offered and self.name not in namespace
+            advice = suggest(self.name, offered) if can_suggest else f"Define `{header}` first."
+            what = base.__name__ if base else "function"
+            raise CondsumError(f"{self.file or 'This notebook'} has no {what} named {self.name}. {advice}")
+        if self.file and base:
+            setattr(_definition(namespace[self.name]), LOADED_LINES, namespace[LOADED_LINES])
+        return namespace[self.name]
+
+
+def is_plugin_data(value: Any) -> bool:
+    """Whether a parameter's value is `{class: ..., its arguments}`."""
+    return isinstance(value, Mapping) and CLASS in value
+
+
+def brief(value: Any) -> str:
+    """A parameter's value, as a name shows it.
+
+    >>> brief(4.0), brief(["a", "b"]), brief([{"class": "rules.py:Soft", "tau": 2.0}])
+    ('4', 'a,b', 'Soft tau=2')
+    """
+    if is_plugin_data(value):
+        return str(Plugin(value))
+    if isinstance(value, Mapping):
+        return brief([f"{key}:{brief(item)}" for key, item in value.items()])
+    if isinstance(value, list):
+        return f"({len(value)})" if len(value) > 3 else ",".join(map(brief, value)) or "none"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def with_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored parameters, with each plug-in's arguments beside them as parameters of their own.
+
+    >>> with_arguments({"seed": 0, "mixing": {"class": "Soft", "tau": 0.5, "seed": 7}})
+    {'seed': 0, 'mixing': 'Soft', 'tau': 0.5, 'Soft.seed': 7}
+    """
+    flat = dict(parameters)
+
+    def lifted(value: Any) -> Any:
+        if not is_plugin_data(value):
+            return value
+        plugin = Plugin(value)
+        flat.update({f"{plugin.name}.{key}" if key in flat else key: value[key] for key in plugin.arguments})
+        return plugin.spec
+
+    for name, value in parameters.items():
+        flat[name] = list(map(lifted, value)) if isinstance(value, list) else lifted(value)
+    return flat
+
+
+def is_from_a_factory(made: Any) -> bool:
+    """Whether a call made this class or function, so that others may share its name and its code."""
+    is_at_the_top = getattr(sys.modules.get(made.__module__), made.__name__, None) is made
+    return "<locals>" in made.__qualname__ or (isclass(made) and not is_at_the_top)
+
+
+def closed_over(function: FunctionType) -> dict[str, Any]:
+    cells, unbound = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True), CellType()
+    return {name: cell.cell_contents for name, cell in cells if name != "__class__" and cell != unbound}
+
+
+def _definition(target: Any) -> Any:
+    """The class or function behind a partial or an instance."""
+    if isinstance(target, partial):
+        return _definition(target.func)
+    return type(target) if _is_instance(target) else target
+
+
+def _is_instance(target: Any) -> bool:
+    return not (isclass(target) or isroutine(target) or isinstance(target, partial))
+
+
+def _name_of(value: Any) -> str:
+    return getattr(value, "__name__", type(value).__name__).strip("<>")  # as in <lambda>
+
+
+def _held_arguments(target: Any) -> dict[str, Any]:
+    """What an object was made with, as far as it tells: a partial's, an instance's or a factory's values."""
+    held = {} if isinstance(target, str) else _factory_arguments(_definition(target))
+    if isinstance(target, partial):
+        held |= dict(zip(signature(target.func).parameters, target.args, strict=False)) | target.keywords
+    elif _is_instance(target) and isinstance(type(target).__init__, FunctionType):
+        declared = list(signature(type(target).__init__).parameters)[1:]
+        kept = {name: getattr(target, name) for name in declared if hasattr(target, name)}
+        # It may keep an argument under another name, or only what follows from it.
+        held |= kept if len(kept) == len(declared) else _scalars(getattr(target, "__dict__", {})) | kept
+    return {
+        name: value
+        for name, value in held.items()
+        if not _SECRET.search(name) and len(repr(map_leaves(_as_data, value))) <= _LONGEST_ARGUMENT
+    }
+
+
+def _factory_arguments(made: Any) -> dict[str, Any]:
+    if not isclass(made):
+        is_own = isinstance(made, FunctionType) and _is_users_file(made.__code__.co_filename)
+        return _scalars(closed_over(made)) if is_own else {}
+    held: dict[str, Any] = {}
+    interface = {name for base in made.__mro__ if is_built_in(base) for name in vars(base)}
+    for name, member in vars(made).items() if is_from_a_factory(made) else ():
+        held |= _factory_arguments(member) if isinstance(member, FunctionType) else {}
+        held |= {} if name in interface else _scalars({name: member})
+    return held
+
+
+def _scalars(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A list that a plug-in only holds may be its state, and so is not taken for an argument."""
+    return {name: value for name, value in values.items() if isinstance(value, Real | str)}
+
+
+def _as_data(value: Any) -> Any:
+    """JSON has no form for an object, so it gets only its name here. The plug-in's hash covers the rest."""
+    if isinstance(value, bool | None):
+        return value
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    return str(value) if isinstance(value, str | PurePath) else _name_of(value)
+
+
 def load_class(spec: str, base: type) -> Any:
-    """The subclass of `base` that `file.py:Class` names. A bare `Class` is one of the running notebook."""
-
-    def is_subclass(value: object) -> bool:
-        return isclass(value) and issubclass(value, base) and value is not base
-
-    cls, namespace = _find(spec, is_subclass, base.__name__, f"class {{}}({base.__name__})")
-    if LOADED_LINES in namespace:
-        setattr(cls, LOADED_LINES, namespace[LOADED_LINES])
-    return cls
+    return Plugin(spec).load(base)
 
 
 def load_function(spec: str) -> Callable[..., Any]:
-    """The function that `file.py:function` names. A bare name is one of the running notebook."""
-    return _find(spec, callable, "function", "def {}(...)")[0]
+    return Plugin(spec).load()
 
 
 @contextmanager
@@ -50,16 +267,30 @@ def findable(plugins: Mapping[str, object]) -> Iterator[None]:
 
 
 @contextmanager
-def blaming(failure: str) -> Iterator[None]:
-    """Report an error in the user's code after `failure`. No traceback is shown, so this says where."""
+def blaming(failure: str, *passing: type[Exception]) -> Iterator[None]:
+    """Report an error in the user's code after `failure`. No traceback is shown, so this gives their line."""
     try:
         yield
+    except passing:
+        raise
     except CondsumError as error:
         raise CondsumError(f"{failure}. {error}") from error
     except (Exception, SystemExit) as error:
-        frames = [f for f in extract_tb(error.__traceback__) if not Path(f.filename).is_relative_to(PACKAGE)]
-        place = f" (line {frames[0].lineno} of {Path(frames[0].filename).name})" if frames else ""
-        raise CondsumError(f"{failure}. {type(error).__name__}: {error}{place}") from error
+        message = f"{failure}. {type(error).__name__}: {error}"
+        for frame in [f for f in extract_tb(error.__traceback__) if _is_users_file(f.filename)][-1:]:
+            place = Path(frame.filename).name if Path(frame.filename).is_file() else "its cell"
+            message += f" (line {frame.lineno} of {place})\n    {frame.line}".rstrip()
+        raise CondsumError(message) from error
+
+
+def is_installed(file: str) -> bool:
+    """Whether a source file is a package's or Python's own."""
+    in_a_package = {"site-packages", "dist-packages"} & set(Path(file).parts)
+    return bool(in_a_package) or Path(file).is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _is_users_file(file: str) -> bool:
+    return not (is_installed(file) or Path(file).is_relative_to(PACKAGE) or file.startswith("<frozen"))
 
 
 def beside_study(parameters: Any, study: Path) -> Any:
@@ -96,20 +327,6 @@ def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
 
 def is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("condsum_lib.")
-
-
-def _find(
-    spec: str, is_wanted: Callable[[object], bool], what: str, header: str
-) -> tuple[Any, Mapping[str, Any]]:
-    """A plug-in, and the namespace that holds it. `header` shows how its definition would begin."""
-    file, _, name = spec.rpartition(":")
-    namespace = vars(_execute(file, spec)) if file else {**vars(sys.modules["__main__"]), **_passed.get({})}
-    offered = [key for key, value in namespace.items() if is_wanted(value) and not key.startswith("__")]
-    if name in offered:
-        return namespace[name], namespace
-    can_suggest = offered and name not in namespace
-    advice = suggest(name, offered) if can_suggest else f"Define `{header.format(name)}` first."
-    raise CondsumError(f"{file or 'This notebook'} has no {what} named {name}. {advice}")
 
 
 def _execute(name: str, spec: str) -> ModuleType:

@@ -14,6 +14,7 @@ from condsum_lib.config.training import AspectSystemName, LayoutName
 from condsum_lib.data import Task
 from condsum_lib.data.aspects import supporting_sentences
 from condsum_lib.data.records import Record, check_record
+from condsum_lib.data.truncation import text_start
 from condsum_lib.errors import CondsumError
 from condsum_lib.methods import ASPECT_SETTINGS
 from condsum_lib.support.stamp import read_json, write_versioned
@@ -119,6 +120,6 @@ def wording(text: str) -> tuple[str, ...]:
 def cut(tokenizer: Any, text: str, tokens: int) -> str:
     """The start of a text, as it was written: decoding its tokens would lose unknown characters."""
     spans = tokenizer(
-        text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        text_start(text, tokens + 1), add_special_tokens=False, return_offsets_mapping=True, verbose=False
     ).offset_mapping
     return (text[: spans[tokens - 1][1]] if len(spans) > tokens else text).strip()

@@ -52,7 +52,7 @@ class SentenceScorer(nn.Module):
         super().__init__()
         if not isinstance(backbone, EncoderDecoder):
             raise CondsumError(
-                f"An extractive model needs an encoder, and {backbone.model.name_or_path} has none."
+                f"An extractive model needs an encoder, and {backbone.model.config.name_or_path} has none."
             )
         self.backbone = backbone
         self.head = nn.Linear(2 * backbone.model.config.hidden_size + 2, 1, device=backbone.device)

@@ -20,15 +20,16 @@ from condsum_lib.config.training import Precision
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.aspects import aspect_labels, supporting_sentences
 from condsum_lib.data.prompts import SUMMARIZE_INSTRUCTION
-from condsum_lib.data.records import Record, Summary, source_text
+from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.sentences import document_sentences, language_of
 from condsum_lib.data.tasks import built_tasks
-from condsum_lib.data.tokens import own_frame, to_tokens
+from condsum_lib.data.tokens import own_frame
+from condsum_lib.data.truncation import whole_source
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import MTFT
 from condsum_lib.models.aspects import Aspect, AspectSummarizer
 from condsum_lib.models.nearest import NOTHING_FOUND, NearestSentences
-from condsum_lib.models.system import Unfinished
+from condsum_lib.models.system import Unfinished, as_conditional
 from condsum_lib.resolution import Defaults
 from condsum_lib.runs.folder import (
     Lengths,
@@ -42,7 +43,7 @@ from condsum_lib.runs.folder import (
 )
 from condsum_lib.runs.status import freshness
 from condsum_lib.support.files import resolve
-from condsum_lib.support.pretrained import model_folder
+from condsum_lib.support.pretrained import ADAPTER_CONFIG, model_folder
 from condsum_lib.support.progress import say
 from condsum_lib.support.stamp import MODEL_MANIFEST
 
@@ -193,17 +194,15 @@ class LoadedModel:
     def length_remark(self, record: Record, task: str | None) -> str:
         """Says so if the model reads only part of the record. An extractive one reads all of it."""
         if self.generates and self.defaults:
-            text, frame = self._prompt(task).prompt.render(record), self.summarizer.backbone.frame
+            prompt, frame = self._prompt(task).prompt, self.summarizer.backbone.frame
             limit = self.defaults.source_tokens
         elif self.finds_aspects and self.summarizer.reading_limit:
-            text, frame = source_text(record), own_frame(self.summarizer.tokenizer)
-            limit = self.summarizer.reading_limit
+            prompt, frame = Prompt(name=""), own_frame(self.summarizer.tokenizer)
+            record, limit = as_conditional(record), self.summarizer.reading_limit
         else:
             return ""
-        length = len(frame.around(to_tokens(self.summarizer.tokenizer, text)))
-        return (
-            f"The input has {length:,} tokens, of which the model reads {limit:,}." if length > limit else ""
-        )
+        is_whole = whole_source(self.summarizer.tokenizer, prompt, record, limit, frame)
+        return "" if is_whole else f"The input is longer than the {limit:,} tokens that the model reads."
 
     def _prompt(self, task: str | None) -> TaskPrompt:
         if task not in self._prompts:  # measuring a task reads its records
@@ -253,12 +252,12 @@ def _folder_or_hub_id(model: str | os.PathLike[str]) -> str:
     if folder.is_dir():
         return name
     try:
-        try:
-            hf_hub_download(name, MODEL_MANIFEST)
-        except EntryNotFoundError:
-            hf_hub_download(name, "config.json")  # every plain checkpoint has one
-            return name
-        return snapshot_download(name)
+        for file in (MODEL_MANIFEST, "config.json"):
+            with suppress(EntryNotFoundError):
+                hf_hub_download(name, file)
+                return snapshot_download(name) if file == MODEL_MANIFEST else name
+        hf_hub_download(name, ADAPTER_CONFIG)
+        return name
     except (OSError, ValueError) as error:
         raise CondsumError(
             f"{name} is not a folder, and no model of that name could be fetched from the Hub. Name a run, "
@@ -301,7 +300,9 @@ def choose_prompt(task: str | None, defaults: Defaults, run: Run | None = None) 
         return TaskPrompt(prompt)
     trained = [prompt_of(known[name]) for name in manifest.data if name in known]
     if len(trained) == len(manifest.data) and len({each.prompt for each in trained}) == 1:
-        return trained[0] if len(trained) == 1 else TaskPrompt(trained[0].prompt)
+        limits = [each.max_summary_tokens or 0 for each in trained]  # the longest cuts no task's summary
+        shared = TaskPrompt(trained[0].prompt, max(limits) if all(limits) else None)
+        return trained[0] if len(trained) == 1 else shared
     remark = f"The prompt is the zero-shot one, {prompt.name or prompt.template!r}."
     if known:
         remark += f" For another, name a task: {', '.join(known)}."

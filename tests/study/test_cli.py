@@ -109,7 +109,7 @@ def test_summarize_reads_the_files_as_one_input_with_the_limits_of_the_run(
     assert asked == [[record], Prompt(name="chiqa s2a extract"), Decoding(no_repeat_ngram_size=6), 48, "fair"]
     printed = capsys.readouterr()
     assert printed.out.split() == summary.split() != []
-    assert "of which the model reads 48" in printed.err
+    assert "longer than the 48 tokens" in printed.err
 
 
 def test_summarize_uses_the_prompt_of_a_runs_only_task(tiny_models, calls, tmp_path):

@@ -25,7 +25,7 @@ from condsum_lib.models.backbones.fast.attention import ATTENTION
 from condsum_lib.models.backbones.fast.cpu import transpose_weights
 from condsum_lib.models.backbones.seq2seq import Led, PlainEncoderDecoder, T5OrBart, led_from_bart
 from condsum_lib.support.devices import compute_dtype, default_device, tune_gpu
-from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
+from condsum_lib.support.pretrained import adapter_base, base_of, load_config, load_pretrained, load_tokenizer
 
 _FAMILIES: dict[str, type[Backbone]] = {"t5": T5OrBart, "bart": T5OrBart, "led": Led}
 
@@ -64,8 +64,20 @@ def inference_backbone(name: str | Path, precision: Precision) -> Backbone:
     return _checked_backbone(model, load_tokenizer(name), dtype).eval()
 
 
+def fetch_model(name: str) -> None:
+    """Download all that loading a model reads. Its weights are checked, but take no memory."""
+    config, base = load_config(name), base_of(name)
+    load_pretrained(_auto_class(_family(config)).from_pretrained, base, config=config, device_map="meta")
+    load_tokenizer(name)
+    if base != name:
+        from peft import load_peft_weights
+
+        load_pretrained(lambda found: load_peft_weights(str(found), device="cpu"), name)
+
+
 def weight_count(name: str, as_led: bool) -> int:
     """The size of a checkpoint that suits the training. Nothing is downloaded or allocated."""
+    name = adapter_base(name) or name
     config = load_pretrained(AutoConfig.from_pretrained, name, local_files_only=True)
     with torch.device("meta"):
         model = _auto_class(_family(config, as_led)).from_config(config)
@@ -98,13 +110,17 @@ def _family(config: Any, as_led: bool = False) -> type[Backbone]:
 
 
 def _load_model(name: str, dtype: torch.dtype, dropout: float | None = None, as_led: bool = False) -> Any:
-    config = load_pretrained(AutoConfig.from_pretrained, name)
+    config, base = load_config(name), base_of(name)
     family = _family(config, as_led)
     if dropout is not None:
         config.update({field: dropout for field in config.to_dict() if re.search("dropout|pdrop", field)})
     loader = _auto_class(family).from_pretrained
     attention = ATTENTION if family is T5OrBart else None
-    model = load_pretrained(loader, name, config=config, dtype=dtype, attn_implementation=attention)
+    model = load_pretrained(loader, base, config=config, dtype=dtype, attn_implementation=attention)
+    if base != name:
+        if len(tokenizer := load_tokenizer(name)) > len(load_tokenizer(base)):
+            _make_room(model, tokenizer)
+        model = lora.with_saved_adapter(model, name)
     return (led_from_bart(model).to(dtype).eval() if as_led else model).to(default_device())
 
 
@@ -122,8 +138,7 @@ def _learn_characters(model: Any, tokenizer: Any, params: TrainingParameters) ->
     if not missing:
         return False
     new_tokens = add_characters(tokenizer, missing)
-    if len(tokenizer) > model.get_input_embeddings().num_embeddings:
-        _resize(model, len(tokenizer))
+    _make_room(model, tokenizer)
     # In pretraining, the unknown token stood where these characters did. The noise tells them apart.
     generator = torch.Generator().manual_seed(params.seed)
     for table in (model.get_input_embeddings().weight.data, model.get_output_embeddings().weight.data):
@@ -132,10 +147,13 @@ def _learn_characters(model: Any, tokenizer: Any, params: TrainingParameters) ->
     return True
 
 
-def _resize(model: Any, size: int) -> None:
-    """Flan-T5's config says that its output layer is tied. It is not, and resizing would overwrite it."""
+def _make_room(model: Any, tokenizer: Any) -> None:
+    """Give each token an embedding."""
+    if len(tokenizer) <= model.get_input_embeddings().num_embeddings:
+        return
+    # Flan-T5's config says that its output layer is tied. It is not, and resizing would overwrite it.
     declared = model.config.tie_word_embeddings
     is_tied = model.get_output_embeddings().weight is model.get_input_embeddings().weight
     model.config.tie_word_embeddings = is_tied
-    model.resize_token_embeddings(size, mean_resizing=False)
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     model.config.tie_word_embeddings = declared

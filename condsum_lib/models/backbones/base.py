@@ -14,6 +14,7 @@ from condsum_lib.config.training import Truncation
 from condsum_lib.data import Prompt, encode_source
 from condsum_lib.data.records import Record
 from condsum_lib.data.tokens import own_frame, to_text, to_tokens
+from condsum_lib.data.truncation import text_start
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
 from condsum_lib.support.devices import long_tensor, padded
@@ -71,7 +72,7 @@ class Backbone(nn.Module, ABC):
 
     def framed(self, text: str, limit: int) -> list[int]:
         """A plain text as a source, cut from the right."""
-        return self.frame.around(to_tokens(self.tokenizer, text), limit)
+        return self.frame.around(to_tokens(self.tokenizer, text_start(text, limit)), limit)
 
     def target(self, text: str, limit: int) -> list[int]:
         """One that is cut loses its end token too, which would teach the model to stop mid-sentence."""
@@ -106,7 +107,7 @@ class Backbone(nn.Module, ABC):
         if any((logits - theirs).norm() > _TOLERANCE[self.dtype] * theirs.norm() for logits in ours):
             raise CondsumError(
                 f"condsum cannot run {self.model.config.model_type} models: its logits for "
-                f"{self.model.name_or_path} differ from the model's own. Choose another model."
+                f"{self.model.config.name_or_path} differ from the model's own. Choose another model."
             )
 
     def bytes_per_row(self, source_tokens: int, new_tokens: int, beams: int = 1) -> int:

@@ -1,12 +1,15 @@
 """LoRA (Hu et al., 2022), by peft: the model is frozen, and each linear layer gains a low-rank update."""
 
+import warnings
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from condsum_lib.errors import CondsumError
+from condsum_lib.support.pretrained import load_pretrained
 
 
 def lora_config(rank: int) -> Any:
@@ -31,6 +34,32 @@ def add_adapters(model: Any, rank: int, seed: int, train_embeddings: bool) -> No
     if train_embeddings:
         for table in (model.get_input_embeddings(), model.get_output_embeddings()):
             table.requires_grad_()
+
+
+def with_saved_adapter(model: Any, name: str) -> Any:
+    """A plain model that computes what this one does with the adapter, and so takes every fast path."""
+    from peft import PeftModel
+
+    embeddings, output = model.get_input_embeddings(), model.get_output_embeddings()
+    declares_ties = getattr(model.config, "tie_word_embeddings", False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(tie_word_embeddings|no longer tied)")
+        warnings.filterwarnings("error", ".*missing adapter keys")  # peft would leave those layers unadapted
+        try:
+            adapted = load_pretrained(partial(PeftModel.from_pretrained, model), name, torch_device="cpu")
+            if adapted.active_peft_config.is_prompt_learning:
+                raise NotImplementedError("It learns a prompt, and not a change of the weights.")
+            for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
+                if hasattr(layer, "base_layer") and embeddings.weight is output.weight:
+                    output.weight = deepcopy(output.weight)  # or merging into one would change both
+            model = adapted.merge_and_unload()
+        except (UserWarning, RuntimeError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise CondsumError(f"The adapter {name} cannot be merged into its base model. {cause}") from error
+    if model.config.is_encoder_decoder:  # this also ties both stacks' embeddings, which are saved once
+        model.config.tie_word_embeddings = declares_ties
+    model.name_or_path = ""  # no checkpoint holds these weights
+    return model.requires_grad_()
 
 
 def has_adapters(model: Any) -> bool:

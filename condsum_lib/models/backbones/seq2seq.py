@@ -4,6 +4,8 @@ import math
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -203,7 +205,11 @@ class T5OrBart(EncoderDecoder):
     def converted(self, backend: Backend) -> ConvertedModel:
         """The checkpoint that this was loaded from, in CTranslate2's form. It is converted once."""
         if backend not in self._converted:
-            self._converted[backend] = ConvertedModel(self.model, self.tokenizer, backend)
+            with TemporaryDirectory() as merged:
+                if not self.model.name_or_path:
+                    self.save(Path(merged))
+                checkpoint = self.model.name_or_path or merged
+                self._converted[backend] = ConvertedModel(checkpoint, self.model, self.tokenizer, backend)
         return self._converted[backend]
 
 

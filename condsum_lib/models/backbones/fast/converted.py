@@ -18,7 +18,7 @@ _BATCH_ROWS = 32
 
 
 class ConvertedModel:
-    def __init__(self, model: Any, tokenizer: Any, backend: Backend) -> None:
+    def __init__(self, checkpoint: str, model: Any, tokenizer: Any, backend: Backend) -> None:
         if not find_spec("ctranslate2"):
             raise CondsumError(f"The {backend} back end needs CTranslate2: pip install ctranslate2")
         import ctranslate2
@@ -31,7 +31,7 @@ class ConvertedModel:
 
         self.tokenizer = tokenizer
         with TemporaryDirectory() as folder:
-            Converter(model.name_or_path).convert(folder, force=True)
+            Converter(checkpoint).convert(folder, force=True)
             options = {"compute_type": _COMPUTE_TYPES[backend], "intra_threads": torch.get_num_threads()}
             self.translator = ctranslate2.Translator(folder, _device_for(model), **options)
 

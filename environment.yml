@@ -53,4 +53,5 @@ dependencies:
       - latex2mathml>=3.78,<4
       - rouge-score-rs>=0.2.1,<0.3
       - sentencex>=1.0.32,<2
+      - webvtt-py>=0.6,<1
       - --editable .

@@ -45,11 +45,10 @@ def train(method: str, **parameters: Any) -> Run:
 
     The same call again resumes an interrupted run, and returns a finished one at once.
     """
-    with _as_notebook_values(parameters) as values:
-        params = training_parameters(method_named(method), values)
-        from condsum_lib import training  # imports torch, so only once the parameters have passed
+    params = training_parameters(method_named(method), parameters)
+    from condsum_lib import training  # imports torch, so only once the parameters have passed
 
-        return training.train(params)
+    return training.train(params)
 
 
 def evaluate(**parameters: Any) -> "pd.DataFrame":

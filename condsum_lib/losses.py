@@ -3,8 +3,9 @@
 Each built-in term is a sum, not a mean, so that micro-batches add up to the whole batch.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Literal, Self
 
 import torch
@@ -14,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.devices import long_tensor
-from condsum_lib.support.plugins import load_class
+from condsum_lib.support.plugins import blaming
 
 Limit = Literal["sigmoid", "tanh"]
 
@@ -63,35 +64,52 @@ def is_saturated(bounded_divergence: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Slots:
-    """One text's summaries under teacher forcing, a slot each. Padding holds zeros."""
+    """One text's summaries under teacher forcing, a slot each, so MTFT has one. Padding holds zeros."""
 
     states: Tensor  # [slot, token, hidden]: the state that predicts each token; in `split`, its slice
     logits: Tensor  # [slot, token, vocabulary]
     labels: Tensor  # [slot, token]: the reference's tokens, then the one that closes it
     mask: Tensor  # [slot, token]: false on padding
+    again: Callable[[], "Slots"] | None = None  # the same text in a second pass, with other dropout
 
     @classmethod
     def padded(cls, lengths: Sequence[int], states: Tensor, logits: Tensor, labels: Tensor) -> Self:
-        flat = (states, logits, labels, torch.ones_like(labels, dtype=torch.bool))
-        return cls(*(pad_sequence(list(values.split(lengths)), batch_first=True) for values in flat))
+        def by_slot(values: Tensor) -> Tensor:
+            return pad_sequence(list(values.split(lengths)), batch_first=True)
+
+        mask = torch.ones_like(labels, dtype=torch.bool)
+        return cls(by_slot(states.float()), by_slot(logits), by_slot(labels), by_slot(mask))
 
 
 class LossTerm:
-    """Subclass this, and give the class a weight in notebook 04's `extra_terms`."""
+    """Subclass this, and give the class a weight in `extra_terms`."""
+
+    per_token = False  # whether it sums over tokens, and so is divided by the batch's tokens, not its texts
 
     def __call__(self, slots: Slots) -> Tensor:
-        """One text's loss, as a scalar tensor. The term is its mean over the batch's texts."""
-        raise CondsumError(f"{type(self).__name__} needs a method `__call__(self, slots)`.")
+        """One text's loss, as a scalar tensor."""
+        raise CondsumError("It needs a method `__call__(self, slots)`.")
 
 
-def load_terms(specs: Iterable[str]) -> dict[str, LossTerm]:
-    """Each term under its class's name, which is what the history calls it."""
-    return {spec.rpartition(":")[2]: load_class(spec, LossTerm)() for spec in specs}
+def term_counts(terms: Mapping[str, LossTerm], texts: int, tokens: int) -> dict[str, int]:
+    return {name: tokens if term.per_token else texts for name, term in terms.items()}
 
 
-def term_value(term: LossTerm, slots: Slots) -> Tensor:
-    value = term(slots)
+def term_sums(
+    terms: Mapping[str, LossTerm], texts: Sequence[Slots], forward: Callable[[], Sequence[Slots]]
+) -> dict[str, Tensor]:
+    """Each term's sum over a micro-batch. `forward` makes the second pass, once, if a term asks for it."""
+    second_pass = cache(forward)
+    texts = [replace(slots, again=partial(lambda n: second_pass()[n], n)) for n, slots in enumerate(texts)]
+    sums = {}
+    for name, term in terms.items():
+        with blaming(f"The loss term {name} failed", torch.OutOfMemoryError):
+            sums[name] = torch.stack([_scalar(term(slots)) for slots in texts]).sum()
+    return sums
+
+
+def _scalar(value: object) -> Tensor:
     if not isinstance(value, Tensor) or value.dim():
         given = f"a tensor of shape {list(value.shape)}" if isinstance(value, Tensor) else repr(value)
-        raise CondsumError(f"{type(term).__name__} must return a scalar tensor, not {given}.")
+        raise CondsumError(f"It must return a scalar tensor, not {given}.")
     return value

@@ -45,7 +45,7 @@ MTFT = Method(
     "condsum_lib.models.mtft:ConditionalSummarizer",
     takes="conditional",
     accepts=("question", "task"),
-    own_parameters=("prompt_style", "max_target_tokens", "truncation"),
+    own_parameters=("prompt_style", "max_target_tokens", "truncation", "objective", "extra_terms"),
     paper="MTFT",
 )
 EXTRACTIVE = Method(
@@ -65,7 +65,7 @@ MODABS = Method(
     description="greedy, as many summaries as it finds aspects",
     own_parameters=(
         "layout", "summary_weight", "divergence_weight", "count_weight", "divergence_limit",
-        "divergence_scale", "learn_weights", "extra_terms", "head_rate_factor",
+        "divergence_scale", "learn_weights", "objective", "extra_terms", "head_rate_factor",
     ),
     paper="MODABS",
 )  # fmt: skip

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
@@ -14,6 +15,7 @@ from condsum_lib.data.tasks import Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing.mixers import ByTask, Feedback, Mixer, mixer_for
 from condsum_lib.mixing.rates import fixed_rates
+from condsum_lib.support.plugins import blaming, is_built_in
 
 
 @dataclass
@@ -40,7 +42,8 @@ class Mixture:
         self._state = _State(dict.fromkeys(self.sizes, 0))
         self._feedback: list[Feedback] = []
         self._working_mixer = deepcopy(self.mixer)  # a rule may keep state, and must start afresh
-        self.rates = self._checked_rates(self._working_mixer.first_rates(dict(self.sizes)))
+        with self._blaming():
+            self.rates = self._checked_rates(self._working_mixer.first_rates(dict(self.sizes)))
 
     def take(self, task: str, examples: int) -> range:
         """Count a task's next examples as seen, and return their numbers."""
@@ -80,18 +83,19 @@ class Mixture:
         self._feedback.append(feedback)
         if len(self._feedback) < self.warmup_epochs:
             return {}
-        self.rates = self._checked_rates(self._working_mixer.next_rates(feedback))
-        terms = self._working_mixer.terms(feedback)
-        return {name: {task: float(value) for task, value in term.items()} for name, term in terms.items()}
+        with self._blaming():
+            self.rates = self._checked_rates(self._working_mixer.next_rates(feedback))
+            terms = self._working_mixer.terms(feedback)
+            return {name: {task: float(term[task]) for task in term} for name, term in terms.items()}
+
+    def _blaming(self) -> AbstractContextManager[None]:
+        rule = type(self.mixer)
+        return nullcontext() if is_built_in(rule) else blaming(f"The rule {rule.__name__} failed")
 
     def _checked_rates(self, weights: ByTask) -> dict[str, float]:
-        rule = type(self.mixer).__name__
         if not isinstance(weights, Mapping) or weights.keys() != self.sizes.keys():
-            raise CondsumError(f"{rule} must return a weight for each of {list(self.sizes)}, not {weights}.")
-        try:
-            return fixed_rates({task: float(weights[task]) for task in self.sizes})
-        except CondsumError as error:
-            raise CondsumError(f"{rule} returned unusable weights. {error}") from None
+            raise CondsumError(f"It must return a weight for each of {list(self.sizes)}, not {weights}.")
+        return fixed_rates({task: float(weights[task]) for task in self.sizes})
 
 
 class TaskSampler(Mixture):

@@ -208,6 +208,6 @@ def test_a_near_miss_is_told_what_to_write_instead(train, out_dir):
         cs.load(out_dir)
     with pytest.raises(cs.CondsumError, match="as `question`"):
         cs.load(run).summarize("A text.", condition="Why?")
-    with pytest.raises(cs.CondsumError, match="not an instance"):
+    with pytest.raises(cs.CondsumError, match="not a subclass of Mixer"):
         train(mixing=Mixer())
     assert EvaluateParameters(systems={"x": run}) == EvaluateParameters(systems={"x": {"model": run}})

@@ -33,6 +33,7 @@ from condsum_lib.support.plugins import Plugin, from_root, map_leaves
 
 MAX_CHARACTERS = 100_000  # as written, and once every alias is replaced by what it stands for
 MAX_DEPTH = 20
+_PLAIN = str | int | float | list | tuple | dict | PurePath | None
 
 
 def _parse_yaml(value: Any) -> Any:
@@ -126,8 +127,6 @@ class Checked(BaseModel):
             reason = f"it must be text. Quote it in YAML, or pass it with `papermill -r {name} VALUE`"
         if problem["type"] == "string_pattern_mismatch":
             reason = "a name holds up to 64 letters, digits and _.+- and starts with a letter or digit"
-        if problem["type"] == "string_type" and type(given).__module__ != "builtins":
-            reason = "it must be text. For a class of your own, give the class, not an instance"
         stop = "" if reason.endswith((".", "?")) else "."
         return f"Parameter {name} cannot be {shown}: {reason[0].lower()}{reason[1:]}{stop}"
 
@@ -163,19 +162,21 @@ class Parameters(Checked):
     def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
         """Validate the parameters among a notebook's `globals()`. The notebook calls the result `params`."""
         # Variables stand in the order they were made, so those after `params` are the later cells' own.
-        for name in takewhile(lambda name: name != "params", namespace):
+        earlier = list(takewhile(lambda name: name != "params", namespace))
+        for name in earlier:
             if cls._is_typo(name, namespace[name]):
                 raise CondsumError(
                     f"Unknown parameter {name!r}. {suggest(name.lower(), cls.model_fields)} If it is a "
                     "variable of your own, give it a less similar name. Then run all cells."
                 )
         names = [*cls.model_fields, *_injected_unknowns(namespace.get("In", []))]
-        return cls.check({name: namespace[name] for name in names if name in namespace})
+        given = {name: namespace[name] for name in names if name in namespace}
+        # A later cell may give a parameter's name to what it builds, as in `objective = Mine(params)`.
+        return cls.check({name: v for name, v in given.items() if name in earlier or isinstance(v, _PLAIN)})
 
     @classmethod
     def _is_typo(cls, name: str, value: object) -> bool:
-        is_plain = isinstance(value, str | int | float | list | tuple | dict | PurePath | None)
-        if name in cls.model_fields or not is_plain:
+        if name in cls.model_fields or not isinstance(value, _PLAIN):
             return False
         likeness = 0.8 if len(name) > 4 else 0.75  # one wrong letter of five, or of four
         return bool(get_close_matches(name.lower(), cls.model_fields, cutoff=likeness))

@@ -1,7 +1,6 @@
 """Parameters of the trainings (notebooks 03 and 04), of the mixing lab and of the planner."""
 
 import math
-import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,21 +8,25 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeInt,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
     PrivateAttr,
     ValidationInfo,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
 
-from condsum_lib.config.base import AUTO, PLUGIN, Auto, Checked, FromYaml, Name, Parameters
+from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, NameOrPlugin, OwnPlugin, Parameters
+from condsum_lib.config.base import PLUGIN as PLUGIN
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import METHODS, Method, method_of
 from condsum_lib.support.files import resolve
-from condsum_lib.support.plugins import from_root
+from condsum_lib.support.plugins import CLASS, Plugin, from_root, is_plugin_data, plugins_in
 from condsum_lib.support.pretrained import model_folder
 
 Precision = Literal["auto", "bf16", "fp32"]
@@ -56,13 +59,41 @@ _READ_WITHOUT_FINE_TUNING = {"seed", "run_name", "model", "train_share", "search
 _SET_BY_THE_PLANNER = {"out_dir", "seed", "run_name", "mixing", "weights", "target_task"}
 
 
-def _known_rule(name: str) -> str:
-    if name in _RULES or re.fullmatch(PLUGIN, name):
-        return name
-    raise ValueError(f"it is neither a built-in rule nor file.py:Class. {suggest(name, _RULES)}")
+def _known_rule(rule: str | Plugin) -> str | Plugin:
+    if isinstance(rule, Plugin) or rule in _RULES:
+        return rule
+    raise ValueError(f"it is neither a built-in rule nor file.py:Class. {suggest(rule, _RULES)}")
 
 
-MixingRule = Annotated[str, AfterValidator(_known_rule)]
+def _weighted_terms(given: Any) -> dict[Plugin, Any]:
+    """From {term: weight}, or from terms that each have a `weight` beside their arguments, or else 1."""
+    if isinstance(given, Mapping) and not is_plugin_data(given):
+        pairs = list(given.items())
+    else:
+        listed = given if isinstance(given, list) else [given]
+        mappings = [dict(term) if isinstance(term, Mapping) else {CLASS: term} for term in listed]
+        pairs = [(term, term.pop("weight", 1)) for term in mappings]
+    terms = {Plugin.of(term): weight for term, weight in pairs}
+    # A capital keeps a term's name apart from the history's own fields.
+    if len({term.name for term in terms if term.name[0].isupper()}) < len(pairs):
+        raise ValueError("each term is file.py:Class or Class, with a capital letter and a name of its own")
+    return terms
+
+
+def _terms_as_data(terms: Mapping[Plugin, float]) -> Any:
+    if any(term.arguments for term in terms):
+        return [{CLASS: term.spec, **term.arguments, "weight": weight} for term, weight in terms.items()]
+    return {term.spec: weight for term, weight in terms.items()}
+
+
+MixingRule = Annotated[NameOrPlugin, AfterValidator(_known_rule)]
+_Terms = Annotated[
+    dict[OwnPlugin, float],
+    BeforeValidator(_weighted_terms),
+    FromYaml,
+    PlainSerializer(_terms_as_data, when_used="json"),
+    WithJsonSchema({"type": "object"}),  # so in a grid, a list of terms is an axis
+]
 
 
 def default_rule(weights: Mapping[str, float] | None) -> str:
@@ -80,7 +111,7 @@ def read_parameters(kind: str, values: Mapping[str, Any]) -> dict[str, Any]:
     unread -= set(method.own_parameters)
     if values.get("mixing") == AUTO:  # this choice needs no data, and decides which others are read
         values = {**values, "mixing": default_rule(values.get("weights"))}
-    unread |= _RULE_SETTINGS - _RULES.get(values.get("mixing", ""), set())  # a user's rule is given none
+    unread |= _RULE_SETTINGS - _RULES.get(str(values.get("mixing")), set())  # a user's rule is given none
     if not values.get("target_task"):
         unread.add("target_examples")
     if not method.fine_tunes:
@@ -115,6 +146,8 @@ class TrainingParameters(Parameters):
     max_grad_norm: PositiveFloat = Field(1.0, description="gradients are clipped to this norm")
     dropout: float | None = Field(None, ge=0, lt=1, description="None keeps the model's own")
     precision: Precision = Field("auto", description="auto is bf16 where the hardware has it, else fp32")
+    objective: OwnPlugin | None = Field(None, description="your own objective, in place of the method's")
+    extra_terms: _Terms = Field({}, description="your own loss terms, as {file.py:Class: weight}")
     validation_examples: int = Field(80, ge=1, description="validate on at most this many per task")
     patience: Auto[PositiveInt | None] = Field(AUTO, description="early stopping: epochs without improvement")
     checkpoint_seconds: float = Field(120.0, ge=0, description="save this often, and after each epoch")
@@ -187,6 +220,11 @@ class TrainingParameters(Parameters):
     def result_parameters(self) -> dict[str, Any]:
         """The parameters that affect the result, as the run's stamp records them."""
         return read_parameters(self.kind, self.model_dump(mode="json"))
+
+    def plugins(self, *names: str) -> list[Plugin]:
+        """The user's own code that this training reads: all of it, or that of the named parameters."""
+        read = self.result_parameters()
+        return [plugin for plugin, name in plugins_in(self) if name in read and name in (names or read)]
 
     @field_validator("model")
     @classmethod
@@ -287,9 +325,6 @@ class ModabsParameters(TrainingParameters):
     divergence_limit: Literal["sigmoid", "tanh"] = Field("tanh", description="sigmoid or tanh")
     divergence_scale: PositiveFloat = Field(10.0, description="nats; the divergence is divided by this first")
     learn_weights: bool = Field(False, description="let training rescale the three λ")
-    extra_terms: Annotated[dict[str, float], FromYaml] = Field(
-        {}, description="your own loss terms, as {file.py:Class: weight}"
-    )
     head_rate_factor: PositiveFloat = Field(10.0, description="the new count head learns this much faster")
     sentence_encoder: str = Field(
         "sentence-transformers/all-MiniLM-L6-v2", min_length=1, description="for cluster and keywords"
@@ -313,17 +348,6 @@ class ModabsParameters(TrainingParameters):
 
     def result_parameters(self) -> dict[str, Any]:
         return read_parameters(self.kind, self.model_dump(mode="json") | {"chat_model": self.chat_model_name})
-
-    @field_validator("extra_terms")
-    @classmethod
-    def _terms_are_classes(cls, terms: dict[str, float]) -> dict[str, float]:
-        # A capital keeps a term's name apart from the history's own fields.
-        names = [spec.rpartition(":")[2] for spec in terms if re.fullmatch(PLUGIN, spec)]
-        if len({name for name in names if name[0].isupper()}) < len(terms):
-            raise ValueError(
-                "each key is file.py:Class or Class, with a capital letter and a name of its own"
-            )
-        return terms
 
 
 class ExploreParameters(Parameters):

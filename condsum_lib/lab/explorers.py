@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from traceback import extract_tb
 from typing import Any
 
 import ipywidgets as widgets
@@ -26,10 +25,10 @@ from condsum_lib.lab.widgets import (
     is_attended,
     static_output,
 )
-from condsum_lib.mixing import Mixer, mixer_for, temperature_rates
+from condsum_lib.mixing import mixer_for, temperature_rates
 from condsum_lib.runs import Run
 from condsum_lib.runs.history import alignment_map, is_example, runs_to_replay, task_ranking, trace_of
-from condsum_lib.support.plugins import from_root
+from condsum_lib.support.plugins import Plugin, brief, from_root
 
 _SIMULATED_RULES = ["uniform", "proportional", "temperature", "adaptive", "self-adaptive", "progress"]
 _FALLBACK_RUNS, _FALLBACK_UPDATES = 16, 30  # a report has room for this many frames
@@ -68,7 +67,7 @@ def static_rules(size_sets: Mapping[str, Mapping[str, int]], params: ExplorePara
     return Explorer(controls, draw, fallback)
 
 
-def simulator(scenarios: Mapping[str, Mapping[str, Curve]], params: ExploreParameters, *own: str) -> Explorer:
+def simulator(scenarios: Mapping[str, Mapping[str, Curve]], params: ExploreParameters, *own: Any) -> Explorer:
     """The rules of `params.rules` and `own`, side by side, on any of the named sets of learning curves."""
 
     def draw(scenario: str, rules: Sequence[str], gamma: float, focus: str | None, **timing: int) -> Spec:
@@ -79,10 +78,10 @@ def simulator(scenarios: Mapping[str, Mapping[str, Curve]], params: ExploreParam
         traces, problems = {}, []
         for rule in rules:
             try:
-                mixer = mixer_for(MtftParameters.check({"mixing": rule, **settings}))
+                mixer = mixer_for(MtftParameters.check({"mixing": named.get(rule, rule), **settings}))
                 traces[rule] = simulate(mixer, scenarios[scenario], **budget)
-            except Exception as error:  # a user's rule may raise anything, and the others can still be drawn
-                problems.append(_describe_error(rule, error))
+            except CondsumError as error:  # the other rules can still be drawn
+                problems.append(str(error))
         if not traces:
             raise CondsumError(" ".join(problems))
         noisy = [task for task, curve in scenarios[scenario].items() if curve.source_gain == 0]
@@ -97,7 +96,9 @@ def simulator(scenarios: Mapping[str, Mapping[str, Curve]], params: ExploreParam
             raise CondsumError(problem)
         return with_slider(specs, "γ", f"{params.gamma:g}")
 
-    shown = list(dict.fromkeys([*params.rules, *own]))
+    given = ExploreParameters.check({"rules": [*params.rules, *own]}).rules
+    named = {brief(rule.data if isinstance(rule, Plugin) else rule): rule for rule in given}
+    shown = list(named)
     unit = max(1, params.steps // 52)  # 250 of the paper's 13,000 steps, so the sliders start at its schedule
     offered = list(dict.fromkeys([*_SIMULATED_RULES, *shown]))
     curves = control(widgets.Dropdown, "curves", options=list(scenarios))
@@ -219,12 +220,3 @@ def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
 def _label_of(run: Run, label: str) -> str:
     """A label describes the user's data, which the examples did not train on."""
     return " (example)" if is_example(run) else label
-
-
-def _describe_error(rule: str, error: Exception) -> str:
-    """What went wrong in a user's rule, and on which of its lines."""
-    if isinstance(error, CondsumError):
-        return str(error)
-    lines = [frame.line for frame in extract_tb(error.__traceback__) if frame.name in vars(Mixer)]
-    place = f" at `{lines[-1]}`" if lines else ""
-    return f"{rule} failed{place}, with {type(error).__name__}: {error}."

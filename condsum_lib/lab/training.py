@@ -87,7 +87,7 @@ def _excerpt(text: str) -> str:
 
 
 def term_curves(run: Run, terms: Mapping[str, str], title: str) -> go.Figure | HTML:
-    """A panel for each of `terms` that a one-task run logged. `terms` maps each to its heading."""
+    """A panel for each of `terms` that a run logged, averaged over tasks. It maps each to its heading."""
     training, validation = pd.DataFrame(run.history("step")), pd.DataFrame(run.history("validation"))
     if not (terms := {term: heading for term, heading in terms.items() if term in training}):
         return note(f"A {run.manifest.kind} run has no such terms.")
@@ -103,8 +103,9 @@ def term_curves(run: Run, terms: Mapping[str, str], title: str) -> go.Figure | H
 
 def _averaged(frame: pd.DataFrame, column: str, points: int = 60) -> dict[str, list[float]]:
     """Means of neighbouring steps, so that a long run's figure is no larger than a short one's."""
+    frame = frame[["step", column]].groupby("step", as_index=False).mean()
     group = pd.RangeIndex(len(frame)) * points // max(1, len(frame))
-    means = frame[["step", column]].groupby(group).mean()
+    means = frame.groupby(group).mean()
     return {"x": means["step"].round().tolist(), "y": [float(f"{value:.4g}") for value in means[column]]}
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 from condsum_lib.config import MtftParameters
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.mixing import rates as formulas
-from condsum_lib.support.plugins import is_built_in, load_class
+from condsum_lib.support.plugins import Plugin, is_built_in
 
 ByTask = Mapping[str, float]
 _HOOKS = ("first_rates", "next_rates")
@@ -156,8 +156,9 @@ MIXERS: dict[str, type[Mixer]] = {
 }
 
 
-def _checked_rule(rule: type[Mixer]) -> type[Mixer]:
+def _checked_rule(mixer: Mixer) -> Mixer:
     """A rule whose method is never called would train as another rule, under its own name."""
+    rule = type(mixer)
     own = {name for cls in rule.__mro__ if not is_built_in(cls) for name in vars(cls)} - set(dir(Mixer))
     inherited = [name for name in _HOOKS if getattr(rule, name).__module__ == __name__]
     for name in inherited:
@@ -167,13 +168,13 @@ def _checked_rule(rule: type[Mixer]) -> type[Mixer]:
         raise CondsumError(
             f"{rule.__name__} has neither first_rates nor next_rates, so it would mix uniformly. Give it one."
         )
-    return rule
+    return mixer
 
 
 def mixer_for(params: MtftParameters) -> Mixer:
-    """The mixer that `params.mixing` names: a built-in rule, `file.py:Class`, or a class of the notebook."""
-    if params.mixing not in MIXERS:
-        return _checked_rule(load_class(params.mixing, Mixer))()
+    """The mixer that `params.mixing` names: a built-in rule, or the user's own."""
+    if isinstance(params.mixing, Plugin):
+        return _checked_rule(params.mixing.build(Mixer))
     rule = MIXERS[params.mixing]
     settings: list[str] = [setting.name for setting in fields(rule)] if is_dataclass(rule) else []
     return rule(**{name: getattr(params, name) for name in settings})

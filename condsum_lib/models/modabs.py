@@ -15,7 +15,7 @@ from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
 from condsum_lib.data.records import Record
 from condsum_lib.data.tokens import require_readable, restored
-from condsum_lib.losses import Slots, load_terms, term_value
+from condsum_lib.losses import Slots, term_counts, term_sums
 from condsum_lib.models.aspects import AspectSummarizer
 from condsum_lib.models.counting import CountingModel, EncodedSource
 from condsum_lib.models.layouts import Summaries, layout_for, within_positions
@@ -36,13 +36,13 @@ class ModabsObjective(Objective[AspectExample]):
 
     def __init__(self, params: ModabsParameters, task: Task) -> None:
         super().__init__()
-        self.params, self.plugins = params, load_terms(params.extra_terms)
+        self.params = params
         self.weights = {
             "summary": params.summary_weight,
             "divergence": -params.divergence_weight,
             "count": params.count_weight,
-            **dict(zip(self.plugins, params.extra_terms.values(), strict=True)),
         }
+        self.add_extra_terms(params)
         self.model = CountingModel.untrained(params, task)
         if params.max_summary_tokens is None:
             self.model.settings = within_positions(self.model.settings, self.model.backbone)
@@ -62,21 +62,21 @@ class ModabsObjective(Objective[AspectExample]):
         tokens = sum(len(self.layout.target(example.slots)) for example in examples)
         pairs = sum(math.perm(len(example.slots), 2) for example in examples)
         per_pair = dict.fromkeys(["divergence", "raw_divergence", "saturated"], pairs)
-        per_text = dict.fromkeys(["count", *self.plugins, *self._learned_weights()], len(examples))
-        return {"summary": tokens, **per_pair, **per_text}
+        per_text = dict.fromkeys(["count", *self._learned_weights()], len(examples))
+        own = term_counts(self.plugins, len(examples), sum(len(slot) for e in examples for slot in e.slots))
+        return {"summary": tokens, **per_pair, **per_text, **own}
 
     def forward(self, examples: Sequence[AspectExample]) -> dict[str, Tensor]:
         sources, texts = [e.source for e in examples], [e.slots for e in examples]
-        states, first_states = self.layout.teacher_forced([source.tokens for source in sources], texts)
-        logits = self.model.backbone.logits(states)  # [token, vocabulary]
+        by_token, first_states = self._teacher_forced(examples)
+        states, logits, labels = by_token
         log_probs = logits.log_softmax(-1)
-        labels = long_tensor([*chain(*map(self.layout.target, texts))], states.device)
         true_counts = long_tensor([len(slots) for slots in texts], states.device)
         return {
             "summary": losses.token_cross_entropy(log_probs, labels),
             "count": losses.count_cross_entropy(self.model.count_logits(first_states, sources), true_counts),
             **self._divergence(log_probs, texts),
-            **self._own_terms([states.float(), logits, labels], texts),
+            **self._own_terms(by_token, examples),
             **{name: len(texts) * weight.detach() for name, weight in self._learned_weights().items()},
         }
 
@@ -102,6 +102,13 @@ class ModabsObjective(Objective[AspectExample]):
     def save(self, folder: Path) -> None:
         self.model.save(folder)
 
+    def _teacher_forced(self, examples: Sequence[AspectExample]) -> tuple[list[Tensor], Tensor]:
+        """Each target token's state, logits and label; and each text's first state."""
+        texts = [example.slots for example in examples]
+        states, first_states = self.layout.teacher_forced([e.source.tokens for e in examples], texts)
+        labels = long_tensor([*chain(*map(self.layout.target, texts))], states.device)
+        return [states, self.model.backbone.logits(states), labels], first_states
+
     def _divergence(self, log_probs: Tensor, texts: Sequence[Summaries]) -> dict[str, Tensor]:
         params = self.params
         # With λ2 = 0 the divergence is still logged, but needs no gradient.
@@ -112,15 +119,16 @@ class ModabsObjective(Objective[AspectExample]):
         saturated = losses.is_saturated(bounded).float()
         return {"divergence": bounded.sum(), "raw_divergence": raw.sum(), "saturated": saturated.sum()}
 
-    def _own_terms(self, by_token: Sequence[Tensor], texts: Sequence[Summaries]) -> dict[str, Tensor]:
+    def _own_terms(self, by_token: Sequence[Tensor], examples: Sequence[AspectExample]) -> dict[str, Tensor]:
         if not self.plugins:
             return {}
-        parts = zip(texts, *(self._by_text(values, texts) for values in by_token), strict=True)
-        padded = [Slots.padded([len(slot) for slot in slots], *values) for slots, *values in parts]
-        return {
-            name: torch.stack([term_value(term, slots) for slots in padded]).sum()
-            for name, term in self.plugins.items()
-        }
+        texts = [example.slots for example in examples]
+
+        def slots(by_token: Sequence[Tensor]) -> list[Slots]:
+            parts = zip(texts, *(self._by_text(values, texts) for values in by_token), strict=True)
+            return [Slots.padded([len(slot) for slot in own], *values) for own, *values in parts]
+
+        return term_sums(self.plugins, slots(by_token), lambda: slots(self._teacher_forced(examples)[0]))
 
     def _by_text(self, by_token: Tensor, texts: Sequence[Summaries]) -> list[Tensor]:
         """The rows of each text's slots, without any other target token."""

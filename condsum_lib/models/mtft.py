@@ -14,7 +14,7 @@ from condsum_lib.data.records import Record
 from condsum_lib.data.tokens import require_readable, restored
 from condsum_lib.data.truncation import prompt_tokens
 from condsum_lib.errors import CondsumError
-from condsum_lib.losses import token_cross_entropy
+from condsum_lib.losses import Slots, term_counts, term_sums, token_cross_entropy
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.decoding import decode, quote
@@ -35,6 +35,7 @@ class MtftObjective(Objective[Pair]):
         super().__init__()
         self.params = params
         self.weights = {"summary": 1.0}
+        self.add_extra_terms(params)
         if params.extractive:
             raise CondsumError(
                 "An extractive run needs another objective. Use `objective_for(params, tasks)`."
@@ -50,12 +51,26 @@ class MtftObjective(Objective[Pair]):
         return Pair(source, backbone.target(record["references"][0], params.max_target_tokens))
 
     def counts(self, examples: Sequence[Pair]) -> dict[str, int]:
-        return {"summary": sum(len(example.target) for example in examples)}
+        tokens = sum(len(example.target) for example in examples)
+        return {"summary": tokens, **term_counts(self.plugins, len(examples), tokens)}
 
     def forward(self, examples: Sequence[Pair]) -> dict[str, Tensor]:
+        _, logits, labels = by_token = self.teacher_forced(examples)
+        sums = {"summary": token_cross_entropy(logits.log_softmax(-1), labels)}
+        if not self.plugins:
+            return sums
+
+        def slots(by_token: Sequence[Tensor]) -> list[Slots]:
+            by_text = (values.split([len(example.target) for example in examples]) for values in by_token)
+            return [Slots.padded([len(own[0])], *own) for own in zip(*by_text, strict=True)]
+
+        return sums | term_sums(self.plugins, slots(by_token), lambda: slots(self.teacher_forced(examples)))
+
+    def teacher_forced(self, examples: Sequence[Pair]) -> tuple[Tensor, Tensor, Tensor]:
+        """The decoder's state, the logits and the label of each target token, one example after another."""
         sources, targets = zip(*examples, strict=True)
-        log_probs = self.backbone.logits(self.backbone.teacher_forced(sources, targets)).log_softmax(-1)
-        return {"summary": token_cross_entropy(log_probs, long_tensor([*chain(*targets)], log_probs.device))}
+        states = self.backbone.teacher_forced(sources, targets)
+        return states, self.backbone.logits(states), long_tensor([*chain(*targets)], states.device)
 
     def save(self, folder: Path) -> None:
         self.backbone.save(folder)

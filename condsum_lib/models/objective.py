@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.data.records import Record
+from condsum_lib.losses import LossTerm
 from condsum_lib.models.backbones.base import Backbone
 
 Example = TypeVar("Example")
@@ -38,7 +39,7 @@ class Objective(nn.Module, ABC, Generic[Example]):
     """
 
     weights: dict[str, float]
-    plugins: Mapping[str, Any] = {}  # the user's own terms, whose code is part of the run's name
+    plugins: Mapping[str, LossTerm] = {}  # the user's own terms, by the names that the history gives them
     is_fresh = True  # until a step has changed the model
 
     @abstractmethod
@@ -56,6 +57,10 @@ class Objective(nn.Module, ABC, Generic[Example]):
     @abstractmethod
     def save(self, folder: Path) -> None:
         """Write the run's `model/` folder."""
+
+    def add_extra_terms(self, params: TrainingParameters) -> None:
+        self.plugins = {term.name: term.build(LossTerm) for term in params.extra_terms}
+        self.weights |= {term.name: weight for term, weight in params.extra_terms.items()}
 
     def target_text(self, example: Example) -> list[str]:
         """An example's target sequences as text, special tokens included, for notebook 04 to show."""
@@ -76,11 +81,19 @@ class Objective(nn.Module, ABC, Generic[Example]):
         return self.total(shares)
 
 
-def objective_for(params: TrainingParameters, tasks: Mapping[str, Task]) -> Any:
-    """What `fit` makes a run of. It remembers what it was made from, so that `fit` can check."""
+def objective_for(params: TrainingParameters, tasks: Mapping[str, Task], cls: type | None = None) -> Any:
+    """What `fit` makes a run of: the user's `objective`, or else one of `cls`, or else the method's own.
+
+    It remembers what it was made from, so that `fit` can check.
+    """
     method = params.method
-    make = resolve_name(method.objective)
-    objective = make(params) if method.is_multi_task else make(params, *tasks.values())
+    arguments = [params] if method.is_multi_task else [params, *tasks.values()]
+    if own := params.plugins("objective"):
+        objective = own[0].build(Objective, *arguments)
+        # An instance came with parameters of its own, which may differ.
+        params = getattr(objective, "params", params).model_copy(update={"objective": params.objective})
+    else:
+        objective = (cls or resolve_name(method.objective))(*arguments)
     data = {name: task.fingerprint for name, task in tasks.items()}
     objective.origin = MadeFrom(params, data, dict(objective.weights) if method.fine_tunes else None)
     return objective

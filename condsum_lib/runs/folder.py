@@ -92,7 +92,7 @@ class Manifest(Stamp):
     has_rows: bool = True  # whether it stored hashes of the texts that it trained on
     code: dict[str, str] = {}  # a hash of each class of the user's by its name, without the settings
     requested_at: float = 0  # seconds since 1970; of two versions of that code, the later one is current
-    objective: str | None = None  # the name of its class, if that is the user's own
+    objective: str | None = None  # its class with its arguments, if that is the user's own
     parent: "Manifest | None" = None  # the run whose model this one went on training
     provenance: dict[str, Any] = Field(default_factory=dict)
     precision: str | None = None  # what "auto" came to
@@ -245,7 +245,7 @@ def deciding_code(method: Method, parameters: Mapping[str, Any]) -> list[str]:
     if method.fine_tunes:
         names += ["condsum_lib.samplers:TaskSampler", "condsum_lib.training.steps:Learner"]
         names += ["condsum_lib.training.loop:Training", *([PROMPT_CODE] if method.is_multi_task else [])]
-    if mixer := MIXERS.get(parameters.get("mixing", "")):
+    if mixer := MIXERS.get(str(parameters.get("mixing"))):
         names.append(f"{mixer.__module__}:{mixer.__name__}")
     return names
 

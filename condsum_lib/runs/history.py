@@ -15,6 +15,7 @@ from condsum_lib.runs.folder import Run
 from condsum_lib.runs.names import NamedRun, named_runs, run_labels, runs_matching
 from condsum_lib.runs.plan import PLAN
 from condsum_lib.support.files import file_states
+from condsum_lib.support.plugins import brief
 
 _LOSS_POINTS = 25  # so that a long run's figure is no larger than a short one's
 PLANNER = "planner"  # the folder under out_dir with the planner's runs and tables
@@ -152,10 +153,11 @@ def robustness(runs: Sequence[NamedRun], bad_tasks: Collection[str]) -> pd.DataF
             trace = _trace(each.run)
             is_bad = trace.rates.columns.isin(bad_tasks)
             # A run's name has its rule only where that sets it apart, and this column always does.
-            other_settings = [word for word in each.system.split()[1:] if not word.startswith("mixing=")]
+            rule = brief(parameters["mixing"])
+            other_settings = each.system.replace(f" mixing={rule}", "").split()[1:]
             rows.append(
                 {
-                    "mixer": " ".join([parameters["mixing"], *other_settings]),
+                    "mixer": " ".join([rule, *other_settings]),
                     "seed": each.seed,
                     "bad_task_share": trace.rates.iloc[-1][is_bad].sum(),
                     "uniform_share": is_bad.mean(),

@@ -19,6 +19,7 @@ from condsum_lib.runs.folder import Manifest, Run, find_runs, readable_manifests
 from condsum_lib.runs.plan import last_requests, training_plan
 from condsum_lib.runs.status import Freshness, freshness
 from condsum_lib.support.files import digest
+from condsum_lib.support.plugins import brief
 from condsum_lib.support.stamp import files_at_rest
 
 MOST_UNTUNED_ASPECT_TOKENS = 1024  # BART's positions; no untuned model was trained on more
@@ -197,7 +198,8 @@ def _brief_name(manifest: Manifest, own: Mapping[str, Any], peers: Sequence[Mani
     for name, value in own.items():
         # What was chosen for all of them only follows from what the user set.
         is_given = any(name in peer.parameters and name not in peer.reasons for peer in peers)
-        if is_given and name != method.variant and any(peer.get(name, value) != value for peer in settings):
+        differs = any(peer.get(name, value) != value for peer in settings)
+        if is_given and differs and name not in (method.variant, "objective"):
             words.append(_setting(name, value))
     # These are not the paper's method, so a name says so even where no peer differs.
     if manifest.objective:
@@ -217,15 +219,7 @@ def _setting(name: str, value: Any) -> str:
     >>> _setting("gamma", 4.0), _setting("tasks", ["a", "b"]), _setting("patience", None)
     ('gamma=4', 'tasks=a,b', '')
     """
-    return "" if value is None or value is False else f"{name}={_brief(value)}"
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return _brief([f"{key}:{_brief(item)}" for key, item in value.items()])
-    if isinstance(value, list):
-        return f"({len(value)})" if len(value) > 3 else ",".join(map(_brief, value)) or "none"
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return "" if value is None or value is False else f"{name}={brief(value)}"
 
 
 def _version(manifest: Manifest, own: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 from huggingface_hub import try_to_load_from_cache
@@ -18,7 +19,6 @@ from condsum_lib.data.tasks import training_tasks
 from condsum_lib.data.truncation import needs_encoder
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.selection import check_entries
-from condsum_lib.models.system import System
 from condsum_lib.resolution import training_length
 from condsum_lib.runs.folder import manifest_of
 from condsum_lib.study.listing import size_text
@@ -27,10 +27,18 @@ from condsum_lib.study.runner import preview
 from condsum_lib.study.stage import Stage
 from condsum_lib.study.study import Study
 from condsum_lib.support.files import resolve
-from condsum_lib.support.plugins import load_class
+from condsum_lib.support.plugins import Plugin
 from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
 
+# By parameter, the class that its plug-ins extend. Some are slow to import.
+_BASES = {
+    **dict.fromkeys(["mixing", "rules", "compare"], "condsum_lib.mixing:Mixer"),
+    **dict.fromkeys(["extra_metrics", "metric", "select_by"], "condsum_lib:Metric"),
+    "extra_terms": "condsum_lib.losses:LossTerm",
+    "systems": "condsum_lib:System",
+    "objective": "condsum_lib.models:Objective",
+}
 _MODEL_BYTES = 4  # per weight, in fp32
 # Per weight: two checkpoints, each with the weights and AdamW's two moments, and two sets of best weights.
 _CHECKPOINT_BYTES = (2 * 3 + 2) * _MODEL_BYTES
@@ -73,8 +81,8 @@ def check_stages(stages: Sequence[Stage]) -> dict[Stage, _Cost]:
     for stage in stages:
         params = stage.params
         try:
-            for spec, role in stage.plugins.items():
-                require_plugin(spec, role, stage.source)
+            for plugin, parameter in stage.plugins.items():
+                require_plugin(plugin, parameter, stage.source)
             if isinstance(params, EvaluateParameters):
                 check_entries(params)
             elif isinstance(params, TrainingParameters) and params.method.fine_tunes:
@@ -85,31 +93,14 @@ def check_stages(stages: Sequence[Stage]) -> dict[Stage, _Cost]:
     return costs
 
 
-def _require_plugin(spec: str, role: str, notebook: Path) -> None:
-    if ":" not in spec:  # only the notebook's own cells can define it
-        code = "\n".join(cell.source for cell in read_notebook(notebook).cells if cell.cell_type == "code")
-        if not re.search(rf"\b(class|import)\b.*\b{spec}\b|^{spec} *=", code, re.MULTILINE):
-            raise CondsumError(
-                f"{notebook} defines no class {spec}. Add it there, or name it as file.py:{spec}."
-            )
+def _require_plugin(plugin: Plugin, parameter: str, notebook: Path) -> None:
+    if plugin.file:
+        plugin.load(resolve_name(_BASES[parameter]) if parameter in _BASES else None)
         return
-    load_class(spec, _base_class(role))
-
-
-def _base_class(role: str) -> type:
-    if role == "system":
-        return System
-    if role == "rule":
-        from condsum_lib.mixing import Mixer
-
-        return Mixer
-    if role == "metric":
-        from condsum_lib.evaluation.metrics.base import Metric
-
-        return Metric
-    from condsum_lib.losses import LossTerm  # slow to import
-
-    return LossTerm
+    name = plugin.name  # only the notebook's own cells can define it
+    code = "\n".join(cell.source for cell in read_notebook(notebook).cells if cell.cell_type == "code")
+    if not re.search(rf"\b(class|def|import)\b.*\b{name}\b|^{name} *=", code, re.MULTILINE):
+        raise CondsumError(f"{notebook} defines no class {name}. Add it there, or name it as file.py:{name}.")
 
 
 def _steps(params: TrainingParameters) -> int | None:

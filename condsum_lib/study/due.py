@@ -25,6 +25,7 @@ from condsum_lib.study.project import notebook_digest, read_notebook
 from condsum_lib.study.stage import Stage
 from condsum_lib.support import PACKAGE, migrate
 from condsum_lib.support.files import digest, matching, remove
+from condsum_lib.support.plugins import Plugin
 from condsum_lib.support.stamp import Stamp, is_model_card, read_json, write_versioned
 
 
@@ -165,7 +166,7 @@ def _input_states(stage: Stage) -> dict[str, str]:
         named = [params.data_dir]
         for dataset in params.own.values():
             named += dataset.path.values() if isinstance(dataset.path, dict) else [dataset.path]
-            plugins += [dataset.reader] if dataset.reader else []
+            plugins += [Plugin.of(dataset.reader)] if dataset.reader else []
     elif isinstance(params, TrainingParameters):
         named = [params.model, params.result_parameters().get("sentence_encoder")]
         if plugins:  # only a run knows which other modules of the user's they call
@@ -177,7 +178,7 @@ def _input_states(stage: Stage) -> dict[str, str]:
         named += [file for files in params.predictions.values() for file in files.values()]
         if params.semantic_baseline is None:  # once the encoder is here, there is another baseline
             named += map(downloaded_weights, (SENTENCE_ENCODER, MULTILINGUAL_ENCODER))
-    named += [spec.rpartition(":")[0] for spec in plugins if ":" in spec]
+    named += [plugin.file for plugin in plugins]
     paths = [path for name in filter(None, named) for path in matching(name)]
     return _states(paths, params.out_path)
 

@@ -11,17 +11,12 @@ from typing import Any
 
 from papermill.iorw import NoDatesSafeLoader
 
-from condsum_lib.config import (
-    NOTEBOOKS,
-    EvaluateParameters,
-    ExploreParameters,
-    PlannerParameters,
-    SearchParameters,
-)
+from condsum_lib.config import NOTEBOOKS, EvaluateParameters, SearchParameters
 from condsum_lib.config.base import MAX_CHARACTERS, Parameters, load_yaml
 from condsum_lib.config.training import PLUGIN, TrainingParameters
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import digest
+from condsum_lib.support.plugins import CLASS, Plugin, is_plugin_data, plugins_in
 from condsum_lib.support.stamp import read_json
 
 GRID, SEARCH = "grid.yaml", "choose_winner"
@@ -72,21 +67,14 @@ class Stage:
         return self.given.extra_metrics if isinstance(self.given, EvaluateParameters) else []
 
     @property
-    def plugins(self) -> dict[str, str]:
-        """The user's classes that the stage names, each with its role, such as "rule" or "system"."""
-        params, roles = self.params, dict[str, str]()
-        if isinstance(params, ExploreParameters):
-            roles = dict.fromkeys(params.rules, "rule")
-        elif isinstance(params, PlannerParameters):
-            roles = dict.fromkeys(params.compare, "rule")
-        elif isinstance(params, TrainingParameters):
-            used = params.result_parameters()
-            roles = {used.get("mixing", ""): "rule"} | dict.fromkeys(used.get("extra_terms", ()), "loss term")
-        elif isinstance(params, EvaluateParameters | SearchParameters):
-            roles = dict.fromkeys(self.metrics, "metric")
-        if isinstance(params, EvaluateParameters):
-            roles |= dict.fromkeys(params.system_specs, "system")
-        return {spec: role for spec, role in roles.items() if re.fullmatch(PLUGIN, spec)}
+    def plugins(self) -> dict[Plugin, str]:
+        """The user's own code that the stage reads, each with the parameter that names it."""
+        params = self.params
+        found = dict(plugins_in(params))
+        if isinstance(params, TrainingParameters):
+            return {plugin: found[plugin] for plugin in params.plugins()}
+        found |= {Plugin(m): "metric" for m in self.metrics if isinstance(m, str) and re.fullmatch(PLUGIN, m)}
+        return found | {Plugin(spec): "systems" for spec in getattr(params, "system_specs", ())}
 
     @cached_property
     def run_key(self) -> str | None:
@@ -116,9 +104,11 @@ class Stage:
 def _brief(value: Any) -> str:
     """A value as a label shows it.
 
-    >>> _brief(4.0), _brief(["a", "b"])
-    ('4', '[a,b]')
+    >>> _brief(4.0), _brief(["a", "b"]), _brief({"class": "rules.py:Soft", "tau": 0.5})
+    ('4', '[a,b]', 'rules.py:Soft tau=0.5')
     """
+    if is_plugin_data(value):
+        return " ".join([value[CLASS], *(f"{key}={_brief(value[key])}" for key in value if key != CLASS)])
     if isinstance(value, list):
         return f"[{','.join(map(_brief, value))}]"
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
@@ -192,13 +182,32 @@ def _axes(notebook: str, entry: Mapping[str, Any]) -> list[list[Any]]:
 
 
 def _choices(model: type[Parameters], name: str, value: Any) -> list[Any]:
-    if not isinstance(value, list):
-        return [value]
-    if "array" in _json_types(model, name) and not any(isinstance(item, list) for item in value):
-        return [value]
-    if not value:
+    is_one_list = isinstance(value, list) and not any(isinstance(item, list) for item in value)
+    options = [value] if is_one_list and "array" in _json_types(model, name) else _axis(name, value)
+    return [variant for option in options for variant in _variants(name, option)]
+
+
+def _axis(name: str, value: Any) -> list[Any]:
+    if value == []:
         raise CondsumError(f"grid.yaml gives {name} an empty list, so nothing would run. Give it a value.")
-    return value
+    return value if isinstance(value, list) else [value]
+
+
+def _variants(name: str, value: Any) -> list[Any]:
+    """A value once for each combination of the lists among its plug-ins' arguments.
+
+    >>> _variants("rules", ["uniform", {"class": "Soft", "tau": [1, 2]}])
+    [['uniform', {'class': 'Soft', 'tau': 1}], ['uniform', {'class': 'Soft', 'tau': 2}]]
+    """
+    if not isinstance(value, dict | list):
+        return [value]
+    parts = value.items() if isinstance(value, dict) else enumerate(value)
+    axes = [_axis(str(key), part) if is_plugin_data(value) else _variants(name, part) for key, part in parts]
+    if prod(map(len, axes)) > MAX_STAGES:
+        raise CondsumError(f"In grid.yaml, the lists in {name} multiply past {MAX_STAGES:,} stages.")
+    return [
+        dict(zip(value, each, strict=True)) if isinstance(value, dict) else [*each] for each in product(*axes)
+    ]
 
 
 def parse_setting(model: type[Parameters], name: str, text: str) -> Any:

@@ -25,7 +25,6 @@ from condsum_lib.support.plugins import (
     closed_over,
     is_built_in,
     is_installed,
-    load_class,
 )
 
 _INERT_FIELDS = {"annotation", "returns", "type_comment", "kind", "ctx"}
@@ -191,6 +190,14 @@ def plugin_hash(plugin: Plugin, built: object) -> str:
     return digest([plugin.arguments, found]) if plugin.arguments else found
 
 
+def class_hash(cls: type) -> str:
+    """What an edit of a class changes. A factory's classes differ in what they hold, and none is an edit."""
+    if "<locals>" not in cls.__qualname__:
+        return describe(cls).hash
+    methods = {name: member for name, member in vars(cls).items() if isinstance(member, FunctionType)}
+    return description_hash({name: _source_lines(method) for name, method in methods.items()})
+
+
 def description_hash(found: Mapping[str, Any]) -> str:
     sources = {name: "".join(lines) for name, lines in found.items() if _is_source(lines)}
     essence = {**found, **{name: syntax_hash(source) for name, source in sources.items()}}
@@ -201,9 +208,9 @@ def description_hash(found: Mapping[str, Any]) -> str:
     return digest(essence)
 
 
-def is_as_named(plugin: object, spec: str, base: type) -> bool:
-    """Whether an object is of the class that `spec` names now, and not of one from before an edit."""
-    actual, named = type(plugin), load_class(spec, base)
+def is_as_named(built: object, plugin: Plugin, base: type) -> bool:
+    """Whether an object is of the class that the plug-in names now, and not of one from before an edit."""
+    actual, named = type(built), plugin.load(base)
     if actual is named:
         return True
     if LOADED_LINES in vars(actual):
@@ -228,7 +235,7 @@ class Description:
     def __init__(self) -> None:
         self.found: dict[str, Any] = {}
         self.files: set[Path] = set()  # the user's, whose text is among `found`
-        self._visited: dict[int, object] = {}  # holding each object keeps its id from being reused
+        self.visited: dict[int, object] = {}  # holding each object keeps its id from being reused
 
     @property
     def hash(self) -> str:
@@ -259,8 +266,8 @@ class Description:
             self.found[name] = stable_repr(value.tolist())
         elif isinstance(value, FunctionType) and name not in self.found:
             self._read_function(name, value)
-        if not isinstance(value, int | float | str) and id(value) not in self._visited:
-            self._visited[id(value)] = value
+        if not isinstance(value, int | float | str) and id(value) not in self.visited:
+            self.visited[id(value)] = value
             self._read_inside(name, value)
 
     def _read_function(self, name: str, function: FunctionType) -> None:

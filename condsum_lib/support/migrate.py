@@ -36,6 +36,8 @@ _DEFAULTS = {
     "epochs": 4, "steps_per_epoch": 25, "learning_rate": 1e-3, "warmup_epochs": 1, "max_target_tokens": 512,
     "truncation": "right", "patience": None,
 }  # fmt: skip
+# What it did where today there is a parameter.
+_ADDED: dict[str, Any] = {"lora_rank": None, "add_characters": False, "objective": None, "extra_terms": {}}
 
 Content = dict[str, Any]
 
@@ -198,7 +200,7 @@ def _manifest(content: Content) -> Content:
     style = "instruction" if any(not prompt["name"] for prompt in prompts) else "name"
     defaults = [name for name, value in _DEFAULTS.items() if parameters.get(name) == value]
     upgraded = content | {
-        "parameters": {"lora_rank": None, "add_characters": False} | parameters | {"prompt_style": style},
+        "parameters": _ADDED | parameters | {"prompt_style": style},
         "reasons": dict.fromkeys([*defaults, "prompt_style"], f"as condsum {SECOND} had it"),
         "decoding": {"no_repeat_ngram_size": 0},
         "inputs": inputs,

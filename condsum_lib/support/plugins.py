@@ -19,6 +19,8 @@ from traceback import extract_tb
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+from pydantic import BaseModel
+
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support import PACKAGE
 from condsum_lib.support.files import project_root, resolve
@@ -77,16 +79,21 @@ class Plugin:
         return f"Plugin({self.data!r})"
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Plugin) or self.data != other.data:
-            return False
-        return self._target is other._target or all(isinstance(p._target, str) for p in (self, other))
+        if not isinstance(other, Plugin):
+            return self.data == other
+        are_named = isinstance(self._target, str) and isinstance(other._target, str)
+        return self.data == other.data and (are_named or self._target is other._target)
 
     def __hash__(self) -> int:
         return hash(self.spec)
 
     def load(self, base: type | None = None) -> Any:
         """The class or function, without building it. A file is run afresh."""
-        return _definition(self._found(base))
+        made = _definition(self._found(base))
+        with blaming(f"{self} cannot be built"):
+            if self._keywords:
+                signature(made).bind_partial(**self._keywords)
+        return made
 
     def build(self, base: type | None = None, *leading: Any, shallow: bool = False) -> Any:
         """A new instance of `base`; or with no base, of any class, or a function with its arguments bound.
@@ -175,14 +182,16 @@ def with_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
         return plugin.spec
 
     for name, value in parameters.items():
+        if name == "extra_terms" and isinstance(value, Mapping):  # a term's weight is swept like an argument
+            value = [{CLASS: spec, "weight": weight} for spec, weight in value.items()]
         flat[name] = list(map(lifted, value)) if isinstance(value, list) else lifted(value)
     return flat
 
 
-def is_from_a_factory(made: Any) -> bool:
-    """Whether a call made this class or function, so that others may share its name and its code."""
+def _is_from_a_factory(made: Any) -> bool:
+    """Whether a call made this class, so that others may share its name and its code."""
     is_at_the_top = getattr(sys.modules.get(made.__module__), made.__name__, None) is made
-    return "<locals>" in made.__qualname__ or (isclass(made) and not is_at_the_top)
+    return "<locals>" in made.__qualname__ or not is_at_the_top
 
 
 def closed_over(function: FunctionType) -> dict[str, Any]:
@@ -218,7 +227,8 @@ def _held_arguments(target: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in held.items()
-        if not _SECRET.search(name) and len(repr(map_leaves(_as_data, value))) <= _LONGEST_ARGUMENT
+        if not (_SECRET.search(name) or is_built_in(type(value)))  # such as an objective's `params`
+        and len(repr(map_leaves(_as_data, value))) <= _LONGEST_ARGUMENT
     }
 
 
@@ -228,7 +238,7 @@ def _factory_arguments(made: Any) -> dict[str, Any]:
         return _scalars(closed_over(made)) if is_own else {}
     held: dict[str, Any] = {}
     interface = {name for base in made.__mro__ if is_built_in(base) for name in vars(base)}
-    for name, member in vars(made).items() if is_from_a_factory(made) else ():
+    for name, member in vars(made).items() if _is_from_a_factory(made) else ():
         held |= _factory_arguments(member) if isinstance(member, FunctionType) else {}
         held |= {} if name in interface else _scalars({name: member})
     return held
@@ -308,6 +318,18 @@ def beside_study(parameters: Any, study: Path) -> Any:
         return f"{from_root(study / file)}:{name}"
 
     return map_leaves(located, parameters)
+
+
+def plugins_in(value: Any, name: str = "") -> Iterator[tuple[Plugin, str]]:
+    """Those anywhere inside some parameters, each with the name of the field that holds it."""
+    if isinstance(value, Plugin):
+        yield value, name
+    elif isinstance(value, BaseModel):
+        for field, part in value:
+            yield from plugins_in(part, field)
+    elif isinstance(value, dict | list | tuple):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from plugins_in(part, name)
 
 
 def from_root(path: Path) -> str:

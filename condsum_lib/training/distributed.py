@@ -14,11 +14,11 @@ from accelerate import Accelerator
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
 from condsum_lib.errors import CondsumError
-from condsum_lib.models.objective import Objective
+from condsum_lib.models.objective import Objective, objective_for
 from condsum_lib.runs import Run
 from condsum_lib.samplers import TaskSampler, sampler_for
 from condsum_lib.support.devices import default_device
-from condsum_lib.support.plugins import PLUGIN_MODULE, is_built_in
+from condsum_lib.support.plugins import Plugin
 from condsum_lib.support.workers import Workers, gpus_for, results, thread_share
 from condsum_lib.training.identity import identify
 from condsum_lib.training.loop import Training
@@ -50,7 +50,8 @@ def train_in_workers(
     """Start this node's workers. Each rebuilds the objective and the sampler from the parameters."""
     count = params.num_processes // params.num_nodes
     first_rank = node_rank(params) * count
-    _require_importable(objective, sampler, params)
+    cls = None if params.plugins("objective") else type(objective)
+    _require_importable(cls, params)
     read_sharding(params)  # a bad config should fail before any worker starts
     shared = {"WORLD_SIZE": str(params.num_processes), "LOCAL_WORLD_SIZE": str(count), **thread_share(count)}
     if gpus_for(count):
@@ -61,7 +62,7 @@ def train_in_workers(
         rendezvous = Path(folder, "ranks").as_uri() if params.num_nodes == 1 else "env://"
         jobs = [
             workers.start({**shared, "RANK": str(first_rank + local), "LOCAL_RANK": str(local)}).submit(
-                _work, first_rank + local, rendezvous, run, type(objective), dict(tasks), params
+                _work, first_rank + local, rendezvous, run, cls, dict(tasks), params
             )
             for local in range(count)
         ]
@@ -73,41 +74,31 @@ def train_in_workers(
     watch()
 
 
-def _require_importable(objective: Objective[Any], sampler: TaskSampler, params: TrainingParameters) -> None:
-    for used in (sampler.mixer, *objective.plugins.values()):
-        if type(used).__module__ == "__main__":
-            raise CondsumError(
-                f"{type(used).__name__} is defined in a cell, which workers cannot see. Set num_processes to "
-                f"1, or save a rule or a loss term in a file and name it as file.py:{type(used).__name__}."
-            )
-    cls = type(objective)
-    if is_built_in(cls):
+def _require_importable(cls: type | None, params: TrainingParameters) -> None:
+    for plugin in params.plugins():
+        plugin.require_importable()
+    if not cls:
         return
-    has_no_module = cls.__module__ == "__main__" or cls.__module__.startswith(PLUGIN_MODULE)
-    if has_no_module or "<locals>" in cls.__qualname__:
-        raise CondsumError(
-            f"{cls.__name__} is defined in a cell or a function, which workers cannot see. Set num_processes "
-            "to 1, or import the class from a module."
-        )
+    Plugin(cls).require_importable()
     arguments = ["params"] if params.method.is_multi_task else ["params", "task"]
     try:
         inspect.signature(cls).bind(*arguments)
     except TypeError:
         raise CondsumError(
-            f"Each worker calls {cls.__name__}({', '.join(arguments)}). Give its other arguments defaults, "
-            "or set num_processes to 1."
+            f"Each worker calls {cls.__name__}({', '.join(arguments)}). Name it as `objective`, with "
+            "its other arguments, or set num_processes to 1."
         ) from None
 
 
 def _work(
-    rank: int, rendezvous: str, run: Run, cls: type, tasks: dict[str, Task], params: TrainingParameters
+    rank: int, rendezvous: str, run: Run, cls: type | None, tasks: dict[str, Task], params: TrainingParameters
 ) -> None:
     on_cpu = not torch.cuda.is_available()
     torch.distributed.init_process_group(
         "gloo" if on_cpu else "nccl", rendezvous, world_size=params.num_processes, rank=rank
     )
     accelerator = Accelerator(cpu=on_cpu)  # which picks this worker's GPU, before any model loads
-    objective = cls(params) if params.method.is_multi_task else cls(params, *tasks.values())
+    objective = objective_for(params, tasks, cls)
     sampler = sampler_for(params, tasks)
     if identify(params, tasks, sampler, objective)[0] != run:
         raise CondsumError(

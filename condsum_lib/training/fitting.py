@@ -28,6 +28,7 @@ from condsum_lib.training.checkpoints import drop_checkpoint, has_checkpoint, lo
 from condsum_lib.training.distributed import node_rank, train_in_workers
 from condsum_lib.training.identity import identify, ignoring_side_effects, own_code
 from condsum_lib.training.loop import Training
+from condsum_lib.training.rehearsal import rehearse
 from condsum_lib.training.steps import Learner
 from condsum_lib.training.tuning import choose_decoding
 
@@ -61,6 +62,8 @@ def fit(
         return _train_as_worker_node(run, objective, tasks, sampler, params)
     if isinstance(objective, Objective) and not run.finished:
         _require_readable(objective, tasks)
+        with ignoring_side_effects(objective, sampler):
+            rehearse(sampler)
     refusal = f"Another process is training {run.path}. Wait for it or stop it, then run this again."
     with claimed(run.path / ".lock", refusal):
         migrate.move_rows(run.path)

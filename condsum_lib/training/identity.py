@@ -26,10 +26,17 @@ from condsum_lib.runs.folder import (
     run_for,
 )
 from condsum_lib.samplers import TaskSampler
-from condsum_lib.support.code_hashes import Description, describe, is_as_named, running_library_hashes
+from condsum_lib.support.code_hashes import (
+    Description,
+    class_hash,
+    describe,
+    is_as_named,
+    running_library_hashes,
+    stable_repr,
+)
 from condsum_lib.support.devices import compute_dtype
 from condsum_lib.support.files import digest, resolve
-from condsum_lib.support.plugins import is_built_in
+from condsum_lib.support.plugins import Plugin, is_built_in
 from condsum_lib.support.stamp import content_hash, file_hashes
 
 # An objective's attributes that are torch's, change as it trains, or are recorded elsewhere.
@@ -59,8 +66,7 @@ def identify(
         inputs["target"] = target.fingerprint
     elif "alignments" in sampler.mixer.needs:
         raise CondsumError(f"{type(sampler.mixer).__name__} needs alignments. Set target_task.")
-    specs = [chosen.get("mixing", ""), *chosen.get("extra_terms", ())]
-    files = [resolve(spec.rpartition(":")[0]) for spec in specs if ":" in spec]
+    files = [resolve(plugin.file) for plugin in params.plugins() if plugin.file]
     files += [file for found in own_code(objective, sampler).values() for file in sorted(found.files)]
     manifest = Manifest(
         kind=params.kind,
@@ -73,7 +79,7 @@ def identify(
         tasks={name: _record(task, style) for name, task in tasks.items()},
         code=code,
         requested_at=time.time(),
-        objective=type(objective).__name__ if "objective" in inputs else None,
+        objective=str(params.objective or type(objective).__name__) if "objective" in inputs else None,
         # A system with nothing to train takes only the model's tokenizer.
         parent=manifest_of(resolve(params.model)) if isinstance(objective, Objective) else None,
         provenance=provenance(),
@@ -120,7 +126,7 @@ def _plugin_hashes(
     classes = [type(plugin) for plugin in _plugins(objective, sampler).values()]
     return (
         {role: before_training(found.hash) for role, found in own_code(objective, sampler).items()},
-        {cls.__name__: before_training(digest([cls.__name__, describe(cls).hash])) for cls in classes},
+        {cls.__name__: before_training(digest([cls.__name__, class_hash(cls)])) for cls in classes},
     )
 
 
@@ -155,10 +161,16 @@ def _require_sampler_agrees(
     }
     if isinstance(params, MtftParameters):
         pairs["warmup_epochs"] = sampler.warmup_epochs, params.warmup_epochs
-        pairs["mixing"] = _mixer_settings(sampler.mixer), _mixer_settings(mixer_for(params))
+        # A user's rule that is named without arguments may be given settings, which are hashed with it.
+        has_settings = not isinstance(params.mixing, Plugin) or params.mixing.arguments
+        actual, named = (
+            type(mixer).__name__ + (stable_repr(vars(mixer)) if has_settings else "")
+            for mixer in (sampler.mixer, mixer_for(params))
+        )
+        pairs["mixing"] = actual, named
     _require_equal("sampler", pairs)
-    if isinstance(params, MtftParameters) and not is_built_in(type(sampler.mixer)):
-        _require_unedited("sampler", sampler.mixer, params.mixing, Mixer)
+    for rule in params.plugins("mixing"):
+        _require_unedited("sampler", sampler.mixer, rule, Mixer)
 
 
 def _require_objective_agrees(
@@ -178,9 +190,12 @@ def _require_objective_agrees(
             "The objective's weights were changed by hand, which the run's name would not show. Set them "
             "among the parameters, or in a subclass."
         )
-    for spec in chosen.get("extra_terms", ()):
-        if term := objective.plugins.get(spec.rpartition(":")[2]):
-            _require_unedited("objective", term, spec, LossTerm)
+    for own in params.plugins("objective"):
+        _require_unedited("objective", objective, own, Objective)
+    for term in params.plugins("extra_terms"):
+        if term.name not in objective.plugins:
+            raise CondsumError(f"{type(objective).__name__} does not compute extra_terms. Remove {term}.")
+        _require_unedited("objective", objective.plugins[term.name], term, LossTerm)
 
 
 def _require_equal(holder: str, pairs: Mapping[str, tuple[object, object]]) -> None:
@@ -192,11 +207,6 @@ def _require_equal(holder: str, pairs: Mapping[str, tuple[object, object]]) -> N
             )
 
 
-def _require_unedited(holder: str, plugin: object, spec: str, base: type) -> None:
-    if not is_as_named(plugin, spec, base):
-        raise CondsumError(f"{spec} has been edited since the {holder} was made. Make the {holder} again.")
-
-
-def _mixer_settings(mixer: Mixer) -> str:
-    """A user's rule may be given settings of its own. They are hashed with its source."""
-    return f"{type(mixer).__name__}{vars(mixer) if is_built_in(type(mixer)) else ''}"
+def _require_unedited(holder: str, built: object, plugin: Plugin, base: type) -> None:
+    if not is_as_named(built, plugin, base):
+        raise CondsumError(f"{plugin} has been edited since the {holder} was made. Make the {holder} again.")

@@ -69,7 +69,7 @@ def compare_rules(params: PlannerParameters, weights: Mapping[str, float]) -> pd
                 weights=dict(weights) if rule == "fixed" else None,
                 seed=params.seed + nth,
             )
-            name = "recommended" if rule == "fixed" else rule
+            name = "recommended" if rule == "fixed" else str(rule)
             rows.append({"mixing": name, "seed": params.seed + nth, **run.manifest.result})
     return pd.DataFrame(rows)
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from transformers import get_linear_schedule_with_warmup
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.objective import Objective
+from condsum_lib.support.plugins import blaming
 from condsum_lib.support.progress import say
 
 
@@ -77,8 +79,14 @@ class Learner:
         """This worker's share of each term's mean over the whole batch."""
         counts, micro_batches = self.objective.counts(examples), list(self._micro_batches(examples))
         means: dict[str, Any] = Counter()
+        own = self.params.objective  # a slip in the user's code is shown by its line
         for number, (micro_batch, is_counted) in enumerate(micro_batches, start=1):
-            sums = self._forward(micro_batch)
+            with blaming(f"The objective {own} failed", torch.OutOfMemoryError) if own else nullcontext():
+                sums = self._forward(micro_batch)
+            for term in sorted((sums.keys() - counts.keys()) | (self.objective.weights.keys() - sums.keys())):
+                raise CondsumError(
+                    f"The objective's `counts` and `forward` must both give the term {term!r}."
+                )
             shares = {term: total * (is_counted / max(1, counts[term])) for term, total in sums.items()}
             if torch.is_grad_enabled():
                 loss = self.objective.minimised(shares, is_counted * len(micro_batch) / len(examples))

@@ -165,8 +165,8 @@ def test_a_rule_with_lambdas_and_sets_has_one_digest_in_every_process(tmp_path):
     (tmp_path / "rules.py").write_text(table + RULE.replace("size ** 1", "TABLE['a'](size)"))
     script = (
         "from condsum_lib.support.code_hashes import describe;"
-        "from condsum_lib.support.plugins import load_class;"
-        f"print(describe(load_class({str(tmp_path / 'rules.py:Mine')!r}, object)()).hash)"
+        "from condsum_lib.support.plugins import Plugin;"
+        f"print(describe(Plugin({str(tmp_path / 'rules.py:Mine')!r}).build()).hash)"
     )
 
     digests = {

@@ -11,6 +11,7 @@ from condsum_lib.samplers import sampler_for
 from condsum_lib.training import fit, mtft_tasks, resolved
 
 MTFT, MODABS = "03_train_mtft", "04_train_modabs"
+SOFT = "class Soft(Mixer):\n    def __init__(self, tau): pass"
 
 
 def test_it_lists_the_stages_and_writes_nothing(whole_project, capsys):
@@ -59,6 +60,8 @@ def test_its_steps_and_disk_are_those_of_the_real_run(project, tiny_model, out_d
         (MTFT, "mixing: rules.py:Mien", "Did you mean 'Mine'?"),
         (MTFT, "mixing: broken.py:Mine", "SyntaxError"),
         (MTFT, "mixing: Mine", "defines no class Mine"),
+        (MTFT, "objective: rules.py:Mine", "no Objective named Mine"),
+        (MTFT, "mixing: {class: 'rules.py:Soft', tua: 1}", "unexpected keyword argument 'tua'"),
         ("02_explore_mixing", "rules: [uniform, 'gone.py:Mine']", "gone.py is missing"),
         (MODABS, "extra_terms: {'rules.py:Mine': 1}", "no LossTerm named Mine"),
         ("05_evaluate", "systems: {mine: 'rules.py:Mine'}", "no System named Mine"),
@@ -68,7 +71,9 @@ def test_its_steps_and_disk_are_those_of_the_real_run(project, tiny_model, out_d
     ],
 )
 def test_it_refuses_what_could_not_train(project, tiny_models, capsys, notebook, parameters, cause):
-    (project.root / "rules.py").write_text("from condsum_lib.mixing import Mixer\nclass Mine(Mixer): pass")
+    (project.root / "rules.py").write_text(
+        "from condsum_lib.mixing import Mixer\nclass Mine(Mixer): pass\n" + SOFT
+    )
     (project.root / "broken.py").write_text("class Mine(:")
     BertConfig().save_pretrained(project.root / "bert")
     project.stage(notebook, parameters.replace("T5", tiny_models["t5"]))

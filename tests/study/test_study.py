@@ -228,3 +228,26 @@ def test_a_metric_is_checked_with_the_study_and_its_file_is_an_input(project):
     assert due.why_run(stages[0], stages) is None
     file.write_text("# the second")
     assert due.why_run(stages[0], stages) == "input files changed"
+
+
+def test_a_list_among_a_plugins_arguments_is_an_axis(project):
+    project.stage(MTFT)
+    (project.study / "rules.py").touch()
+    rule, term = "{class: 'rules.py:Soft', tau: [0.5, 2], only: [[a, b]]}", "{class: Smooth, weight: [1, 3]}"
+    (project.study / "grid.yaml").write_text(
+        f"{MTFT}: [{{mixing: [uniform, {rule}]}}, {{extra_terms: {term}}}]"
+    )
+
+    stages = load().stages
+
+    soft = "params/tiny/rules.py:Soft"
+    assert [stage.parameters.get("mixing") or stage.parameters["extra_terms"] for stage in stages] == [
+        "uniform",
+        *({"class": soft, "tau": tau, "only": ["a", "b"]} for tau in (0.5, 2)),
+        *({"Smooth": weight} for weight in (1, 3)),
+    ]
+    assert stages[1].label == f"{MTFT} mixing={soft} tau=0.5 only=[a,b]"
+    assert load(mixing="{class: 'rules.py:Soft', tau: 4}").stages[0].parameters["mixing"] == {
+        "class": soft,
+        "tau": 4,
+    }

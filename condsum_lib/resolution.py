@@ -37,7 +37,7 @@ from condsum_lib.runs.folder import (
     readable_manifests,
 )
 from condsum_lib.support.files import file_states, resolve
-from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
+from condsum_lib.support.pretrained import load_config, load_tokenizer
 
 P = TypeVar("P", bound=TrainingParameters)
 
@@ -98,9 +98,7 @@ def pretrained(name: str) -> Pretrained:
 
 @lru_cache(maxsize=16)
 def _pretrained(name: str, file_states: object) -> Pretrained:
-    from transformers import AutoConfig  # slow to import
-
-    return Pretrained(name, load_pretrained(AutoConfig.from_pretrained, name), load_tokenizer(name))
+    return Pretrained(name, load_config(name), load_tokenizer(name))
 
 
 # Training

@@ -8,9 +8,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from huggingface_hub import try_to_load_from_cache
-from huggingface_hub.errors import HFValidationError
-
 from condsum_lib.config import DataParameters, EvaluateParameters, PlannerParameters, SearchParameters
 from condsum_lib.config.base import AUTO, Parameters
 from condsum_lib.config.training import TrainingParameters
@@ -28,7 +25,7 @@ from condsum_lib.study.stage import Stage
 from condsum_lib.study.study import Study
 from condsum_lib.support.files import resolve
 from condsum_lib.support.plugins import Plugin
-from condsum_lib.support.pretrained import load_tokenizer
+from condsum_lib.support.pretrained import VOCABULARIES, WEIGHTS, has_file, load_tokenizer
 from condsum_lib.support.progress import say
 
 # By parameter, the class that its plug-ins extend. Some are slow to import.
@@ -42,11 +39,6 @@ _BASES = {
 _MODEL_BYTES = 4  # per weight, in fp32
 # Per weight: two checkpoints, each with the weights and AdamW's two moments, and two sets of best weights.
 _CHECKPOINT_BYTES = (2 * 3 + 2) * _MODEL_BYTES
-
-_VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model", "tokenizer.model")
-_WEIGHTS = [
-    f"{file}{index}" for file in ("model.safetensors", "pytorch_model.bin") for index in ("", ".index.json")
-]
 
 
 class _Cost(NamedTuple):
@@ -114,7 +106,7 @@ def _steps(params: TrainingParameters) -> int | None:
 
 
 def _weights(model: str, as_led: bool) -> int | None:
-    if not _holds_one_of(model, ["config.json"]):
+    if not has_file(model, ["config.json"]):
         return None
     from condsum_lib.models.backbones import weight_count  # slow to import
 
@@ -165,7 +157,7 @@ def resources(stages: Sequence[Stage]) -> list[Resource]:
 
 
 def fetch_all(stages: Sequence[Stage]) -> None:
-    """Fetch whatever can be, then name all that could not. Each is loaded, which proves it whole."""
+    """Fetch whatever can be, then name all that could not."""
     problems = []
     for name, is_here, fetch, is_optional in resources(stages):
         try:
@@ -199,7 +191,7 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
         if params.accelerate_config:
             yield _file(params.accelerate_config)
         if params.method.fine_tunes:
-            yield _model(params.model, _load_backbone)
+            yield _model(params.model, _fetch_model)
         if encoder := params.result_parameters().get("sentence_encoder"):
             yield _model(encoder, _load_topic_encoder)
     elif isinstance(params, EvaluateParameters):
@@ -242,10 +234,7 @@ def _for_systems(params: EvaluateParameters) -> Iterator[Resource]:
         if manifest_of(resolve(model)):  # condsum trained it; a baseline's folder may hold no weights
             yield Resource(f"the model {model}", resolve(model).is_dir())
         else:
-            yield _model(model, _load_summarizer)
-    for spec in params.system_specs:
-        if file := spec.rpartition(":")[0]:
-            yield _file(file)
+            yield _model(model, _fetch_model)
 
 
 def _for_scoring(params: EvaluateParameters) -> Iterator[Resource]:
@@ -272,34 +261,17 @@ def _file(name: str) -> Resource:
 
 
 def _tokenizer(name: str) -> Resource:
-    return Resource(
-        f"the tokenizer of {name}", _holds_one_of(name, _VOCABULARIES), partial(load_tokenizer, name)
-    )
+    return Resource(f"the tokenizer of {name}", has_file(name, VOCABULARIES), partial(load_tokenizer, name))
 
 
 def _model(name: str, load: Callable[[str], object]) -> Resource:
-    return Resource(f"the model {name}", _holds_one_of(name, _WEIGHTS), partial(load, name))
+    return Resource(f"the model {name}", has_file(name, WEIGHTS), partial(load, name))
 
 
-def _holds_one_of(model: str, files: Sequence[str]) -> bool:
-    if (folder := resolve(model)).is_dir():
-        return any(Path(folder, file).is_file() for file in files)
-    try:
-        return any(isinstance(try_to_load_from_cache(model, file), str) for file in files)
-    except HFValidationError:  # a folder that is not there
-        return False
+def _fetch_model(name: str) -> None:
+    from condsum_lib.models.backbones import fetch_model  # slow to import
 
-
-def _load_summarizer(name: str) -> object:
-    from condsum_lib.models import load_summarizer  # slow to import
-
-    return load_summarizer(name, "fp32")
-
-
-def _load_backbone(name: str) -> object:
-    from condsum_lib.models.backbones import inference_backbone
-
-    return inference_backbone(name, "fp32")
+    fetch_model(name)
 
 
 def _load_topic_encoder(name: str) -> object:

@@ -25,9 +25,11 @@ from condsum_lib.support.files import (
     matching,
     project_holding,
     project_root,
+    resolve,
     visible,
     write_text,
 )
+from condsum_lib.support.pretrained import adapter_base
 
 # Raise this when a stored format changes, and teach `migrate` the old one.
 FORMAT_VERSION = 2
@@ -137,7 +139,10 @@ def _content_hash(path: Path) -> str:
         return syntax_hash(path.read_bytes()) if path.suffix == ".py" else file_hash(path)[:16]
     if path.is_dir():
         files = [file for file in visible(path) if file.is_file() and not is_model_card(file)]
-        return digest({file.name: file_hash(file) for file in files})
+        hashes = {file.name: file_hash(file) for file in files}
+        if (base := adapter_base(path)) and resolve(base).is_dir():
+            hashes["/base"] = content_hash(resolve(base))
+        return digest(hashes)
     # The folders that exist are no part of the pattern, whatever brackets their names hold.
     base = next(folder for folder in path.absolute().parents if folder.exists())
     pattern = path.absolute().relative_to(base)

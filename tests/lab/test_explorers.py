@@ -104,7 +104,9 @@ def test_the_notebooks_rule_stands_alone_and_a_slip_in_it_spares_the_other_rules
     explorer = lab.simulator({"presets": lab.PRESETS}, ExploreParameters(), f"{tmp_path}/rules.py:Wary")
     figure = explorer.figure()
 
-    assert re.search("Wary failed at `trained = .*`, with AttributeError: .*train_losses", figure["problem"])
+    assert re.search(
+        r"Wary failed. AttributeError: .*\n    trained = feedback.train_losses", figure["problem"]
+    )
     assert [heading["text"] for heading in figure["layout"]["annotations"][:2]] == ExploreParameters().rules
     with pytest.raises(CondsumError, match="Wary failed"):
         explorer.fallback()

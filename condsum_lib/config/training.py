@@ -127,6 +127,7 @@ class TrainingParameters(Parameters):
         "google/flan-t5-small", min_length=1, description="seq2seq or decoder-only: a Hub id, folder or run"
     )
     lora_rank: int | None = Field(None, ge=1, description="train LoRA adapters of this rank; None trains all")
+    load_in_4bit: bool = Field(False, description="QLoRA: hold the frozen weights in 4 bits; needs lora_rank")
     add_characters: bool = Field(False, description="add the data's unknown characters to the vocabulary")
     train_share: float = Field(1.0, gt=0, le=1, description="train on this share of each task's examples")
     search: Name | None = Field(
@@ -233,6 +234,14 @@ class TrainingParameters(Parameters):
         folder = Path(model_folder(model))
         is_in_a_run = folder.name == "model" and model_folder(str(folder.parent)) == folder.as_posix()
         return from_root(resolve(folder)) if is_in_a_run else model
+
+    @model_validator(mode="after")
+    def _four_bits_are_frozen(self) -> Self:
+        if self.load_in_4bit and not self.lora_rank:
+            raise ValueError("Weights in 4 bits cannot train, so load_in_4bit needs lora_rank, such as 16.")
+        if self.load_in_4bit and (self.accelerate_config or getattr(self, "as_led", False)):
+            raise ValueError("load_in_4bit works neither with accelerate_config nor with as_led.")
+        return self
 
     @model_validator(mode="after")
     def _batch_can_be_divided(self) -> Self:

@@ -37,7 +37,13 @@ _DEFAULTS = {
     "truncation": "right", "patience": None,
 }  # fmt: skip
 # What it did where today there is a parameter.
-_ADDED: dict[str, Any] = {"lora_rank": None, "add_characters": False, "objective": None, "extra_terms": {}}
+_ADDED: dict[str, Any] = {
+    "lora_rank": None,
+    "add_characters": False,
+    "load_in_4bit": False,
+    "objective": None,
+    "extra_terms": {},
+}
 
 Content = dict[str, Any]
 

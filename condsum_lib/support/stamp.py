@@ -140,8 +140,8 @@ def _content_hash(path: Path) -> str:
     if path.is_dir():
         files = [file for file in visible(path) if file.is_file() and not is_model_card(file)]
         hashes = {file.name: file_hash(file) for file in files}
-        if (base := adapter_base(path)) and resolve(base).is_dir():
-            hashes["/base"] = content_hash(resolve(base))
+        if (adapted := adapter_base(path)) and resolve(adapted).is_dir():
+            hashes["/base"] = content_hash(resolve(adapted))
         return digest(hashes)
     # The folders that exist are no part of the pattern, whatever brackets their names hold.
     base = next(folder for folder in path.absolute().parents if folder.exists())

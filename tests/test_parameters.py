@@ -8,7 +8,15 @@ import pytest
 
 from benchmarks.parameters import BenchmarkParameters
 from condsum_lib import CondsumError
-from condsum_lib.config import NOTEBOOKS, MtftParameters, PlaygroundParameters, SearchParameters
+from condsum_lib.config import (
+    NOTEBOOKS,
+    DataParameters,
+    ModabsParameters,
+    MtftParameters,
+    PlaygroundParameters,
+    SearchParameters,
+)
+from condsum_lib.config.data import OwnData
 
 MODELS = {
     **NOTEBOOKS,
@@ -88,6 +96,60 @@ def test_values_that_papermill_passes_as_text_mean_what_they_say():
 def test_a_bad_value_gets_advice(values, advice):
     with pytest.raises(CondsumError, match=advice):
         MtftParameters.check(values)
+
+
+@pytest.mark.parametrize(
+    ("model", "values", "message"),
+    [
+        (
+            DataParameters,
+            {"own": {"x": {"path": {"trian": "a"}}}},
+            "own.x.path cannot have the key 'trian'. Did you mean 'train'?",
+        ),
+        (
+            DataParameters,
+            {"own": "{x: {path: {train: [a]}}}"},
+            "own.x.path.train cannot be ['a']: it must be text.",
+        ),
+        (
+            DataParameters,
+            {"own": {"x": {"path": "a", "columns": 3}}},
+            "own.x.columns cannot be 3: it must be a mapping.",
+        ),
+        (MtftParameters, {"weights": {"a": "much"}}, "weights.a cannot be 'much': it must be a number."),
+        (MtftParameters, {"tasks": []}, "tasks cannot be []: it must not be empty."),
+        (MtftParameters, {"epochs": 1.5}, "epochs cannot be 1.5: it must be a whole number."),
+        (
+            ModabsParameters,
+            {"cluster_grid": {"min_dist": [0, 2]}},
+            "cluster_grid.min_dist.1 cannot be 2: it must be less than or equal to 1.",
+        ),
+    ],
+)
+def test_a_message_names_the_place_as_the_user_wrote_it(model, values, message):
+    with pytest.raises(CondsumError) as raised:
+        model.check(values)
+
+    assert str(raised.value) == f"Parameter {message}"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_no_wrong_value_shows_pydantics_own_words(name):
+    odd = [None, True, -1.5, "a b", "", [], [[1]], {1: 2}, {"a b": [1]}, {"x": {"y": 1}}, {"x": 1}]
+    cases = [{field: value} for field in MODELS[name].model_fields for value in odd]
+    if MODELS[name] is DataParameters:
+        cases += [{"own": {"x": {"path": "a", key: value}}} for key in OwnData.model_fields for value in odd]
+    messages = []
+    for values in cases:
+        try:
+            MODELS[name].check(values)
+        except CondsumError as error:
+            messages.append(str(error))
+
+    internals = r"\[key\]|(dict|list|literal|function-\w+)\[|\.str\b|constrained"
+    internals += r"|instance of|validation,|pattern|Plugin\(|nput should"
+    assert len(messages) > len(cases) / 2
+    assert [message for message in messages if re.search(internals, message)] == []
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import ast
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -33,6 +34,11 @@ from condsum_lib.support.plugins import Plugin, from_root, map_leaves
 
 MAX_CHARACTERS = 100_000  # as written, and once every alias is replaced by what it stands for
 MAX_DEPTH = 20
+_KEY = "[key]"  # in the place of a problem, pydantic puts this after a key that is itself at fault
+_TYPES = {
+    "string": "text", "int": "a whole number", "float": "a number", "bool": "true or false", "list": "a list",
+    "dict": "a mapping", "model": "a mapping",
+}  # fmt: skip
 _PLAIN = str | int | float | list | tuple | dict | PurePath | None
 
 
@@ -85,7 +91,8 @@ _T = TypeVar("_T")
 Auto = Annotated[_T, WrapValidator(_unless_auto), WrapSerializer(_unless_auto)]
 
 # Names become folder names and figure labels, so they hold nothing that a shell or a page would interpret.
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$")]
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$"
+Name = Annotated[str, StringConstraints(pattern=_NAME)]
 
 
 class Checked(BaseModel):
@@ -106,29 +113,75 @@ class Checked(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise CondsumError("\n".join(cls._explain(problem) for problem in error.errors())) from None
+            problems = error.errors()
+        by_name: dict[str, list[ErrorDetails]] = {}
+        for problem in problems:
+            by_name.setdefault(_place(problem, values), []).append(problem)
+        lines = []
+        for name, found in by_name.items():
+            # A union has a problem for each of its types. The one that fits the value says what is wrong.
+            if fitting := [problem for problem in found if not _wanted_type(problem)]:
+                lines += [cls._explain(name, problem) for problem in fitting]
+            elif not any(other.startswith(f"{name}.") for other in by_name):
+                lines.append(_refusal(name, found[0], _wrong_type(name, found)))
+        raise CondsumError("\n".join(dict.fromkeys(lines)))
 
     @classmethod
-    def _explain(cls, problem: ErrorDetails) -> str:
-        name, given = ".".join(map(str, problem["loc"])), problem["input"]
-        shown = f"{given!r:.200}"  # it may be a whole dataset
-        reason = problem["msg"].removeprefix("Value error, ")
-        if not name:
-            return reason
-        if problem["type"] == "extra_forbidden":
+    def _explain(cls, name: str, problem: ErrorDetails) -> str:
+        kind, reason = problem["type"], problem["msg"].removeprefix("Value error, ")
+        if kind in ("extra_forbidden", "invalid_key"):
             known = cls.model_fields if len(problem["loc"]) == 1 else ()
             return f"Unknown parameter {name!r}. {suggest(name, known) if known else ''}".strip()
-        if problem["type"] == "missing":
+        if kind == "missing":
             return f"Parameter {name} is missing."
-        if problem["type"] == "literal_error":
+        if kind == "literal_error":
             choices = ast.literal_eval(f"[{problem['ctx']['expected'].replace(' or ', ', ')}]")
-            return f"Parameter {name} cannot be {shown}. {suggest(str(given), map(str, choices))}"
-        if problem["type"] == "string_type" and isinstance(given, int | float):
-            reason = f"it must be text. Quote it in YAML, or pass it with `papermill -r {name} VALUE`"
-        if problem["type"] == "string_pattern_mismatch":
+            return f"{_refusal(name, problem)} {suggest(str(problem['input']), map(str, choices))}"
+        if kind == "string_pattern_mismatch":
+            is_a_name = problem["ctx"]["pattern"] == _NAME
             reason = "a name holds up to 64 letters, digits and _.+- and starts with a letter or digit"
-        stop = "" if reason.endswith((".", "?")) else "."
-        return f"Parameter {name} cannot be {shown}: {reason[0].lower()}{reason[1:]}{stop}"
+            reason = reason if is_a_name else "it is not of the right form. See docs/parameters.md"
+        if kind in ("too_short", "string_too_short") and problem["ctx"]["min_length"] == 1:
+            reason = "it must not be empty"
+        return (
+            _refusal(name, problem, re.sub(r"^(Input|String) should", "it must", reason)) if name else reason
+        )
+
+
+def _place(problem: ErrorDetails, value: Any) -> str:
+    """The keys that lead to a problem. Pydantic puts labels of its own among them, which no value has."""
+    keys, parts = [], problem["loc"]
+    for part in parts:
+        with suppress(ValueError):
+            value = _parse_yaml(value)
+        inside = dict(enumerate(value)) if isinstance(value, list | tuple) else value
+        for key in inside if isinstance(inside, Mapping) else ():
+            if str(key) == str(part):
+                keys.append(str(key))
+                value = inside[key]
+    return ".".join([*keys, str(parts[-1])] if problem["type"] == "missing" else keys)
+
+
+def _wanted_type(problem: ErrorDetails) -> str:
+    """Empty if the value's type is not the problem."""
+    match = re.fullmatch(r"(\w+?)_(type|parsing|from_float)", problem["type"])
+    return _TYPES.get(match[1], "of another type") if match else ""
+
+
+def _wrong_type(name: str, problems: Sequence[ErrorDetails]) -> str:
+    reason = "it must be " + " or ".join(dict.fromkeys(map(_wanted_type, problems)))
+    if _TYPES["string"] in reason and isinstance(problems[0]["input"], int | float):
+        on_the_command_line = "" if "." in name else f", or pass it with `papermill -r {name} VALUE`"
+        return f"{reason}. Quote it in YAML{on_the_command_line}"
+    return reason
+
+
+def _refusal(name: str, problem: ErrorDetails, reason: str = "") -> str:
+    is_a_key = _KEY in problem["loc"]
+    name, verb = (name.removesuffix(f".{problem['input']}"), "have the key") if is_a_key else (name, "be")
+    shown = f"{problem['input']!r:.200}"  # it may be a whole dataset
+    because = f": {reason[0].lower()}{reason[1:]}" if reason else ""
+    return f"Parameter {name} cannot {verb} {shown}{because}{'' if reason.endswith(('.', '?')) else '.'}"
 
 
 class Parameters(Checked):

@@ -95,7 +95,7 @@ def tiny_llama(tiny_models, tmp_path_factory):
     tokenizer.chat_template = "{% for message in messages %}{{ message.content }}<mask>{% endfor %}"
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
     torch.manual_seed(0)
-    config = LlamaConfig(vocab_size=len(tokenizer), eos_token_id=1, pad_token_id=0, **sizes)
+    config = LlamaConfig(vocab_size=len(tokenizer), eos_token_id=[1, 4], pad_token_id=0, **sizes)
     LlamaForCausalLM(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)

@@ -86,7 +86,7 @@ class CountingModel(nn.Module):
                 f"{backbone.model.config.model_type} model."
             )
         self.backbone, self.settings = backbone, settings
-        hidden = backbone.model.config.hidden_size
+        hidden = backbone.config.hidden_size
         self.count_head = CountHead(hidden, settings.max_aspects).to(backbone.device)
         backbone.require_positions(settings.max_source_tokens)
 

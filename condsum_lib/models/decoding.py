@@ -5,6 +5,7 @@ Settings mean what they do in `generate`, except that a prompt's n-grams never c
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from condsum_lib.data.sentences import language_of, short_sentences
 from condsum_lib.data.tokens import to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones.base import Backbone, Sequences
+from condsum_lib.models.backbones.lora import is_plain
 from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.support.devices import long_tensor
 from condsum_lib.support.progress import say
@@ -45,8 +47,10 @@ def decode(
     if settings.backend == "torch":
         choose = partial(_likeliest_allowed, backbone, minimums, settings)
         return greedy(backbone, sources, settings.max_new_tokens, choose)
-    if not isinstance(backbone, T5OrBart):
-        raise CondsumError("CTranslate2 needs T5 or BART. Decode this model with the torch back end.")
+    if not (isinstance(backbone, T5OrBart) and is_plain(backbone.model)):
+        raise CondsumError(
+            "CTranslate2 needs T5 or BART, not quantized. Decode this model with the torch back end."
+        )
     return backbone.converted(settings.backend).decode(sources, backbone.opening, settings, minimums)
 
 
@@ -70,7 +74,7 @@ def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, choose: Choo
             chosen = choose([batch[place] for place in stepper.rows], unfinished, backbone.logits(states))
             finished = set()
             for place, token in zip(stepper.rows, chosen, strict=True):
-                if token == backbone.end_token:
+                if token in backbone.end_tokens:
                     finished.add(place)
                 else:
                     written[place].append(token)
@@ -98,7 +102,8 @@ def _forbid_tokens(
     backbone: Backbone, settings: Decoding, minimums: Sequence[int], written: Sequences, scores: Tensor
 ) -> None:
     """Set to −∞ the score of an early end, and of any token that would repeat an n-gram."""
-    forbidden = [(row, backbone.end_token) for row, least in enumerate(minimums) if len(written[0]) < least]
+    too_short = [row for row, least in enumerate(minimums) if len(written[0]) < least]
+    forbidden = [*product(too_short, backbone.end_tokens)]
     size = settings.no_repeat_ngram_size
     for row, tokens in enumerate(written if size else ()):
         so_far = [backbone.start_token, *backbone.opening, *tokens]
@@ -118,8 +123,8 @@ class _Hypothesis(NamedTuple):
 class _Beams:
     """One source's search. It stops early, once `num_beams` hypotheses have ended."""
 
-    def __init__(self, settings: Decoding, end_token: int) -> None:
-        self.settings, self.end_token = settings, end_token
+    def __init__(self, settings: Decoding, end_tokens: list[int]) -> None:
+        self.settings, self.end_tokens = settings, end_tokens
         # All beams start alike, so only the first may be continued.
         self.running = [_Hypothesis([], 0.0), *[_Hypothesis([], -torch.inf)] * (settings.num_beams - 1)]
         self.ended: list[_Hypothesis] = []
@@ -128,7 +133,7 @@ class _Beams:
         """Take the likeliest continuations, which come best first."""
         settings, length, running = self.settings, len(self.running[0].tokens) + 1, []
         for rank, (score, parent, token) in enumerate(zip(scores, parents, tokens, strict=True)):
-            is_end = token == self.end_token
+            is_end = token in self.end_tokens
             written = self.running[parent].tokens + ([] if is_end else [token])
             if not is_end and length < settings.max_new_tokens:
                 running.append(_Hypothesis(written, score, parent))
@@ -145,7 +150,7 @@ def _beam_search(
     width = settings.num_beams
 
     def search_batch(batch: list[int]) -> list[list[int]]:
-        searches = [_Beams(settings, backbone.end_token) for _ in batch]
+        searches = [_Beams(settings, backbone.end_tokens) for _ in batch]
         stepper = backbone.stepper([sources[row] for row in batch], len(forced) + settings.max_new_tokens)
         stepper.branch([[0] * width] * len(batch))
         for token in forced:
@@ -157,8 +162,8 @@ def _beam_search(
             their_minimums = [minimums[batch[place]] for place in stepper.rows for _ in range(width)]
             _forbid_tokens(backbone, settings, their_minimums, [beam.tokens for beam in beams], scores)
             scores += scores.new_tensor([[beam.score] for beam in beams])
-            # Spare continuations are kept, since every beam's best one may be its end.
-            best, indices = scores.view(len(stepper.rows), -1).topk(2 * width)
+            # Spare continuations are kept, since every beam's best ones may be its ends.
+            best, indices = scores.view(len(stepper.rows), -1).topk((1 + len(backbone.end_tokens)) * width)
             parents, tokens = indices // scores.shape[1], indices % scores.shape[1]
             for place, *found in zip(
                 stepper.rows, best.tolist(), parents.tolist(), tokens.tolist(), strict=True
@@ -258,7 +263,9 @@ def in_batches(
     while waiting:
         longest = len(sources[waiting[0]])
         row_bytes = backbone.bytes_per_row(longest, new_tokens, beams)
-        batch = waiting[: max(1, min(most_rows, room // row_bytes))]
+        # LongRoPE would rotate every row as it does the longest.
+        is_alone = backbone.rope_switch and longest + new_tokens >= backbone.rope_switch
+        batch = waiting[: 1 if is_alone else max(1, min(most_rows, room // row_bytes))]
         try:
             results.update(zip(batch, compute(batch), strict=True))
             waiting = waiting[len(batch) :]

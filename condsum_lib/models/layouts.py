@@ -31,7 +31,7 @@ class Layout(ABC):
         self.backbone, self.settings = backbone, settings
         self.end = backbone.end_token
         self.guard = RepetitionGuard(
-            backbone.tokenizer, settings.max_summary_tokens, [backbone.separator, self.end]
+            backbone.tokenizer, settings.max_summary_tokens, [backbone.separator, *backbone.end_tokens]
         )
 
     def slots(self, summaries: Sequence[str]) -> Summaries:
@@ -129,7 +129,7 @@ class SplitLayout(Layout):
     def __init__(self, backbone: Backbone, settings: AspectSettings) -> None:
         super().__init__(backbone, settings)
         self.opening, self._slices = [], settings.max_aspects
-        masks = slice_masks(self._slices, backbone.model.config.hidden_size, backbone.device)
+        masks = slice_masks(self._slices, backbone.config.hidden_size, backbone.device)
         self._masks = masks * self._slices**0.5  # which gives a slice the norm of the whole state
         self._start = (backbone.start_token,) * self._slices
         backbone.require_positions(

@@ -108,7 +108,8 @@ class ConditionalSummarizer:
             return quote(backbone, records, sources, decoding, minimums)
         written = decode(backbone, sources, decoding, minimums)
         texts = [
-            restored(self.tokenizer, *pair) for pair in zip(map(backbone.text, written), records, strict=True)
+            restored(self.tokenizer, *pair)
+            for pair in zip(map(backbone.answer, written), records, strict=True)
         ]
         return [
             Unfinished(text) if len(tokens) == decoding.max_new_tokens else text

@@ -44,6 +44,7 @@ def load_pretrained(loader: Callable[..., Any], name: str | Path, **options: Any
 
     logging.disable_progress_bar()  # under papermill a bar is a stuck widget
     getLogger("transformers.modeling_utils").addFilter(_is_not_about_untied_weights)
+    getLogger("bitsandbytes.backends.cpu.ops").setLevel("ERROR")  # it misses a kernel that we do not use
     # On a GPU, transformers would swap layers for unpinned binaries from the Hub, and crash when offline.
     # Not every loader passes `use_kernels` on, but all of them honour this.
     os.environ.setdefault("USE_HUB_KERNELS", "NO")

@@ -29,7 +29,7 @@ SEQ2SEQ = {
 
 def saved(folder, auto_class, tokenizer, kind, **settings):
     torch.manual_seed(0)
-    auto_class.from_config(AutoConfig.for_model(kind, **TOKENS, **settings)).save_pretrained(folder)
+    auto_class.from_config(AutoConfig.for_model(kind, **TOKENS | settings)).save_pretrained(folder)
     AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
     return str(folder)
 
@@ -46,6 +46,7 @@ def family(request, tiny_models, narrow_bart, tiny_llama, tmp_path):
         return str(folder)
     if name == "chat":
         settings = {**CAUSAL, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
+        settings["eos_token_id"] = [1, 4]  # the second ends a turn
         return saved(
             folder, AutoModelForCausalLM, tiny_llama, "llama", **settings | {"initializer_range": 0.2}
         )

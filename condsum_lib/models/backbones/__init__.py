@@ -1,15 +1,19 @@
 """Encoder-decoders and decoder-only models behind one small interface, and how a checkpoint becomes one."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import (
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoModelForSeq2SeqLM,
+    BitsAndBytesConfig,
     PretrainedConfig,
 )
 
@@ -39,7 +43,16 @@ def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backb
     dtype = compute_dtype(params.precision)
     # New characters' embeddings must train, and FSDP shards weights of one type.
     only_adapters_train = params.lora_rank and not params.add_characters and not params.accelerate_config
-    model = _load_model(params.model, dtype if only_adapters_train else torch.float32, params.dropout, as_led)
+    stored, in_4bit = dtype if only_adapters_train else torch.float32, getattr(params, "load_in_4bit", False)
+    model = _load_model(params.model, stored, params.dropout, as_led, in_4bit)
+    if not (params.lora_rank or lora.is_plain(model)):
+        raise CondsumError(
+            f"Only adapters can train on {params.model}, as on any quantized model. Set lora_rank."
+        )
+    if _has_vision(model.config):
+        model.requires_grad_(False)
+        for part in (model.get_decoder(), model.get_output_embeddings()) if not params.lora_rank else ():
+            part.requires_grad_()
     tokenizer = load_tokenizer(params.model)
     has_new_tokens = params.add_characters and _learn_characters(model, tokenizer, params)
     if params.lora_rank:
@@ -67,7 +80,7 @@ def inference_backbone(name: str | Path, precision: Precision) -> Backbone:
 def fetch_model(name: str) -> None:
     """Download all that loading a model reads. Its weights are checked, but take no memory."""
     config, base = load_config(name), base_of(name)
-    load_pretrained(_auto_class(_family(config)).from_pretrained, base, config=config, device_map="meta")
+    load_pretrained(_auto_class(config).from_pretrained, base, config=config, device_map="meta")
     load_tokenizer(name)
     if base != name:
         from peft import load_peft_weights
@@ -80,7 +93,7 @@ def weight_count(name: str, as_led: bool) -> int:
     name = adapter_base(name) or name
     config = load_pretrained(AutoConfig.from_pretrained, name, local_files_only=True)
     with torch.device("meta"):
-        model = _auto_class(_family(config, as_led)).from_config(config)
+        model = _auto_class(config, as_led).from_config(config)
     # `T5Config` always ties the output layer, though Flan-T5 has its own. Only the saved file tells.
     saved, _ = load_pretrained(PretrainedConfig.get_config_dict, name, local_files_only=True)
     has_own_output_layer = False in (saved.get("tie_word_embeddings"), saved.get("scale_decoder_outputs"))
@@ -90,8 +103,16 @@ def weight_count(name: str, as_led: bool) -> int:
     return model.num_parameters()
 
 
-def _auto_class(family: type[Backbone]) -> Any:
-    return AutoModelForCausalLM if family is DecoderOnly else AutoModelForSeq2SeqLM
+def _auto_class(config: Any, as_led: bool = False) -> Any:
+    if _family(config, as_led) is not DecoderOnly:
+        return AutoModelForSeq2SeqLM
+    return AutoModelForImageTextToText if _has_vision(config) else AutoModelForCausalLM
+
+
+def _has_vision(config: Any) -> bool:
+    """Such a model stays whole, so that it and its adapters keep the layout that other tools expect."""
+    is_whole = any(name.endswith("ForConditionalGeneration") for name in config.architectures or ())
+    return is_whole and not config.is_encoder_decoder and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
 
 def _family(config: Any, as_led: bool = False) -> type[Backbone]:
@@ -101,7 +122,8 @@ def _family(config: Any, as_led: bool = False) -> type[Backbone]:
         )
     if config.is_encoder_decoder and type(config) in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
         return _FAMILIES.get(config.model_type, PlainEncoderDecoder)
-    if any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.architectures or ()):
+    is_causal = any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.architectures or ())
+    if is_causal or _has_vision(config):
         return DecoderOnly
     raise CondsumError(
         f"{config.name_or_path} is a {config.model_type} model, which writes no text. Choose an "
@@ -109,19 +131,47 @@ def _family(config: Any, as_led: bool = False) -> type[Backbone]:
     )
 
 
-def _load_model(name: str, dtype: torch.dtype, dropout: float | None = None, as_led: bool = False) -> Any:
+def _load_model(
+    name: str, dtype: torch.dtype, dropout: float | None = None, as_led: bool = False, in_4bit: bool = False
+) -> Any:
     config, base = load_config(name), base_of(name)
-    family = _family(config, as_led)
     if dropout is not None:
-        config.update({field: dropout for field in config.to_dict() if re.search("dropout|pdrop", field)})
-    loader = _auto_class(family).from_pretrained
-    attention = ATTENTION if family is T5OrBart else None
-    model = load_pretrained(loader, base, config=config, dtype=dtype, attn_implementation=attention)
+        _set_dropout(config, dropout)
+    options = {"attn_implementation": ATTENTION if _family(config, as_led) is T5OrBart else None}
+    options |= _quantization(config, dtype, in_4bit)
+    model = load_pretrained(_auto_class(config).from_pretrained, base, config=config, dtype=dtype, **options)
+    for layer in model.modules():  # bitsandbytes would repack its weights into a form that cannot train
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            layer.support_avx512bf16_for_cpu = False
     if base != name:
         if len(tokenizer := load_tokenizer(name)) > len(load_tokenizer(base)):
             _make_room(model, tokenizer)
         model = lora.with_saved_adapter(model, name)
     return (led_from_bart(model).to(dtype).eval() if as_led else model).to(default_device())
+
+
+def _set_dropout(config: Any, dropout: float) -> None:
+    for field, value in vars(config).copy().items():
+        if isinstance(value, PretrainedConfig):  # T5Gemma's stacks, say, each have their own
+            _set_dropout(value, dropout)
+        elif re.search("dropout|pdrop", field):
+            setattr(config, field, dropout)
+
+
+def _quantization(config: Any, dtype: torch.dtype, in_4bit: bool) -> dict[str, Any]:
+    """QLoRA's settings (Dettmers et al., 2023), unless the checkpoint is stored with its own."""
+    stored = getattr(config, "quantization_config", None) or {}
+    if not (in_4bit or stored.get("quant_method") == "bitsandbytes"):
+        return {}
+    if not find_spec("bitsandbytes"):
+        raise CondsumError("A model in 4 bits needs bitsandbytes: pip install bitsandbytes")
+    nf4 = BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+    )
+    return {"device_map": default_device(), **({} if stored else {"quantization_config": nf4})}
 
 
 def _checked_backbone(model: Any, tokenizer: Any, dtype: torch.dtype) -> Backbone:

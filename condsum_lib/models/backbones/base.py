@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from condsum_lib.config.training import Truncation
 from condsum_lib.data import Prompt, encode_source
@@ -17,6 +18,7 @@ from condsum_lib.data.tokens import own_frame, to_text, to_tokens
 from condsum_lib.data.truncation import text_start
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones import lora
+from condsum_lib.models.chat import chat_for, end_tokens, without_thoughts
 from condsum_lib.support.devices import long_tensor, padded
 
 Sequences = Sequence[Sequence[int]]
@@ -54,18 +56,31 @@ class Backbone(nn.Module, ABC):
     separator: int  # between MODABS's summaries: a known token, so the vocabulary stays as it is
     target_positions: int | None = None  # where the decoder has a limit of its own
     has_states = True  # whether `decoder_states` are hidden states, which MODABS builds on
+    rope_switch: int | None = None  # past so many positions, LongRoPE rotates every one of them differently
 
     def __init__(self, model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__()
         self.model, self.tokenizer, self.dtype = model, tokenizer, dtype
-        self.end_token: int = tokenizer.eos_token_id
-        self.frame = own_frame(tokenizer)
+        self.config = model.config.get_text_config(decoder=True)  # of the part that writes
+        self.end_tokens = end_tokens(tokenizer, model.generation_config)
+        self.frame, self._chats = own_frame(tokenizer), False
         self._mixes_precision = dtype != torch.float32 and (dtype != model.dtype or lora.has_adapters(model))
         if lora.has_adapters(model):
             lora.store_only_trained_weights(self)
 
+    @property
+    def end_token(self) -> int:
+        """What a target ends with. Any of `end_tokens` ends a summary."""
+        return self.end_tokens[0]
+
     def use_chat_template(self) -> None:
         """If the model has one, each source is from now on a user's turn, and each target the reply."""
+        if chat := chat_for(self.tokenizer, self.end_tokens, self.model.config.is_encoder_decoder):
+            self.frame, self.end_tokens, self._chats = chat.frame, chat.ends, True
+            (self.start_token,) = chat.start or [self.start_token]
+            self.model.generation_config.eos_token_id = self.end_tokens
+        else:
+            self.tokenizer.chat_template = None  # so that what is saved is not served with it either
 
     def source(self, prompt: Prompt, record: Record, limit: int, truncation: Truncation) -> list[int]:
         return encode_source(self.tokenizer, prompt, record, limit, truncation, self.frame)
@@ -80,6 +95,12 @@ class Backbone(nn.Module, ABC):
 
     def text(self, tokens: Sequence[int]) -> str:
         return to_text(self.tokenizer, tokens)
+
+    def answer(self, tokens: Sequence[int]) -> str:
+        """The text of a reply, without a reasoning model's thoughts. Control tokens may be their marks."""
+        if self._chats and (answer := without_thoughts(whole := self.tokenizer.decode(tokens))) != whole:
+            tokens = self.tokenizer(answer, add_special_tokens=False).input_ids
+        return self.text(tokens)
 
     @abstractmethod
     def require_positions(self, source: int = 0, target: int = 0, setting: str = "max_target_tokens") -> None:
@@ -112,8 +133,7 @@ class Backbone(nn.Module, ABC):
 
     def bytes_per_row(self, source_tokens: int, new_tokens: int, beams: int = 1) -> int:
         """What decoding one source holds in memory: every layer's keys and values."""
-        config = self.model.config.get_text_config(decoder=True)
-        per_token = 2 * config.num_hidden_layers * config.hidden_size * self.dtype.itemsize
+        per_token = 2 * self.config.num_hidden_layers * self.config.hidden_size * self.dtype.itemsize
         return beams * per_token * (source_tokens + new_tokens)
 
     def compile_stacks(self) -> None:
@@ -139,20 +159,36 @@ class Backbone(nn.Module, ABC):
         with self.autocast():
             return self.model.get_output_embeddings()(states).float()
 
-    def embedded(self, inputs: Inputs) -> Sequence[Tensor]:
-        """Each sequence's input vectors, [position, hidden]."""
+    def embedded(self, *parts: Inputs) -> list[Tensor]:
+        """Each row's input vectors, [position, hidden], from its parts joined."""
         table = self.model.get_decoder().get_input_embeddings()
-        return embedded(table, long_tensor([*chain(*inputs)], self.device)).split([*map(len, inputs)])
+        vectors = [
+            embedded(table, long_tensor([*chain(*part)], self.device)).split([*map(len, part)])
+            for part in parts
+        ]
+        return [torch.cat(row) for row in zip(*vectors, strict=True)]
+
+    def decoder_inputs(self, *parts: Inputs, padding_side: str = "right") -> dict[str, Tensor]:
+        """A padded batch, whose rows are their parts joined. Gemma 4 needs ids, to look up in each layer."""
+        if isinstance(parts[-1][0][0], int):
+            rows = [[*chain(*row)] for row in zip(*parts, strict=True)]
+            ids = long_tensor([*chain(*rows)], self.device).split([*map(len, rows)])
+            return {"input_ids": pad_sequence(list(ids), True, padding_side=padding_side)}
+        if getattr(self.config, "hidden_size_per_layer_input", None):
+            raise CondsumError("This model reads whole tokens only, so it needs the layout `slots`.")
+        return {"inputs_embeds": pad_sequence(self.embedded(*parts), True, padding_side=padding_side)}
 
     def line_break(self) -> int:
         return self.tokenizer("\n", add_special_tokens=False).input_ids[-1]
 
     def save(self, folder: Path) -> None:
-        model = lora.merged_copy(self.model) if lora.has_adapters(self.model) else self.model
-        for weight in model.parameters():
+        for weight in self.model.parameters():
             if not weight.is_contiguous():  # decoding stores it transposed, which transformers cannot save
                 weight.data = weight.data.contiguous()
-        model.save_pretrained(folder)
+        if lora.has_adapters(self.model):
+            lora.save(self.model, self.tokenizer, folder)
+        else:
+            self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
     def autocast(self) -> torch.autocast:
@@ -210,14 +246,18 @@ class CachedStepper:
         self._decoder = backbone.model.get_decoder()
         # Transformers renamed this within the range of versions that we support.
         is_renamed = "cache" in signature(self._decoder.forward).parameters
-        self._caching = {"cache" if is_renamed else "past_key_values": cache, "use_cache": True}
+        self._cache_keyword = "cache" if is_renamed else "past_key_values"
 
     def step(self, tokens: Sequence[Token]) -> Tensor:
-        (vectors,) = self.backbone.embedded([tokens])
-        return self.feed(vectors[:, None])[:, 0]
+        column = {name: row.transpose(0, 1) for name, row in self.backbone.decoder_inputs([tokens]).items()}
+        return self.feed(column)[:, 0]
 
-    def feed(self, vectors: Tensor) -> Tensor:
-        return self._decoder(inputs_embeds=vectors, **self.inputs, **self._caching).last_hidden_state
+    def feed(self, tokens: dict[str, Tensor]) -> Tensor:
+        return self._decoder(**tokens, **self.inputs, **self.caching).last_hidden_state
+
+    @property
+    def caching(self) -> dict[str, Any]:
+        return {self._cache_keyword: self.cache, "use_cache": True}
 
     def branch(self, parents: Sequences) -> None:
         places = [place * self._beams + beam for place, beams in enumerate(parents) for beam in beams]

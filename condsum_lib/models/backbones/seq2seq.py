@@ -53,13 +53,13 @@ class EncoderDecoder(Backbone):
         self.source_positions = self.target_positions = positions
         sentinel = tokenizer.convert_tokens_to_ids(tokenizer.mask_token or "<extra_id_0>")
         # bart-large-cnn's tokenizer knows <mask>, but its model has no embedding for it.
-        is_embedded = sentinel < model.get_input_embeddings().num_embeddings
+        is_embedded = sentinel is not None and sentinel < model.get_input_embeddings().num_embeddings
         self.separator = sentinel if is_embedded else self.line_break()
         # A checkpoint's own settings (beams, a minimum length) would fill every field that we leave unset.
         model.generation_config = GenerationConfig(
             decoder_start_token_id=self.start_token,
             forced_bos_token_id=self.opening[0] if self.opening else None,
-            eos_token_id=self.end_token,
+            eos_token_id=self.end_tokens,
             pad_token_id=tokenizer.pad_token_id,
         )
 
@@ -72,7 +72,7 @@ class EncoderDecoder(Backbone):
         """The encoder's states, padded: [row, token, hidden]."""
 
     def decoder_states(self, sources: Sequences, inputs: Inputs) -> Tensor:
-        vectors = pad_sequence(list(self.embedded(inputs)), batch_first=True)
+        vectors = pad_sequence(self.embedded(inputs), batch_first=True)
         with self.autocast():
             states = self._decode(vectors, self.encode(sources), self.source_mask(sources))
         return picked(states, [range(len(tokens)) for tokens in inputs])
@@ -147,7 +147,7 @@ class T5OrBart(EncoderDecoder):
         return self.model.get_encoder()(ids, attention_mask=self.source_mask(sources)).last_hidden_state
 
     def stepper(self, sources: Sequences, max_steps: int) -> Steps:
-        if lora.has_adapters(self.model):  # `Stepper` reads the frozen weights themselves
+        if not lora.is_plain(self.model):  # `Stepper` reads the weights themselves
             return super().stepper(sources, max_steps)
         return Stepper(self.model, self.encode(sources), self.source_mask(sources), max_steps)
 
@@ -181,7 +181,7 @@ class T5OrBart(EncoderDecoder):
         source_width = graph_width(max(map(len, sources)), self.source_positions)
         width = graph_width(max(map(len, inputs)), self.target_positions)
         ids = padded(sources, self.tokenizer.pad_token_id, self.device, source_width)
-        vectors = pad_sequence(list(self.embedded(inputs)), batch_first=True)
+        vectors = pad_sequence(self.embedded(inputs), batch_first=True)
         states = graphed(
             self.model.get_encoder().embed_tokens(ids),
             self.source_mask(sources, source_width),
@@ -305,5 +305,5 @@ class _WholeModelStepper(CachedStepper):
             encoder_outputs=self._as_output(last_hidden_state=self.inputs["encoded"]),
             attention_mask=self.inputs["mask"],
             decoder_input_ids=long_tensor(tokens, self.backbone.device)[:, None],
-            **self._caching,
+            **self.caching,
         ).logits[:, 0]

@@ -43,7 +43,7 @@ def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backb
     dtype = compute_dtype(params.precision)
     # New characters' embeddings must train, and FSDP shards weights of one type.
     only_adapters_train = params.lora_rank and not params.add_characters and not params.accelerate_config
-    stored, in_4bit = dtype if only_adapters_train else torch.float32, getattr(params, "load_in_4bit", False)
+    stored, in_4bit = dtype if only_adapters_train else torch.float32, params.load_in_4bit
     model = _load_model(params.model, stored, params.dropout, as_led, in_4bit)
     if not (params.lora_rank or lora.is_plain(model)):
         raise CondsumError(

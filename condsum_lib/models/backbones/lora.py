@@ -131,7 +131,7 @@ def _without_adapters(model: Any) -> Any:
     plain = deepcopy(model, shared)
     # Inner layers go first, since a mixture of experts has adapters within adapters.
     for name, layer in reversed(list(plain.named_modules())):
-        if isinstance(layer, BaseTunerLayer):
+        if isinstance(layer, BaseTunerLayer) and isinstance(layer, nn.Module):
             if is_merged:
                 dtype = next(layer.get_base_layer().parameters()).dtype
                 for weight in layer.parameters():

@@ -1,7 +1,8 @@
 """Parameters of notebook 01."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -17,7 +18,30 @@ Missing = Literal["fail", "skip", "stand-in"]
 OneOrMore = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
+SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(["train", "training", "trainset"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev", "development", "devset", "eval"], "validation"),
+    **dict.fromkeys(["test", "testing", "testset"], "test"),
+}
 _FUNCTION = r"(.+\.py:)?\w+"  # in a file, or in the running notebook
+
+
+def with_split_names(by_split: Any) -> Any:
+    """A mapping whose keys are splits, under our names for them.
+
+    >>> with_split_names({"Train": "a.csv", "dev": "b.csv"})
+    {'train': 'a.csv', 'validation': 'b.csv'}
+    """
+    if not isinstance(by_split, Mapping):
+        return by_split
+    named = {}
+    for given, value in by_split.items():
+        if not (split := SPLIT_NAMES.get(str(given).lower())):
+            raise CondsumError(f"There is no split {given!r}. {suggest(str(given), get_args(Split))}")
+        if split in named:
+            raise CondsumError(f"{given!r} names the {split} split a second time. Give it once.")
+        named[split] = value
+    return named
 
 
 def language_code(given: str) -> str:
@@ -93,13 +117,14 @@ class Limits(Nested):
 class OwnData(FileOptions, Limits):
     """One of the user's datasets. docs/own-data.md explains each key."""
 
-    path: str | dict[Split, str] | None = None
+    path: Annotated[str | dict[Split, str] | None, BeforeValidator(with_split_names)] = None
     hub: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
     hub_config: Name | None = None
-    hub_splits: dict[Split, Name] = Field(default={"train": "train"})
+    hub_splits: Annotated[dict[Split, Name], BeforeValidator(with_split_names)] = {"train": "train"}
     catalog: Name | None = None
     reader: str | None = None
     columns: Columns = Columns()  # if none is named, the rows use the fields' own names
+    question: str | None = None  # for every row that has no condition of its own
     task: Literal["summarize", "answer", "aspects"] = "summarize"
     disorder: Disorder | None = None
     role: TaskRole = "train"
@@ -118,8 +143,8 @@ class OwnData(FileOptions, Limits):
         rules = {
             "give exactly one of path, hub and catalog": origins == 1,
             "a catalog dataset has its own columns, so remove yours": not (self.catalog and is_mapped),
-            "a catalog dataset takes no reader and no each": not (
-                self.catalog and (self.reader or self.each)
+            "a catalog dataset takes no reader, each or question": not (
+                self.catalog and (self.reader or self.each or self.question)
             ),
             "write the reader as file.py:function": not self.reader or re.fullmatch(_FUNCTION, self.reader),
             "columns must name the references": not is_mapped or columns.references,
@@ -131,7 +156,8 @@ class OwnData(FileOptions, Limits):
             "only task: aspects takes max_aspects and max_source_tokens (training sets the others' limit)": (
                 self.task == "aspects" or not (self.max_aspects or self.max_source_tokens)
             ),
-            "an aspect task has no condition": self.task != "aspects" or not columns.condition,
+            "an aspect task has no condition": self.task != "aspects"
+            or not (columns.condition or self.question),
             "an aspect task has role: train": self.task != "aspects" or self.role == "train",
             "validation_share must be above 0, and the two shares must add up to less than 1": (
                 0 < self.validation_share < 1 - self.test_share

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import string
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice
@@ -50,6 +51,18 @@ _OTHER_NAMES = {
 _SUBSTANTIAL_BYTES = 160  # about 30 words
 _BATCH = 256
 _PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+
+# "ﬁ" in text from a PDF is typography. NFKC would undo it, but would also turn 10⁶ into 106.
+LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_PLAIN_FORMS = {
+    "'": "‘’‚‛ʼ",
+    '"': "“”„‟",
+    "-": "\u2010\u2011\u2012\u2013\u2014\u2212",  # hyphens, dashes and the minus sign
+    "...": "…",
+    " ": "\u00a0\u2007\u2009\u202f",  # no-break and thin spaces
+    "": "\u00ad\u200b\u200e\u200f\u2060\ufeff",  # the soft hyphen, and other marks that are never drawn
+}
+_TYPOGRAPHY = LIGATURES | {ord(mark): form for form, marks in _PLAIN_FORMS.items() for mark in marks}
 
 
 class Skipped(BaseModel):
@@ -122,6 +135,15 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def plain(text: str) -> str:
+    """A text without its typography, so that texts which read the same are the same.
+
+    >>> plain("It’s ﬁne: 10⁶ m²\\n")
+    "It's fine: 10⁶ m²"
+    """
+    return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_TYPOGRAPHY))).strip()
+
+
 def tidy(record: Mapping[str, Any], kind: Kind) -> Record:
     """A reader's record with every field present, no empty texts and regular white space."""
 
@@ -160,9 +182,7 @@ def words(text: str) -> list[bytes]:
     >>> words("It’s FINE.") == words("it 's fine .")
     True
     """
-    for mark in "‘’“”–—":
-        text = text.replace(mark, " ")
-    return text.casefold().encode().translate(_PUNCTUATION).split()
+    return plain(text).casefold().encode().translate(_PUNCTUATION).split()
 
 
 def text_key(text: str) -> bytes:

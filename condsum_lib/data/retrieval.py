@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from condsum_lib.data.records import words
-from condsum_lib.data.sentences import split_words
+from condsum_lib.data.sentences import Passage, split_words
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.pretrained import load_pretrained
@@ -64,14 +64,20 @@ def nearest_extract(
 def bm25_scores(documents: Documents, query: str, language: str = "en") -> list[float]:
     """BM25 on word presence: a query word counts for more the fewer sentences hold it."""
     asked = set(_terms(query, language))
-    bags = [_terms(sentence, language) for sentence in chain.from_iterable(documents)]
+    sentences = list(chain.from_iterable(documents))
+    bags = [_terms(sentence, language) for sentence in sentences]
     shared = [asked.intersection(bag) for bag in bags]
     holders = Counter(chain.from_iterable(shared))
     weight = {word: math.log(1 + (len(bags) - n + 0.5) / (n + 0.5)) for word, n in holders.items()}
     mean_length = max(1, sum(map(len, bags))) / max(1, len(bags))
-    return [
+    scores = [
         math.fsum(weight[word] for word in found) / (1.3 + 0.9 * len(bag) / mean_length)  # k1 = 1.2, b = 0.75
         for found, bag in zip(shared, bags, strict=True)
+    ]
+    # The answer is as often in the passage next to the one that has the question's words.
+    return [
+        (score + sum(scores[max(0, row - 1) : row + 2])) / 4 if isinstance(sentence, Passage) else score
+        for row, (sentence, score) in enumerate(zip(sentences, scores, strict=True))
     ]
 
 

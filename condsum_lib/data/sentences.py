@@ -17,11 +17,15 @@ _CHARACTER = regex.compile(r"[\p{Latin}\d]+|(?=\S)\X")  # a number or a word in 
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Context}]")
 
 SPLITTER = f"sentencex {version('sentencex')}"  # for the metrics' signatures
-_SENTENCE_CHARACTERS = 600
+_LONGEST_SENTENCE, _PASSAGE = 600, 140  # characters
 
 # sentencex reads a single line break as a hard wrap, but one before "Speaker: " starts a turn of a dialogue.
 _NEW_TURN = re.compile(r"\n(?=[^\sa-z:：]\S{0,30}(?: \S{1,30}){0,3}(?:: |：))")
 _LISTED = re.compile(r"^([ \t]*)(?:[-*•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
+
+
+class Passage(str):
+    """A part of an over-long sentence. It starts and ends wherever its length ran out."""
 
 
 def language_of(record: Mapping[str, Any]) -> str:
@@ -59,9 +63,25 @@ def first_words(text: str, count: int, language: str = "en") -> str:
 def split_sentences(text: str, language: str = "en") -> list[str]:
     """The sentences of a text, in order. Only white space is lost.
 
+    An over-long one, such as a transcript without punctuation, comes as passages of a sentence's length.
+
     >>> split_sentences("Dr. Lee paid $3.50. Was it enough? Yes.")
     ['Dr. Lee paid $3.50.', 'Was it enough?', 'Yes.']
     """
+    return [piece for sentence in whole_sentences(text, language) for piece in _passages(sentence)]
+
+
+short_sentences = split_sentences
+
+
+def _passages(sentence: str) -> list[str]:
+    if len(sentence) <= _LONGEST_SENTENCE:
+        return [sentence]
+    return [*map(Passage, textwrap.wrap(sentence, _PASSAGE, break_on_hyphens=False))]
+
+
+def whole_sentences(text: str, language: str = "en") -> list[str]:
+    """The sentences as the text's punctuation ends them, however long. Metrics are defined on these."""
     text = text.encode(errors="replace").decode()  # JSON can hold half a surrogate pair, and Rust cannot
     sentences = []
     for turn in _NEW_TURN.split(text):
@@ -73,15 +93,6 @@ def split_sentences(text: str, language: str = "en") -> list[str]:
                 pending = ""
         sentences.append(pending)
     return list(filter(None, map(one_line, sentences)))
-
-
-def short_sentences(text: str, language: str = "en") -> list[str]:
-    """The sentences of a text, with a very long one in pieces. A transcript without punctuation is one."""
-    return [
-        piece
-        for sentence in split_sentences(text, language)
-        for piece in textwrap.wrap(sentence, _SENTENCE_CHARACTERS, break_on_hyphens=False)
-    ]
 
 
 def document_sentences(record: Record) -> list[str]:

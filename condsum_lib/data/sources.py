@@ -8,18 +8,27 @@ from dataclasses import dataclass, replace
 from datetime import date
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 from urllib.request import urlopen
 
 from filelock import FileLock
 
 from condsum_lib.config.base import Checked, Name
-from condsum_lib.config.data import Columns, DataParameters, FileOptions, Limits, OwnData, Split
+from condsum_lib.config.data import (
+    SPLIT_NAMES,
+    Columns,
+    DataParameters,
+    FileOptions,
+    Limits,
+    OwnData,
+    with_split_names,
+)
 from condsum_lib.data.catalog import Entry, HubSplit, Source, Url, catalog, expand
 from condsum_lib.data.prompts import ANSWER, ANSWER_INSTRUCTION, SUMMARIZE, SUMMARIZE_INSTRUCTION, Prompt
+from condsum_lib.data.readers.folders import files_by_split
 from condsum_lib.data.tasks import built_names
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.support.files import creating, file_hash, matching, write_text
+from condsum_lib.support.files import creating, file_hash, write_text
 from condsum_lib.support.progress import say
 
 _SETTINGS = {"role", "disorder", "note", "validation_share", "test_share", *Limits.model_fields}
@@ -128,6 +137,8 @@ def own_entry(name: str, spec: OwnData, catalog: Mapping[str, Entry]) -> Entry:
     values: dict[str, Any] = {"title": name, "kind": "aspects" if spec.task == "aspects" else "conditional"}
     origin = _from_catalog(name, spec, catalog) if spec.catalog else _from_files(spec)
     compared = spec.model_dump(include={"compared"}, exclude_none=True)
+    if spec.question:  # another dataset that asks the same has not seen this one's answers
+        compared.setdefault("compared", ["documents", "references"])
     values |= {"prompt": _prompt(name, spec), "instruction": instruction}
     values |= spec.model_dump(include=_SETTINGS) | origin | compared
     if spec.template or spec.prompt_name is not None:  # the user's wording holds in either style
@@ -137,7 +148,7 @@ def own_entry(name: str, spec: OwnData, catalog: Mapping[str, Entry]) -> Entry:
 
 def _prompt(name: str, spec: OwnData) -> Prompt:
     for field in _unread_fields(spec):
-        if getattr(spec.columns, field):
+        if getattr(spec.columns, field) or (field == "condition" and spec.question):
             raise CondsumError(f"The template of {name} lacks {{{field}}}, so no model would see it. Add it.")
     prompt_name = name if spec.prompt_name is None else spec.prompt_name
     return Prompt.check({"name": prompt_name, "template": _template(spec)})
@@ -168,9 +179,8 @@ def _from_files(spec: OwnData) -> dict[str, Any]:
             files[split] = f"hub/{spec.hub}/{spec.hub_config or 'default'}/{name}.parquet"
             downloads[files[split]] = HubSplit(hub=spec.hub, config=spec.hub_config, split=name)
     else:
-        patterns = spec.path if isinstance(spec.path, dict) else {"train": str(spec.path)}
-        files = {split: list(map(str, matching(pattern))) for split, pattern in patterns.items()}
-    source = spec.model_dump(include={"columns", *FileOptions.model_fields}) | {
+        files = {split: list(map(str, paths)) for split, paths in files_by_split(spec).items()}
+    source = spec.model_dump(include={"columns", "question", *FileOptions.model_fields}) | {
         "reader": "aspect_columns" if _reads_samples(spec) else "columns",
         "own_reader": spec.reader,
         "files": files,
@@ -262,10 +272,9 @@ def _from_hub(origin: HubSplit, draft: Path) -> None:
 
 
 class _FileName(Checked):
-    """Both parts of a file's name are the user's, so they are checked before anything is written."""
+    """A dataset's name becomes a file's, so it is checked before anything is written."""
 
     own: Name
-    split: Split
 
 
 @contextmanager
@@ -286,7 +295,7 @@ def with_rows_saved(own: Mapping[str, Any], out_dir: Path) -> dict[str, Any]:
     entries = {}
     for name, given in own.items():
         entry = dict(given) if isinstance(given, Mapping | Checked) else {"rows": given}
-        if entry and entry.keys() <= set(get_args(Split)):
+        if entry and entry.keys() <= SPLIT_NAMES.keys():
             entry = {"rows": entry}
         if "rows" not in entry:
             entries[name] = given
@@ -294,10 +303,10 @@ def with_rows_saved(own: Mapping[str, Any], out_dir: Path) -> dict[str, Any]:
         if "path" in entry:
             raise CondsumError(f"{name} has both rows and a path. Give one.")
         rows = entry.pop("rows")
-        rows_by_split = rows if isinstance(rows, Mapping) else {"train": rows}
+        rows_by_split = with_split_names(rows) if isinstance(rows, Mapping) else {"train": rows}
+        _FileName.check({"own": name})
         paths = {}
         for split, members in rows_by_split.items():
-            _FileName.check({"own": name, "split": split})
             paths[split] = out_dir / "rows" / f"{name}.{split}.jsonl"
             write_text(paths[split], _json_lines(name, members))
         entries[name] = entry | {"path": paths}
@@ -317,7 +326,7 @@ def _json_lines(name: str, rows: Any) -> str:
     for number, row in enumerate(rows, 1):
         try:
             lines.append(json.dumps(row, default=_plain) + "\n")
-        except TypeError as error:
+        except (TypeError, RecursionError) as error:
             raise CondsumError(f"Row {number} of {name} cannot be saved: {error}.") from None
     return "".join(lines)
 

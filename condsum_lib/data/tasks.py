@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 
 INDEX = "_index.json"  # the latest build's tasks; no task's name starts with an underscore
+CATEGORIES = "categories.json"
 _REBUILD = "Run notebook 01_build_data again."
 
 
@@ -130,6 +131,11 @@ class Task(BaseModel):
         records = self.split(split)
         count = min(len(records), most)
         return [records[i * len(records) // count] for i in range(count)]
+
+    def categories(self) -> dict[str, dict[str, str]]:
+        """For each column of the user's file that has few values: that of each held-out item, by its id."""
+        file = self.path / CATEGORIES
+        return read_json(file, _REBUILD, lambda stored: stored["columns"]) if file.exists() else {}
 
     def as_json(self) -> str:
         return versioned_json(self.model_dump(mode="json"))

@@ -13,7 +13,7 @@ from itertools import chain, compress, takewhile
 from operator import eq, ge
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from condsum_lib.data.records import Record, one_line
+from condsum_lib.data.records import LIGATURES, Record, one_line
 from condsum_lib.errors import CondsumError
 
 if TYPE_CHECKING:
@@ -28,8 +28,6 @@ _TEXT_FIELDS = ("condition", "topic", "documents", "sentences", "choices", "refe
 _MOST_UNKNOWN = 0.5
 _REACH = 60  # characters on each side of a word that may tell where it was copied from
 _PIECE = re.compile(r"\w+|\S")
-# "ﬁ" in text from a PDF is typography, which a summary is better without.
-_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 
 
 class Frame(NamedTuple):
@@ -127,7 +125,7 @@ def restored(tokenizer: Tokenizer, summary: str, record: Record) -> str:
     A model can copy "50 µg" only as "50 ⁇g" or "50 g", and "10⁶" as "106". Each such form takes the spelling
     of the places in the source whose neighbouring words agree with its own, if they all have the same.
     """
-    source = one_line(all_text({**record, "references": []})).translate(_LIGATURES)
+    source = one_line(all_text({**record, "references": []})).translate(LIGATURES)
     written = {ord(each): to_text(tokenizer, to_tokens(tokenizer, each)) for each in set(source) - {" "}}
     unknown = UNKNOWN_MARK + "".join(chr(code) for code in written if written[code] == UNKNOWN_MARK)
     dropping = written | str.maketrans("", "", unknown)

@@ -100,7 +100,7 @@ def _kept(
 
 def text_start(text: str, count: int) -> str:
     """A word is a token at least, so the words past `count` need not be tokenized to know they are cut."""
-    start = re.match(rf"(?:\W*+\w\S*+){{{count}}}", text)
+    start = re.match(rf"(?:\W*+\w\S{{0,200}}+){{{count}}}", text)  # some scripts have no spaces
     return start[0] if start else text
 
 

@@ -6,7 +6,7 @@ Texts stream; only short keys stay in memory.
 import json
 import math
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -31,16 +31,18 @@ from condsum_lib.data.records import (
 )
 from condsum_lib.data.sources import PlannedDataset
 from condsum_lib.data.splits import SPLITS, History, RowKeys, commonest_link, given_splits, hold_out, keys_of
-from condsum_lib.data.tasks import Task
+from condsum_lib.data.tasks import CATEGORIES, Task
 from condsum_lib.data.tokens import Tokenizer
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.files import digest
 from condsum_lib.support.progress import say
+from condsum_lib.support.stamp import versioned_json
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
 
+_MOST_CATEGORIES = 50
 _MERGE_CAP = 12  # D-CnnDM's, for a merged set that names none
 
 SAMPLE = 1000  # records per task; a share is then right to about three points
@@ -52,7 +54,9 @@ def write_task(
     entry, skipped = planned.entry, SkipLog()
     items: list[RowKeys] = []
     folder.mkdir()
-    write_records(_usable_records(planned, params, skipped, items), folder / "pool.arrow", _read_kind(entry))
+    categories = _Categories()
+    usable = _usable_records(planned, params, skipped, items, categories)
+    write_records(usable, folder / "pool.arrow", _read_kind(entry))
     pool = open_records(folder / "pool.arrow")
     own = params.own.get(planned.name)
     history = None
@@ -81,6 +85,8 @@ def write_task(
     _require_rows(planned, {split: count for split, (count, _) in stored.items()}, skipped)
     if skipped and planned.name in params.own:
         say(" ".join(skipped.sentences()))
+    if by_column := categories.of(rows["validation"] + rows["test"], pool):
+        (folder / CATEGORIES).write_text(versioned_json({"columns": by_column}), encoding="utf-8")
     del pool  # Windows cannot remove a mapped file
     (folder / "pool.arrow").unlink()
 
@@ -95,6 +101,27 @@ def write_task(
         }
         task = task.model_copy(update=limits)
     return task
+
+
+class _Categories:
+    """The columns of a file that have a few values, which repeat. Names and ids are never copied."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, dict[str, list[int]]] = defaultdict(dict)  # by column and value
+
+    def add(self, row: int, labels: Mapping[str, str]) -> None:
+        for column, label in labels.items():
+            if len(self.rows[column]) <= _MOST_CATEGORIES:
+                self.rows[column].setdefault(label, []).append(row)
+
+    def of(self, rows: list[int], pool: "Dataset") -> dict[str, dict[str, str]]:
+        """By column, the value of each of these rows, by its id."""
+        ids = dict(zip(rows, pool.select(rows)["id"][:], strict=True)) if self.rows else {}
+        return {
+            column: {ids[row]: label for label, members in groups.items() for row in members if row in ids}
+            for column, groups in self.rows.items()
+            if len(groups) <= min(_MOST_CATEGORIES, sum(map(len, groups.values())) / 2)
+        }
 
 
 def measures_limits(entry: Entry) -> bool:
@@ -112,17 +139,26 @@ def _read_kind(entry: Entry) -> Kind:
 
 
 def _usable_records(
-    planned: PlannedDataset, params: DataParameters, skipped: SkipLog, items: list[RowKeys]
+    planned: PlannedDataset,
+    params: DataParameters,
+    skipped: SkipLog,
+    items: list[RowKeys],
+    categories: _Categories,
 ) -> Iterator[Record]:
     """The records that can be used, tidied and with distinct ids. Appends the keys of each to `items`."""
     entry, uses = planned.entry, Counter[str]()
     holds_out = entry.role == "evaluate" or not _held_out_shares(entry).keys() <= planned.source.files.keys()
-    fewest_aspects = 0 if planned.name in params.own else entry.min_aspects
+    own = params.own.get(planned.name)
+    fewest_aspects = 0 if own else entry.min_aspects
     for raw in read_source(planned.source, params.data_path, skipped, params.data_seed, holds_out):
         record = tidy(raw, _read_kind(entry))
         if reason := _reason_to_skip(record, raw, entry, fewest_aspects):
             skipped.add(reason, raw["where"])
             continue
+        if own and not own.catalog:
+            categories.add(len(items), raw["labels"])
+            if own.task == "answer":
+                _require_among_choices(record, raw["where"])
         name = raw["id"]
         while uses[name]:
             uses[raw["id"]] += 1
@@ -132,6 +168,15 @@ def _usable_records(
         if len(items) % 50_000 == 0:
             say(f"{planned.name}: {len(items):,} records read")
         yield {"id": name, **record}
+
+
+def _require_among_choices(record: Record, where: str) -> None:
+    choices = list(map(words, record["choices"]))
+    if choices and any(words(reference) not in choices for reference in record["references"]):
+        raise CondsumError(
+            f"{where} has a reference that is none of its choices. Give the right choice's text, and not its "
+            "letter or number."
+        )
 
 
 def _reason_to_skip(record: Record, raw: Record, entry: Entry, fewest_aspects: int) -> str | None:

@@ -18,7 +18,7 @@ from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.catalog import Source
 from condsum_lib.data.readers.formats import file_rows
-from condsum_lib.data.readers.rows import Row, column_key, columns_in, whole_text
+from condsum_lib.data.readers.rows import Row, column_key, columns_in, document_text
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, Summary, one_line, size, too_large
 from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
@@ -130,7 +130,7 @@ def summary_lines(
 
 
 def _read_text(file: Path, encoding: str) -> str:
-    if not (text := whole_text(file, encoding).strip()):
+    if not (text := document_text(file, encoding)):
         raise CondsumError(f"{file} is empty, so there is nothing to summarize.")
     return text
 

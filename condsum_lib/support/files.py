@@ -29,7 +29,7 @@ LEDGER = ".condsum-files"
 _VERSIONED = rb'\A\{\s*"format_version"'
 # The end of a path, and what the first bytes of such a file hold if it is ours.
 _FORMATS = {
-    r"(manifest|task|_index|plan|key|jobs|gpu)\.json": _VERSIONED,
+    r"(manifest|task|categories|_index|plan|key|jobs|gpu)\.json": _VERSIONED,
     r"(executed|searches|requests|test|test/lead|validation|decoded/[\w-]+)/[^/]+\.json": _VERSIONED,
     r"\.[^/]+\.inputs\.json": _VERSIONED,
     r"benchmark\.json": rb'\A\{\s*"\w+": \{\s*"ours"',
@@ -74,12 +74,13 @@ def resolve(path: str | Path, out_dir: Path | None = None) -> Path:
 
 def matching(pattern: str) -> list[Path]:
     """The paths that a glob matches, by name. Any other path stands for itself, even if it is absent."""
-    if resolve(pattern).exists():
-        return [resolve(pattern)]
-    # Path.glob takes no absolute pattern, and matches hidden files.
-    found = glob.glob(str(Path(pattern).expanduser()), root_dir=project_root(), recursive=True)  # noqa: PTH207
+    found = []
+    if not resolve(pattern).exists():  # Path.glob takes no absolute pattern, and matches hidden files
+        found = glob.glob(str(Path(pattern).expanduser()), root_dir=project_root(), recursive=True)  # noqa: PTH207
     names = sorted(name for name in found if not Path(name).name.startswith("~$"))  # Excel's lock files
-    return list(map(resolve, names or [pattern]))
+    # A link to a file keeps its own name, which says the format: in the Hub's cache, the file's is a hash.
+    paths = map(Path, names or [pattern])
+    return [resolve(path.parent) / path.name if resolve(path).is_file() else resolve(path) for path in paths]
 
 
 def visible(folder: Path, pattern: str = "*") -> list[Path]:

@@ -67,7 +67,7 @@ def test_letters_of_every_script_count_with_no_setting_and_no_warning(prediction
     assert not capfd.readouterr().err
 
 
-@given(st.text(st.characters(codec="ascii") | st.sampled_from("’“—…£°™½²\u00a0")))
+@given(st.text(st.characters(codec="ascii") | st.sampled_from("’“—…£°™\u00a0")))
 def test_a_text_whose_letters_are_ascii_has_rouge_scores_tokens(text):
     text = f"Runners' {text} didn't_pay 3.50"
     assert tokenizer_for("").tokenize(text) == DefaultTokenizer(use_stemmer=True).tokenize(text)

@@ -51,6 +51,7 @@ class Source(FileOptions):
     files: dict[Split, OneOrMore]  # under data_dir
     own_reader: str | None = None  # a user's function, which turns a file into rows
     columns: Columns = Columns()
+    question: str | None = None  # the condition of a row that has none
     own_names: list[str] = Field(default=[])  # in place of columns: the fields that a row may have as keys
     optional: list[TextField] = Field(default=[])  # fields that a row may leave empty
     tried: bool = False  # has the reader run on the real files?

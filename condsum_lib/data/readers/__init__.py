@@ -1,7 +1,7 @@
 """Raw files to records. A reader takes the files of one split, and yields records.
 
 Beside a record's own fields, it may set `split` (to overrule the file's), `group` (records that a
-hold-out must keep together) and `where` (for messages).
+hold-out must keep together), `labels` (short cells, to group scores by) and `where` (for messages).
 """
 
 from collections.abc import Callable, Iterator

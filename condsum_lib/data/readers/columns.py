@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import chain, groupby, product
 from unicodedata import normalize
 
+from condsum_lib.config.data import SPLIT_NAMES
 from condsum_lib.data.disorder import segmented
 from condsum_lib.data.readers.formats import RawSplit, file_rows
 from condsum_lib.data.readers.rows import Row, column_key, columns_in
@@ -14,11 +15,6 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.support.progress import say
 
 _LISTS = ("documents", "references", "choices")
-_SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
-    "test": "test",
-}
 # How pandas and `datasets` save a list or an object in a table: ['a', 'b'], ['a' 'b'] or [{'text': 'a'}].
 _PRINTED = re.compile(r"""\[+\s*['"].*['"]\s*\]+|\[?\{'\w+': .*\}\]?""", re.DOTALL)
 
@@ -33,7 +29,9 @@ def columns(raw: RawSplit) -> Iterator[Record]:
     needed = [column for name in chain(*mapped.values()) for column in columns_in(name)] or essential
     printed = []
     for path in raw.paths:
-        for row in file_rows(path, needed, raw.source, raw.skipped):
+        for number, row in enumerate(file_rows(path, needed, raw.source, raw.skipped)):
+            if number == 0:
+                _refuse_reference_in_source(row, mapped)
             if all(_repeats_name(row[column], column) for column in needed):
                 raw.skipped.add("repeats the header", row.where)
             elif record := _record(row, mapped or _own_names(row, essential, raw), raw):
@@ -45,6 +43,23 @@ def columns(raw: RawSplit) -> Iterator[Record]:
             f"In {len(printed):,} of the rows a cell looks like a printed list, and is read as one text "
             f"(first in {printed[0]}). If it is a list, save the data as JSONL or Parquet, which hold lists."
         )
+
+
+def _refuse_reference_in_source(row: Row, mapped: dict[str, list[str]]) -> None:
+    """Under `each`, one field has several names, such as `answer` and `questions.answer`."""
+
+    def read_by(*fields: str) -> list[str]:
+        return [column for field in fields for name in mapped.get(field, ()) for column in columns_in(name)]
+
+    for source, reference in product(read_by("documents", "condition"), read_by("references")):
+        ends = {column_key(column.rpartition(".")[2]) for column in (source, reference)}
+        if len(ends) == 1 and row[source] == row[reference] and (source == reference or row[source]):
+            is_chat = column_key(source).startswith("messages")
+            advice = "Chat messages need no `columns`: remove them." if is_chat else "Give each its own."
+            raise CondsumError(
+                f"{row.where}: {reference!r} is both the reference and a part of the input, so a model would "
+                f"read the answer. {advice}"
+            )
 
 
 def _has_printed_list(record: Record) -> bool:
@@ -60,7 +75,8 @@ def _own_names(row: Row, essential: list[str], raw: RawSplit) -> dict[str, list[
     """The column of each field, where a row's keys are the fields' own names."""
     allowed = raw.source.own_names
     lists = {column_key(key) for path in raw.source.each for key in path.split(".")}
-    names = [name for name in row.names if name in allowed or name not in lists]
+    # A chat is whole by itself, so whatever else its row has is a description.
+    names = [name for name in row.names if name in allowed or not (name in lists or row.has("messages"))]
     for name in names:
         if name not in allowed:
             raise CondsumError(
@@ -71,17 +87,19 @@ def _own_names(row: Row, essential: list[str], raw: RawSplit) -> dict[str, list[
 
 
 def _record(row: Row, mapped: dict[str, list[str]], raw: RawSplit) -> Record | None:
-    record: Record = {"split": raw.split, "where": row.where}
+    record: Record = {"split": raw.split, "where": row.where, "labels": row.labels()}
+    if raw.source.question:
+        record["condition"] = normalize("NFC", raw.source.question)
     for field, names in mapped.items():
         found = [row.one_text(*names)] if field == "condition" else row.texts(*names)
         if texts := [normalize("NFC", text) for text in found if text]:
             record[field] = texts if field in _LISTS else " ".join(texts)
-        elif field not in ("id", *raw.source.optional):
+        elif field not in ("id", *raw.source.optional) and not (field == "condition" and raw.source.question):
             raw.skipped.add(f"nothing in {' or '.join(names)}", row.where)
             return None
-    if record["split"].casefold() not in _SPLITS:
+    if record["split"].casefold() not in SPLIT_NAMES:
         raise CondsumError(f"{row.where} has the split {record['split']!r}. Write train, validation or test.")
-    return record | {"split": _SPLITS[record["split"].casefold()]}
+    return record | {"split": SPLIT_NAMES[record["split"].casefold()]}
 
 
 def aspect_columns(raw: RawSplit) -> Iterator[Record]:

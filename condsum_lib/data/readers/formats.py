@@ -3,17 +3,30 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from condsum_lib.config.data import FileOptions
 from condsum_lib.data.catalog import Source
-from condsum_lib.data.readers.rows import Row, lines, open_bytes, reading, suffix_of, whole_text
+from condsum_lib.data.readers.rows import (
+    Row,
+    document_text,
+    lines,
+    no_column,
+    open_bytes,
+    reading,
+    suffix_of,
+    whole_text,
+)
 from condsum_lib.data.readers.tables import delimited_rows, workbook_rows
-from condsum_lib.data.records import MAX_RECORD_CHARACTERS, SkipLog, too_large
+from condsum_lib.data.records import SkipLog, each, open_records
+from condsum_lib.data.transcripts import CAPTIONS
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.files import visible
 from condsum_lib.support.plugins import load_function
+
+_MAX_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -34,15 +47,48 @@ class RawSplit:
 def file_rows(
     path: Path, columns: list[str], options: FileOptions, skipped: SkipLog | None = None
 ) -> Iterator[Row]:
-    """The rows of a file or folder in any format, one at a time. The first must have these columns."""
-    rows = _stored_rows(path, options.each or columns, options)
-    if options.each:
-        rows = _elements(rows, options, columns, SkipLog() if skipped is None else skipped)
+    """The rows of a file or folder in any format, one at a time. Some row must have each of these columns."""
+
+    def stored() -> Iterator[Row]:
+        return _stored_rows(path, options.each or columns, options)
+
+    def rows(log: SkipLog) -> Iterator[Row]:
+        found = (
+            _elements(_having(options.each, stored(), stored), options, columns, log)
+            if options.each
+            else stored()
+        )
+        return (_as_example(row) for row in found) if "documents" in columns else found
+
     with reading(path):
-        for number, row in enumerate(rows):
-            if number == 0:  # a later row that lacks a column is only incomplete
-                row.require(columns)
-            yield row
+        yield from _having(columns, rows(SkipLog() if skipped is None else skipped), lambda: rows(SkipLog()))
+
+
+def _having(columns: list[str], rows: Iterator[Row], again: Callable[[], Iterator[Row]]) -> Iterator[Row]:
+    """A key that the first row leaves out is looked for in the others. If none has it, it is a mistake."""
+    for first in islice(rows, 1):
+        for column in columns:
+            if not first.has(column) and not any(row.has(column) for row in again()):
+                raise no_column(first.where, column, first.spellings)
+        yield first
+    yield from rows
+
+
+def _as_example(row: Row) -> Row:
+    """A chat gets its last assistant turn as `references`, and the turns before that as `documents`."""
+    if row.has("documents") or not row.has("messages"):
+        return row
+    turns = [(turn.text("role"), _content(turn)) for turn in row.each("messages")]
+    last = max((n for n, (role, _) in enumerate(turns) if role.lower() == "assistant"), default=len(turns))
+    asked = [(role, text) for role, text in turns[:last] if text]
+    source = (
+        asked[0][1] if len(asked) == 1 else "\n".join(f"{role.capitalize()}: {text}" for role, text in asked)
+    )
+    return row.with_cells({"documents": source, "references": [text for _, text in turns[last : last + 1]]})
+
+
+def _content(turn: Row) -> str:
+    return "\n".join(turn.texts("content.text" if isinstance(turn["content"], list) else "content"))
 
 
 def _elements(
@@ -50,9 +96,7 @@ def _elements(
 ) -> Iterator[Row]:
     lists = options.each
     reference_columns = options.columns.references if isinstance(options, Source) else []
-    for number, row in enumerate(rows):
-        if number == 0:
-            row.require(lists)
+    for row in rows:
         if not (elements := [element for path in lists for element in row.each(path, columns)]):
             skipped.add(f"nothing in {' or '.join(lists)}", row.where)
         for column in reference_columns:
@@ -73,7 +117,9 @@ def _refuse_shared_list(row: Row, elements: list[Row], column: str) -> None:
 def _stored_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
     if isinstance(options, Source) and options.own_reader:
         return _own_rows(options.own_reader, path)
-    read = _folder_rows if path.is_dir() else _FORMATS.get(suffix_of(path))
+    read = _FORMATS.get(suffix_of(path))
+    if path.is_dir():
+        read = _arrow_rows if is_saved_dataset(path) else _folder_rows
     if read is None:
         raise CondsumError(
             f"{path} is in no known format. Save it as one of: {', '.join(_FORMATS)}. Or give it a `reader`."
@@ -98,19 +144,30 @@ def _own_rows(reader: str, path: Path) -> Iterator[Row]:
 def _decode(text: str, path: Path, first_line: int = 1) -> Any:
     try:
         return json.loads(text, parse_int=str, parse_float=str)  # numbers stay as they were written
-    except (json.JSONDecodeError, RecursionError) as error:
-        line = first_line + getattr(error, "lineno", 1) - 1
-        why = getattr(error, "msg", "nested too deeply")
+    except RecursionError:
+        raise _too_deep(f"{path}, line {first_line}") from None
+    except json.JSONDecodeError as error:
         raise CondsumError(
-            f"{path}, line {line} is not valid JSON ({why}). A .json file holds one list of objects, and a "
-            ".jsonl file one object a line."
+            f"{path}, line {first_line + error.lineno - 1} is not valid JSON ({error.msg}). A .json file "
+            "holds one list of objects, and a .jsonl file one object a line."
         ) from None
+
+
+def _too_deep(where: str) -> CondsumError:
+    return CondsumError(
+        f"{where} is nested too deeply. The limit is {_MAX_DEPTH} levels of lists and objects."
+    )
 
 
 def _object_row(value: Any, where: str) -> Row:
     if not isinstance(value, dict):
         raise CondsumError(f'{where} is not an object. Write each example as {{"column": "text", ...}}.')
-    return Row(value, where)
+    level: list[Any] = [value]
+    for _ in range(_MAX_DEPTH):
+        cells = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [cell for cell in cells if isinstance(cell, dict | list | tuple)]):
+            return Row(value, where)
+    raise _too_deep(where)
 
 
 def json_lines(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
@@ -149,30 +206,51 @@ def _parquet_rows(path: Path, columns: list[str], options: FileOptions) -> Itera
         yield from (Row(row, f"{path}, row {number}") for number, row in enumerate(rows, 1))
 
 
-def _folder_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
-    """Each column is a subfolder, and the files that share a name are a row, whose `key` is that name."""
-    folders = {
-        sub.name: {file.stem: file for file in visible(sub, "*.[tT][xX][tT]")}
-        for sub in visible(path)
+def is_saved_dataset(folder: Path) -> bool:
+    """Whether `Dataset.save_to_disk` wrote it. A `DatasetDict` has such a folder for each split."""
+    return (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
+
+
+def _arrow_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    from datasets import Dataset  # slow to import
+
+    dataset = Dataset.load_from_disk(path) if path.is_dir() else open_records(path)
+    # A saved format would hide columns, or turn cells into tensors.
+    for number, row in enumerate(each(dataset.with_format(None)), 1):
+        yield Row(row, f"{path}, row {number}")
+
+
+def text_columns(folder: Path) -> dict[str, list[Path]]:
+    """The text files in each subfolder that has any."""
+    found = {
+        sub.name: [file for file in visible(sub) if file.suffix.lower() in (".txt", *CAPTIONS)]
+        for sub in visible(folder)
         if sub.is_dir()
     }
-    if not any(folders.values()):
+    return {column: files for column, files in found.items() if files}
+
+
+def _folder_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    """Each column is a subfolder, and the files that share a name are a row, whose `key` is that name."""
+    # Of a meeting that is there in several formats, the last is read, which is the .vtt.
+    folders = {column: {file.stem: file for file in files} for column, files in text_columns(path).items()}
+    if not folders:
         raise CondsumError(
-            f"{path} has no .txt files in subfolders. Give each column a subfolder of its name."
+            f"{path} holds no data. It needs files of rows ({', '.join(TABLES)}), or a subfolder of text "
+            "files for each column."
         )
-
-    def read(text_file: Path) -> str:
-        text = whole_text(text_file, options.encoding, MAX_RECORD_CHARACTERS + 1)
-        if len(text) > MAX_RECORD_CHARACTERS:
-            raise too_large(str(text_file))
-        return text
-
     for name in sorted(set().union(*folders.values())):
-        cells = {column: read(files[name]) if name in files else None for column, files in folders.items()}
-        yield Row({"key": name, **cells}, f"{path}, {name}.txt")
+        files = {column: files[name] for column, files in folders.items() if name in files}
+        cells = {column: document_text(file, options.encoding) for column, file in files.items()}
+        yield Row({"key": name} | dict.fromkeys(folders) | cells, f"{path}, {min(files.values()).name}")
 
 
-_FORMATS: dict[str, Callable[[Path, list[str], FileOptions], Iterator[Row]]] = {
+def _caption_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
+    yield Row({"key": path.stem, "document": document_text(path, options.encoding)}, str(path))
+
+
+_Reader = Callable[[Path, list[str], FileOptions], Iterator[Row]]
+TABLES: dict[str, _Reader] = {
     ".csv": delimited_rows,
     ".tsv": delimited_rows,
     ".txt": delimited_rows,
@@ -180,4 +258,6 @@ _FORMATS: dict[str, Callable[[Path, list[str], FileOptions], Iterator[Row]]] = {
     ".json": _json_rows,
     ".jsonl": json_lines,
     ".parquet": _parquet_rows,
+    ".arrow": _arrow_rows,
 }
+_FORMATS = TABLES | dict.fromkeys(CAPTIONS, _caption_rows)

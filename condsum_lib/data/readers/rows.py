@@ -3,7 +3,7 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,9 +13,11 @@ from typing import IO, Any, TextIO, cast
 from unicodedata import normalize
 
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
+from condsum_lib.data.transcripts import as_turns
 from condsum_lib.errors import CondsumError, suggest
 
 _MAX_LINE = 6 * MAX_RECORD_CHARACTERS  # JSON may spend six characters on one
+_LONGEST_LABEL = 100
 _PLACEHOLDER = re.compile(r"\{([^{}]+)}")
 # What spreadsheets save, in several languages, where a lookup found nothing and where a formula failed.
 _NOT_AVAILABLE = {"#N/A", "#N/D", "#N/B", "#NV", "#Н/Д"}
@@ -56,6 +58,13 @@ def whole_text(path: Path, encoding: str = "utf-8", most: int = -1) -> str:
     """A file's text, or its first `most` characters."""
     with _open_text(path, encoding) as file:
         return _without_nul(file.read(most), str(path))
+
+
+def document_text(path: Path, encoding: str) -> str:
+    """A file that is one document: text or captions. One that is too long is refused before it is read."""
+    if len(text := whole_text(path, encoding, MAX_RECORD_CHARACTERS + 1)) > MAX_RECORD_CHARACTERS:
+        raise too_large(str(path))
+    return as_turns(text, str(path)).strip()
 
 
 def item_lines(path: Path) -> Iterator[str]:
@@ -108,7 +117,15 @@ def columns_in(template: str) -> list[str]:
 
 
 def _is_template(name: str) -> bool:
-    return len(_PLACEHOLDER.findall(name)) > 1  # "Text {en}" is a column's own name
+    return bool(_PLACEHOLDER.fullmatch(name)) or len(_PLACEHOLDER.findall(name)) > 1  # unlike "Text {en}"
+
+
+def no_column(where: str, column: str, present: Iterable[str]) -> CondsumError:
+    is_question = column.endswith("?") or len(column.split()) > 3
+    constant = (
+        " To ask every row one question, give it as `question`, beside `columns`." if is_question else ""
+    )
+    return CondsumError(f"{where} has no column {column!r}. {suggest(column, present)}{constant}")
 
 
 @dataclass(frozen=True)
@@ -147,10 +164,24 @@ class Row:
     def names(self) -> list[str]:
         return [column_key(name) for name in self._cells if name]
 
-    def require(self, columns: Sequence[str]) -> None:
-        for column in columns:
-            if not {column_key(column), column_key(column.partition(".")[0])} & set(self.names):
-                raise CondsumError(f"{self.where} has no column {column!r}. {suggest(column, self._cells)}")
+    @property
+    def spellings(self) -> list[str]:
+        return list(self._cells)
+
+    def has(self, column: str) -> bool:
+        return not {column_key(column), column_key(column.partition(".")[0])}.isdisjoint(self.names)
+
+    def with_cells(self, cells: dict[str, Any]) -> "Row":
+        return Row(_merged(self._cells, cells), self.where)
+
+    def labels(self) -> dict[str, str]:
+        """The cells that are short enough to name a category."""
+        return {
+            column_key(name): text
+            for name, cell in self._cells.items()
+            if name and isinstance(cell, str | int | float) and cell == cell  # NaN is a gap
+            if 0 < len(text := str(cell).strip()) <= _LONGEST_LABEL
+        }
 
     def each(self, path: str, columns: Sequence[str] = ()) -> Iterator["Row"]:
         """A row for each element of a list, with the keys of the element and of the objects around it.
@@ -160,22 +191,31 @@ class Row:
         [('Wet?', 'Wet?', 'It rained.'), ('Dry?', 'Dry?', 'It rained.')]
 
         An inner key hides an outer one of the same name, unless `columns` names the inner one by its path.
+        The values of an object are elements too, and each has its name as `key`.
+
+        >>> paper = Row({"summary": {"aim": "A", "result": "B"}}, "")
+        >>> [(row["key"], row["summary"]) for row in paper.each("summary")]
+        [('aim', 'A'), ('result', 'B')]
         """
         key, _, deeper = path.partition(".")
-        if not deeper and not isinstance(self[key], list | None):
-            raise CondsumError(f"{self.where}, column {key!r} is not a list, which `each` needs.")
-        elements = _flattened(self[key])
+        if not deeper and not isinstance(self[key], list | dict | None):
+            raise CondsumError(
+                f"{self.where}, column {key!r} is not a list or an object, which `each` needs."
+            )
+        named = self[key] if isinstance(self[key], dict) and not deeper else {}
+        elements = [*named.values()] or _flattened(self[key] or None)
+        names = [{"key": name, f"{key}.key": name} for name in named] or [{}] * len(elements)
         # An element that lacks a key of its siblings must not inherit an outer value in its place.
         blanks = {name: None for element in elements if isinstance(element, dict) for name in element}
         by_path = {column_key(".".join(column.split(".")[-2:])) for column in columns}
         unhidden = {
             name: cell for name, cell in self._cells.items() if column_key(f"{key}.{name}") in by_path
         }
-        for number, element in enumerate(elements, 1):
+        for number, (element, name) in enumerate(zip(elements, names, strict=True), 1):
             inner = Row(element if isinstance(element, dict) else {}, f"{self.where}, {key} {number}")
             for row in inner.each(deeper, columns) if deeper else [inner]:
                 narrowed = {key: row._cells if isinstance(element, dict) else element}
-                yield Row(_merged(self._cells, narrowed, blanks, row._cells, unhidden), row.where)
+                yield Row(_merged(self._cells, narrowed, blanks, name, row._cells, unhidden), row.where)
 
     def texts(self, *columns: str) -> list[str]:
         """The non-empty texts in these columns or templates. A cell may hold a list of them."""
@@ -222,7 +262,7 @@ class Row:
             elif not text.isascii() and re.search("[\ud800-\udfff]", text):
                 value = Unreadable("half of a surrogate pair, which is no character. Remove it")
             else:
-                return [] if text in _NOT_AVAILABLE else [text]
+                return [] if text in _NOT_AVAILABLE else [as_turns(text, f"{self.where}, column {column!r}")]
         if isinstance(value, list | tuple):
             return [text for item in value for text in self._as_texts(item, column)]
         if isinstance(value, int | float):

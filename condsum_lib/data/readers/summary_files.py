@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,18 +37,22 @@ class SummaryFile:
     def matching(self, ids: Sequence[str], owner: str, aspects: bool, by_id: bool = True) -> list[Summary]:
         """The summaries of `owner`'s items, in their order. Any mismatch is refused."""
         if by_id and self.has_ids:
-            missing, extra = set(ids) - self.summaries.keys(), self.summaries.keys() - set(ids)
+            # pandas writes 5 as 5.0 once its column has had a gap, in the dataset or in the predictions.
+            unused = {key.removesuffix(".0"): key for key in self.summaries.keys() - set(ids)}
+            ids = [key if key in self.summaries else unused.pop(key.removesuffix(".0"), key) for key in ids]
+            missing, extra = set(ids) - self.summaries.keys(), unused.values()
             problems = [f"lacks {_some(missing)}"] if missing else []
             problems += [f"adds {_some(extra)}"] if extra else []
             if problems:
                 raise CondsumError(f"{self.path} needs the ids of {owner}, but {' and '.join(problems)}.")
             return [self._shaped(key, aspects) for key in ids]
-        if len(self.summaries) != len(ids):
+        keys = list(self.summaries)
+        if len(keys) < len(ids) or any(parts(self.summaries[key]) for key in keys[len(ids) :]):
             raise CondsumError(
                 f"{self.path} has {len(self.summaries)} items, but {owner} has {len(ids)}. "
                 "Give one line per item; an empty line is an empty summary."
             )
-        return [self._shaped(key, aspects) for key in self.summaries]
+        return [self._shaped(key, aspects) for key in keys[: len(ids)]]  # a file may end in blank lines
 
     def _shaped(self, key: str, aspects: bool) -> Summary:
         summary = self.summaries[key]
@@ -60,7 +64,7 @@ class SummaryFile:
         return summary
 
 
-def _some(ids: set[str]) -> str:
+def _some(ids: Collection[str]) -> str:
     """How many ids there are, and the first five."""
     shown = ", ".join(map(repr, sorted(ids)[:5]))
     return f"{len(ids)} ({shown}, ...)" if len(ids) > 5 else f"{len(ids)} ({shown})"
@@ -123,9 +127,11 @@ def _parse(line: str, where: str) -> tuple[str, Summary]:
     except (ValueError, RecursionError):
         record = None
     match record:
-        case {"id": str() | int() as key, "summary": str() as summary}:
+        case {"id": str() | int() | float() as key, "summary": str() as summary}:
             return str(key), summary
-        case {"id": str() | int() as key, "summary": list() as texts} if all(type(t) is str for t in texts):
+        case {"id": str() | int() | float() as key, "summary": [*texts]} if all(
+            type(t) is str for t in texts
+        ):
             return str(key), texts
     raise CondsumError(
         f'{where}: expected JSON with "id" and "summary" (a string or a list of strings), one object a line.'

@@ -10,7 +10,7 @@ from typing import IO, Any, Literal
 from zipfile import BadZipFile
 
 from condsum_lib.config.data import FileOptions
-from condsum_lib.data.readers.rows import Row, Unreadable, column_key, lines, open_bytes
+from condsum_lib.data.readers.rows import Row, Unreadable, column_key, lines, no_column, open_bytes
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, too_large
 from condsum_lib.errors import CondsumError, suggest
 
@@ -156,8 +156,7 @@ def _find_header(numbered: Sequence[_Numbered], columns: list[str], where: str) 
         key=lambda row: (len(_missing_columns(rows[row], columns)), -min(2, len(filled[row]))),
     )
     if lacking := _missing_columns(rows[best], columns):
-        advice = suggest(lacking[0], filled[best])
-        raise CondsumError(f"{where}, row {numbered[best][0]} has no column {lacking[0]!r}. {advice}")
+        raise no_column(f"{where}, row {numbered[best][0]}", lacking[0], filled[best])
     return best
 
 

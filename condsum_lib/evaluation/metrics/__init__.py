@@ -14,7 +14,7 @@ import numpy as np
 from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
 from condsum_lib.config.training import PLUGIN
 from condsum_lib.data.readers.summary_files import parts
-from condsum_lib.data.records import Record
+from condsum_lib.data.records import Record, plain
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.metrics.alignment import AspectCountError, align
 from condsum_lib.evaluation.metrics.base import Metric, ReferenceMetric
@@ -27,7 +27,7 @@ from condsum_lib.evaluation.metrics.embeddings import (
 )
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.evaluation.metrics.rouge import CocoRougeL, Rouge, RougeLsum
-from condsum_lib.support.plugins import blaming, is_built_in, load_class
+from condsum_lib.support.plugins import blaming, is_built_in, load_class, map_leaves
 
 MetricSpec = str | type[Metric]  # a built-in's name, `file.py:Class`, a notebook's class name, or a class
 
@@ -135,7 +135,8 @@ def metric_rows(
 
     An item outside a metric's sample has a row of zeros, which adds nothing when rows are pooled.
     """
-    records = [record | {"references": parts(record["references"])} for record in records]
+    records = [_plain_record(record) for record in records]
+    predictions = map_leaves(plain, list(predictions))
     metrics = list(metrics)
     aspects = not isinstance(predictions[0], str)
     texts = ["\n\n".join(parts(summary)) for summary in predictions] if aspects else predictions
@@ -156,6 +157,12 @@ def metric_rows(
         rows[metric.name] = np.zeros((len(records), counts.shape[1]))
         rows[metric.name][sample] = counts
     return rows
+
+
+def _plain_record(record: Record) -> Record:
+    texts = {field: record[field] for field in ("references", "documents", "sentences") if record.get(field)}
+    record = record | {field: map_leaves(plain, value) for field, value in texts.items()}
+    return record | {"references": parts(record["references"])}
 
 
 def _own_metric(spec: MetricSpec) -> Metric:

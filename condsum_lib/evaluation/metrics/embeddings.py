@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from condsum_lib.data.records import Record, one_line
-from condsum_lib.data.sentences import SPLITTER, language_of, split_sentences, split_words
+from condsum_lib.data.sentences import SPLITTER, language_of, split_words, whole_sentences
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.base import ReferenceMetric
 from condsum_lib.support.files import resolve
@@ -172,7 +172,7 @@ class WordVectors:
     def embed(self, text: str, language: str) -> np.ndarray:
         from nltk import word_tokenize  # slow to import
 
-        sentences = split_sentences(" ".join(split_words(text, language)), language)
+        sentences = whole_sentences(" ".join(split_words(text, language)), language)
         words = [word for part in sentences for word in word_tokenize(part, preserve_line=True)]
         return self.table[[self.rows.get(word, -1) for word in words or [text]]]
 

@@ -4,7 +4,6 @@ Also copying, which needs no model: a word is copied if it lies in a two-word se
 """
 
 import re
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -14,7 +13,7 @@ from typing import Any
 
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.readers.summary_files import parts
-from condsum_lib.data.records import Record, Summary, one_line
+from condsum_lib.data.records import Record, Summary, one_line, plain
 from condsum_lib.data.retrieval import bm25_scores, nearest_extract
 from condsum_lib.data.sentences import SPLITTER, language_of, split_sentences
 from condsum_lib.errors import CondsumError
@@ -27,7 +26,6 @@ from condsum_lib.support.progress import ProgressLog
 # words. This was chosen on half of QAGS's articles, with scripts/validate_faithfulness.py.
 PREMISE_WORDS: tuple[int, ...] = (1, 50)
 THRESHOLD = 0.5
-_PASSAGE_CHARACTERS = 600  # a transcript without punctuation is one long sentence
 _MAX_TOKENS = 512
 _BATCH = 8
 
@@ -96,13 +94,13 @@ class Faithfulness(Metric):
 
     def _checks(self, sentences: Sequence[str], record: Record) -> list[_Check]:
         source, language = "\n\n".join(record.get("sentences") or record["documents"]), language_of(record)
-        originals = split_sentences(source, language)
+        source = plain(source)
+        passages = split_sentences(source, language)
         # A system that copies drops the line breaks, and the text may then split in other places.
-        copies = {text.casefold() for text in [*originals, *split_sentences(one_line(source), language)]}
-        passages = [piece for text in originals for piece in textwrap.wrap(text, _PASSAGE_CHARACTERS)]
+        copies = {text.casefold() for text in [*passages, *split_sentences(one_line(source), language)]}
 
         def check(sentence: str) -> _Check:
-            if (is_copied := _consists_of(sentence.casefold(), copies)) or not passages:
+            if (is_copied := _consists_of(plain(sentence).casefold(), copies)) or not passages:
                 return _Check(sentence, [], float(is_copied))
             nearest = partial(nearest_extract, [passages], sentence, scorer=bm25_scores, language=language)
             return _Check(sentence, [" ".join(nearest(words)) for words in self.premise_words])
@@ -196,6 +194,7 @@ def copied_share(summary: str, source: str) -> float:
     >>> copied_share("The cat sat, happily", "the cat sat down")
     0.75
     """
+    summary = plain(summary)
     copied = [piece for piece, is_copied in copied_pieces(summary, source) if is_copied]
     return len(_WORD.findall(" ".join(copied))) / max(1, len(_WORD.findall(summary)))
 
@@ -206,7 +205,7 @@ def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:
     >>> copied_pieces("The cat sat, happily", "the cat sat down")
     [('The cat sat', True), (', happily', False)]
     """
-    known = set(_bigrams(source))
+    known = set(_bigrams(plain(source)))
     edges = [0]  # where each piece begins; every second piece is copied
     for pair, (first, second) in zip(_bigrams(summary), pairwise(_WORD.finditer(summary)), strict=True):
         if pair in known and first.start() < edges[-1]:  # it overlaps the last copied piece
@@ -218,4 +217,4 @@ def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:
 
 
 def _bigrams(text: str) -> list[tuple[str, str]]:
-    return list(pairwise(word.casefold() for word in _WORD.findall(text)))
+    return list(pairwise(plain(word).casefold() for word in _WORD.findall(text)))

@@ -42,16 +42,25 @@ def score(
     {'rouge1': 75.0}
     """
     summaries = _items(predictions, "predictions")
+    given = {"references": references, "sources": sources}
+    sides = {name: _items(side, name) for name, side in given.items() if side is not None}
+    count = _item_count(summaries, *sides.values()) or len(summaries)
+    for name, items in sides.items():
+        if len(items) != len(summaries) and min(len(items), len(summaries)) < count:
+            raise CondsumError(
+                f"There are {len(summaries)} predictions, but {len(items)} {name}. Give one per item."
+            )
+    summaries = summaries[:count] if sides else summaries
     if len({isinstance(summary, str) for summary in summaries}) > 1:
         raise CondsumError("predictions mixes texts and lists of aspect summaries. Give one kind.")
     records: list[Record] = [{"id": str(row)} for row in range(len(summaries))]
     if references is not None:
-        for record, texts in zip(records, _items(references, "references", len(records)), strict=True):
+        for record, texts in zip(records, sides["references"], strict=False):
             record["references"] = parts(texts)
             if not record["references"]:
                 raise CondsumError(f"references[{record['id']}] is empty. Every item needs a reference.")
     if sources is not None:
-        for record, texts in zip(records, _items(sources, "sources", len(records)), strict=True):
+        for record, texts in zip(records, sides["sources"], strict=False):
             record["documents"] = parts(texts)
     return _scores(summaries, records, metrics, language, **settings)
 
@@ -70,11 +79,14 @@ def score_files(
     files = [read_summaries(path) for path in references]
     predicted = read_summaries(predictions)
     first = files[0] if files else predicted
-    if not (ids := list(first.summaries)):
+    ids = list(first.summaries)
+    if files and not first.has_ids:
+        ids = ids[: _item_count(*(list(file.summaries.values()) for file in [predicted, *files]))]
+    if not ids:
         raise CondsumError(f"{first.path} holds no {'references' if files else 'predictions'}.")
     records: list[Record] = [{"id": key} for key in ids]
     if files:
-        for record, texts in zip(records, _read_references(files), strict=True):
+        for record, texts in zip(records, _read_references(files, ids), strict=True):
             record["references"] = texts
     if sources:
         documents = read_sources(sources).matching(ids, str(first.path), False, first.has_ids)
@@ -129,7 +141,7 @@ def _scores(
     return {metric.name: float(metric.pool(rows[metric.name].sum(axis=0))) for metric in metrics}
 
 
-def _items(given: Any, argument: str, count: int | None = None) -> list[Summary]:
+def _items(given: Any, argument: str) -> list[Summary]:
     """An argument as a list in which each item is a text or a list of texts."""
     if not _is_list(given):
         raise CondsumError(
@@ -139,8 +151,6 @@ def _items(given: Any, argument: str, count: int | None = None) -> list[Summary]
     items = [list(item) if _is_list(item) else item for item in given]
     if not items:
         raise CondsumError(f"{argument} is empty, so there is nothing to score.")
-    if count is not None and len(items) != count:
-        raise CondsumError(f"There are {count} predictions, but {len(items)} {argument}. Give one per item.")
     for row, item in enumerate(items):
         if not all(isinstance(text, str) for text in (item if isinstance(item, list) else [item])):
             raise CondsumError(f"{argument}[{row}] is {item!r:.60}. It must be a text or a list of texts.")
@@ -153,8 +163,13 @@ def _is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not (is_table or isinstance(value, str | bytes | Mapping | Set))
 
 
-def _read_references(files: Sequence[SummaryFile]) -> list[list[str]]:
-    first, ids = files[0], list(files[0].summaries)
+def _item_count(*sides: Sequence[Summary]) -> int:
+    """Blanks at the end of every side are no items: splitting a text into lines leaves one."""
+    return max((row for side in sides for row, item in enumerate(side, 1) if parts(item)), default=0)
+
+
+def _read_references(files: Sequence[SummaryFile], ids: Sequence[str]) -> list[list[str]]:
+    first = files[0]
     if first.has_aspects and len(files) > 1:
         raise CondsumError("Aspect summaries are aligned with one list of references. Give one such file.")
     columns = [file.matching(ids, str(first.path), first.has_aspects, first.has_ids) for file in files]

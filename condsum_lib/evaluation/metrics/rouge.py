@@ -14,7 +14,7 @@ from rouge_score_rs.tokenizers import DefaultTokenizer, Tokenizer, UnicodeTokeni
 
 from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Record, Summary
-from condsum_lib.data.sentences import SPLITTER, language_of, split_sentences, split_words
+from condsum_lib.data.sentences import SPLITTER, language_of, split_words, whole_sentences
 from condsum_lib.evaluation.metrics.base import ReferenceMetric
 
 SPACING = "any white space is one space; punctuation spaced like the references'"  # for signatures
@@ -24,13 +24,31 @@ _APART = re.compile(rf" (?={_MARK})")
 _JOINED = re.compile(rf"(?<=[^\s.,!?])(?={_MARK})")
 _ENDS_A_WORD = re.compile(rf"\w\w{_MARK}")  # tokenized text still has "u.s."
 
-_BETWEEN_WORDS = regex.compile(r"[^\p{Letter}\p{Mark}\d ]+")
+_BETWEEN_WORDS = regex.compile(r"[^\p{Letter}\p{Mark}\p{Number}⁺⁻ ]+")
+_POWER_OR_FRACTION = regex.compile(r"([\p{Other_Number}⁺⁻]+)")
 _COCO_BETA = 1.2
-_STEMS, _UNICODE_WORDS = DefaultTokenizer(use_stemmer=True), UnicodeTokenizer()
+_STEMS = DefaultTokenizer(use_stemmer=True)
 
 _MARKER = re.compile(
     r"</?(?:n|q|t|s|br|pad|unk|bos|eos|sep|extra_id_\d+) ?/?>|<\|\w+\|>|\[(?:CLS|SEP|PAD|UNK)\]|\\n"
 )
+
+
+class _UnicodeWords(Tokenizer):
+    """Unicode's words. A power or a fraction is one too, where the library would read 10⁶ as 106.
+
+    >>> _UnicodeWords().tokenize("10⁶ Zellen pro m²")
+    ['10', '⁶', 'zellen', 'pro', 'm', '²']
+    """
+
+    words = UnicodeTokenizer()
+
+    def tokenize(self, text: str) -> list[str]:
+        pieces = enumerate(_POWER_OR_FRACTION.split(text))
+        return [token for n, piece in pieces for token in ([piece] if n % 2 else self.words.tokenize(piece))]
+
+
+_UNICODE_WORDS = _UnicodeWords()
 
 
 class _AnyScript(Tokenizer):
@@ -109,7 +127,7 @@ class RougeLsum(Rouge):
 
 
 def _in_lines(text: str, language: str) -> str:
-    return text if "\n" in text.strip() else "\n".join(split_sentences(text, language))
+    return text if "\n" in text.strip() else "\n".join(whole_sentences(text, language))
 
 
 class _Spaces(Tokenizer):

@@ -1,0 +1,78 @@
+"""WebVTT and SRT captions, as the turns of their speakers."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from webvtt import WebVTT
+from webvtt.errors import MalformedCaptionError, MalformedFileError
+
+from condsum_lib.data.records import MAX_RECORD_CHARACTERS, one_line, too_large
+from condsum_lib.errors import CondsumError
+
+CAPTIONS = (".vtt", ".srt")
+
+_OPENING = re.compile(r"[\s\ufeff]*+((WEBVTT\b)|\d+\s+\d+:\d+:[\d,.]+[ \t]*-->)")
+_CUE_WITH_TEXT = re.compile(r"\d[ \t]*-->[ \t]*\d.*\n.*\S")
+_BLANK_FIRST_LINE = re.compile(r"(-->[^\r\n]{0,200}\r?\n)[ \t]+\r?\n(?!.*\n?.*-->)")  # as YouTube writes one
+_MARKUP = re.compile(
+    r"</?(?:[cibu](?:\.[^\s<>]+)?|ruby|rt|(?:lang|font)\b[^<>]*)>|</v>|<[\d:.]+>|\{\\[^{}]*}"
+)
+_VOICE = re.compile(r"<v(?:\.[^\s<>]+)?\s+([^<>]+)>")  # as Teams names a speaker
+_NAMED = re.compile(r"\[?([^\s:\[\]]{1,30}(?: [^\s:\[\]]{1,30}){0,3})]?(?:: |：)")  # as Zoom and WhisperX do
+_NEXT_SPEAKER = re.compile(r"(?:^|\s)>>+ ?|^- ")  # as broadcasters and subtitlers mark one without a name
+
+
+def as_documents(texts: Sequence[str]) -> list[str]:
+    """The texts of one input, as a model reads them."""
+    if sum(map(len, texts)) > MAX_RECORD_CHARACTERS:
+        raise too_large("The input")
+    return [as_turns(text, "The input") for text in texts]
+
+
+def as_turns(text: str, where: str) -> str:
+    r"""Captions as a line for each turn, without their numbers, times and markup. Other text is unchanged.
+
+    >>> as_turns("WEBVTT\n\n00:01.000 --> 00:02.000\n<v Ann>It is\n\n00:02.000 --> 00:03.000\nred.", "")
+    'Ann: It is red.'
+    """
+    if not (opening := _OPENING.match(text)):
+        return text
+    turns: list[list[str]] = []  # each is a speaker, or "", then what was said
+    for line in _lines(text[opening.start(1) :], "vtt" if opening[2] else "srt", where):
+        for speaker, said in _speeches(line):
+            if not turns or speaker == "" or speaker not in (None, turns[-1][0]):
+                turns.append([speaker or ""])
+            turns[-1].append(said)
+    spoken = ((speaker, one_line(" ".join(said))) for speaker, *said in turns)
+    return "\n".join(f"{speaker}: {said}" if speaker else said for speaker, said in spoken if said)
+
+
+def _lines(text: str, kind: str, where: str) -> list[str]:
+    """The lines of all the cues. A line that rolling captions show again in the next cue counts once."""
+    text = "\n".join(map(str.rstrip, _BLANK_FIRST_LINE.sub(r"\1", text).splitlines()))
+    try:
+        captions = WebVTT.from_buffer([text], kind).captions
+    except (MalformedFileError, MalformedCaptionError):
+        captions = []
+    cues = [[_MARKUP.sub("", line) for line in caption.lines] for caption in captions if caption.lines]
+    if (lost := len(_CUE_WITH_TEXT.findall(text)) - len(cues)) > 0:  # the parser skips them without a word
+        raise CondsumError(
+            f"{where} holds captions, of which {lost:,} cannot be read. Check their times: each needs a line "
+            "such as 00:01:02.000 --> 00:01:04.500, and in SRT its number above that."
+        )
+    repeats = [before[-1] == cue[0] for before, cue in pairwise([[""], *cues])]
+    is_rolling = 2 * sum(repeats) >= max(len(cues), 4)
+    return [line for cue, again in zip(cues, repeats, strict=True) for line in cue[is_rolling and again :]]
+
+
+def _speeches(line: str) -> Iterator[tuple[str | None, str]]:
+    """Who says what in a line. None is whoever was speaking, and "" another speaker who has no name."""
+    start, *voiced = map(html.unescape, _VOICE.split(line))
+    for number, said in enumerate(_NEXT_SPEAKER.split(start)):
+        if named := _NAMED.match(said):
+            yield named[1], said[named.end() :]
+        else:
+            yield "" if number else None, said
+    yield from zip(map(one_line, voiced[::2]), voiced[1::2], strict=True)

@@ -6,12 +6,21 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
 
-from condsum_lib.config.base import FromYaml, Name, Parameters
+from condsum_lib.config.base import PLUGIN, FromYaml, Name, Parameters
 from condsum_lib.config.decoding import Decoding, DecodingSettings
-from condsum_lib.config.training import PLUGIN, Precision, Truncation
+from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.errors import CondsumError
+from condsum_lib.support.plugins import Plugin, is_plugin_data
 from condsum_lib.support.pretrained import model_folder
 
 BERTSCORE_MODEL = "FacebookAI/roberta-large"
@@ -22,6 +31,10 @@ def _name_or_class(metric: Any) -> Any:
     if not isinstance(metric, str | type):
         raise ValueError("a metric is a name, file.py:Class, or from Python the class itself")
     return metric
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value or []
 
 
 class _EntrySettings(DecodingSettings):
@@ -61,28 +74,28 @@ class ModelEntry(_EntrySettings):
 
 
 def _check_system(entry: Any) -> Any:
-    if isinstance(entry, Mapping):
+    if isinstance(entry, _EntrySettings):
+        return entry
+    if isinstance(entry, Mapping) and not is_plugin_data(entry):
         if entry.keys() & {"endpoint", "url", "base_url"}:
             raise ValueError("write {chat_model: its name}, and set OPENAI_BASE_URL and OPENAI_API_KEY")
         return (ChatEntry if "chat_model" in entry else ModelEntry).check(entry)
-    if isinstance(entry, _EntrySettings | type) or (isinstance(entry, str) and re.fullmatch(PLUGIN, entry)):
-        return entry
-    if isinstance(entry, str) and "/" in entry and ".py" not in entry:
+    if not isinstance(entry, str) or re.fullmatch(PLUGIN, entry):
+        return Plugin.of(entry)
+    if "/" in entry and ".py" not in entry:
         return ModelEntry.check({"model": entry})
     raise ValueError(
         "a system is a class, file.py:Class, {model: a Hub id, a folder or a run} or {chat_model: a name}"
     )
 
 
-def _system_as_data(entry: str | type | _EntrySettings) -> str | dict[str, Any]:
-    if isinstance(entry, _EntrySettings):
-        return entry.model_dump(exclude_unset=True)
-    return entry if isinstance(entry, str) else entry.__name__
+def _system_as_data(entry: Plugin | _EntrySettings) -> str | dict[str, Any]:
+    return entry.data if isinstance(entry, Plugin) else entry.model_dump(mode="json", exclude_unset=True)
 
 
 SystemEntry = Annotated[
-    str | type | ModelEntry | ChatEntry,
-    PlainValidator(_check_system),
+    Plugin | ModelEntry | ChatEntry,
+    PlainValidator(_check_system, str | dict),
     PlainSerializer(_system_as_data, when_used="json"),
 ]
 
@@ -137,7 +150,7 @@ class EvaluateParameters(DecodingSettings, Parameters):
     @property
     def system_specs(self) -> list[str]:
         """The classes that `systems` names, as file.py:Class or Class."""
-        return [entry for entry in self.systems.values() if isinstance(entry, str)]
+        return [entry.spec for entry in self.systems.values() if isinstance(entry, Plugin)]
 
     @property
     def system_models(self) -> list[str]:
@@ -212,7 +225,10 @@ class CompareParameters(Parameters):
     names: Annotated[dict[str, Annotated[str, Field(pattern=r"\S")]], FromYaml] = Field(
         {}, description="your names for systems and columns, such as {lead: Lead, rouge1: R-1}"
     )
-    include_text: bool = Field(True, description="False hides error messages, which may quote a dataset")
+    group_by: Annotated[list[str], BeforeValidator(_as_list), FromYaml] = Field(
+        ["condition"], description="any of condition, source_length and the columns of your own data"
+    )
+    include_text: bool = Field(True, description="False quotes no dataset in notebooks or the report")
 
 
 class PlaygroundParameters(Parameters):

@@ -60,15 +60,9 @@ class Comparison:
     def winner(self) -> SystemResult | None:
         return self.ranking[0][0] if self.ranking and self.common_score is None else None
 
-    @property
-    def tested_against(self) -> SystemResult | None:
-        """The winner. Where no run has a score, the first of the user's own systems takes its place."""
-        own = [system for system in self.systems if system.is_users_own and system.has(self.metric.name)]
-        return self.winner or next(iter(own), None)
-
     @cached_property
     def systems(self) -> list[SystemResult]:
-        """Trained systems by validation rank, then the rest. Lead is matched to the winner's length only."""
+        """The candidates by validation rank, then the rest. Lead is matched to the winner's length only."""
         ranks = {system.label: rank for rank, (system, _) in enumerate(self.ranking)}
         shown = []
         for system in self.board.system_results(self.dataset):
@@ -95,7 +89,7 @@ class Comparison:
 
     def tests(self, metric: str) -> dict[str, PairedTest]:
         """Each other system's test, by label, with Holm's correction over the systems."""
-        winner = self.tested_against
+        winner = self.winner
         if winner is None or not winner.has(metric):
             return {}
         if metric not in self._tests:
@@ -116,7 +110,7 @@ class Comparison:
     @property
     def has_too_few_documents(self) -> bool:
         """Whether no gap in the metric, however large, could pass the corrected test."""
-        name, winner = self.metric.name, self.tested_against
+        name, winner = self.metric.name, self.winner
         if winner is None or not (tests := self.tests(name)):
             return False
         documents = len(group_sums(winner.rows(name), self.dataset.groups))
@@ -139,7 +133,7 @@ class Comparison:
             title = "the next in the list" if _tied_with_winner(self) else "the runner-up"
             sentences.append(_margin(self, winner, runner_up, title))
         sentences += _margins_over_baselines(self, winner)
-        if len(winner.results) == 1:
+        if winner.depends_on_seed and len(winner.results) == 1:
             sentences.append("It has one seed. Train it with more to learn how much of its score is luck.")
         if absent := sum(len(system.absent) for system in systems):
             sentences.append(f"Runs without a score: {absent}. The last table says why.")
@@ -175,10 +169,10 @@ def compare(
 
 def star_note(comparison: Comparison) -> str:
     """What a star in a table means: above all, which noise it has been tested against."""
-    if comparison.tested_against is None:
+    if comparison.winner is None:
         return ""
     covered = [test.covers_training for test in comparison.tests(comparison.metric.name).values()]
-    if comparison.winner is None:
+    if not any(system.depends_on_seed for system, _ in comparison.ranking):
         noise = "the test items."
     elif all(covered):
         noise = "the test items and of training."
@@ -187,7 +181,7 @@ def star_note(comparison: Comparison) -> str:
     else:
         noise = "the test items. The noise of training is not measured."
     level = f"corrected p < {comparison.resampling.alpha:g}"
-    return f"* differs ({level}) from {comparison.tested_against.label}, beyond the noise of {noise}"
+    return f"* differs ({level}) from {comparison.winner.label}, beyond the noise of {noise}"
 
 
 def _without_a_winner(comparison: Comparison) -> list[str]:
@@ -200,9 +194,6 @@ def _without_a_winner(comparison: Comparison) -> list[str]:
             sentences.append(f"{system.label}: {system.freshness.reason}")
     if score is not None:
         sentences.append("Choose another `metric`.")
-    elif own := comparison.tested_against:
-        sentences.append(f"Your system {own.label} scores {_score(comparison, own)}.")
-        sentences += _margins_over_baselines(comparison, own)
     return list(dict.fromkeys(sentences))
 
 
@@ -229,23 +220,25 @@ def _tied_with_winner(comparison: Comparison) -> list[str]:
 
 def _how_chosen(comparison: Comparison) -> str:
     ranking = comparison.ranking
+    kind = "trained system" if all(system.role == "trained" for system, _ in ranking) else "candidate"
     if len(ranking) == 1:
         others = [system for system in comparison.systems[1:] if system.role == "trained" and system.results]
         if not others:
-            return "is the only trained system"
+            return f"is the only {kind}"
         if not all(system.has(comparison.metric.name) for system in others):
             return f"is the only eligible system with a score for {comparison.metric.label}"
         if comparison.systems[0].freshness.is_current:
-            return "is the only current trained system"
+            return f"is the only current {kind}"
         return "is the only trained system that is up to date"
     _, best_score = ranking[0]
     if math.isnan(best_score):
-        return "is listed first, but no validation scores could choose a winner (run 05_evaluate again)"
+        advice = " (run 05_evaluate again)" if comparison.systems[0].role == "trained" else ""
+        return f"is listed first, but no validation scores could choose a winner{advice}"
     data = _validation_data(comparison)
     if tied := _tied_with_winner(comparison):
         rivals = tied[0] if len(tied) == 1 else f"{len(tied)} others"
         return f"ties with {rivals} on {data}, so there is no winner. It is listed first only by name"
-    return f"wins among {len(ranking)} trained systems, chosen on {data}"
+    return f"wins among {len(ranking)} {kind}s, chosen on {data}"
 
 
 def _validation_data(comparison: Comparison) -> str:
@@ -259,9 +252,10 @@ def _validation_data(comparison: Comparison) -> str:
 
 
 def _margins_over_baselines(comparison: Comparison, winner: SystemResult) -> list[str]:
-    """A sentence for each of the user's own systems, and one for the strongest of the other baselines."""
+    """A sentence for each further system of the user's own, and one for the strongest baseline."""
     metric = comparison.metric
-    tested = [system for system in comparison.systems if system.label in comparison.tests(metric.name)]
+    rivals = comparison.tests(metric.name).keys() - {system.label for system, _ in comparison.ranking[:2]}
+    tested = [system for system in comparison.systems if system.label in rivals]
     sentences = [_margin(comparison, winner, rival, "your system") for rival in tested if rival.is_users_own]
     baselines = [
         rival for rival in tested if rival.role not in ("trained", "bound") and not rival.is_users_own

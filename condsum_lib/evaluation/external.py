@@ -1,8 +1,9 @@
-"""The user's own systems: a file of predictions, or a class, whose mistakes get a clear error."""
+"""The user's own systems: a file of predictions, or a plug-in, whose mistakes get a clear error."""
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from reprlib import repr as brief_repr
 from typing import Any
@@ -15,7 +16,7 @@ from condsum_lib.data.records import Record, Summary
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.system import System, as_aspects, as_conditional, shared_folder, without_answers
 from condsum_lib.support.files import resolve
-from condsum_lib.support.plugins import blaming, is_built_in, load_class
+from condsum_lib.support.plugins import Plugin, blaming, is_built_in
 from condsum_lib.support.stamp import Stamp, content_hash, file_hashes
 
 _first_hashes: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
@@ -54,23 +55,22 @@ class OwnSystem(System):
     role = "external"
 
     def __init__(
-        self, name: str, cls: type[System], folder: Path, task: Task, params: EvaluateParameters
+        self, name: str, plugin: Plugin, cls: type[System], task: Task, params: EvaluateParameters
     ) -> None:
-        self.name, self.cls, self.folder, self.task = name, cls, folder, task
-        self.entry = params.system_entry(name)
-        self.stamp = Stamp(kind="scores", files=file_hashes(_source_files(cls), params.out_path))
-        self.setting = f"the class {cls.__name__}"
+        self.name, self.plugin, self.task = name, plugin, task
+        self.folder, self.entry = shared_folder(params.out_path, f"system-{name}"), plugin.data
+        files = file_hashes(_source_files(cls), params.out_path)
+        self.stamp = Stamp(kind="scores", parameters=plugin.arguments, files=files)
+        self.setting = f"the class {plugin}"
         self.takes_new_conditions = cls.takes_new_conditions
-        self._instance: System | None = None
 
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
         inputs = [_as_input(record) for record in records]
-        if self._instance is None:
-            with blaming(f"The system {self.name} could not be built with no arguments"):
-                self._instance = self.cls()
+        with blaming(f"The system {self.name} cannot be used"):
+            instance = _instance(self.plugin)
         fields = ", ".join(inputs[0])
         with blaming(f"The system {self.name} failed on {self.task.name}, whose records hold {fields}"):
-            returned: Any = self._instance.summarize(inputs)
+            returned: Any = instance.summarize(inputs)
             is_a_list = isinstance(returned, Iterable) and not isinstance(
                 returned, str | bytes | Mapping | set
             )
@@ -86,9 +86,9 @@ class OwnSystem(System):
         return [self._checked(summary, record) for summary, record in zip(summaries, records, strict=True)]
 
     def release(self) -> None:
-        if self._instance is not None:
-            self._instance.release()
-        self._instance = None
+        if _instance.cache_info().currsize:
+            _instance(self.plugin).release()
+            _instance.cache_clear()
 
     def _checked(self, summary: object, record: Record) -> Summary:
         wants_aspects = self.task.kind == "aspects"
@@ -108,14 +108,18 @@ class OwnSystem(System):
         return CondsumError(f"The system {self.name} returned {returned} on {self.task.name}. {advice}")
 
 
-def own_class(name: str, entry: str | type) -> type[System]:
+@lru_cache(maxsize=1)  # one serves every dataset, since it may load a model
+def _instance(plugin: Plugin) -> System:
+    return plugin.build(System, shallow=True)
+
+
+def own_class(name: str, plugin: Plugin) -> type[System]:
     """The class that an entry of `systems` is, or names."""
     with blaming(f"The system {name} cannot be used"):
-        cls: Any = load_class(entry, System) if isinstance(entry, str) else entry
-    if not issubclass(cls, System) or inspect.isabstract(cls):
+        cls: Any = plugin.load(System)
+    if inspect.isabstract(cls):
         raise CondsumError(
-            f"The system {name} must subclass `condsum_lib.System` and define `summarize(self, records)`. "
-            f"{cls.__name__} does not."
+            f"The system {name} must define `summarize(self, records)`. {cls.__name__} does not."
         )
     if cls.takes not in ("conditional", "aspects", None):
         raise CondsumError(

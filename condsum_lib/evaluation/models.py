@@ -67,8 +67,12 @@ class ModelSystem(System):
         self.setting = f"{_brief_name(model.model)}: {self.describe()}" if self.entry else self.describe()
 
     @property
+    def checkpoint(self) -> tuple[str, Precision]:
+        return self.model.model, self.params.precision
+
+    @property
     def summarizer(self) -> Any:
-        return _load(self.model.model, self.params.precision)
+        return _load(*self.checkpoint)
 
     @property
     def reads(self) -> set[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -90,6 +90,12 @@ class Result(BaseModel):
     def count(self, metric: str) -> int:
         """How many items a value rests on. Condition gain and a sampled metric leave some out."""
         return sum(map(any, self.rows[metric]))
+
+    def on_items(self, places: Sequence[int]) -> Self:
+        """With the scores of only these items."""
+        return self.model_copy(
+            update={"rows": {name: [rows[n] for n in places] for name, rows in self.rows.items()}}
+        )
 
     def save(self, file: Path) -> None:
         write_text(file, self.model_dump_json())

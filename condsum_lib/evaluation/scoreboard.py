@@ -1,10 +1,10 @@
 """A study's results, gathered by test set and system. The seeds of one system and setting make one row."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from condsum_lib.models.system import Role, System
 from condsum_lib.runs import Manifest, Run
 from condsum_lib.runs.names import NamedRun, checked_runs
 from condsum_lib.runs.status import Freshness, freshness, has_learnt, is_scored_on, supervision_on
+from condsum_lib.support.plugins import brief, is_plugin_data, with_arguments
 from condsum_lib.support.stamp import files_at_rest
 
 
@@ -88,6 +89,16 @@ class SystemResult:
         return any(result.entry for result in self.results)
 
     @property
+    def scored_with(self) -> dict[str, Any]:
+        """The settings of notebook 05 that it read, and those of its entry in `systems`."""
+        if not self.results or self.role == "matched":
+            return {}
+        entry, settings = self.results[0].entry, self.results[0].stamp.parameters
+        return with_arguments(
+            settings | entry if isinstance(entry, dict) and not is_plugin_data(entry) else settings
+        )
+
+    @property
     def supervision_label(self) -> str:
         """For a multi-task run: "zero-shot", or else why it is not. Of other systems nothing is known."""
         is_multi_task = self.manifest and self.manifest.method.is_multi_task
@@ -146,7 +157,7 @@ class Scoreboard:
         if runs and runs != "*" and not self.runs:
             self.remarks.insert(0, f"No run matches runs={runs!r}, so none is compared.")
         results = [result for _, result in self._stored]
-        self._varied_settings = _varied_settings(results)
+        self._varied_settings = sorted(_differing(with_arguments(each.stamp.parameters) for each in results))
 
         # Where a dataset's items have changed, the latest evaluation counts.
         self._splits = {(result.dataset.name, result.dataset.split): result.dataset for result in results}
@@ -157,13 +168,15 @@ class Scoreboard:
             raise CondsumError(f"Nothing is scored in {out_dir}. {advice}")
 
         built = [task for study in scoring_studies(out_dir, on_disk) for task in built_tasks(study).values()]
-        tasks = {(task.name, task.fingerprint): task for task in built}
-        self._runs_on: dict[str, list[JudgedRun]] = {}
-        for test in self.datasets:
-            task = tasks.get((test.name, test.build))
-            self._runs_on[test.name] = [
-                run.judged_on(test, task) for run in self.runs if run.is_tested_on(test)
-            ]
+        self._tasks = {(task.name, task.fingerprint): task for task in built}
+        self._runs_on = {
+            test.name: [run.judged_on(test, self.task(test)) for run in self.runs if run.is_tested_on(test)]
+            for test in self.datasets
+        }
+
+    def task(self, dataset: Dataset) -> Task | None:
+        """None once the built data has been deleted."""
+        return self._tasks.get((dataset.name, dataset.build))
 
     def freshness(self, expected: JudgedRun) -> Freshness:
         """A run's state, counting every test set that is scored."""
@@ -173,9 +186,9 @@ class Scoreboard:
                     return judged.freshness
         return expected.freshness
 
-    def system_results(self, dataset: Dataset) -> list[SystemResult]:
-        """Every system that has, or should have, a score on this test set."""
-        systems = sorted([*self._trained(dataset, dataset), *self._baselines(dataset)], key=_table_order)
+    def system_results(self, dataset: Dataset, test: Dataset | None = None) -> list[SystemResult]:
+        """Every system that has, or should have, a score here. Validation items need their `test` set."""
+        systems = sorted([*self._trained(dataset, test or dataset), *self._others(dataset)], key=_table_order)
         for name in self.layout.names.values():
             if len({system.default_name for system in systems if system.label == name}) > 1:
                 raise CondsumError(f"Two systems would be called {name!r}. Give each its own in `names`.")
@@ -198,24 +211,26 @@ class Scoreboard:
 
     def validation_count(self, dataset: Dataset, system: SystemResult, metric: str) -> int:
         """How many items a system's validation score rests on."""
-        rows = (row for items in self.validation_sets(dataset) for row in self._trained(items, test=dataset))
+        rows = (row for items in self.validation_sets(dataset) for row in self.system_results(items, dataset))
         return sum(
             row.results[0].count(metric) for row in rows if row.label == system.label and row.has(metric)
         )
 
     def ranking(self, dataset: Dataset, metric: Metric | None = None) -> list[tuple[SystemResult, float]]:
-        """The trained systems with their validation scores, best first. Test scores play no part.
+        """The trained systems and the user's own, each with its validation score, best first.
 
         A marked system is ranked only if no current one has a score, and one that is out of date last of all.
         """
         metric = metric or self.headline(dataset)
         by_set = [
-            {system.label: system.mean(metric.name) for system in self._trained(items, test=dataset)}
+            {system.label: system.mean(metric.name) for system in self.system_results(items, dataset)}
             for items in self.validation_sets(dataset)
         ]
         scores = pd.DataFrame(by_set, dtype=float).dropna(how="all").mean(skipna=False)
-        trained = [system for system in self.system_results(dataset) if system.role == "trained"]
-        scored = [system for system in trained if system.has(metric.name)]
+        tested = [system for system in self.system_results(dataset) if system.has(metric.name)]
+        own = [system for system in tested if system.is_users_own]
+        trained = [system for system in tested if system.role == "trained"]
+        scored = [*trained, *(system for system in own if system.label in scores.dropna())] or own
         current = [system for system in scored if system.freshness.is_current]
         up_to_date = [system for system in scored if not system.freshness.is_out_of_date]
         eligible = current or up_to_date or scored
@@ -234,6 +249,30 @@ class Scoreboard:
         ]
         return pd.DataFrame(lines, columns=ScoreLine._fields).astype({"seed": "Int64"})
 
+    def with_parameters(self, lines: pd.DataFrame) -> pd.DataFrame:
+        """Lines about systems, with a column for each parameter in which a test set's systems differ."""
+        by_system: dict[tuple[str, str], dict[str, Any]] = {}
+        for test in self.datasets:
+            systems = [system for system in self.system_results(test) if system.results]
+            # What auto chose only follows from what the user set.
+            in_training = _differing(
+                with_arguments(system.manifest.given) for system in systems if system.manifest
+            )
+            in_scoring = _differing(system.scored_with for system in systems)
+            for system in systems:
+                trained_with = with_arguments(system.manifest.parameters) if system.manifest else {}
+                values = {name: trained_with.get(name) for name in in_training if name != "seed"}
+                values |= {
+                    name: system.scored_with[name] for name in in_scoring if name in system.scored_with
+                }
+                cells = {name: str(v) if isinstance(v, list | dict) else v for name, v in values.items()}
+                by_system |= {
+                    (items.name, system.label): cells for items in [test, *self.validation_sets(test)]
+                }
+        keys = zip(lines.dataset, lines.system, strict=True)
+        columns = pd.DataFrame([by_system.get(key, {}) for key in keys], lines.index).convert_dtypes()
+        return lines.join(columns.rename(columns={name: f"{name}_parameter" for name in lines}))
+
     def _results(self, run: Run | None, items: Dataset) -> list[Result]:
         """A run's results on these items, oldest first. With no run, those of the baselines."""
         return [
@@ -251,7 +290,7 @@ class Scoreboard:
                 name = _joined(first.system, setting)
                 label = _joined(self.layout.name(name), first.mark)
                 scored: list[int | None] = [expected.seed for expected in results]
-                yield SystemResult(
+                system = SystemResult(
                     label,
                     "trained",
                     first.system,
@@ -265,14 +304,16 @@ class Scoreboard:
                     freshness=first.freshness,
                     supervision=first.supervision,
                 )
-                matched = SystemResult(matched_name(label), "matched")
-                for expected, result in results.items():
-                    for other in self._results(expected.run, items):
-                        if other.role == "matched" and other.stamp == result.stamp:
-                            matched.results.append(other)
-                            matched.seeds.append(expected.seed)
-                if matched.results:
-                    yield matched
+                yield from self._with_matched_lead(system, [expected.run for expected in results])
+
+    def _with_matched_lead(self, system: SystemResult, runs: Sequence[Run | None]) -> list[SystemResult]:
+        matched = SystemResult(matched_name(system.label), "matched")
+        for run, seed, result in zip(runs, system.seeds, system.results, strict=True):
+            for other in self._results(run, result.dataset):
+                if other.system == matched_name(result.system) and other.stamp == result.stamp:
+                    matched.results.append(other)
+                    matched.seeds.append(seed)
+        return [system, matched] if matched.results else [system]
 
     def _latest_by_setting(
         self, seeds: list[JudgedRun], items: Dataset
@@ -290,26 +331,22 @@ class Scoreboard:
                     latest[setting][run] = result
         return latest or {"": {}}
 
-    def _baselines(self, items: Dataset) -> Iterator[SystemResult]:
+    def _others(self, items: Dataset) -> Iterator[SystemResult]:
         """The systems that are not runs. An untuned model is shown only beside a run that began from it."""
         untuned = {expected.untuned for expected in self.runs}
         by_name = defaultdict(list)
         for result in self._results(None, items):
-            if result.role != "untuned" or result.system in untuned:
+            if result.role != "matched" and (result.role != "untuned" or result.system in untuned):
                 by_name[result.system].append(result)
         for name, results in by_name.items():
             latest = dict(zip(_setting_labels(results, self._varied_settings), results, strict=True))
             for setting, result in latest.items():
                 default = _joined(name, setting)
-                yield SystemResult(
-                    self.layout.name(default),
-                    result.role,
-                    name,
-                    setting,
-                    [result],
-                    [None],
-                    default_name=default,
+                label = self.layout.name(default)
+                system = SystemResult(
+                    label, result.role, name, setting, [result], [None], default_name=default
                 )
+                yield from self._with_matched_lead(system, [None])
 
 
 def _table_order(system: SystemResult) -> tuple[int, bool, bool, str]:
@@ -340,19 +377,25 @@ def _remarks_on_copies(runs: Sequence[JudgedRun]) -> list[str]:
     ]
 
 
-def _varied_settings(results: Sequence[Result]) -> list[str]:
-    """The decoding settings in which any two evaluations differ."""
-    settings = {pair for result in results for pair in result.stamp.parameters.items()}
-    return sorted(name for name, values in Counter(name for name, _ in settings).items() if values > 1)
+def _differing(settings: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The names that have more than one value.
+
+    >>> _differing([{"tau": 1, "epochs": 4}, {"tau": 2, "epochs": 4}, {"lead_words": 9}])
+    ['tau']
+    """
+    values = defaultdict(list)
+    for name, value in (pair for each in settings for pair in each.items()):
+        values[name].append(value)
+    return [name for name, (first, *others) in values.items() if any(other != first for other in others)]
 
 
 def _setting_labels(results: Sequence[Result], varied: Sequence[str]) -> list[str]:
     """What tells one system's results apart, such as "num_beams=4", or else their descriptions."""
     labels = []
     for result in results:
-        settings = result.stamp.parameters
-        shown = [name for name in varied if settings.get(name) is not None]
-        labels.append(" ".join(f"{name}={settings[name]}".removesuffix(".0") for name in shown))
+        settings = with_arguments(result.stamp.parameters)
+        shown = [name for name in varied if settings.get(name) not in (None, [])]
+        labels.append(" ".join(f"{name}={brief(settings[name])}" for name in shown))
     described = list(zip(labels, (result.setting for result in results), strict=True))
     ways = Counter(label for label, _ in set(described))
     return [label if ways[label] == 1 else _joined(label, f"[{setting}]") for label, setting in described]

@@ -1,5 +1,6 @@
 """One evaluation, from its parameters to stored scores. Notebook 05 and `cs.evaluate` both run this."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from condsum_lib.data.records import Summary, source_text
 from condsum_lib.data.sentences import split_words
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.bounds import Human, MatchedLead
-from condsum_lib.evaluation.examples import side_by_side
 from condsum_lib.evaluation.items import Items, items_to_score, stated_language
 from condsum_lib.evaluation.metrics import (
     BUILT_IN,
@@ -26,16 +26,19 @@ from condsum_lib.evaluation.metrics import (
 from condsum_lib.evaluation.metrics.base import Metric, mean_rows
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, copied_share
 from condsum_lib.evaluation.metrics.rouge import marker_remark
+from condsum_lib.evaluation.models import ModelSystem
+from condsum_lib.evaluation.predictions import side_by_side
 from condsum_lib.evaluation.ratings import write_rating_sheets
 from condsum_lib.evaluation.results import Dataset, Result, read_result, result_file, run_folder
 from condsum_lib.evaluation.scoreboard import Scoreboard, metrics_of
-from condsum_lib.evaluation.selection import remarks_on, runs_to_score, systems_for
+from condsum_lib.evaluation.selection import Work, remarks_on, runs_to_score, work_for
 from condsum_lib.models.card import CardScores, write_card
 from condsum_lib.models.system import System, Unfinished
 from condsum_lib.runs.plan import Request, record_request
 from condsum_lib.support import migrate
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import resolve
+from condsum_lib.support.plugins import is_plugin_data
 from condsum_lib.support.progress import say
 from condsum_lib.support.stamp import Stamp, file_hashes, files_at_rest, stored_path
 
@@ -55,7 +58,7 @@ class Evaluation:
         self.params, self._evaluator = params, Evaluator(params)
         splits, self._runs = items_to_score(params), runs_to_score(params)
         self.tests = [items for items in splits if items.split == "test"]
-        self.work = [(items, systems_for(items, self._runs, params)) for items in splits]
+        self.work = work_for(splits, self._runs, params)
         self.remarks = remarks_on(self.work, self._runs, params)
 
     def complete(self, swept: Collection[str] = ()) -> Scoreboard:
@@ -64,13 +67,13 @@ class Evaluation:
         The last request's rows stay if it differed only in `runs`, or in the `swept` decoding settings.
         """
         params, out_dir = self.params, self.params.out_path
-        for items, systems in self.work:
-            self._evaluator.score(items, systems)
+        self._evaluator.score(self.work)
         record_request(out_dir, self._request(swept))
         board = Scoreboard(out_dir, params.runs)
         _add_scores_to_cards(board, out_dir)
         for items in self.tests if params.raters else ():
-            results = side_by_side(board, items)
+            dataset = next(dataset for dataset in board.datasets if dataset.name == items.task.name)
+            results = {system.label: system.results[0] for system in side_by_side(board, dataset)}
             folder = write_rating_sheets(items, results, out_dir, params.raters, params.rated_items)
             say(f"The rating sheets for {items.task.name} are in {folder.relative_to(out_dir)}.")
         return board
@@ -105,17 +108,27 @@ class Evaluator:
             )
         prepare(self.extra_metrics)
 
-    def score(self, items: Items, systems: Sequence[System]) -> list[Result]:
-        """Predict, score and save each system's result. Whatever is unchanged is read back instead."""
-        if systems:
-            say(f"Scoring {len(items.records):,} {items.split} items of {items.task.name}")
-        try:
-            results = [self._score_system(items, system) for system in systems]
-        finally:
+    def score(self, work: Work) -> dict[System, Result]:
+        """Predict, score and save each system's result. Whatever is unchanged is read back instead.
+
+        A model does all its datasets before the next is loaded, so it loads once and is alone in memory.
+        """
+        by_model, results = defaultdict(list), dict[System, Result]()
+        for items, systems in work:
             for system in systems:
-                system.release()
-        if items.split == "test" and not items.aspects and min(map(len, items.references)) > 1:
-            self._score_humans(items)
+                model = system.checkpoint if isinstance(system, ModelSystem) else system.name
+                by_model[model].append((items, system))
+        for jobs in by_model.values():
+            names = " and ".join(dict.fromkeys(system.name for _, system in jobs))
+            say(f"Scoring {names} on {sum(len(items.records) for items, _ in jobs):,} items")
+            try:
+                results |= {system: self._score_system(items, system) for items, system in jobs}
+            finally:
+                for _, system in jobs:
+                    system.release()
+        for items, _ in work:
+            if items.split == "test" and not items.aspects and min(map(len, items.references)) > 1:
+                self._score_humans(items)
         return results
 
     def _score_system(self, items: Items, system: System) -> Result:
@@ -126,7 +139,7 @@ class Evaluator:
         if items.split == "test" and system.role != "bound":
             rows |= self._condition_gain(items, system, predictions, rows[_GAIN_METRIC][:, 0])
         result = self._save(items, system, predictions, rows)
-        if items.split == "test" and system.role == "trained" and not items.aspects:
+        if items.split == "test" and (system.role == "trained" or system.entry) and not items.aspects:
             matched = MatchedLead(system, predictions)
             leads = matched.predict(items.records)
             self._save(items, matched, leads, self._metric_rows(items, matched, leads))
@@ -159,7 +172,8 @@ class Evaluator:
         return self.params.metric if self.params.metric in self._signatures(items) else None
 
     def _file(self, items: Items, system: System) -> Path:
-        changed = self.params.changed(system.stamp.parameters)
+        settings = system.stamp.parameters
+        changed = settings if is_plugin_data(system.entry) else self.params.changed(settings)
         return result_file(system.folder, _described(items), system.role, changed)
 
     def _stored(self, items: Items, system: System) -> Result | None:

@@ -12,7 +12,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.metrics import load_metrics
 from condsum_lib.evaluation.scoring import Evaluator
-from condsum_lib.evaluation.selection import systems_for
+from condsum_lib.evaluation.selection import work_for
 from condsum_lib.runs import Run
 from condsum_lib.runs.names import named_runs
 from condsum_lib.runs.plan import training_plan
@@ -68,14 +68,19 @@ def _scores(runs: list[Run], metric: str, params: SearchParameters) -> dict[Run 
     evaluation = params.evaluation
     named = {each.run: each for each in named_runs(params.out_path) if each.run and each.run in runs}
     trained_on = sorted({name for run in runs for name in run.manifest.data})
-    scores: dict[Run, list[float]] = {run: [] for run in runs}
-    for task in open_tasks(params.out_path, params.validation_sets or trained_on).values():
-        items = Items.sample(task, "validation", params.validation_items, params.seed)
-        systems = systems_for(items, named, evaluation)
+    tasks = open_tasks(params.out_path, params.validation_sets or trained_on).values()
+    splits = [Items.sample(task, "validation", params.validation_items, params.seed) for task in tasks]
+    work = work_for(splits, named, evaluation)
+    for items, systems in work:
         if len(systems) < len(runs):
-            raise CondsumError(f"Not every candidate can be scored on {task.name}. Change validation_sets.")
-        for run, result in zip(named, Evaluator(evaluation).score(items, systems), strict=True):
-            if metric not in result.signatures:
-                raise CondsumError(f"{task.name} has no {metric}. Choose from {[*result.signatures]}.")
-            scores[run].append(result.value(metric))
-    return {run: fmean(scores[run]) for run in runs}
+            raise CondsumError(
+                f"Not every candidate can be scored on {items.task.name}. Change validation_sets."
+            )
+    results = Evaluator(evaluation).score(work)
+    for result in results.values():
+        if metric not in result.signatures:
+            raise CondsumError(f"{result.dataset.name} has no {metric}. Choose from {[*result.signatures]}.")
+    return {
+        run: fmean(results[systems[place]].value(metric) for _, systems in work)
+        for place, run in enumerate(named)
+    }

@@ -21,6 +21,7 @@ from condsum_lib.runs.names import MOST_UNTUNED_ASPECT_TOKENS, NamedRun, checked
 from condsum_lib.runs.status import freshness, is_scored_on
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.paths import ELSEWHERE
+from condsum_lib.support.plugins import Plugin
 from condsum_lib.support.progress import say
 
 Work = Sequence[tuple[Items, Sequence[System]]]
@@ -39,8 +40,18 @@ def runs_to_score(params: EvaluateParameters) -> dict[Run, NamedRun]:
     return {run: each for run, each in named.items() if not each.manifest.parameters.get("search")}
 
 
-def systems_for(items: Items, runs: dict[Run, NamedRun], params: EvaluateParameters) -> list[System]:
-    """Every system to score on these items. Validation items only choose among trained systems."""
+def work_for(splits: Sequence[Items], runs: dict[Run, NamedRun], params: EvaluateParameters) -> Work:
+    """Every system to score on each set of items. Validation items only choose among runs and entries."""
+    check_entries(params)
+    classes = {
+        name: own_class(name, entry) for name, entry in params.systems.items() if isinstance(entry, Plugin)
+    }
+    return [(items, _systems_for(items, runs, classes, params)) for items in splits]
+
+
+def _systems_for(
+    items: Items, runs: dict[Run, NamedRun], classes: dict[str, type[System]], params: EvaluateParameters
+) -> list[System]:
     task = items.task
     tests = [task] if items.split == "test" else []
     suited = {
@@ -53,8 +64,9 @@ def systems_for(items: Items, runs: dict[Run, NamedRun], params: EvaluateParamet
         for run, named in suited.items()
         if run.finished and not _is_discarded(run, named)
     ]
-    if items.split != "test":
-        return trained
+    entries = list(_entry_systems(task, tests, classes, params))
+    if items.split != "test":  # an endpoint bills for each item, and is sent only those of the test sets
+        return [*(entry for entry in entries if not isinstance(entry, ChatModel)), *trained]
     fine_tuned = {
         named.untuned: named
         for named in suited.values()  # a shared model does not tell where its local base model is
@@ -71,7 +83,7 @@ def systems_for(items: Items, runs: dict[Run, NamedRun], params: EvaluateParamet
     ]
     return [
         *(PredictionFile(name, task, [record["id"] for record in items.records], params) for name in files),
-        *entry_systems(task, params),
+        *entries,
         *(rule(task, params) for rule in rules),
         *(_untuned(named, task, params) for named in fine_tuned.values() if params.untuned_baseline),
         *trained,
@@ -91,7 +103,7 @@ def remarks_on(work: Work, runs: dict[Run, NamedRun], params: EvaluateParameters
             remarks.append(f"{named.label} is out of date and its model is gone, so it is not scored.")
         elif not (found := freshness(run, [items.task for items, _ in tested])).is_current:
             remarks.append(f"{named.label} is {found.state}. {found.reason}")
-    scored = {system.name for _, systems in work for system in systems}
+    scored = {system.name for _, systems in tested for system in systems}
     remarks += [
         f"{name} is scored on none of these test sets." for name in params.systems if name not in scored
     ]
@@ -121,9 +133,10 @@ def check_entries(params: EvaluateParameters) -> None:
                 raise CondsumError(f"The system {name}: {error}") from None
 
 
-def entry_systems(task: Task, params: EvaluateParameters) -> Iterator[System]:
+def _entry_systems(
+    task: Task, tests: Sequence[Task], classes: dict[str, type[System]], params: EvaluateParameters
+) -> Iterator[System]:
     """The entries of `systems` that take this kind of dataset."""
-    check_entries(params)
     for name, entry in params.systems.items():
         folder = shared_folder(params.out_path, f"system-{name}")
         if isinstance(entry, ChatEntry):
@@ -133,11 +146,11 @@ def entry_systems(task: Task, params: EvaluateParameters) -> Iterator[System]:
         elif isinstance(entry, ModelEntry):
             manifest = manifest_of(resolve(entry.model))
             method = manifest.method if manifest else method_in(entry.model)
-            if (method is None or method.takes == task.kind) and _may_be_scored(name, entry, task):
+            if (method is None or method.takes == task.kind) and _may_be_scored(name, entry, task, tests):
                 method = method or MTFT  # a plain checkpoint is decoded as an MTFT model is
                 yield system_class(method)(name, "external", folder, entry, task, params, method)
-        elif (cls := own_class(name, entry)).takes in (None, task.kind):
-            yield OwnSystem(name, cls, folder, task, params)
+        elif classes[name].takes in (None, task.kind):
+            yield OwnSystem(name, entry, classes[name], task, params)
 
 
 def _trained(run: Run, named: NamedRun, task: Task, params: EvaluateParameters) -> System:
@@ -166,14 +179,14 @@ def _is_discarded(run: Run, named: NamedRun) -> bool:
     return not run.model_dir.is_dir() and named.freshness.is_out_of_date
 
 
-def _may_be_scored(name: str, entry: ModelEntry, task: Task) -> bool:
+def _may_be_scored(name: str, entry: ModelEntry, task: Task, tests: Sequence[Task]) -> bool:
     """A run is checked as it is under `runs`. An entry's row carries no mark, so any leak withholds it."""
     run = run_of(resolve(entry.model))
     if run is None:
         return True
     if not is_scored_on(run.manifest, task.name, task.kind == "aspects"):
         return False
-    found = freshness(run, [task])
+    found = freshness(run, tests)
     if found.state == "contaminated" or not found.scorable:
         say(f"{name} is not scored on {task.name}, since its run is {found.state}. {found.reason}")
         return False

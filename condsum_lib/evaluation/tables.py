@@ -263,7 +263,8 @@ def all_scores(comparisons: Sequence[Comparison], tables: Sequence[Table] = ()) 
     more = pd.DataFrame(lines).astype({"seed": "Int64"}).dropna(subset="value")
     seeds = scores[["dataset", "system", "seed"]].drop_duplicates()
     of_all_seeds = more[more.seed.isna()].drop(columns="seed").merge(seeds, how="left")
-    return pd.concat([scores, more.dropna(subset="seed"), of_all_seeds], ignore_index=True)
+    every = pd.concat([scores, more.dropna(subset="seed"), of_all_seeds], ignore_index=True)
+    return comparisons[0].board.with_parameters(every)
 
 
 def _beside_the_scores(comparison: Comparison, system: SystemResult) -> Iterator[ScoreLine]:

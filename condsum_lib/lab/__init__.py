@@ -16,7 +16,7 @@ if TYPE_CHECKING:
         skip_table,
         token_lengths,
     )
-    from condsum_lib.lab.examples import example_browser
+    from condsum_lib.lab.examples import ItemBrowser, example_folds, item_cards
     from condsum_lib.lab.explorers import (
         alignment_figure,
         replay,
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
         gain_figure,
         result_table,
         score_figure,
+        sweep_figure,
+        swept_parameters,
         verdict_card,
     )
     from condsum_lib.lab.simulation import PAPER_SIZES, PRESETS, fitted_curves, preset_curves

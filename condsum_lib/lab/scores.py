@@ -1,9 +1,10 @@
-"""Scores with their intervals, aspect counts, and result tables."""
+"""Scores with their intervals, sweeps, aspect counts, and result tables."""
 
 import html
 import math
 import re
 import textwrap
+from itertools import cycle
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -11,11 +12,14 @@ from IPython.display import HTML
 from plotly.subplots import make_subplots
 from sklearn.metrics import confusion_matrix
 
+from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.comparison import Comparison
-from condsum_lib.evaluation.export import Table
+from condsum_lib.evaluation.export import ScoreLine, Table
+from condsum_lib.evaluation.metrics import metric_named
 from condsum_lib.evaluation.papers.modabs import aspect_counts, count_errors
 from condsum_lib.lab.tables import NO_MATH, note
-from condsum_lib.lab.theme import MUTED, PALETTE, plain, styled
+from condsum_lib.lab.theme import MUTED, PALETTE, Panels, plain, styled
+from condsum_lib.support.plugins import brief
 
 _ROLES = {
     "trained": ("trained", PALETTE[0]),
@@ -93,6 +97,65 @@ def gain_figure(comparison: Comparison) -> go.Figure | None:
         return None
     title = f"Condition gain on {comparison.dataset.label}"
     return _dots(comparison, "condition_gain", title, "ROUGE-L, right condition minus another")
+
+
+def swept_parameters(scores: pd.DataFrame) -> list[str]:
+    """The numeric parameters that differ between systems, in the lines of `scores.csv`."""
+    return list(scores.drop(columns=list(ScoreLine._fields)).select_dtypes("number"))
+
+
+def sweep_figure(scores: pd.DataFrame, parameter: str, metric: str | None = None) -> go.Figure:
+    """Test score against a parameter, from the lines of `scores.csv`: each seed, their mean and their s.d.
+
+    A test set has a panel, and systems that differ only in that parameter have a line.
+    """
+    varied = scores.columns.drop(list(ScoreLine._fields))
+    if parameter not in varied:
+        raise CondsumError(f"The systems do not differ in {parameter!r}. {suggest(parameter, varied)}")
+    scores = scores.dropna(subset=parameter)
+    headlines = scores.metric.str.extract("(.+)_validation$")[0].groupby(scores.dataset).first()
+    points = scores[scores.metric == (metric or scores.dataset.map(headlines).fillna("rougeL"))]
+    if points.empty:
+        raise CondsumError(f"There is no metric {metric!r}. {suggest(str(metric), set(scores.metric))}")
+    lines = _line_names(points, parameter, varied.drop(parameter))
+    values, colours = points[parameter].drop_duplicates(), dict(zip(sorted(set(lines)), cycle(PALETTE)))
+    axis = {"title": {"text": plain(parameter)}, "type": "category"}
+    if is_numeric := parameter in swept_parameters(scores):
+        is_wide = 0 < 10 * values.min() < values.max()
+        axis |= {"type": "log" if is_wide else "linear", "tickvals": values.tolist(), "tickformat": "~g"}
+    points = points.assign(
+        line=lines, x=points[parameter] if is_numeric else points[parameter].map(str).map(plain)
+    )
+
+    names = list(dict.fromkeys(points.dataset))
+    rows = [names[start : start + _PANELS_ACROSS] for start in range(0, len(names), _PANELS_ACROSS)]
+    panels, in_legend = Panels(f"Test score against {parameter}", rows, 260), set()
+    for (name, line), seeds in points.groupby(["dataset", "line"]):
+        spread, colour = seeds.groupby("x").value.agg(["mean", "std"]).round(2), colours[str(line)]
+        shared = {"name": _label(str(line), 28), "legendgroup": line, "marker": {"color": colour, "size": 8}}
+        means = {"x": spread.index.tolist(), "y": spread["mean"].tolist(), "mode": "lines+markers"}
+        means |= {"error_y": {"array": spread["std"].tolist(), "thickness": 1.5}}
+        dots = {"x": seeds.x.tolist(), "y": seeds.value.round(2).tolist(), "mode": "markers", "opacity": 0.35}
+        dots |= {
+            "showlegend": False,
+            "hovertext": ("seed " + seeds.seed.astype("string")).fillna("").tolist(),
+        }
+        panels.add(str(name), [shared | dots, shared | means | {"showlegend": line not in in_legend}])
+        panels.axes(str(name), axis, {"title": {"text": plain(metric_named(seeds.metric.iloc[0]).label)}})
+        in_legend.add(line)
+    return go.Figure(panels.spec())
+
+
+def _line_names(points: pd.DataFrame, parameter: str, others: pd.Index) -> pd.Series:
+    """Each system's name less the swept value. Names that the user gave each value yield to the settings."""
+
+    def settings(row: pd.Series) -> str:
+        return " ".join(f"{name}={brief(value)}" for name, value in row[others].dropna().items()) or "yours"
+
+    names = points.system.str.replace(rf" {re.escape(parameter)}=\S+", "", regex=True)
+    return names.where(
+        points[parameter].groupby(names).transform("nunique") > 1, points.apply(settings, axis=1)
+    )
 
 
 def count_error_figure(comparison: Comparison) -> go.Figure:

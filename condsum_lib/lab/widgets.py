@@ -38,6 +38,11 @@ def is_attended() -> bool:
     return bool(kernel and kernel.get_parent().get("content", {}).get("allow_stdin"))
 
 
+def display_widget(box: widgets.VBox) -> None:
+    display({"text/html": _WIDGET_OR_STATIC}, raw=True)
+    display(box)
+
+
 def static_output(figure: go.Figure) -> dict[str, Any]:
     """A figure as a notebook stores it, which needs no kernel."""
     return {"application/vnd.plotly.v1+json": figure.to_plotly_json(), "text/plain": "A figure"}
@@ -85,8 +90,7 @@ class Explorer:
         if not is_attended():
             display(static_output(self.fallback()), raw=True)
             return
-        display({"text/html": _WIDGET_OR_STATIC}, raw=True)
-        display(self._widget())
+        display_widget(self._widget())
         with suppress(CondsumError):  # the widget shows the problem, beside the controls that may solve it
             display(static_output(self.fallback()), raw=True)
 

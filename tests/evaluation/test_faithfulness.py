@@ -8,11 +8,11 @@ import pytest
 import condsum_lib as cs
 from condsum_lib import CondsumError
 from condsum_lib.data.records import words
-from condsum_lib.evaluation import Scoreboard, compare, pick_examples, score_table, side_by_side
+from condsum_lib.evaluation import Scoreboard, compare, score_table
 from condsum_lib.evaluation.metrics import faithfulness
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, unsupported_sentences
 from condsum_lib.evaluation.statistics import Resampling, item_noise
-from condsum_lib.lab.examples import example_browser, marked_summary
+from condsum_lib.lab.examples import example_folds, marked_summary
 from condsum_lib.study.cli import main
 
 SOURCE = "The ferry leaves at noon. It is never late. Nobody says that it sank."
@@ -129,7 +129,7 @@ def test_a_study_checks_one_sample_says_so_and_keeps_its_verdicts(study, asked):
     study.evaluate(**settings)
     assert asked
     asked.clear()
-    items = study.evaluate(**settings)[0]
+    study.evaluate(**settings)
 
     board = Scoreboard(study.out)
     (comparison,) = compare(board, resamples=200, metric="faithfulness")
@@ -143,12 +143,11 @@ def test_a_study_checks_one_sample_says_so_and_keeps_its_verdicts(study, asked):
     assert "one seeded sample, 10 of the 24 items" in " ".join(table.notes)
     assert "(sample of 10) on 10 test items" in " ".join(comparison.verdict())
 
-    results = side_by_side(board, items)
-    examples = pick_examples(items, results, 1)
-    (shown,) = examples["Least faithful for mtft"]
-    assert len(results["mtft"].unsupported) == 10
-    assert shown.columns[1].unsupported == ["The top sight is the ruined castle."]
-    assert "the ruined castle</mark>.</u>" in example_browser("demo", examples).data
+    rows = cs.predictions(study.out).query("system == 'mtft' and split == 'test'")
+    assert rows.faithfulness.count() == rows.unsupported.count() == 10
+    _, least_faithful = example_folds(comparison, 1).data.split("Least faithful for mtft")
+    assert "; 1 unsupported)" in least_faithful
+    assert "the ruined castle</mark>.</u>" in least_faithful
     assert asked == []
 
 

@@ -3,17 +3,20 @@
 import importlib
 import re
 import shutil
+from functools import lru_cache
 
 import pytest
 
 import condsum_lib as cs
-from condsum_lib import CondsumError, System
+from condsum_lib import CondsumError, System, lab
 from condsum_lib.baselines.extracts import Semantic
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.data import Prompt
 from condsum_lib.data.retrieval import bm25_scores
 from condsum_lib.evaluation import Evaluation, Scoreboard
 from condsum_lib.models import load_summarizer
+
+from .conftest import question
 
 CONDITIONAL, ASPECTS = "demo_questions", "demo_aspects"
 ECHO_FILE = """
@@ -103,10 +106,10 @@ def test_it_sees_no_reference_and_cannot_change_what_other_systems_see(study):
             system_that(lambda records: (r["text"] for r in records)),
             r"hold id, .*KeyError: 'text' \(line \d+ of test_",
         ),
-        (system_that(list, __init__=lambda self, size: None), "could not be built with no arguments"),
+        (system_that(list, __init__=lambda self, size: None), "Mine cannot be built.*'size'"),
         (system_that(list, takes="aspect"), "has `takes = 'aspect'`"),
         (type("Mine", (System,), {}), r"define `summarize\(self, records\)`"),
-        (dict, "must subclass"),
+        (dict, "not a subclass of System"),
         ("gone.py:Mine", "gone.py is missing"),
     ],
 )
@@ -119,7 +122,7 @@ def test_a_mistake_in_it_is_reported_under_its_name(study, cls, cause):
     ("systems", "cause"),
     [
         ({"mine": "mine.py"}, "a system is a class, file.py:Class, "),
-        ({"mine": Echoing()}, "a system is a class, file.py:Class, "),
+        ({"mine": 7}, "plug-in is file.py:Name, a class, "),
         ({"mine": {"num_beams": 2}}, "model is missing"),
         ({"mine": {"model": "m", "beams": 2}}, "Did you mean 'num_beams'"),
         ({"mine": {"model": "m", "num_beams": 2, "backend": "ctranslate2"}}, "mine .*only the torch backend"),
@@ -201,15 +204,21 @@ def test_a_run_whose_data_has_changed_is_not_scored_as_an_entry_either(study, ca
 def test_a_model_is_decoded_again_only_when_its_entry_changes(study):
     def decodings(**entry):
         study.decoded.clear()
-        evaluate(study, {"hub": entry}, swapped_items=0)
+        evaluate(study, {"hub": entry}, swapped_items=0, validation_items=3)
         return len(study.decoded)
 
-    assert [decodings(model="lab/a"), decodings(model="lab/a")] == [12, 0]
-    assert [decodings(model="lab/b"), decodings(model="lab/b", num_beams=2)] == [12, 12]
+    assert [decodings(model="lab/a"), decodings(model="lab/a")] == [15, 0]
+    assert [decodings(model="lab/b"), decodings(model="lab/b", num_beams=2)] == [15, 15]
 
 
 def score_with_real_models(out, dataset, **parameters):
-    settings = {"out_dir": str(out), "test_sets": [dataset], "test_items": 3, "swapped_items": 0}
+    settings = {
+        "out_dir": str(out),
+        "test_sets": [dataset],
+        "test_items": 3,
+        "validation_items": 1,
+        "swapped_items": 0,
+    }
     params = EvaluateParameters.check(settings | {"runs": None, "precision": "fp32"} | parameters)
     evaluation = Evaluation(params)
     return evaluation.tests[0].records, results_of(evaluation), evaluation.remarks
@@ -249,3 +258,77 @@ def test_a_class_may_decline_new_conditions_and_is_released(study):
 
     assert "condition_gain" not in scores["mine"]
     assert len(released) == 1
+
+
+class Opening(System):
+    built = 0
+
+    def __init__(self, words):
+        self.words = words
+        Opening.built += 1
+
+    def summarize(self, records):
+        return [" ".join(record["documents"][0].split()[: self.words]) for record in records]
+
+
+def test_a_users_system_wins_on_validation_data_and_the_verdict_is_about_it(study):
+    def knows(split):
+        answers = {key: texts[0] for key, (own, texts) in study.answers.items() if own == split}
+        return system_that(lambda records: [answers.get(question(record), "") for record in records])
+
+    study.add_run(test=0.5, validation=0.5)
+    evaluate(study, {"steady": knows("validation"), "lucky": knows("test")}, runs="*", validation_items=12)
+    (comparison,) = study.comparisons()
+    verdict = " ".join(comparison.verdict())
+
+    assert [system.label for system, _ in comparison.ranking] == ["steady", "mtft", "lucky"]
+    assert "steady wins among 3 candidates, chosen on its validation split. It scores 0.0" in verdict
+    assert "trails the runner-up (mtft)" in verdict
+    assert "trails your system (lucky) by 100.0" in verdict
+    assert "one seed." not in verdict
+    assert "lead at the winner's length" in comparison.p_values("rougeL")
+
+
+def test_a_system_takes_arguments_which_name_its_rows_and_get_a_column(study):
+    few = {"runs": None, "test_sets": [CONDITIONAL], "test_items": 6, "validation_items": 2}
+    study.evaluate_stages(
+        few | {"systems": {"mine": Opening(3)}}, few | {"systems": {"mine": {"class": Opening, "words": 5}}}
+    )
+    rows = cs.predictions(study.out).query("system.str.startswith('mine')")
+
+    assert set(zip(rows.system, rows.words_parameter, strict=True)) == {
+        ("mine words=3", 3),
+        ("mine words=5", 5),
+    }
+    assert (rows.prediction.str.split().str.len() == rows.words_parameter).all()
+
+
+def test_entries_of_one_class_make_one_line_of_a_sweep(study):
+    scores = cs.evaluate(
+        out_dir=study.out,
+        systems={"long": Opening(5), "short": Opening(3)},
+        test_sets=[CONDITIONAL],
+        test_items=6,
+        semantic_baseline=False,
+    )
+    _, means = lab.sweep_figure(scores, "words").data
+
+    assert means.x == (3, 5)
+
+
+def test_each_model_loads_once_and_is_freed_before_the_next(study, monkeypatch):
+    held = []
+
+    @lru_cache
+    def load(model, precision):
+        held.append(load.cache_info().currsize)
+        return study.model_class(study, model)
+
+    monkeypatch.setattr("condsum_lib.evaluation.models._load", load)
+    monkeypatch.setattr(Opening, "built", 0)
+    study.add_run(gamma=1), study.add_run(gamma=4)
+    systems = {"hub": {"model": "lab/a"}, "mine": {"class": Opening, "words": 3}}
+    study.evaluate(systems=systems, test_items=4, validation_items=2)
+
+    assert held == [0] * 4  # two runs, their untuned model and the entry, on two test sets and both splits
+    assert Opening.built == 1

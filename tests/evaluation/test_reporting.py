@@ -19,11 +19,9 @@ from condsum_lib.evaluation import (
     leaderboards,
     modabs_tables,
     mtft_tables,
-    pick_examples,
     run_table,
     save_results,
     score_table,
-    side_by_side,
     signature_table,
 )
 from condsum_lib.evaluation.export import Table, export
@@ -31,7 +29,7 @@ from condsum_lib.evaluation.metrics import BUILT_IN
 from condsum_lib.evaluation.papers import PUBLISHED
 from condsum_lib.evaluation.papers.modabs import count_errors
 from condsum_lib.evaluation.tables import all_scores, leaderboard
-from condsum_lib.lab import count_error_figure, example_browser, gain_figure, result_table, score_figure
+from condsum_lib.lab import count_error_figure, gain_figure, result_table, score_figure
 from condsum_lib.runs.plan import save_plan
 
 OWN = """
@@ -269,7 +267,7 @@ def test_a_metric_for_which_lower_is_better_chooses_the_winner_and_words_the_ver
     questions, _ = compare(Scoreboard(study.out), resamples=1000, metric="Wrong")
     verdict, table = verdict_of(questions), leaderboard(questions)
 
-    assert "mtft gamma=4 wins among 2" in verdict
+    assert "mtft gamma=4 wins among 3 candidates" in verdict
     assert "It scores 0.0 Wrong (lower is better)" in verdict
     assert "leads the runner-up (mtft gamma=1)" in verdict
     assert "leads your system (my-system) by 100.0" in verdict
@@ -310,7 +308,7 @@ def test_with_no_run_the_baselines_are_tested_against_the_users_system(study, ow
     [comparison] = study.comparisons()
     table = leaderboard(comparison)
 
-    assert "Your system my-system scores 0.0 ROUGE-L" in verdict_of(comparison)
+    assert "my-system is the only candidate. It scores 0.0 ROUGE-L" in verdict_of(comparison)
     assert "It trails the strongest baseline" in verdict_of(comparison)
     assert table.cells.set_index("System").loc["lead", "COCO ROUGE-L"].endswith("*")
     assert "from my-system, beyond the noise of the test items." in table.notes[0]
@@ -366,7 +364,7 @@ def test_scores_csv_holds_every_figure_of_the_tables(study):
     assert len(scores.pivot(index=runs, columns="metric")) == len(
         comparison.board.scores()[runs].drop_duplicates()
     )
-    assert scores.columns.tolist() == [*runs, "metric", "value", "n"]
+    assert scores.columns.tolist() == [*runs, "metric", "value", "n", "tasks"]
     assert set(scores.n[scores.metric == "rougeL_validation"]) == {
         len(comparison.board.validation_sets(comparison.dataset)[0].ids)
     }
@@ -388,7 +386,7 @@ def test_a_user_chooses_rows_columns_and_names_and_the_tests_stay_the_same(study
     assert table.cells["System"].tolist() == ["Lead", "Inverse", "mtft mixing=uniform"]
     assert list(score_figure(chosen).layout.yaxis.ticktext) == table.cells["System"].tolist()
     assert chosen.p_values("rouge1")["Lead"] == plain.p_values("rouge1")["lead"]
-    texts = [table.latex(), mixing.latex(), verdict_of(chosen), all_scores([chosen]).to_csv()]
+    texts = [table.latex(), mixing.latex(), verdict_of(chosen), all_scores([chosen]).system.to_csv()]
     assert all("Inverse" in text and "rules.py" not in text for text in texts)
     for layout, message in [
         ({"rows": ["laed"]}, "rows holds 'laed'.*Did you mean 'lead'"),
@@ -466,19 +464,3 @@ def test_users_text_stays_text_in_every_export(tmp_path):
     assert not any(command in latex for command in (r"\input", r"\bad", r"\note", "$x$"))
     assert r"| \<script\>\$x\$\|\[a\](b) |" in (tmp_path / "t.md").read_text()
     assert not any(tag in result_table(table).data for tag in ("<script>", "<b>"))
-
-
-def test_the_browser_shows_worst_best_and_most_different_items(study):
-    study.add_run(test=0.5)
-    items = study.evaluate()[0]
-    results = side_by_side(Scoreboard(study.out), items)
-    results["lead"].predictions[:] = ["<script> is a small town"] * 64
-    examples = pick_examples(items, results, 2)
-    worst, best, different = ([example.columns[1].score for example in group] for group in examples.values())
-    page = example_browser("demo", examples).data
-
-    assert list(results) == ["mtft", "untuned t5-small", "lead"]
-    assert max(worst) < 50
-    assert best == different == [100, 100]
-    assert "<script>" not in page
-    assert ">is a small town</mark>" in page

@@ -14,7 +14,6 @@ from plotly.offline import get_plotlyjs
 
 from condsum_lib import lab
 from condsum_lib.config import MtftParameters
-from condsum_lib.evaluation.examples import Column, ShownItem
 from condsum_lib.lab.theme import Panels, plain, styled, with_slider
 from condsum_lib.runs import Manifest, Run
 from condsum_lib.study.cli import main
@@ -120,15 +119,14 @@ def test_results_come_first_with_code_folded_and_every_figure_drawn(notebook, re
 
 @pytest.mark.slow
 def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, report, visit):
-    columns = [
-        Column(name, 1.0, [[([("A summary.", False)], False)]]) for name in ("Reference", "a", "b", "c", "d")
-    ]
-    cards = lab.example_browser("demo", {"Worst": [ShownItem("1", "Why?", [], columns, [])]})
+    item = {"dataset": "demo", "split": "test", "id": "1", "seed": None, "condition": "Why?", "rougeL": 1.0}
+    item |= {"documents": ["It rained."], "references": ["Rain."], "prediction": "A summary."}
+    cards = lab.item_cards(pd.DataFrame([item | {"system": name} for name in "abcd"]))
     outputs = [shown({"text/plain": "It wins."}), *crowded_figures(), shown({"text/html": cards.data})]
     page = visit(report(notebook("a", cell(*outputs))))
     expect(page.locator(".figure[data-drawn=yes]")).to_have_count(2, timeout=30_000)
     summaries = page.locator(".condsum-examples").get_by_text("A summary.")
-    assert len({box["y"] for box in boxes(summaries)[1:]}) == 1
+    assert len({box["y"] for box in boxes(summaries)}) == 1
 
     page.set_viewport_size({"width": 390, "height": 800})
     expect(page.locator(".figure[data-form=narrow]")).to_have_count(2, timeout=30_000)
@@ -137,7 +135,7 @@ def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, rep
 
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert page.get_by_text("It wins.").bounding_box()["y"] < page.locator("nav").bounding_box()["y"]
-    assert len({box["x"] for box in boxes(summaries)[1:]}) == 1
+    assert len({box["x"] for box in boxes(summaries)}) == 1
     plots, headings = boxes(page.locator(".nsewdrag")), boxes(page.locator(".annotation-text"))
     assert min(plot["width"] for plot in plots) > 150
     assert all(above["y"] + above["height"] < below["y"] for above, below in pairwise(headings))

@@ -241,17 +241,18 @@ def _content_policy(scripts: Sequence[str]) -> str:
 
 
 def _drop_figures(chapters: Sequence[Chapter], excess: int) -> None:
-    """Leave out figures until the page fits: a grid's repeated runs lose theirs first, the results never."""
+    """Leave out figures and examples until the page fits: a grid's repeats first, the results never."""
     repeated = [block for chapter in chapters for block in chapter.repeated_blocks]
     others = [block for chapter in chapters if chapter.execution.name != RESULTS for block in chapter.blocks]
     for figure in [*_largest_figures(repeated), *_largest_figures(others)]:
         if excess <= 0:
             return
-        notice = "A figure is left out to keep this file small. The executed notebook has it."
+        lost = "A set of examples" if figure.kind == "examples" else "A figure"
+        notice = f"{lost} is left out to keep this file small. The executed notebook has it."
         excess -= len(figure.content) - len(notice)
         figure.kind, figure.content = "notice", notice
 
 
 def _largest_figures(blocks: Sequence[Block]) -> list[Block]:
-    figures = [block for block in blocks if block.kind in ("figure", "image")]
+    figures = [block for block in blocks if block.kind in ("figure", "image", "examples")]
     return sorted(figures, key=lambda figure: len(figure.content), reverse=True)

@@ -35,9 +35,9 @@ _LONG_WORD = re.compile(r"\S{25}")
 
 @dataclass
 class Block:
-    """`content` is HTML for prose, code and html; JSON for a figure; a data URL for an image; else text."""
+    """`content` is JSON for a figure; a data URL for an image; HTML for the first four kinds; else text."""
 
-    kind: Literal["prose", "code", "html", "figure", "image", "text", "stderr", "error", "notice"]
+    kind: Literal["prose", "code", "html", "examples", "figure", "image", "text", "stderr", "error", "notice"]
     content: str
 
 
@@ -89,7 +89,8 @@ def _rich_block(output: NotebookNode) -> Block:
         }
         return Block("figure", str(htmlsafe_json_dumps(figure, separators=(",", ":"))))
     if "text/html" in data:
-        return Block("html", _output_html(data["text/html"]))
+        has_sources = data["text/html"].startswith('<div class="condsum-examples')  # and so may be large
+        return Block("examples" if has_sources else "html", _output_html(data["text/html"]))
     if "image/svg+xml" in data:
         encoded = b64encode(data["image/svg+xml"].encode()).decode()
         return Block("image", f"data:image/svg+xml;base64,{encoded}")

@@ -32,9 +32,9 @@ function inForm({ data, layout, frames = [], narrow }, form) {
   return { data, layout, frames, config };
 }
 
-// Paper neither unfolds nor scrolls, so open the folds, but for code, and shrink each table to fit.
+// Paper neither unfolds nor scrolls, so open the folds, but for code and skipped text, and shrink each table to fit.
 addEventListener("beforeprint", () => {
-  openedForPrint ??= document.querySelectorAll("details:not([open], .code)");
+  openedForPrint ??= document.querySelectorAll("details:not([open], .code, .skipped)");
   openedForPrint.forEach((fold) => (fold.open = true));
   for (const table of document.querySelectorAll("table")) {
     table.classList.add("narrowest");

@@ -45,7 +45,14 @@ MTFT = Method(
     "condsum_lib.models.mtft:ConditionalSummarizer",
     takes="conditional",
     accepts=("question", "task"),
-    own_parameters=("prompt_style", "max_target_tokens", "truncation", "objective", "extra_terms"),
+    own_parameters=(
+        "prompt_style",
+        "max_target_tokens",
+        "truncation",
+        "objective",
+        "extra_terms",
+        "select_by",
+    ),
     paper="MTFT",
 )
 EXTRACTIVE = Method(
@@ -54,6 +61,7 @@ EXTRACTIVE = Method(
     "condsum_lib.models.extractive:ExtractiveSummarizer",
     takes="conditional",
     accepts=("question",),
+    own_parameters=("select_by",),
     variant="extractive",
     paper="MTFT",
 )
@@ -65,7 +73,7 @@ MODABS = Method(
     description="greedy, as many summaries as it finds aspects",
     own_parameters=(
         "layout", "summary_weight", "divergence_weight", "count_weight", "divergence_limit",
-        "divergence_scale", "learn_weights", "objective", "extra_terms", "head_rate_factor",
+        "divergence_scale", "learn_weights", "objective", "extra_terms", "head_rate_factor", "select_by",
     ),
     paper="MODABS",
 )  # fmt: skip

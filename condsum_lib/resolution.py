@@ -149,7 +149,7 @@ def training_length(params: TrainingParameters, examples: int) -> dict[str, Choi
     passes = 1 if examples >= _LARGE_DATA else passes
     enough = f"{passes} {'passes' if passes > 1 else 'pass'} over {examples:,} examples"
     choices = {
-        "epochs": Choice(_LEAST_EPOCHS, "the one with the lowest validation loss is kept"),
+        "epochs": Choice(_LEAST_EPOCHS, "the best one on validation data is kept"),
         "warmup_epochs": Choice(0, "no epoch is added for mixing"),
         "patience": Choice(None, "the training's length is set"),
     }
@@ -238,10 +238,12 @@ class Defaults(NamedTuple):
     def truncation(self, languages: set[str]) -> Truncation:
         return self._trained_with("truncation") or default_truncation(languages).value
 
-    def lengths(self, task: Task) -> Lengths | None:
+    def lengths(self, task: Task, tokenizer: "Tokenizer | None" = None) -> Lengths | None:
+        """A model in training gives its `tokenizer`, which may have gained characters."""
         if not (records := _measured_records(task)):
             return None
-        tokenizer, prompt, limit = self.tokenizer, task.prompt_in(self.prompt_style), self.source_tokens
+        tokenizer = self.tokenizer if tokenizer is None else tokenizer
+        prompt, limit = task.prompt_in(self.prompt_style), self.source_tokens
         frame, sources, references = own_frame(tokenizer), [], []
         for record in records:
             room = limit - prompt_tokens(tokenizer, prompt, record, frame)

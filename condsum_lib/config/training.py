@@ -36,6 +36,7 @@ AspectSystemName = Literal["modabs", "cluster", "keywords", "classifier", "promp
 LayoutName = Literal["slots", "split"]
 
 DEFAULT_SOURCE_TOKENS = 512
+BY_LOSS = "loss"
 _CHAT_MODEL = "gpt-5.4-mini"
 # The built-in mixing rules, and the settings that each reads.
 _RULES: dict[str, set[str]] = {
@@ -56,7 +57,7 @@ _BOOKKEEPING = {
     "export_examples",
 }  # fmt: skip
 _READ_WITHOUT_FINE_TUNING = {"seed", "run_name", "model", "train_share", "search"}
-_SET_BY_THE_PLANNER = {"out_dir", "seed", "run_name", "mixing", "weights", "target_task"}
+_SET_BY_THE_PLANNER = {"out_dir", "seed", "run_name", "mixing", "weights", "target_task", "select_by"}
 
 
 def _known_rule(rule: str | Plugin) -> str | Plugin:
@@ -150,6 +151,9 @@ class TrainingParameters(Parameters):
     objective: OwnPlugin | None = Field(None, description="your own objective, in place of the method's")
     extra_terms: _Terms = Field({}, description="your own loss terms, as {file.py:Class: weight}")
     validation_examples: int = Field(80, ge=1, description="validate on at most this many per task")
+    select_by: NameOrPlugin = Field(
+        BY_LOSS, description="keep the best epoch by loss, or by a metric such as rougeL"
+    )
     patience: Auto[PositiveInt | None] = Field(AUTO, description="early stopping: epochs without improvement")
     checkpoint_seconds: float = Field(120.0, ge=0, description="save this often, and after each epoch")
     gradient_checkpointing: bool = Field(False, description="recompute activations, to save memory")

@@ -171,7 +171,13 @@ def updates(runs: Sequence[Run], label: str = "") -> Explorer:
 
 
 def run_figure(run: Run, label: str = "") -> go.Figure:
-    return go.Figure(figures.run_curves([trace_of(run)], label))
+    return go.Figure(_run_spec(run, label))
+
+
+def _run_spec(run: Run, label: str) -> Spec:
+    if run.manifest.method.is_multi_task:
+        return figures.run_curves([trace_of(run)], label)
+    return figures.one_task_curves(trace_of(run), label)
 
 
 def alignment_figure(run: Run, label: str = "") -> go.Figure:
@@ -192,7 +198,7 @@ def watching(label: str = "") -> Iterator[Callable[[Run], None] | None]:
         nonlocal next_drawing, watched
         watched = run
         if (start := time.monotonic()) >= next_drawing:
-            live.show(figures.run_curves([trace_of(run)], label))
+            live.show(_run_spec(run, label))
             # Drawing should take 2% of the time at most, but one slow drawing must not stall the picture.
             next_drawing = start + min(max(2, 50 * (time.monotonic() - start)), 20)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence
-from itertools import cycle
+from itertools import chain, cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,13 @@ def run_curves(traces: Sequence[Trace], label: str, focus: str | None = None) ->
         [training, "validation loss"],
         ["exploration ratio", "mean validation loss"],
     ]
+    score = "validation " + " or ".join(sorted({trace.metric for trace in traces if trace.metric}))
+    if any(trace.metric for trace in traces):
+        rows[1:] = [
+            [training, "exploration ratio"],
+            ["validation loss", score],
+            ["mean validation loss", f"mean {score}"],
+        ]
     alone, names = len(traces) == 1, [trace.name for trace in traces]
     panels = Panels((names[0] if alone else f"{len(traces)} runs") + label, rows, row_height=190)
     colours = _focus_colours([task for trace in traces for task in trace.rates], focus)
@@ -87,13 +94,28 @@ def run_curves(traces: Sequence[Trace], label: str, focus: str | None = None) ->
             panels.add(heading, _lines(frame.reindex(columns=rates.columns), colours, style))
         mean = _run_line(trace.validation.mean(axis="columns"), style)
         panels.add("mean validation loss", [{**mean, "showlegend": not alone}])
+        if trace.metric:
+            panels.add(score, _lines(trace.scores.reindex(columns=rates.columns), colours, style))
+            mean = _run_line(trace.scores.mean(axis="columns"), style)
+            panels.add(f"mean {score}", [{**mean, "showlegend": False}])
     # A fixed range would grow with the run, and each change of it would undo the user's zoom.
     steps = {**_STEPS, "autorangeoptions": {"include": [0, max(1, *(trace.steps for trace in traces))]}}
     panels.axes("rates", x=steps, y={**_SHARE, "range": [0, 1]} if alone else _SHARE)
     panels.axes("drawn against intended", x=_SHARE, y=_SHARE)
-    for heading in [*rows[1], *rows[2]]:
+    for heading in chain(*rows[1:]):
         panels.axes(heading, x=steps, y=_SHARE if heading == "exploration ratio" else {})
     panels.layout["uirevision"] = " ".join(names)  # other runs start unzoomed
+    return panels.spec()
+
+
+def one_task_curves(trace: Trace, label: str) -> Spec:
+    """The losses of a run that mixes nothing, and the score that `select_by` asks for."""
+    curves = {"training loss": trace.training, "validation loss": trace.validation}
+    curves |= {f"validation {trace.metric}": trace.scores} if trace.metric else {}
+    panels, (style,) = Panels(trace.name + label, [list(curves)], row_height=220), _styles([trace.name])
+    for heading, frame in curves.items():
+        panels.add(heading, [{**_run_line(frame.mean(axis="columns"), style), "showlegend": False}])
+        panels.axes(heading, x=_STEPS)
     return panels.spec()
 
 

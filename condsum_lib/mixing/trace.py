@@ -1,7 +1,7 @@
 """A trace: the rates and losses of one run, real or simulated, as tables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ class Trace:
     training: pd.DataFrame
     validation: pd.DataFrame
     window: int = 1  # each training loss is a mean over the task's batches among this many steps
+    scores: pd.DataFrame = field(default_factory=pd.DataFrame)  # on validation items, under `select_by`
+    metric: str = ""  # whose scores those are
 
     @property
     def rates(self) -> pd.DataFrame:

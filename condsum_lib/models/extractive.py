@@ -156,6 +156,7 @@ class ExtractiveSummarizer(ConditionalSummarizer):
         decoding: Decoding,
         max_source_tokens: int = 512,
         truncation: Truncation = "right",
+        sources: Sequence[list[int]] = (),
     ) -> list[str]:
         records = list(records)
         documents = [document_sentences(record) for record in records]  # this refuses a malformed record

@@ -94,11 +94,17 @@ class ConditionalSummarizer:
         decoding: Decoding,
         max_source_tokens: int = 512,
         truncation: Truncation = "right",
+        sources: Sequence[list[int]] = (),
     ) -> list[str]:
-        """One summary per record, in the records' order. Many records at once decode faster."""
+        """One summary per record, in the records' order. Many records at once decode faster.
+
+        A caller that decodes them again and again may give their `sources`, as the backbone has cut them.
+        """
         backbone, records = self.backbone, list(records)
         backbone.require_positions(max_source_tokens)
-        sources = [backbone.source(prompt, record, max_source_tokens, truncation) for record in records]
+        sources = sources or [
+            backbone.source(prompt, record, max_source_tokens, truncation) for record in records
+        ]
         require_readable(self.tokenizer, records)
         minimums = [
             decoding.minimum_for(len(source) - prompt_tokens(self.tokenizer, prompt, record, backbone.frame))

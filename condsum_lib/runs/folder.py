@@ -21,7 +21,7 @@ from pydantic import BaseModel, Field
 from condsum_lib import __version__
 from condsum_lib.config.base import AUTO
 from condsum_lib.config.data import Columns
-from condsum_lib.config.training import TrainingParameters, read_parameters
+from condsum_lib.config.training import BY_LOSS, TrainingParameters, read_parameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.methods import ASPECT_SETTINGS, EXTRACTIVE, SENTENCE_HEAD, Method, method_named, method_of
 from condsum_lib.mixing.mixers import MIXERS
@@ -96,7 +96,7 @@ class Manifest(Stamp):
     parent: "Manifest | None" = None  # the run whose model this one went on training
     provenance: dict[str, Any] = Field(default_factory=dict)
     precision: str | None = None  # what "auto" came to
-    result: dict[str, float] = {}  # steps, best_step, validation_loss, seconds
+    result: dict[str, float] = {}  # steps, best_step, validation_loss, validation_score, seconds
     model_files: dict[str, str] = {}  # a hash of each file that it saved in `model/`
     error: str | None = None
 
@@ -245,6 +245,8 @@ def deciding_code(method: Method, parameters: Mapping[str, Any]) -> list[str]:
     if method.fine_tunes:
         names += ["condsum_lib.samplers:TaskSampler", "condsum_lib.training.steps:Learner"]
         names += ["condsum_lib.training.loop:Training", *([PROMPT_CODE] if method.is_multi_task else [])]
+    if parameters.get("select_by", BY_LOSS) != BY_LOSS:
+        names.append("condsum_lib.training.tuning:CheckpointScorer")
     if mixer := MIXERS.get(str(parameters.get("mixing"))):
         names.append(f"{mixer.__module__}:{mixer.__name__}")
     return names

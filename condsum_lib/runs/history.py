@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from condsum_lib.config.training import BY_LOSS
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing.trace import Trace
 from condsum_lib.runs.folder import Run
@@ -106,7 +107,9 @@ def _checked_trace(run: Run, file_states: object) -> Trace:
 def _read_trace(run: Run) -> Trace:
     updates = run.history("rates")  # first, so that the steps and losses behind each one are written
     steps = pd.DataFrame(run.history("step"), columns=["step", "task", "loss"])
-    validation = pd.DataFrame(run.history("validation"), columns=["step", "task", "loss"])
+    validation = pd.DataFrame(run.history("validation"), columns=["step", "task", "loss", "score"])
+    parameters = run.manifest.parameters
+    select_by = parameters.get("select_by", BY_LOSS)
     window = max(1, len(steps) // _LOSS_POINTS)
     window_ends = (np.ceil(steps["step"] / window).astype(int) * window).clip(upper=len(steps))
     return Trace(
@@ -114,10 +117,12 @@ def _read_trace(run: Run) -> Trace:
         steps=len(steps),
         updates=updates,
         batches=steps["task"].value_counts(),
-        batch_size=run.manifest.parameters["batch_size"],
+        batch_size=parameters["batch_size"],
         training=steps.groupby([window_ends, "task"])["loss"].mean().unstack(),
         validation=validation.groupby(["step", "task"])["loss"].mean().unstack(),
         window=window,
+        scores=validation.groupby(["step", "task"])["score"].mean().unstack().dropna(),
+        metric="" if select_by == BY_LOSS else brief(select_by).rpartition(".py:")[2],
     )
 
 

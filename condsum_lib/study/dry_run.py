@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from condsum_lib.config import DataParameters, EvaluateParameters, PlannerParameters, SearchParameters
 from condsum_lib.config.base import AUTO, Parameters
-from condsum_lib.config.training import TrainingParameters
+from condsum_lib.config.training import BY_LOSS, TrainingParameters
 from condsum_lib.data.retrieval import downloaded_weights, encoder_for, load_sentence_encoder
 from condsum_lib.data.tasks import training_tasks
 from condsum_lib.data.truncation import needs_encoder
@@ -194,6 +194,8 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
             yield _model(params.model, _fetch_model)
         if encoder := params.result_parameters().get("sentence_encoder"):
             yield _model(encoder, _load_topic_encoder)
+        if isinstance(params.select_by, str) and params.select_by != BY_LOSS:
+            yield from _for_scoring(EvaluateParameters.check({"extra_metrics": [params.select_by]}))
     elif isinstance(params, EvaluateParameters):
         yield from _for_systems(params)
         yield from _for_scoring(params)

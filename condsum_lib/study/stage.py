@@ -13,7 +13,7 @@ from papermill.iorw import NoDatesSafeLoader
 
 from condsum_lib.config import NOTEBOOKS, EvaluateParameters, SearchParameters
 from condsum_lib.config.base import MAX_CHARACTERS, Parameters, load_yaml
-from condsum_lib.config.training import PLUGIN, TrainingParameters
+from condsum_lib.config.training import BY_LOSS, PLUGIN, TrainingParameters
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import digest
 from condsum_lib.support.plugins import CLASS, Plugin, is_plugin_data, plugins_in
@@ -60,10 +60,12 @@ class Stage:
         return self.params.model_dump(mode="json", exclude_unset=True)
 
     @property
-    def metrics(self) -> list[str]:
+    def metrics(self) -> list[Any]:
         """The metrics that the stage names."""
         if isinstance(self.given, SearchParameters):
             return [self.given.metric]
+        if isinstance(self.given, TrainingParameters) and self.given.select_by != BY_LOSS:
+            return [self.given.select_by]
         return self.given.extra_metrics if isinstance(self.given, EvaluateParameters) else []
 
     @property

@@ -43,6 +43,7 @@ _ADDED: dict[str, Any] = {
     "load_in_4bit": False,
     "objective": None,
     "extra_terms": {},
+    "select_by": "loss",
 }
 
 Content = dict[str, Any]

@@ -35,7 +35,8 @@ class Position:
 
     step: int = 0
     best_step: int = 0
-    best_loss: float = float("inf")
+    best_loss: float = float("inf")  # at that step
+    best_score: float | None = None  # likewise, under `select_by`
     seconds: float = 0.0
     history_bytes: int = 0
 
@@ -45,6 +46,7 @@ class Position:
             "steps": self.step,
             "best_step": self.best_step,
             "validation_loss": self.best_loss,
+            **({} if self.best_score is None else {"validation_score": self.best_score}),
             "seconds": self.seconds,
         }
 

@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,6 +24,7 @@ from condsum_lib.support.workers import Workers, gpus_for, results, thread_share
 from condsum_lib.training.identity import identify
 from condsum_lib.training.loop import Training
 from condsum_lib.training.sharded import learner_for, read_sharding
+from condsum_lib.training.tuning import checkpoint_scorer
 
 
 def node_rank(params: TrainingParameters) -> int:
@@ -98,14 +100,15 @@ def _work(
         "gloo" if on_cpu else "nccl", rendezvous, world_size=params.num_processes, rank=rank
     )
     accelerator = Accelerator(cpu=on_cpu)  # which picks this worker's GPU, before any model loads
-    objective = objective_for(params, tasks, cls)
-    sampler = sampler_for(params, tasks)
-    if identify(params, tasks, sampler, objective)[0] != run:
+    make_objective = partial(objective_for, params, tasks, cls)
+    objective, sampler = make_objective(), sampler_for(params, tasks)
+    identified, manifest = identify(params, tasks, sampler, objective)
+    if identified != run:
         raise CondsumError(
             "The workers' objective, rule or loss terms differ from the notebook's. They make each anew from "
             "the parameters, so change none by hand, and run the notebook from the top."
         )
-    learner = learner_for(objective, params.for_examples(sum(sampler.sizes.values())))
-    Training(run, learner, tasks, sampler).complete(lambda: None)
+    learner = learner_for(objective, params.for_examples(sum(sampler.sizes.values())), make_objective)
+    Training(run, learner, tasks, sampler, checkpoint_scorer(manifest, tasks, learner)).complete(lambda: None)
     accelerator.wait_for_everyone()
     accelerator.end_training()

@@ -30,7 +30,7 @@ from condsum_lib.training.identity import identify, ignoring_side_effects, own_c
 from condsum_lib.training.loop import Training
 from condsum_lib.training.rehearsal import rehearse
 from condsum_lib.training.steps import Learner
-from condsum_lib.training.tuning import choose_decoding
+from condsum_lib.training.tuning import checkpoint_scorer, choose_decoding
 
 _CHECKED_EXAMPLES = 200
 
@@ -54,7 +54,7 @@ def fit(
 ) -> Run:
     """Train, resume or just return the run that these parameters and tasks name.
 
-    The run's `model/` ends up with the weights that had the lowest validation loss, averaged over tasks.
+    The run's `model/` ends up with the weights that were best by `select_by`, averaged over tasks.
     A system with nothing to train is only saved there. `watch` is called as the history grows.
     """
     run, manifest = identify(params, tasks, sampler, objective)
@@ -81,8 +81,9 @@ def fit(
                     train_in_workers(run, objective, tasks, sampler, params, on_progress)
                 else:
                     learner = Learner(objective, params.for_examples(sum(sampler.sizes.values())))
-                    Training(run, learner, tasks, sampler).complete(on_progress)
-                    del learner  # choosing the decoding needs the optimizer's memory
+                    scorer = checkpoint_scorer(manifest, tasks, learner)
+                    Training(run, learner, tasks, sampler, scorer).complete(on_progress)
+                    del learner, scorer  # choosing the decoding needs the optimizer's memory
                 manifest.result = load_best(run, objective).result
             _save_model(run, objective, manifest, tasks, params)
         drop_checkpoint(run)

@@ -38,6 +38,7 @@ from condsum_lib.support.devices import compute_dtype
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.plugins import Plugin, is_built_in
 from condsum_lib.support.stamp import content_hash, file_hashes
+from condsum_lib.training.tuning import selection_metric
 
 # An objective's attributes that are torch's, change as it trains, or are recorded elsewhere.
 _NOT_SETTINGS = {*vars(nn.Module()), "is_fresh", "origin", "params", "plugins"}
@@ -58,6 +59,8 @@ def identify(
     inputs, code = _plugin_hashes(objective, sampler)
     models = {name: resolve(chosen[name]) for name in MODEL_FOLDERS if name in chosen}
     inputs |= {name: content_hash(folder) for name, folder in models.items() if folder.is_dir()}
+    if (metric := selection_metric(params)) and not is_built_in(type(metric)):
+        inputs["metric"] = digest(metric.signature())
     style = chosen.get("prompt_style", "name")
     # A task's fingerprint covers only the prompt that it was built with.
     if instructions := [task.instruction for task in tasks.values() if task.prompt_in(style) != task.prompt]:

@@ -23,6 +23,7 @@ from condsum_lib.support.progress import ProgressLog, say
 from condsum_lib.training.checkpoints import Checkpoints
 from condsum_lib.training.probes import gradient_cosines, source_gains
 from condsum_lib.training.steps import Learner
+from condsum_lib.training.tuning import CheckpointScorer
 
 _GPU_STEPS_PER_SYNC = 20
 
@@ -32,9 +33,16 @@ _Log = Callable[..., None]  # takes an event's name, and its fields as keywords
 class Training:
     """Each worker of a run has one of these. All compute alike, and only the first saves and logs."""
 
-    def __init__(self, run: Run, learner: Learner, tasks: Mapping[str, Task], sampler: TaskSampler) -> None:
+    def __init__(
+        self,
+        run: Run,
+        learner: Learner,
+        tasks: Mapping[str, Task],
+        sampler: TaskSampler,
+        scorer: CheckpointScorer | None = None,
+    ) -> None:
         self.name, self.learner, self.tasks, self.sampler = run.path.name, learner, tasks, sampler
-        self.params = learner.params
+        self.params, self.scorer = learner.params, scorer
         self.is_main_process = learner.accelerator.is_main_process
         self.records = {name: task.split("train") for name, task in tasks.items()}
         self.validation = {name: self._validation_examples(task) for name, task in tasks.items()}
@@ -50,7 +58,10 @@ class Training:
             start = f"resuming after step {position.step:,}" if position.step else "starting"
             self._say(f"{start}, on {device_name()}")
             self._train(watch)
-        self._say(f"finished, best validation loss {position.best_loss:.3f} at step {position.best_step:,}")
+        best = f"loss {position.best_loss:.3f}"
+        if self.scorer:
+            best = f"{self.scorer.metric.name} {position.best_score:.1f}, with {best},"
+        self._say(f"finished, best validation {best} at step {position.best_step:,}")
 
     def _train(self, watch: Callable[[], object]) -> None:
         params, position = self.params, self.position
@@ -100,15 +111,23 @@ class Training:
 
     def _end_epoch(self) -> None:
         position, epoch = self.position, self.position.step // self.params.epoch_steps
-        losses = {}
+        losses, scores = {}, self.scorer.scores() if self.scorer else {}
         for task, examples in self.validation.items():
-            values = self.learner.validate(examples)
+            values = self.learner.validate(examples) | ({"score": scores[task]} if scores else {})
             self._require_finite(f"the validation loss on {task}", values["loss"])
             self._log("validation", step=position.step, epoch=epoch, task=task, **values)
             losses[task] = values["loss"]
-        if (mean := fmean(losses.values())) < position.best_loss:
-            position.best_step, position.best_loss = position.step, mean
+        loss, score = fmean(losses.values()), fmean(scores.values()) if scores else None
+        if not position.best_step or self._rank(loss, score) < self._rank(
+            position.best_loss, position.best_score
+        ):
+            position.best_step, position.best_loss, position.best_score = position.step, loss, score
         self._log("rates", step=position.step, **self.sampler.end_epoch(losses, **self._probes(epoch)))
+
+    def _rank(self, loss: float, score: float | None) -> tuple[float, float]:
+        """Lower is better. The loss decides between equal scores, such as an untrained model's zeros."""
+        sign = 1 if self.scorer and self.scorer.metric.lower_is_better else -1
+        return sign * (score or 0), loss
 
     def _probes(self, epoch: int) -> dict[str, dict[str, float]]:
         probes = {}

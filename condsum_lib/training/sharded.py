@@ -5,7 +5,7 @@ CPU, where it can be tested.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -29,10 +29,12 @@ _SHARDED = ("FSDP", "DEEPSPEED")
 _UNSHARDED = ("MULTI_GPU", "MULTI_CPU", "NO", False)  # YAML reads a bare NO as false
 
 
-def learner_for(objective: Objective[Any], params: TrainingParameters) -> Learner:
+def learner_for(
+    objective: Objective[Any], params: TrainingParameters, make_another: Callable[[], Objective[Any]]
+) -> Learner:
     kind, settings = read_sharding(params)
     if kind == "FSDP":
-        return FsdpLearner(objective, params, settings)
+        return FsdpLearner(objective, params, settings, make_another)
     if kind == "DEEPSPEED":
         return DeepSpeedLearner(objective, params, settings)
     return Learner(objective, params)
@@ -101,8 +103,13 @@ class FsdpLearner(_InLockstep):
     """
 
     def __init__(
-        self, objective: Objective[Any], params: TrainingParameters, settings: Mapping[str, Any]
+        self,
+        objective: Objective[Any],
+        params: TrainingParameters,
+        settings: Mapping[str, Any],
+        make_another: Callable[[], Objective[Any]],
     ) -> None:
+        self._make_another = make_another
         model = _plain_backbone(objective).model
         sharded = set(model.parameters())
         self.unsharded = [weight for weight in objective.parameters() if weight not in sharded]
@@ -113,6 +120,12 @@ class FsdpLearner(_InLockstep):
             fully_shard(layer, mesh=mesh, reshard_after_forward=reshards)
         fully_shard(objective, mesh=mesh, reshard_after_forward=True, ignored_params=set(self.unsharded))
         super().__init__(objective, params)
+
+    def whole_objective(self) -> Objective[Any]:
+        """A copy, since workers that decode make different numbers of passes, and shards need lockstep."""
+        whole = self._make_another()
+        whole.load_state_dict(_gathered(self.objective.state_dict()))
+        return whole
 
     def _backward(self, loss: Tensor, is_last: bool) -> None:
         (loss * self.accelerator.num_processes).backward()  # FSDP averages over the workers

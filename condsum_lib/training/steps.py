@@ -103,6 +103,10 @@ class Learner:
 
     # Sharded training replaces the steps below.
 
+    def whole_objective(self) -> Objective[Any]:
+        """The objective with all its present weights on this worker, as decoding needs."""
+        return self.objective
+
     def _micro_batches(self, examples: Sequence[Any]) -> Iterator[tuple[Sequence[Any], bool]]:
         """This worker's micro-batches, each with whether it counts towards the loss."""
         own = examples[self.accelerator.process_index :: self.accelerator.num_processes]

@@ -26,7 +26,12 @@ UNEVEN = {"batch_size": 3, "validation_examples": 1, "dropout": 0}
 RULE = """
 import os
 from pathlib import Path
+from condsum_lib import Metric
 from condsum_lib.mixing import Mixer
+
+class Letters(Metric):  # unlike ROUGE, it tells an untrained model's summaries apart
+    def score(self, prediction, references, record):
+        return (1 + len(set(prediction) & set(references[0]))) / (1 + len(references[0]))
 
 class ByLoss(Mixer):
     def next_rates(self, feedback):
@@ -62,7 +67,8 @@ def outcome(run):
     ]
     rates = [update["rates"] for update in run.history("rates")]
     weights = [load_file(file) for file in sorted(run.model_dir.glob("*.safetensors"))]
-    return steps, rates, weights
+    scores = [line.get("score", 0) for line in run.history("validation")]
+    return steps, rates, scores, weights
 
 
 def alone(training, *kind, **settings):
@@ -75,7 +81,11 @@ def alone(training, *kind, **settings):
 @pytest.mark.slow
 def test_two_workers_train_mtft_as_one_does_though_one_is_killed_on_the_way(training, out_dir, tmp_path):
     (tmp_path / "rules.py").write_text(RULE)
-    settings = {**UNEVEN, "mixing": f"{tmp_path / 'rules.py'}:ByLoss"}
+    settings = {
+        **UNEVEN,
+        "mixing": f"{tmp_path / 'rules.py'}:ByLoss",
+        "select_by": f"{tmp_path}/rules.py:Letters",
+    }
     expected = alone(training, **settings)
     (tmp_path / "fuse").touch()
 
@@ -122,7 +132,8 @@ def test_sharded_workers_train_and_resume_as_one_process_does(training, tmp_path
         "mtft": {"mixing": f"{tmp_path}/rules.py:ByLoss"},
         "modabs": {"extra_terms": {f"{tmp_path}/terms.py:Fused": 1}},
     }
-    settings = {**UNEVEN, **own[kind], "max_grad_norm": 0.5}
+    settings = {**UNEVEN, **own[kind], "max_grad_norm": 0.5, "validation_examples": 3}
+    settings["select_by"] = f"{tmp_path}/rules.py:Letters"
     expected = alone(training, kind, **settings)
     settings |= {"num_processes": 2, "accelerate_config": str(tmp_path / "accelerate.yaml")}
     (tmp_path / "fuse").touch()

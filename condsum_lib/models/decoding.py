@@ -14,7 +14,7 @@ from torch import Tensor
 
 from condsum_lib.config import Decoding
 from condsum_lib.data.records import Record
-from condsum_lib.data.sentences import language_of, short_sentences
+from condsum_lib.data.sentences import language_of, split_sentences
 from condsum_lib.data.tokens import to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones.base import Backbone, Sequences
@@ -240,7 +240,7 @@ def _sentences_read(backbone: Backbone, record: Record, source: Sequence[int]) -
         return "".join(backbone.text(tokens).split())
 
     read, language = characters(source), language_of(record)
-    sentences = [text for document in record["documents"] for text in short_sentences(document, language)]
+    sentences = [text for document in record["documents"] for text in split_sentences(document, language)]
     by_tokens = {tuple(to_tokens(backbone.tokenizer, f" {text}")): text for text in sentences}
     return {tokens: text for tokens, text in by_tokens.items() if tokens and characters(tokens) in read}
 

@@ -24,6 +24,7 @@ from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.sentences import document_sentences, language_of
 from condsum_lib.data.tasks import built_tasks
 from condsum_lib.data.tokens import own_frame
+from condsum_lib.data.transcripts import as_documents
 from condsum_lib.data.truncation import whole_source
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import MTFT
@@ -129,6 +130,7 @@ class LoadedModel:
         documents = [text] if isinstance(text, str) else text
         if not isinstance(documents, Sequence) or not all(isinstance(each, str) for each in documents):
             raise CondsumError(f"Give a text, or a list of texts that are one input, not {text!r:.60}.")
+        documents = as_documents(documents)
         if "condition" in decoding:
             raise CondsumError("Give the condition as `question`.")
         self.require_accepted(question, task, count, **decoding)

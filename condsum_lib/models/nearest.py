@@ -7,12 +7,13 @@ from itertools import islice
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from condsum_lib.data.records import Record, source_text
-from condsum_lib.data.retrieval import embeddings, nearest_extract, semantic_scores
-from condsum_lib.data.sentences import language_of, short_sentences, split_words
+from condsum_lib.data.retrieval import bm25_scores, embeddings, nearest_extract, semantic_scores
+from condsum_lib.data.sentences import language_of, split_sentences, split_words
 
 NOTHING_FOUND = "Nothing in the text was found to bear on the question, so the answer is empty."
 LEAST_RELEVANCE = 0.35  # chosen on validation data by scripts/measure_relevance.py
 
+_WORDS_WEIGHT = 0.3  # of the best BM25 score, beside a cosine; chosen on SQuAD's training articles
 _MOST_WORDS = 100
 _MOST_SHARE = 0.25  # of a short text, which would otherwise come back whole
 # Single sentences from all over a meeting or a story make no sense together, so those are cut into passages.
@@ -41,7 +42,7 @@ def relevance(record: Record) -> float:
     subject = _words(question) - _words(" ".join([_REQUEST, *ENGLISH_STOP_WORDS]))
     if language_of(record) != "en" or subject <= _words(source_text(record)):
         return 1.0
-    asked, documents = embeddings([question])[0], filter(None, map(short_sentences, record["documents"]))
+    asked, documents = embeddings([question])[0], filter(None, map(split_sentences, record["documents"]))
     return max(float((embeddings(sentences) @ asked).max()) for sentences in documents)
 
 
@@ -52,8 +53,8 @@ def _words(text: str) -> set[str]:
 def _extract(record: Record) -> str:
     language = language_of(record)
     words = len(split_words(source_text(record), language))
-    documents = [short_sentences(text, language) for text in record["documents"]]
-    scores = iter(semantic_scores(documents, record["condition"], language))
+    documents = [split_sentences(text, language) for text in record["documents"]]
+    scores = iter(_scores(documents, record["condition"], language))
     least = _PASSAGE_WORDS if words > _LONG_TEXT_WORDS else 0
     passages = [passage for sentences in documents for passage in _passages(sentences, least, language)]
     # A passage ranks by its best sentence. Embedded whole, it would dilute one that states the answer.
@@ -61,6 +62,15 @@ def _extract(record: Record) -> str:
     texts = [" ".join(passage) for passage in passages]
     length = min(_MOST_WORDS, int(_MOST_SHARE * words))
     return " ".join(nearest_extract([texts], record["condition"], length, lambda *_: best, language))
+
+
+def _scores(documents: list[list[str]], question: str, language: str) -> list[float]:
+    """The encoder finds paraphrases, and BM25 the names and terms that it blurs."""
+    telling = [word for word in re.findall(r"\w+", question) if word.casefold() not in ENGLISH_STOP_WORDS]
+    by_words = bm25_scores(documents, " ".join(telling), language)
+    scale = _WORDS_WEIGHT / (max(by_words, default=0) or 1)
+    by_meaning = semantic_scores(documents, question, language)
+    return [cosine + scale * bm25 for cosine, bm25 in zip(by_meaning, by_words, strict=True)]
 
 
 def _passages(sentences: list[str], least_words: int, language: str) -> list[list[str]]:

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data.records import Kind, Record, Summary, size, source_text
-from condsum_lib.data.sentences import list_items, split_sentences
+from condsum_lib.data.sentences import list_items, whole_sentences
 from condsum_lib.support.files import digest
 from condsum_lib.support.progress import ProgressLog
 from condsum_lib.support.stamp import Stamp, read_json, write_versioned
@@ -89,7 +89,7 @@ def as_aspects(summary: str, language: str) -> list[str]:
     (['Boil it. Wait.', 'Pour it'], ['Boil it', 'pour it.', 'Go.'])
     """
     aspects = list_items(summary) if "\n" in summary else []
-    sentences = (sentence for line in summary.splitlines() for sentence in split_sentences(line, language))
+    sentences = (sentence for line in summary.splitlines() for sentence in whole_sentences(line, language))
     return list(dict.fromkeys(aspects or sentences))
 
 

@@ -299,7 +299,7 @@ def _parser() -> ArgumentParser:
     figures.add_argument("--width", metavar="INCHES", type=float, default=3.25, help="default: 3.25")
 
     summarize = add("summarize", _summarize)
-    summarize.add_argument("files", metavar="FILE", type=Path, nargs="*", help="UTF-8 text")
+    summarize.add_argument("files", metavar="FILE", type=Path, nargs="*", help="UTF-8 text, WebVTT or SRT")
     summarize.add_argument(
         "--input",
         metavar="FILE",

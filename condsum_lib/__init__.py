@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from condsum_lib.support import lazy_names
 
 if TYPE_CHECKING:
-    from condsum_lib.api import build, evaluate, train
+    from condsum_lib.api import build, evaluate, predictions, train
     from condsum_lib.baselines.chat import Endpoint, cached_replies
     from condsum_lib.errors import CondsumError
     from condsum_lib.evaluation.metrics.base import Metric
@@ -36,6 +36,7 @@ __all__ = [
     "cached_replies",
     "evaluate",
     "load",
+    "predictions",
     "score",
     "train",
 ]

@@ -69,6 +69,13 @@ def evaluate(**parameters: Any) -> "pd.DataFrame":
     return all_scores(compare(evaluation.complete(swept=parameters), params.seed))
 
 
+def predictions(out_dir: str | os.PathLike[str]) -> "pd.DataFrame":
+    """What the last evaluation scored: a row for each system, seed and item, with its texts and scores."""
+    from condsum_lib.evaluation import Scoreboard, prediction_table
+
+    return prediction_table(Scoreboard(Parameters.check({"out_dir": out_dir}).out_path))
+
+
 @contextmanager
 def _as_notebook_values(parameters: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The parameters with a name in place of each class or function, as if a cell had defined it."""

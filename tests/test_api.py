@@ -171,7 +171,7 @@ def test_classes_and_functions_stand_where_their_names_do(train, out_dir, tmp_pa
     assert {step["task"] for step in run.history("step")} == {"demo_answers"}
     assert list(scores.columns) == ["dataset", "system", "seed", "metric", "value", "n"]
     assert set(scores.seed.dropna()) == {0}
-    assert scores[scores.system.str.endswith("silent") & (scores.metric == "Blank")].value.tolist() == [100]
+    assert scores[(scores.system == "silent") & (scores.metric == "Blank")].value.tolist() == [100]
     assert build({"path": tmp_path, "reader": lambda path: ROWS}).fingerprint == build(ROWS).fingerprint
 
 

@@ -42,7 +42,9 @@ def hashes(out, *patterns):
 
 def scores(frame):
     return (
-        frame.astype({"seed": float}).fillna(-1).set_index(["dataset", "system", "seed", "metric"])["value"]
+        frame.astype({"seed": float})
+        .fillna({"seed": -1})
+        .set_index(["dataset", "system", "seed", "metric"])["value"]
     )
 
 

@@ -2,10 +2,12 @@
 
 import re
 import shutil
+from html import escape
 from pathlib import Path
 
 import pytest
 
+from condsum_lib.runs.folder import DecodingChoice
 from condsum_lib.study.cli import main
 from condsum_lib.study.study import load_study
 
@@ -25,7 +27,7 @@ def blocks(page):
 
 def follow(page):
     """Save each block that starts with a file's name, and run the others. Returns their variables."""
-    variables = {}
+    variables = {"__name__": "__main__"}
     for block in blocks(page):
         if named := re.match(r"# (\S+\.(py|yaml))\n", block):
             Path(named[1]).parent.mkdir(exist_ok=True)
@@ -75,9 +77,12 @@ def test_each_extension_takes_effect(root):
     mtft, scores = made["mtft"], made["scores"]
 
     update = mtft.history("rates")[-1]
-    weights = {task: 1.1 - seen for task, seen in update["exploration"].items()}
+    weights = {task: 1.2 - seen for task, seen in update["exploration"].items()}
     assert update["rates"] == pytest.approx({t: w / sum(weights.values()) for t, w in weights.items()})
-    assert made["modabs"].history("step")[0]["Entropy"] > 0
+    for run in (made["with_r_drop"], made["modabs"]):
+        assert run.history("step")[0]["RDrop"] > 0
+    first_losses = [run.history("step")[0]["summary"] for run in (made["focal"], made["with_r_drop"])]
+    assert first_losses[0] < first_losses[1]
     assert made["tasks"]["changes"].split("test")[0]["references"][0].startswith("Fix fault")
     last = scores[scores.system.str.endswith("last")]
     assert set(last.dataset) == {"demo_questions"}
@@ -92,6 +97,25 @@ def test_each_extension_takes_effect(root):
     assert aspects.extra_terms == made["modabs"].manifest.parameters["extra_terms"]
     assert evaluation.extra_metrics == ["params/mine/metrics.py:Short"]
     assert main(["run", "params/mine", "--dry-run"]) == 0
+
+
+@pytest.mark.slow
+def test_a_rule_goes_from_a_cell_to_a_sweep_figure_and_its_worst_items(root, monkeypatch):
+    monkeypatch.setattr("condsum_lib.training.tuning._CANDIDATES", [DecodingChoice()])  # to save time
+    *cells, _ = blocks(root / "docs/sweep.md")
+
+    made = follow(root / "docs/sweep.md")
+
+    figure, cards = (eval(cell.splitlines()[-1], made) for cell in cells[1:])  # what a notebook shows
+    scores, rows = made["scores"], made["rows"]
+    assert len([line for cell in cells for line in cell.splitlines() if line]) <= 20
+    assert set(scores.dropna(subset="tau").system) == {f"mtft mixing=Soft tau={tau}" for tau in (0.5, 1, 2)}
+    assert any(list(map(float, trace.x)) == [0.5, 1, 2] for trace in figure.data if trace.x is not None)
+    assert all(escape(item) in cards.data for item in rows.nsmallest(10, "rougeL").condition)
+
+    for name, text in {"rules.py": cells[0], "03_train_mtft.yaml": ""}.items():
+        Path("params/soft", name).write_text(text)
+    assert len(load_study(Path("params/soft"), {}).stages) == 6
 
 
 def test_a_file_at_the_root_keeps_its_name_when_the_study_has_one_too():

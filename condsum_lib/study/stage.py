@@ -75,8 +75,9 @@ class Stage:
         found = dict(plugins_in(params))
         if isinstance(params, TrainingParameters):
             return {plugin: found[plugin] for plugin in params.plugins()}
-        found |= {Plugin(m): "metric" for m in self.metrics if isinstance(m, str) and re.fullmatch(PLUGIN, m)}
-        return found | {Plugin(spec): "systems" for spec in getattr(params, "system_specs", ())}
+        return found | {
+            Plugin(m): "metric" for m in self.metrics if isinstance(m, str) and re.fullmatch(PLUGIN, m)
+        }
 
     @cached_property
     def run_key(self) -> str | None:

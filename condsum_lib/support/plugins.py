@@ -46,7 +46,7 @@ class Plugin:
         self._keywords = dict(given) if isinstance(given, Mapping) else {CLASS: given}
         self._target = target = self._keywords.pop(CLASS, None)
         is_named = isinstance(target, str) and re.fullmatch(r"(.+\.py:)?\w+", target)
-        is_object = callable(target) or type(target).__module__ != "builtins"
+        is_object = not isinstance(target, str | Real | list | tuple | dict | None)
         if not (is_named or is_object) or not all(isinstance(key, str) for key in self._keywords):
             raise CondsumError(
                 "A plug-in is file.py:Name, a class, a function, an instance or {class: ..., its arguments}."

@@ -147,15 +147,17 @@ def sweep_figure(scores: pd.DataFrame, parameter: str, metric: str | None = None
 
 
 def _line_names(points: pd.DataFrame, parameter: str, others: pd.Index) -> pd.Series:
-    """Each system's name less the swept value. Names that the user gave each value yield to the settings."""
+    """Each system's name less the swept value. If the user named each value apart, its other settings."""
 
     def settings(row: pd.Series) -> str:
-        return " ".join(f"{name}={brief(value)}" for name, value in row[others].dropna().items()) or "yours"
+        words = [f"{name}={brief(value)}" for name, value in row[others].dropna().items()]
+        return " ".join([*words, *_MARK.findall(row.system)]) or "your systems"
 
     names = points.system.str.replace(rf" {re.escape(parameter)}=\S+", "", regex=True)
-    return names.where(
-        points[parameter].groupby(names).transform("nunique") > 1, points.apply(settings, axis=1)
-    )
+    by_settings = points.apply(settings, axis=1)
+    is_joined = points[parameter].groupby(names).nunique().max() > 1
+    is_ambiguous = points.groupby(["dataset", parameter, by_settings]).system.nunique().max() > 1
+    return names if is_joined or is_ambiguous else by_settings
 
 
 def count_error_figure(comparison: Comparison) -> go.Figure:

@@ -245,6 +245,19 @@ def test_a_notebooks_own_html_neither_runs_nor_fetches_nor_breaks_the_page(noteb
     assert page.evaluate("window.ran") is None
 
 
+def test_whole_sources_give_way_where_the_report_would_be_too_large(notebook, report):
+    def examples(text):
+        return shown({"text/html": f'<div class="condsum-examples">{text}</div>'})
+
+    page = report(
+        notebook("a", cell(examples("A meeting. " * 800_000), examples("A short note.")))
+    ).read_text("utf-8")
+
+    assert "A set of examples is left out" in page
+    assert "A short note." in page
+    assert "A meeting." not in page
+
+
 @pytest.mark.slow
 def test_a_grid_of_thirty_runs_fits_in_an_email_and_draws_on_demand(notebook, report, visit):
     losses = np.random.default_rng(0).random(13_000)  # the paper's number of steps

@@ -73,7 +73,9 @@ def _item_table(board: Scoreboard, dataset: Dataset) -> pd.DataFrame:
     records = split.select([row for row, name in enumerate(split["id"]) if name in ids]).to_list()
     if dataset.aspects:
         records = [record | {"condition": "", "documents": [source_text(record)]} for record in records]
-    return pd.DataFrame(records).set_index("id").drop(columns=["choices", "topic"], errors="ignore")
+    items = pd.DataFrame(records).set_index("id").drop(columns=["choices", "topic"], errors="ignore")
+    own = pd.DataFrame(task.categories())
+    return items.join(own.drop(columns=items.columns, errors="ignore"))
 
 
 def side_by_side(board: Scoreboard, dataset: Dataset) -> list[SystemResult]:
@@ -94,14 +96,17 @@ def group_tables(
     tables, known = [], {"condition", "source length"}
     for comparison in comparisons:
         dataset = comparison.dataset
-        if not group_by or comparison.board.task(dataset) is None:
+        if not group_by or (task := comparison.board.task(dataset)) is None:
             continue
         items = _item_table(comparison.board, dataset).loc[dataset.ids]
+        own = task.categories()
+        known.update(own)
         for name in dict.fromkeys(map(column_key, group_by)):
             if name == "source length":
                 tables.append(_group_table(comparison, name, _length_quartiles(items)))
-            elif name == "condition":
-                tables.append(_group_table(comparison, name, _commonest(items.condition, include_text)))
+            elif name == "condition" or name in own:
+                values = items.index.to_series().map(own[name]) if name in own else items.condition
+                tables.append(_group_table(comparison, name, _commonest(values, include_text)))
     for name in (name for name in group_by if column_key(name) not in known):
         raise CondsumError(
             f"group_by cannot be {name!r}. {suggest(name, known)} A column of your own needs a few values "

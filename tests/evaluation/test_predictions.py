@@ -122,19 +122,23 @@ def by_topic(tmp_path):
 
 
 def test_scores_are_grouped_by_condition_by_source_length_and_by_a_users_column(by_topic, tmp_path):
-    tables = group_tables(by_topic, ["condition", "source_length"])
-    condition, length = (table.cells.set_index("System").loc["lead"].to_dict() for table in tables)
+    tables = group_tables(by_topic, ["condition", "source_length", "home_region"])
+    condition, length, region = (table.cells.set_index("System").loc["lead"].to_dict() for table in tables)
     scores = all_scores(by_topic, tables).set_index(["system", "metric"]).value
 
     assert condition == {"fog (n = 8)": "0.0", "lunch (n = 8)": "100.0"}
+    assert region == {"north (n = 8)": "100.0", "south (n = 8)": "0.0"}
     assert length == {
         "4 to 4 words (n = 8)": "100.0",
         "8 to 32 words (n = 4)": "0.0",
         "40 to 64 words (n = 4)": "0.0",
     }
     assert scores["lead", "rougeL[condition=lunch]"] == 100
+    assert set(cs.predictions(tmp_path).query("condition == 'fog'")["home region"]) == {"south"}
+    with pytest.raises(CondsumError, match="Did you mean 'home region'"):
+        group_tables(by_topic, ["home regoin"])
 
-    hidden = group_tables(by_topic, ["condition"], include_text=False)
+    hidden = group_tables(by_topic, ["condition", "home_region"], include_text=False)
     texts = [all_scores(by_topic, hidden).to_csv(), *(table.markdown() for table in hidden)]
     assert all("group 2" in text and not re.search("fog|lunch|north|south", text) for text in texts)
 

@@ -3,14 +3,31 @@
 Notebook 05, its `systems`, `summarize` and `--decoding` all take the fields of `DecodingSettings`.
 """
 
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from condsum_lib.config.base import AUTO, Auto, Checked
+from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, NameOrPlugin, OwnPlugin
+from condsum_lib.config.training import Truncation
+from condsum_lib.errors import suggest
+from condsum_lib.support.plugins import Plugin
 
 Backend = Literal["torch", "ctranslate2", "ctranslate2-int8"]
 DEFAULT_MAX_NEW_TOKENS = 142  # as in the MTFT authors' code; it holds where no reference can be measured
+_RERANKERS = ("consensus", "faithfulness")
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 class DecodingSettings(Checked):
@@ -21,6 +38,17 @@ class DecodingSettings(Checked):
     num_beams: Auto[PositiveInt] = Field(AUTO, description="1 is greedy; auto is what won after training")
     length_penalty: float = Field(1.0, description="for beam search; higher favours longer output")
     no_repeat_ngram_size: Auto[NonNegativeInt] = Field(AUTO, description="0 allows any repeat")
+    repetition_penalty: PositiveFloat = Field(1.0, description="above 1, a token is less likely once written")
+    do_sample: bool = Field(False, description="draw each token; an item always gets the same draws")
+    top_p: float = Field(1.0, gt=0, le=1, description="draw from the likeliest tokens that add up to this")
+    sampling_temperature: PositiveFloat = Field(
+        1.0, description="below 1, likely tokens are drawn more often"
+    )
+    logits_processors: Annotated[tuple[OwnPlugin, ...], BeforeValidator(_as_list), FromYaml] = Field(
+        (), description="your own, each as file.py:Class or {class: ..., its arguments}"
+    )
+    candidates: PositiveInt = Field(1, description="so many samples or beams, of which rerank keeps one")
+    rerank: NameOrPlugin = Field("consensus", description="consensus, faithfulness or file.py:Class")
     quote: bool = Field(False, description="the model may write only whole sentences of its input")
     recall_weight: PositiveFloat = Field(1.0, description="for extractive runs; higher keeps more sentences")
     backend: Backend = Field("torch", description="for MTFT: torch, ctranslate2 or ctranslate2-int8")
@@ -31,18 +59,43 @@ class DecodingSettings(Checked):
         >>> DecodingSettings(max_new_tokens=20).over(Decoding(min_new_tokens=60, num_beams=3)).min_new_tokens
         20
         """
-        given = {name: getattr(self, name) for name in DecodingSettings.model_fields}
+        given = {name: getattr(self, name, None) for name in Decoding.model_fields}
         given = {name: value for name, value in given.items() if value not in (AUTO, None)}
         values = default.model_dump()
-        if self.quote or self.backend != "torch":
-            values["num_beams"] = 1
+        has_no_beams = self.quote or self.do_sample or self.backend != "torch"
+        values["num_beams"] = 1 if has_no_beams else max(default.num_beams, self.candidates)
         if self.quote:
             values["no_repeat_ngram_size"] = 0
         if "min_new_tokens" in given:
             values |= {"max_new_tokens": max(default.max_new_tokens, self.min_new_tokens), "usual_source": 0}
         elif self.max_new_tokens:
             values["min_new_tokens"] = min(default.min_new_tokens, self.max_new_tokens)
-        return Decoding.check(values | given)
+        chosen = Decoding.check(values | given)  # what has no effect must not tell two decodings apart
+        return Decoding.check({name: value for name, value in chosen if name not in chosen.unread})
+
+    @property
+    def needs_generate(self) -> bool:
+        """Whether it asks for more than our own greedy decoding and beam search do."""
+        return self.do_sample or bool(self.logits_processors) or self.candidates > 1
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [each for each in (*self.logits_processors, self.rerank) if isinstance(each, Plugin)]
+
+    def plugin_code(self) -> tuple[list[str], list[Path]]:
+        """A hash of each plug-in with its arguments, and the user's files that hold them."""
+        from condsum_lib.support.code_hashes import describe, plugin_hash  # imports numpy
+
+        built = [(plugin, plugin.build(shallow=True)) for plugin in self.plugins]
+        files = {file for _, made in built for file in describe(made).files}
+        return [plugin_hash(plugin, made) for plugin, made in built], sorted(files)
+
+    @field_validator("rerank")
+    @classmethod
+    def _is_a_reranker(cls, rerank: str | Plugin) -> str | Plugin:
+        if isinstance(rerank, str) and rerank not in _RERANKERS:
+            raise ValueError(f"it is neither built in nor file.py:Class. {suggest(rerank, _RERANKERS)}")
+        return rerank
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
@@ -55,7 +108,26 @@ class DecodingSettings(Checked):
             raise ValueError(
                 "quote is greedy and repeats nothing. Remove num_beams, no_repeat_ngram_size and backend."
             )
+        if (self.quote or self.backend != "torch") and (self.needs_generate or self.repetition_penalty != 1):
+            raise ValueError(
+                "With quote or CTranslate2, remove do_sample, repetition_penalty, logits_processors and "
+                "candidates."
+            )
+        is_drawn = self.do_sample and not has_beams
+        if self.num_beams != AUTO and self.candidates > self.num_beams and not is_drawn:
+            raise ValueError(
+                "Each candidate is a beam or a sample. Raise num_beams, or sample without beams."
+            )
         return self
+
+
+class SummarySettings(DecodingSettings):
+    """What `summarize` takes. For what it leaves at None, the model has its own."""
+
+    truncation: Truncation | None = None
+    max_source_tokens: int | None = Field(None, ge=16)
+    seed: NonNegativeInt = 0
+    faithfulness_model: str | None = Field(None, min_length=1)
 
 
 class Decoding(DecodingSettings):
@@ -70,15 +142,35 @@ class Decoding(DecodingSettings):
     num_beams: int = Field(1, ge=1)
     no_repeat_ngram_size: int = Field(0, ge=0)
     usual_source: int = Field(0, ge=0)  # tokens of documents; with fewer, the minimum shrinks in proportion
+    seed: NonNegativeInt = 0  # with an item's source, it fixes the draws
+    faithfulness_model: str | None = None  # for `rerank`
+
+    @property
+    def unread(self) -> set[str]:
+        """The settings that have no effect beside the others."""
+        is_read = {
+            "length_penalty": self.num_beams > 1,
+            **dict.fromkeys(["top_p", "sampling_temperature", "seed"], self.do_sample),
+            "rerank": self.candidates > 1,
+            "faithfulness_model": self.candidates > 1 and self.rerank == "faithfulness",
+        }
+        return {name for name in is_read if not is_read[name]}
 
     @property
     def description(self) -> str:
         beam_search = f"{self.num_beams} beams, length penalty {self.length_penalty:g}"
+        sampling = (
+            f"sampled at temperature {self.sampling_temperature:g}, top-p {self.top_p:g}, seed {self.seed}"
+        )
         shrinks = " (fewer for a short source)" if self.min_new_tokens and self.usual_source else ""
         pieces = [
-            beam_search if self.num_beams > 1 else "greedy",
+            beam_search if self.num_beams > 1 else "" if self.do_sample else "greedy",
+            sampling if self.do_sample else "",
             f"{self.min_new_tokens}{shrinks} to {self.max_new_tokens} new tokens",
             f"no repeated {self.no_repeat_ngram_size}-gram" if self.no_repeat_ngram_size else "",
+            f"repetition penalty {self.repetition_penalty:g}" if self.repetition_penalty != 1 else "",
+            *(f"with {processor}" for processor in self.logits_processors),
+            f"the best of {self.candidates} by {self.rerank}" if self.candidates > 1 else "",
             "only sentences of the input" if self.quote else "",
             f"decoded by {self.backend}" if self.backend != "torch" else "",
         ]

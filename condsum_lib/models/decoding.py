@@ -1,6 +1,6 @@
 """Greedy decoding, beam search and quoting, on token ids and in batches that fit the device.
 
-Settings mean what they do in `generate`, except that a prompt's n-grams never count as repeats.
+Settings mean what they do in `generate`, except that nothing in a prompt counts as a repeat.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+from transformers import RepetitionPenaltyLogitsProcessor
 
 from condsum_lib.config import Decoding
 from condsum_lib.data.records import Record
@@ -40,7 +41,7 @@ def decode(
 
     `minimums` gives each source its own `min_new_tokens`.
     """
-    _require_room(backbone, sources, settings)
+    require_room(backbone, sources, settings)
     minimums = minimums or [settings.min_new_tokens] * len(sources)
     if settings.num_beams > 1:
         return _beam_search(backbone, sources, settings, minimums)
@@ -54,7 +55,7 @@ def decode(
     return backbone.converted(settings.backend).decode(sources, backbone.opening, settings, minimums)
 
 
-def _require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> None:
+def require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> None:
     longest = max(map(len, sources), default=0)
     backbone.require_positions(longest, settings.max_new_tokens + len(backbone.opening), "max_new_tokens")
 
@@ -94,14 +95,18 @@ def _likeliest_allowed(
     written: Sequences,
     logits: Tensor,
 ) -> list[int]:
-    _forbid_tokens(backbone, settings, [minimums[row] for row in rows], written, logits)
-    return logits.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
+    scores = constrain(backbone, settings, [minimums[row] for row in rows], written, logits)
+    return scores.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
 
 
-def _forbid_tokens(
+def constrain(
     backbone: Backbone, settings: Decoding, minimums: Sequence[int], written: Sequences, scores: Tensor
-) -> None:
-    """Set to −∞ the score of an early end, and of any token that would repeat an n-gram."""
+) -> Tensor:
+    """Penalize repeated tokens, and forbid an early end and any repeated n-gram. It may change `scores`."""
+    if settings.repetition_penalty != 1:
+        start = [backbone.start_token, *backbone.opening] if backbone.model.config.is_encoder_decoder else []
+        seen = long_tensor([[*start, *tokens] for tokens in written], scores.device)
+        scores = RepetitionPenaltyLogitsProcessor(settings.repetition_penalty)(seen, scores)
     too_short = [row for row, least in enumerate(minimums) if len(written[0]) < least]
     forbidden = [*product(too_short, backbone.end_tokens)]
     size = settings.no_repeat_ngram_size
@@ -112,6 +117,7 @@ def _forbid_tokens(
         forbidden += [(row, so_far[end]) for end in ends if so_far[end - size + 1 : end] == prefix]
     if forbidden:
         scores[long_tensor(forbidden, scores.device).unbind(1)] = -torch.inf
+    return scores
 
 
 class _Hypothesis(NamedTuple):
@@ -160,10 +166,10 @@ def _beam_search(
             states = stepper.step([beam.tokens[-1] if beam.tokens else last_forced for beam in beams])
             scores = backbone.logits(states).log_softmax(-1)  # [row × beam, vocabulary]
             their_minimums = [minimums[batch[place]] for place in stepper.rows for _ in range(width)]
-            _forbid_tokens(backbone, settings, their_minimums, [beam.tokens for beam in beams], scores)
+            scores = constrain(backbone, settings, their_minimums, [beam.tokens for beam in beams], scores)
             scores += scores.new_tensor([[beam.score] for beam in beams])
             # Spare continuations are kept, since every beam's best ones may be its ends.
-            best, indices = scores.view(len(stepper.rows), -1).topk((1 + len(backbone.end_tokens)) * width)
+            best, indices = scores.reshape(len(stepper.rows), -1).topk((1 + len(backbone.end_tokens)) * width)
             parents, tokens = indices // scores.shape[1], indices % scores.shape[1]
             for place, *found in zip(
                 stepper.rows, best.tolist(), parents.tolist(), tokens.tolist(), strict=True
@@ -189,7 +195,7 @@ def quote(
     A small model that is made to copy at length loops, or misspells a word to get round
     `no_repeat_ngram_size`. Here it cannot, and it ends when the sentences run out.
     """
-    _require_room(backbone, sources, settings)
+    require_room(backbone, sources, settings)
     offered = [_sentences_read(backbone, *pair) for pair in zip(records, sources, strict=True)]
     quotations: dict[int, _Quotation] = {}
 

@@ -4,7 +4,7 @@
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -15,7 +15,7 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from condsum_lib.config.data import language_code
-from condsum_lib.config.decoding import DecodingSettings
+from condsum_lib.config.decoding import Decoding, SummarySettings
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.aspects import aspect_labels, supporting_sentences
@@ -108,7 +108,8 @@ class LoadedModel:
         """A text's summary or, from an aspect model, a list of them. Several documents are one input.
 
         `task` says whose prompt to use, and `count` how many summaries MODABS writes. `language` is by
-        default that of the training data. Other keywords are decoding settings, such as `num_beams`.
+        default that of the training data. Other keywords are decoding settings, such as `num_beams`, or
+        `truncation` and `max_source_tokens`.
         """
         answer = self.answer(text, question, task=task, count=count, language=language, **decoding)
         if answer.remark:
@@ -143,7 +144,12 @@ class LoadedModel:
         else:
             (summary,) = cast(list[str], self.summaries([record], task, **decoding))
             aspects, labels = [Aspect(summary, self._sources(summary, sentences))], [""]
-        remarks = [self.question_remark(question, task), self.length_remark(record, task)]
+        remarks = [
+            self.question_remark(question, task),
+            self.length_remark(record, task, decoding.get("max_source_tokens")),
+        ]
+        if self.generates and (unread := decoding.keys() & self._decoding(task, decoding).unread):
+            remarks.append(f"Beside the other settings, these have no effect: {', '.join(sorted(unread))}.")
         if isinstance(aspects and aspects[0].summary, Unfinished):
             remarks.append("The summary reached max_new_tokens before it had ended.")
         if isinstance(self.summarizer, NearestSentences) and not aspects[0].summary:
@@ -171,13 +177,19 @@ class LoadedModel:
         if self.finds_aspects:
             texts = [record | {"sentences": document_sentences(record)} for record in records]
             return self.summarizer.summarize(texts, count)
-        settings = DecodingSettings.check(decoding)
+        settings = SummarySettings.check(decoding)
         if not (defaults := self.defaults):
             return self.summarizer.summarize(records)
-        prompt, limit, lengths, _ = self._prompt(task)
-        truncation = defaults.truncation(set(map(language_of, records))) if self.generates else None
-        chosen = settings.over(defaults.decoding(lengths, limit))
-        return self.summarizer.summarize(records, prompt, chosen, defaults.source_tokens, truncation)
+        truncation = self.generates and (
+            settings.truncation or defaults.truncation({*map(language_of, records)})
+        )
+        limit = settings.max_source_tokens or defaults.source_tokens
+        prompt = self._prompt(task).prompt
+        return self.summarizer.summarize(records, prompt, self._decoding(task, decoding), limit, truncation)
+
+    def _decoding(self, task: str | None, given: Mapping[str, Any]) -> Decoding:
+        _, limit, lengths, _ = self._prompt(task)
+        return SummarySettings.check(given).over(cast(Defaults, self.defaults).decoding(lengths, limit))
 
     def question_remark(self, question: str, task: str | None) -> str:
         """Says so if the prompt is not one that the model knows, or if a question is lost or lacking."""
@@ -193,11 +205,11 @@ class LoadedModel:
             return f"{chosen.remark} {unseen}".strip()
         return chosen.remark
 
-    def length_remark(self, record: Record, task: str | None) -> str:
+    def length_remark(self, record: Record, task: str | None, max_source_tokens: int | None = None) -> str:
         """Says so if the model reads only part of the record. An extractive one reads all of it."""
         if self.generates and self.defaults:
             prompt, frame = self._prompt(task).prompt, self.summarizer.backbone.frame
-            limit = self.defaults.source_tokens
+            limit = int(max_source_tokens or self.defaults.source_tokens)
         elif self.finds_aspects and self.summarizer.reading_limit:
             prompt, frame = Prompt(name=""), own_frame(self.summarizer.tokenizer)
             record, limit = as_conditional(record), self.summarizer.reading_limit

@@ -1,6 +1,7 @@
 """MTFT: every task is text in, text out, told apart only by its prompt."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -18,6 +19,7 @@ from condsum_lib.losses import Slots, term_counts, term_sums, token_cross_entrop
 from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.models.decoding import decode, quote
+from condsum_lib.models.generating import best_candidates, generate
 from condsum_lib.models.objective import Objective
 from condsum_lib.models.system import Unfinished
 from condsum_lib.support.devices import long_tensor
@@ -102,9 +104,8 @@ class ConditionalSummarizer:
         """
         backbone, records = self.backbone, list(records)
         backbone.require_positions(max_source_tokens)
-        sources = sources or [
-            backbone.source(prompt, record, max_source_tokens, truncation) for record in records
-        ]
+        source_of = partial(backbone.source, prompt, limit=max_source_tokens, truncation=truncation)
+        sources = sources or list(map(source_of, records))
         require_readable(self.tokenizer, records)
         minimums = [
             decoding.minimum_for(len(source) - prompt_tokens(self.tokenizer, prompt, record, backbone.frame))
@@ -112,12 +113,16 @@ class ConditionalSummarizer:
         ]
         if decoding.quote:
             return quote(backbone, records, sources, decoding, minimums)
-        written = decode(backbone, sources, decoding, minimums)
+        if decoding.needs_generate:
+            written = generate(backbone, records, sources, source_of, decoding, minimums)
+        else:
+            written = [[tokens] for tokens in decode(backbone, sources, decoding, minimums)]
+
+        def text(tokens: list[int], record: Record) -> str:
+            summary = restored(self.tokenizer, backbone.answer(tokens), record)
+            return Unfinished(summary) if len(tokens) == decoding.max_new_tokens else summary
+
         texts = [
-            restored(self.tokenizer, *pair)
-            for pair in zip(map(backbone.answer, written), records, strict=True)
+            [text(tokens, record) for tokens in own] for own, record in zip(written, records, strict=True)
         ]
-        return [
-            Unfinished(text) if len(tokens) == decoding.max_new_tokens else text
-            for text, tokens in zip(texts, written, strict=True)
-        ]
+        return best_candidates(texts, records, decoding)

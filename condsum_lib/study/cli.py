@@ -146,9 +146,14 @@ def _summarize(arguments: Namespace) -> None:
     with_sources = arguments.sources or bool(arguments.faithfulness_model)
     if with_sources and arguments.input:
         raise CondsumError("--sources and --faithfulness-model work on text files, and not with --input.")
-    if arguments.decoding and not arguments.model:
-        raise CondsumError("--decoding needs --model. With no model, the answer is an extract.")
-    options, decoding = file_options(dict(arguments.set)), decoding_settings(dict(arguments.decoding))
+    reading = {
+        name: value for name in ("truncation", "max_source_tokens") if (value := vars(arguments)[name])
+    }
+    if (arguments.decoding or reading) and not arguments.model:
+        flag = min(reading, default="decoding").replace("_", "-")
+        raise CondsumError(f"--{flag} needs --model. With no model, the answer is an extract.")
+    options = file_options(dict(arguments.set))
+    decoding = decoding_settings(dict(arguments.decoding) | reading)
     request = SummaryRequest(
         _from_here(arguments.model), arguments.question, arguments.task, arguments.count, options, decoding
     )
@@ -316,6 +321,8 @@ def _parser() -> ArgumentParser:
         "--task", metavar="NAME", help="whose prompt to use: a task that the model learnt, or any other name"
     )
     summarize.add_argument("--count", metavar="N", type=int, help="for MODABS: write this many summaries")
+    summarize.add_argument("--truncation", metavar="RULE", help="what a long text keeps: right, hybrid, ...")
+    summarize.add_argument("--max-source-tokens", metavar="N", help="how much the model reads")
     summarize.add_argument("--sources", action="store_true", help="list the sentences that each rests on")
     summarize.add_argument(
         "--faithfulness-model",
@@ -323,7 +330,7 @@ def _parser() -> ArgumentParser:
         help="--sources, with unsupported sentences marked by this NLI model",
     )
     _add_settings(summarize, "how to read the input, as for own data: encoding, language, sheet, each, ...")
-    _add_settings(summarize, "how to decode: num_beams, no_repeat_ngram_size, quote, ...", "--decoding")
+    _add_settings(summarize, "how to decode: num_beams, do_sample, candidates, quote, ...", "--decoding")
 
     score = add("score", _score)
     score.add_argument("--predictions", metavar="F", type=Path, required=True, help="the system's summaries")

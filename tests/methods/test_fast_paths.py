@@ -306,6 +306,12 @@ def test_loading_a_model_turns_the_hubs_kernels_off(tiny_models, monkeypatch):
     assert os.environ["USE_HUB_KERNELS"] == "NO"  # tests/gpu trains offline, where they would fail to load
 
 
+AS_IN_GENERATE = {
+    "max_new_tokens", "min_new_tokens", "num_beams", "length_penalty", "no_repeat_ngram_size",
+    "repetition_penalty",
+}  # fmt: skip
+
+
 def generated(stock, backbone, sources, settings):
     """What `generate` writes for each source alone."""
     written = []
@@ -319,7 +325,7 @@ def generated(stock, backbone, sources, settings):
             inputs["global_attention_mask"] = [[1] + [0] * (len(source) - 1)]
         (tokens,) = stock.generate(
             **{name: torch.tensor(ids) for name, ids in inputs.items()},
-            **settings.model_dump(exclude={"backend", "quote", "recall_weight", "usual_source"}),
+            **settings.model_dump(include=AS_IN_GENERATE),
             min_length=0,
             early_stopping=True,
             forced_eos_token_id=None,
@@ -333,6 +339,8 @@ SETTINGS = [
     Decoding(max_new_tokens=12, min_new_tokens=3, no_repeat_ngram_size=1, num_beams=3),
     Decoding(max_new_tokens=12, no_repeat_ngram_size=2, num_beams=4, length_penalty=2),
     Decoding(max_new_tokens=12, num_beams=2, length_penalty=0),
+    Decoding(max_new_tokens=12, repetition_penalty=1.5),
+    Decoding(max_new_tokens=12, repetition_penalty=1.5, num_beams=2),
 ]
 
 
@@ -360,7 +368,7 @@ def test_models_without_a_fast_path_write_generates_tokens_too(family, narrow_ba
 
     for settings in SETTINGS:
         if family == "llama":  # `generate` would also bar the prompt's n-grams
-            settings = settings.model_copy(update={"no_repeat_ngram_size": 0})
+            settings = settings.model_copy(update={"no_repeat_ngram_size": 0, "repetition_penalty": 1.0})
         expected = generated(backbone.model, backbone, sources, settings)
         assert decoding.decode(backbone, sources, settings) == expected
         lengths.add(len(set(map(len, expected))))

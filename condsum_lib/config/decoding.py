@@ -3,7 +3,6 @@
 Notebook 05, its `systems`, `summarize` and `--decoding` all take the fields of `DecodingSettings`.
 """
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -77,18 +76,6 @@ class DecodingSettings(Checked):
     def needs_generate(self) -> bool:
         """Whether it asks for more than our own greedy decoding and beam search do."""
         return self.do_sample or bool(self.logits_processors) or self.candidates > 1
-
-    @property
-    def plugins(self) -> list[Plugin]:
-        return [each for each in (*self.logits_processors, self.rerank) if isinstance(each, Plugin)]
-
-    def plugin_code(self) -> tuple[list[str], list[Path]]:
-        """A hash of each plug-in with its arguments, and the user's files that hold them."""
-        from condsum_lib.support.code_hashes import describe, plugin_hash  # imports numpy
-
-        built = [(plugin, plugin.build(shallow=True)) for plugin in self.plugins]
-        files = {file for _, made in built for file in describe(made).files}
-        return [plugin_hash(plugin, made) for plugin, made in built], sorted(files)
 
     @field_validator("rerank")
     @classmethod

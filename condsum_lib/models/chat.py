@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from condsum_lib.data.tokens import Frame, Tokenizer, own_frame
 from condsum_lib.errors import CondsumError
-from condsum_lib.resolution import pretrained
-from condsum_lib.support.pretrained import base_of, load_pretrained
+from condsum_lib.support.pretrained import base_of, load_config, load_pretrained
 
 _REQUEST, _REPLY = "REQUEST", "REPLY"  # they mark where a chat template puts each turn
 _TODAY = date(2024, 7, 26)  # as Llama's templates have it when there is no clock
@@ -74,14 +73,16 @@ def _rendered(tokenizer: Tokenizer, messages: list[dict[str, str]], **options: A
     return str(tokenizer.apply_chat_template(messages, tokenize=False, **options))
 
 
-def source_frame(name: str) -> Frame:
+def source_frame(name: str, tokenizer: Tokenizer) -> Frame:
     """What MTFT puts around this model's sources, found without its weights."""
     from transformers import GenerationConfig  # slow to import
 
-    model = pretrained(name)
+    if not tokenizer.chat_template:
+        return own_frame(tokenizer)
+    config = load_config(name)
     try:
         declared = load_pretrained(GenerationConfig.from_pretrained, base_of(name))
     except CondsumError:  # the file is optional
-        declared = GenerationConfig.from_model_config(model.config)
-    chat = chat_for(model.tokenizer, end_tokens(model.tokenizer, declared), model.config.is_encoder_decoder)
-    return chat.frame if chat else own_frame(model.tokenizer)
+        declared = GenerationConfig.from_model_config(config)
+    chat = chat_for(tokenizer, end_tokens(tokenizer, declared), config.is_encoder_decoder)
+    return chat.frame if chat else own_frame(tokenizer)

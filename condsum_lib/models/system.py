@@ -1,7 +1,7 @@
 """The interface that every system has, built in or a user's own, and the cache of what one has decoded."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -10,7 +10,9 @@ from filelock import FileLock
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data.records import Kind, Record, Summary, size, source_text
 from condsum_lib.data.sentences import list_items, whole_sentences
+from condsum_lib.support.code_hashes import describe, plugin_hash
 from condsum_lib.support.files import digest
+from condsum_lib.support.plugins import plugins_in
 from condsum_lib.support.progress import ProgressLog
 from condsum_lib.support.stamp import Stamp, read_json, write_versioned
 
@@ -26,7 +28,7 @@ class Unfinished(str):
 
 
 class System(ABC):
-    """Anything that turns records into summaries. A user's own is built with no arguments.
+    """Anything that turns records into summaries.
 
     >>> class FirstDocument(System):
     ...     def summarize(self, records):
@@ -124,6 +126,13 @@ def cached(
             known |= summaries
             progress.update(start + len(chunk))
     return [known[key] for key in keys]
+
+
+def plugin_code(settings: Mapping[str, Any]) -> tuple[list[str], list[Path]]:
+    """A hash of each plug-in among some decoding settings, and the user's files that hold their code."""
+    built = [(plugin, plugin.build(shallow=True)) for plugin, _ in plugins_in(dict(settings))]
+    files = {file for _, made in built for file in describe(made).files}
+    return [plugin_hash(plugin, made) for plugin, made in built], sorted(files)
 
 
 def without_answers(record: Record) -> Record:

@@ -166,7 +166,7 @@ def test_a_prompt_is_the_same_on_any_day(checkpoint, monkeypatch, template, end)
 def test_a_templates_tokens_count_towards_what_is_cut(checkpoint):
     loaded = cs.load(folder := checkpoint("llama3_2", ["<|eot_id|>"]))
 
-    assert source_frame(folder) == loaded.summarizer.backbone.frame
+    assert source_frame(folder, loaded.summarizer.tokenizer) == loaded.summarizer.backbone.frame
     assert [bool(loaded.length_remark({"documents": ["a" * n]}, "x")) for n in (300, 490)] == [False, True]
 
 

@@ -187,7 +187,7 @@ def test_with_no_model_the_answer_is_a_short_extract_near_the_question(ending, t
     answer, *sources = capsys.readouterr().out.splitlines()
     assert "ferry" in answer
     assert len(answer.split()) < 250
-    assert " ".join(map(str.strip, sources)) == (answer if ending else "")
+    assert " ".join(map(str.strip, sources)) == answer
 
 
 def test_score_prints_one_json_object_or_a_line_per_metric(tmp_path, capsys):

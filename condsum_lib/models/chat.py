@@ -38,13 +38,13 @@ def end_tokens(tokenizer: Tokenizer, generation_config: Any) -> list[int]:
     return [token for token in dict.fromkeys(tokens) if token is not None and token < len(tokenizer)]
 
 
-class Chat(NamedTuple):
+class ChatFormat(NamedTuple):
     frame: Frame  # around a source
     start: list[int]  # for a decoder-only model, the prompt's last token, which predicts the reply's first
     ends: list[int]  # the first one closes a reply in the template
 
 
-def chat_for(tokenizer: Tokenizer, ends: list[int], is_encoder_decoder: bool) -> Chat | None:
+def chat_for(tokenizer: Tokenizer, ends: list[int], is_encoder_decoder: bool) -> ChatFormat | None:
     """None if the model has no template that it can end. Qwen's base models ship one that they never saw."""
     if not tokenizer.chat_template:
         return None
@@ -63,7 +63,9 @@ def chat_for(tokenizer: Tokenizer, ends: list[int], is_encoder_decoder: bool) ->
     if closers and set(closers).isdisjoint(ends) and not _TUNED.search(Path(tokenizer.name_or_path).name):
         return None
     start = [] if is_encoder_decoder else tail[-1:]
-    return Chat(Frame(head, tail[: len(tail) - len(start)]), start, [*dict.fromkeys(closers[:1] + ends)])
+    return ChatFormat(
+        Frame(head, tail[: len(tail) - len(start)]), start, [*dict.fromkeys(closers[:1] + ends)]
+    )
 
 
 def _rendered(tokenizer: Tokenizer, messages: list[dict[str, str]], **options: Any) -> str:

@@ -246,7 +246,8 @@ def _for_scoring(params: EvaluateParameters) -> Iterator[Resource]:
 
     if "bertscore" in params.extra_metrics:
         yield _model(params.bertscore_model, load_bertscorer)
-    if "faithfulness" in params.extra_metrics:
+    rerankers = [getattr(each, "rerank", None) for each in (params, *params.systems.values())]
+    if "faithfulness" in [*params.extra_metrics, *rerankers]:
         yield _model(params.faithfulness_model, load_entailment_model)
     if "meteor" in params.extra_metrics:
         try:

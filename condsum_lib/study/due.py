@@ -175,6 +175,7 @@ def _input_states(stage: Stage) -> dict[str, str]:
         named = [params.run_parameters().model]
     elif isinstance(params, EvaluateParameters):
         named = [*params.system_models, params.vectors, params.bertscore_model, params.faithfulness_model]
+        named += [str(plugin.arguments.get("model", "")) for plugin in plugins]  # a system's starting point
         named += [file for files in params.predictions.values() for file in files.values()]
         if params.semantic_baseline is None:  # once the encoder is here, there is another baseline
             named += map(downloaded_weights, (SENTENCE_ENCODER, MULTILINGUAL_ENCODER))

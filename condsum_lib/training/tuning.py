@@ -63,7 +63,7 @@ class ValidationSample:
         cut = defaults.source_tokens, defaults.truncation({self.task.language})
         self._sources = self._sources or [backbone.source(prompt, record, *cut) for record in self.records]
         with backbone.autocast():
-            return summarizer.summarize(records, prompt, decoding, *cut, sources=self._sources[rows])
+            return summarizer.summarize(records, prompt, decoding, *cut, self._sources[rows])
 
     def score(self, summaries: Sequence[Summary], metrics: Sequence[Metric]) -> float:
         """The mean of these metrics, each as notebook 05 computes it."""

@@ -43,7 +43,9 @@ def test_the_kept_score_is_that_of_the_saved_model(training, tiny_llama, case):
         "modabs": {"kind": "modabs", "learning_rate": 5e-3, "validation_examples": 3},
     }
     setup = training(select_by="rouge1", steps_per_epoch=8, **settings[case])
-    run, (task,) = setup.fit(), setup.tasks.values()
+    drawn = []  # before the first score, as the live figure is
+    run = setup.fit(lambda run: drawn or drawn.append(lab.run_figure(run)))
+    (task,) = setup.tasks.values()
 
     records, summarizer = task.spread("validation", 3), load_summarizer(run.model_dir, "fp32")
     defaults = Defaults(str(run.model_dir), run.manifest)
@@ -54,7 +56,9 @@ def test_the_kept_score_is_that_of_the_saved_model(training, tiny_llama, case):
     best = max(line["score"] for line in run.history("validation"))
     assert run.manifest.result["validation_score"] == best == pytest.approx(expected["rouge1"])
     assert best > 0
-    assert "validation rouge1" in lab.run_figure(run).to_json()
+    lines = [[list(line.y or ()) for line in figure.data] for figure in (*drawn, lab.run_figure(run))]
+    scores = pytest.approx([line["score"] for line in run.history("validation")], rel=1e-3)
+    assert [scores in each for each in lines] == [False, True]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])

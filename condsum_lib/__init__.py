@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from condsum_lib.errors import CondsumError
     from condsum_lib.evaluation.metrics.base import Metric
     from condsum_lib.evaluation.metrics.outputs import score
+    from condsum_lib.models.derived import ModelBasedSystem
     from condsum_lib.models.loading import load
     from condsum_lib.models.system import System
 else:
@@ -31,6 +32,7 @@ __all__ = [
     "CondsumError",
     "Endpoint",
     "Metric",
+    "ModelBasedSystem",
     "System",
     "build",
     "cached_replies",

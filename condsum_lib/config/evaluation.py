@@ -148,11 +148,6 @@ class EvaluateParameters(DecodingSettings, Parameters):
     include_text: bool = Field(True, description="False quotes no dataset in notebooks or the report")
 
     @property
-    def system_specs(self) -> list[str]:
-        """The classes that `systems` names, as file.py:Class or Class."""
-        return [entry.spec for entry in self.systems.values() if isinstance(entry, Plugin)]
-
-    @property
     def system_models(self) -> list[str]:
         return [entry.model for entry in self.systems.values() if isinstance(entry, ModelEntry)]
 
@@ -166,7 +161,7 @@ class EvaluateParameters(DecodingSettings, Parameters):
 
     def changed(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of the named parameters that are not at their defaults."""
-        return self.model_dump(include=set(names), exclude_defaults=True)
+        return self.model_dump(mode="json", include=set(names), exclude_defaults=True)
 
     @model_validator(mode="after")
     def _evaluation_is_possible(self) -> Self:

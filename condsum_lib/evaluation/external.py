@@ -14,6 +14,7 @@ from condsum_lib.data import Task
 from condsum_lib.data.readers.summary_files import read_summaries
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.errors import CondsumError
+from condsum_lib.evaluation.models import ModelSystem
 from condsum_lib.models.system import System, as_aspects, as_conditional, shared_folder, without_answers
 from condsum_lib.support.files import resolve
 from condsum_lib.support.plugins import Plugin, blaming, is_built_in
@@ -67,7 +68,7 @@ class OwnSystem(System):
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
         inputs = [_as_input(record) for record in records]
         with blaming(f"The system {self.name} cannot be used"):
-            instance = _instance(self.plugin)
+            instance = self._built()
         fields = ", ".join(inputs[0])
         with blaming(f"The system {self.name} failed on {self.task.name}, whose records hold {fields}"):
             returned: Any = instance.summarize(inputs)
@@ -90,6 +91,9 @@ class OwnSystem(System):
             _instance(self.plugin).release()
             _instance.cache_clear()
 
+    def _built(self) -> System:
+        return _instance(self.plugin)
+
     def _checked(self, summary: object, record: Record) -> Summary:
         wants_aspects = self.task.kind == "aspects"
         if isinstance(summary, str):
@@ -106,6 +110,25 @@ class OwnSystem(System):
 
     def _misfit(self, returned: str, advice: str) -> CondsumError:
         return CondsumError(f"The system {self.name} returned {returned} on {self.task.name}. {advice}")
+
+
+class OwnModelBasedSystem(OwnSystem):
+    """Its model is prompted, decoded and cached as an entry of `systems` is, and is part of its stamp."""
+
+    def __init__(self, plugin: Plugin, cls: type[System], base: ModelSystem) -> None:
+        super().__init__(base.name, plugin, cls, base.task, base.params)
+        self.base, self.setting = base, f"{self.setting}, on {base.describe()}"
+        parameters, files = base.stamp.parameters | plugin.arguments, base.stamp.files | self.stamp.files
+        self.stamp = base.stamp.model_copy(update={"parameters": parameters, "files": files})
+
+    def release(self) -> None:
+        super().release()
+        self.base.release()
+
+    def _built(self) -> System:
+        instance: Any = super()._built()
+        instance.generate = self.base.summarize_with
+        return instance
 
 
 @lru_cache(maxsize=1)  # one serves every dataset, since it may load a model

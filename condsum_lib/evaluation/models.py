@@ -4,7 +4,7 @@ A model is loaded only for a record that is not in its cache, and workers share 
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from functools import cache, cached_property, lru_cache
@@ -19,14 +19,16 @@ from condsum_lib.config.evaluation import ModelEntry
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record, Summary
-from condsum_lib.data.tokens import Tokenizer, own_frame
+from condsum_lib.data.tokens import own_frame
 from condsum_lib.data.truncation import shortened_prompt, whole_source
 from condsum_lib.methods import MTFT, Method
-from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached
+from condsum_lib.models.chat import source_frame
+from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached, plugin_code
 from condsum_lib.resolution import Defaults, reply_limit
 from condsum_lib.runs.folder import PROMPT_CODE, manifest_of, run_of
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import digest, resolve
+from condsum_lib.support.plugins import plugins_in
 from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
 from condsum_lib.support.stamp import Stamp, file_hashes
@@ -103,6 +105,12 @@ class ModelSystem(System):
         store = self.folder / "decoded" / self.stamp.key
         return cached(self._decode_in_workers, records, store, self.progress_label, save_every)
 
+    def summarize_with(self, records: Sequence[Record], **settings: Any) -> list[Summary]:
+        """As an entry of `systems` with these settings would."""
+        entry = ModelEntry.check({"model": self.model.model, **settings})
+        other = type(self)(self.name, self.role, self.folder, entry, self.task, self.params, self.method)
+        return other.summarize(records)
+
     def ignored(self, params: EvaluateParameters) -> list[str]:
         given = [*params.changed(_DECODING_SETTINGS), *(self.entry if isinstance(self.entry, dict) else ())]
         return [name for name in dict.fromkeys(given) if name not in {"model", *self.reads}]
@@ -116,6 +124,8 @@ class ModelSystem(System):
         """Each worker keeps a model until `release`, and takes every nth record."""
         if (count := self.params.num_processes) == 1:
             return self.decode(records)
+        for plugin, _ in plugins_in(self.params):
+            plugin.require_importable()
         busy = enumerate(_workers(count)[: len(records)])
         shards = results([worker.submit(self.decode, records[n::count]) for n, worker in busy])
         return [shards[row % count][row // count] for row in range(len(records))]
@@ -124,18 +134,21 @@ class ModelSystem(System):
         """Its parameters are those that notebook 05 gave, since tables name a row by them."""
         from condsum_lib.support.devices import compute_dtype  # imports torch
 
-        settings = self.params.model_dump(include=self.reads - self.model.decoding_settings.keys())
+        settings = self.params.model_dump(
+            mode="json", include=self.reads - self.model.decoding_settings.keys()
+        )
         if "precision" in self.reads:
             settings["precision"] = "bf16" if compute_dtype(self.params.precision).itemsize == 2 else "fp32"
         files = file_hashes([resolve(self.model.model)], self.params.out_path)
+        hashes, sources = plugin_code(self.params.model_dump(include=self.reads))
         return Stamp(
             kind="scores",
             parameters=settings,
             inputs={
                 "model": next(iter(files.values()), self.model.model),
-                "decoding": digest([self.entry, self.resolved]),
+                "decoding": digest([self.entry, self.resolved, *hashes]),
             },
-            files=files,
+            files=files | file_hashes(sources, self.params.out_path),
             library=running_library_hashes([self.method.summarizer, PROMPT_CODE]),
         )
 
@@ -181,20 +194,28 @@ class AbstractiveModel(ModelSystem):
 
     def cuts(self, records: Sequence[Record]) -> list[bool] | None:
         texts = map(as_conditional, records) if self._is_on_aspects else records
-        return _too_long(self.defaults.tokenizer, self.prompt, texts, self.source_tokens)
+        tokenizer, limit = self.defaults.tokenizer, self.source_tokens
+        frame = source_frame(self.model.model, tokenizer)
+        return [not whole_source(tokenizer, self.prompt, text, limit, frame) for text in texts]
 
     @property
     def reads(self) -> set[str]:
-        generation = {"source_budget", *DecodingSettings.model_fields} - {"recall_weight"}
-        if self.decoding.num_beams == 1:
-            generation.remove("length_penalty")
+        generation = {"source_budget", *DecodingSettings.model_fields} - {
+            "recall_weight",
+            *self.decoding.unread,
+        }
         if self._is_on_aspects:
             generation &= self.model.decoding_settings.keys()
         return {"precision", "template", "truncation", "max_source_tokens", *generation}
 
     @property
     def resolved(self) -> list[Any]:
-        return [self.prompt.model_dump(), self.decoding.model_dump(), self.source_tokens, self.truncation]
+        return [
+            self.prompt.model_dump(),
+            self.decoding.model_dump(mode="json"),
+            self.source_tokens,
+            self.truncation,
+        ]
 
     def describe(self) -> str:
         pieces = [
@@ -244,7 +265,8 @@ class AspectModel(ModelSystem):
             return None
         tokenizer = load_tokenizer(self.model.model)
         limit = AspectSettings.load(resolve(self.model.model)).max_source_tokens
-        return _too_long(tokenizer, Prompt(name=""), map(as_conditional, records), limit)
+        prompt, frame = Prompt(name=""), own_frame(tokenizer)
+        return [not whole_source(tokenizer, prompt, as_conditional(each), limit, frame) for each in records]
 
     def decode(self, records: Sequence[Record]) -> list[Summary]:
         return self.summarizer.summarize(records)
@@ -348,11 +370,6 @@ def system_class(method: Method) -> type[ModelSystem]:
     if method.is_multi_task:
         return AbstractiveModel if "task" in method.accepts else ExtractiveModel
     return PromptedAspectModel if method.is_paid else AspectModel
-
-
-def _too_long(tokenizer: Tokenizer, prompt: Prompt, records: Iterable[Record], limit: int) -> list[bool]:
-    frame = own_frame(tokenizer)
-    return [not whole_source(tokenizer, prompt, record, limit, frame) for record in records]
 
 
 def _brief_name(model: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.config.evaluation import ChatEntry, ModelEntry
@@ -9,22 +10,28 @@ from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS
 from condsum_lib.data import Prompt, Task
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.bounds import BASELINES, RULES
-from condsum_lib.evaluation.external import OwnSystem, PredictionFile, own_class
+from condsum_lib.evaluation.external import OwnModelBasedSystem, OwnSystem, PredictionFile, own_class
 from condsum_lib.evaluation.items import Items
-from condsum_lib.evaluation.models import AbstractiveModel, ChatModel, system_class
+from condsum_lib.evaluation.models import AbstractiveModel, ChatModel, ModelSystem, system_class
 from condsum_lib.evaluation.results import run_folder
 from condsum_lib.methods import METHODS, MTFT
-from condsum_lib.models.system import System, shared_folder
+from condsum_lib.models.derived import ModelBasedSystem
+from condsum_lib.models.system import Role, System, shared_folder
 from condsum_lib.resolution import Defaults
 from condsum_lib.runs.folder import Run, find_runs, manifest_of, method_in, run_of
 from condsum_lib.runs.names import MOST_UNTUNED_ASPECT_TOKENS, NamedRun, checked_runs
 from condsum_lib.runs.status import freshness, is_scored_on
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.paths import ELSEWHERE
-from condsum_lib.support.plugins import Plugin
+from condsum_lib.support.plugins import Plugin, blaming
 from condsum_lib.support.progress import say
 
 Work = Sequence[tuple[Items, Sequence[System]]]
+
+
+class _OwnClass(NamedTuple):
+    cls: type[System]
+    model: ModelEntry | None  # the one that it starts from
 
 
 def runs_to_score(params: EvaluateParameters) -> dict[Run, NamedRun]:
@@ -44,13 +51,21 @@ def work_for(splits: Sequence[Items], runs: dict[Run, NamedRun], params: Evaluat
     """Every system to score on each set of items. Validation items only choose among runs and entries."""
     check_entries(params)
     classes = {
-        name: own_class(name, entry) for name, entry in params.systems.items() if isinstance(entry, Plugin)
+        name: _loaded(name, entry) for name, entry in params.systems.items() if isinstance(entry, Plugin)
     }
     return [(items, _systems_for(items, runs, classes, params)) for items in splits]
 
 
+def _loaded(name: str, plugin: Plugin) -> _OwnClass:
+    """Once for all datasets, since its file or its `__init__` may be slow."""
+    if not issubclass(cls := own_class(name, plugin), ModelBasedSystem):
+        return _OwnClass(cls, None)
+    with blaming(f"The system {name} cannot be used"):
+        return _OwnClass(cls, ModelEntry.check({"model": plugin.build(System, shallow=True).model}))
+
+
 def _systems_for(
-    items: Items, runs: dict[Run, NamedRun], classes: dict[str, type[System]], params: EvaluateParameters
+    items: Items, runs: dict[Run, NamedRun], classes: dict[str, _OwnClass], params: EvaluateParameters
 ) -> list[System]:
     task = items.task
     tests = [task] if items.split == "test" else []
@@ -134,7 +149,7 @@ def check_entries(params: EvaluateParameters) -> None:
 
 
 def _entry_systems(
-    task: Task, tests: Sequence[Task], classes: dict[str, type[System]], params: EvaluateParameters
+    task: Task, tests: Sequence[Task], classes: dict[str, _OwnClass], params: EvaluateParameters
 ) -> Iterator[System]:
     """The entries of `systems` that take this kind of dataset."""
     for name, entry in params.systems.items():
@@ -144,13 +159,25 @@ def _entry_systems(
             model = ModelEntry(model=entry.chat_model, **settings)
             yield ChatModel(name, "external", folder, model, task, params)
         elif isinstance(entry, ModelEntry):
-            manifest = manifest_of(resolve(entry.model))
-            method = manifest.method if manifest else method_in(entry.model)
-            if (method is None or method.takes == task.kind) and _may_be_scored(name, entry, task, tests):
-                method = method or MTFT  # a plain checkpoint is decoded as an MTFT model is
-                yield system_class(method)(name, "external", folder, entry, task, params, method)
-        elif classes[name].takes in (None, task.kind):
-            yield OwnSystem(name, entry, classes[name], task, params)
+            yield from _model_system(name, "external", entry, task, tests, params)
+        elif (cls := classes[name].cls).takes not in (None, task.kind):
+            continue
+        elif model := classes[name].model:
+            for base in _model_system(name, "trained", model, task, tests, params):
+                yield OwnModelBasedSystem(entry, cls, base)
+        else:
+            yield OwnSystem(name, entry, cls, task, params)
+
+
+def _model_system(
+    name: str, role: Role, entry: ModelEntry, task: Task, tests: Sequence[Task], params: EvaluateParameters
+) -> Iterator[ModelSystem]:
+    """The entry's model, if it can be scored on this dataset."""
+    manifest, folder = manifest_of(resolve(entry.model)), shared_folder(params.out_path, f"system-{name}")
+    method = manifest.method if manifest else method_in(entry.model)
+    if (method is None or method.takes == task.kind) and _may_be_scored(name, entry, task, tests):
+        method = method or MTFT  # a plain checkpoint is decoded as an MTFT model is
+        yield system_class(method)(name, role, folder, entry, task, params, method)
 
 
 def _trained(run: Run, named: NamedRun, task: Task, params: EvaluateParameters) -> System:

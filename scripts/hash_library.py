@@ -25,6 +25,7 @@ def present_hashes() -> dict[str, str]:
     }
     for method in METHODS.values():
         names.update(name for rule in MIXERS for name in deciding_code(method, {"mixing": rule}))
+        names.update(deciding_code(method, {"select_by": "rougeL"}))
     return library_hashes(sorted(names)) | entry_hashes(*catalog())
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from condsum_lib.data.records import Record
 from condsum_lib.errors import CondsumError
+from condsum_lib.models.chat import without_thoughts
 from condsum_lib.models.system import cached
 from condsum_lib.support import migrate
 from condsum_lib.support.files import digest, resolve
@@ -28,7 +29,6 @@ _LONGEST_PAUSE = 600  # a server that asks for more has run out for the day
 _REASONING_TOKENS = 25_000  # the room that OpenAI's guide to reasoning models advises
 _MOST_TOKENS = 64_000
 _PLACEHOLDER_LENGTH = 8  # a key as short as "none" may also be a word of a summary
-_THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 
 class _Completion(NamedTuple):
@@ -178,11 +178,6 @@ def _connect() -> Any:
         return OpenAI(api_key=_key() or "none", max_retries=0)
     except Exception as error:  # its HTTP library's own class, for an address that does not parse
         raise CondsumError(f"Check OPENAI_BASE_URL. {error}") from None
-
-
-def without_thoughts(text: str) -> str:
-    """Open reasoning models write their thoughts into the reply."""
-    return _THOUGHTS.sub("", text)
 
 
 def _read(response: Any, keeps_cut_replies: bool) -> _Completion:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, Parameters
+from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, OwnPlugin, Parameters
 from condsum_lib.config.training import PromptStyle, Truncation
 from condsum_lib.errors import CondsumError, suggest
 
@@ -23,7 +23,6 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(["validation", "valid", "val", "dev", "development", "devset", "eval"], "validation"),
     **dict.fromkeys(["test", "testing", "testset"], "test"),
 }
-_FUNCTION = r"(.+\.py:)?\w+"  # in a file, or in the running notebook
 
 
 def with_split_names(by_split: Any) -> Any:
@@ -122,7 +121,7 @@ class OwnData(FileOptions, Limits):
     hub_config: Name | None = None
     hub_splits: Annotated[dict[Split, Name], BeforeValidator(with_split_names)] = {"train": "train"}
     catalog: Name | None = None
-    reader: str | None = None
+    reader: OwnPlugin | None = None
     columns: Columns = Columns()  # if none is named, the rows use the fields' own names
     question: str | None = None  # for every row that has no condition of its own
     task: Literal["summarize", "answer", "aspects"] = "summarize"
@@ -146,7 +145,6 @@ class OwnData(FileOptions, Limits):
             "a catalog dataset takes no reader, each or question": not (
                 self.catalog and (self.reader or self.each or self.question)
             ),
-            "write the reader as file.py:function": not self.reader or re.fullmatch(_FUNCTION, self.reader),
             "columns must name the references": not is_mapped or columns.references,
             "columns must name the documents (or set task: answer, and name the condition)": (
                 not is_mapped or columns.documents or (self.task == "answer" and columns.condition)

@@ -20,7 +20,7 @@ from condsum_lib.data.tasks import INDEX, Task, built_names, overlapping_rows
 from condsum_lib.data.writing import measures_limits, tokenizer_hash, write_shuffled_targets, write_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.support import migrate
-from condsum_lib.support.code_hashes import Description, describe_function, library_hashes
+from condsum_lib.support.code_hashes import Description, describe, library_hashes
 from condsum_lib.support.files import (
     claimed,
     digest,
@@ -31,7 +31,6 @@ from condsum_lib.support.files import (
     resolve,
     tree_hash,
 )
-from condsum_lib.support.plugins import load_function
 from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
 from condsum_lib.support.stamp import EVERY_FILE, Stamp, file_hashes, versioned_json
@@ -105,7 +104,7 @@ class _Builder:
             prompt = Prompt(name="", template=entry.instruction)
             planned = replace(planned, entry=entry.model_copy(update={"prompt": prompt}))
         own_reader = None if planned.lacks else planned.source.own_reader
-        reader = describe_function(load_function(own_reader)) if own_reader else None
+        reader = describe(own_reader.build()) if own_reader else None
         raw = [params.data_path / path for path in planned.source.paths]
         present = self._stamp(planned, raw, is_instructed, reader)
         entry_in = partial(_own_entry_in, name, params)

@@ -71,9 +71,6 @@ def split_sentences(text: str, language: str = "en") -> list[str]:
     return [piece for sentence in whole_sentences(text, language) for piece in _passages(sentence)]
 
 
-short_sentences = split_sentences
-
-
 def _passages(sentence: str) -> list[str]:
     if len(sentence) <= _LONGEST_SENTENCE:
         return [sentence]

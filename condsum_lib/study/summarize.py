@@ -82,7 +82,9 @@ class SummaryRequest:
 def file_options(settings: Mapping[str, str]) -> FileOptions:
     """The keys that say how an entry of `own` is read, as `--set` gives them."""
     options = FileOptions.check({key: value for key, value in settings.items() if key != "reader"})
-    return Source(files={}, own_reader=settings.get("reader"), **options.model_dump(exclude_unset=True))
+    return Source.check(
+        {"files": {}, "own_reader": settings.get("reader")} | options.model_dump(exclude_unset=True)
+    )
 
 
 def decoding_settings(settings: Mapping[str, str]) -> dict[str, Any]:

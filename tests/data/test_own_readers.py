@@ -40,6 +40,13 @@ def test_a_dataset_is_rebuilt_when_its_readers_file_changes_and_only_then(with_r
     assert references(edited) == sorted(f"GIST {n}." for n in range(20))
 
 
+def test_a_reader_takes_arguments_and_another_value_rebuilds(with_reader, write):
+    source = READER.replace("path)", "path, mark)").replace(": summary", ": summary + mark")
+    reader = write("marking.py", source) + ":pairs"
+    for mark in "!?":
+        assert references(with_reader(reader={"class": reader, "mark": mark}))[0] == f"Gist 0.{mark}"
+
+
 def test_columns_map_a_readers_rows_as_they_map_a_files(with_reader):
     renamed = READER.replace('"documents"', '"Text"').replace('"references"', '"gist"')
 
@@ -53,7 +60,7 @@ def test_columns_map_a_readers_rows_as_they_map_a_files(with_reader):
     [
         ("def pairs", "def pair", "no function named pairs. Did you mean 'pair'"),
         ("def pairs", "def def", "cannot be loaded. SyntaxError"),
-        ('" => "', '" -> "', "failed at row 1 of .*pairs.log. ValueError"),
+        ('" => "', '" -> "', "failed on .*pairs.log. ValueError.*line 4 of readers.py"),
         ("yield {", "yield text or {", "row 1 from .* is not an object"),
         ("yield {", 'yield {"question": "Why?", ', "has 'question', which this task does not read"),
         ("yield {", 'yield {"choices": ["a"], ', "has 'choices', which this task does not read"),

@@ -1,12 +1,13 @@
 import math
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from condsum_lib import CondsumError, Metric, score
-from condsum_lib.evaluation import Scoreboard, compare
+from condsum_lib.evaluation import Scoreboard, compare, signatures
 from condsum_lib.evaluation.results import read_result
 from condsum_lib.study.cli import main
 
@@ -81,7 +82,7 @@ def test_a_value_that_is_not_from_0_to_1_is_refused(value):
         ((["a"], ["a"], "rouge1"), "metrics must be a list"),
         ((["a"], ["a"], ["rogue1"]), "Did you mean 'rouge1'"),
         ((["a"], ["a"], ["METEOR"]), "Did you mean 'meteor'"),
-        ((["a"], ["a"], [Short()]), "not a metric"),
+        ((["a"], ["a"], [5]), "A plug-in is"),
         ((["a"], ["a"], [type("Idle", (Metric,), {})]), "Idle needs score"),
         ((["a"], ["a"], [type("words", (Short,), {})]), "Another column"),
         ((["a"], ["a"], [Short, type("Short", (Short,), {})]), "Another column"),
@@ -99,7 +100,7 @@ def test_the_command_takes_a_class_and_says_where_it_fails(tmp_path, capsys):
     command = ["score", "--predictions", str(texts), "--references", str(texts), "--metrics"]
 
     assert main([*command, f"rouge1,{written(tmp_path)}"]) == 0
-    assert "Long      3.00  Long; source hash " in capsys.readouterr().out
+    assert "Long      3.00  Long; typography ignored; source hash " in capsys.readouterr().out
     assert main([*command, written(tmp_path, "1 / 0")]) == 2
     assert "Long failed. ZeroDivisionError: division by zero (line 8 of mine.py)" in capsys.readouterr().err
 
@@ -143,3 +144,19 @@ def test_a_class_is_scored_again_when_a_value_that_it_reads_changes(study):
         splits = study.evaluate(runs=None, extra_metrics=[Constant], test_items=4)
         name = next(items.task.name for items in splits if not items.aspects)
         assert study.scores().value[name, "lead", "Constant"] == 100 * constant
+
+
+class Within(Metric):
+    def __init__(self, words):
+        self.words = words
+
+    def score(self, prediction, references, record):
+        return len(prediction.split()) <= self.words
+
+
+def test_a_metric_takes_arguments_in_any_form_and_its_column_shows_them():
+    metrics = [Within(1), {"class": Within, "words": 2}, partial(Within, 3)]
+    expected = {"Within words=1": 0, "Within words=2": 50, "Within words=3": 100}
+
+    assert score(["a b", "a b c"], ["a", "a"], metrics) == expected
+    assert len({text.partition("; ")[2] for text in signatures(metrics).values()}) == 3

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from pydantic import Field
 
-from condsum_lib.config.base import Checked
+from condsum_lib.config.base import Checked, OwnPlugin
 from condsum_lib.config.data import (
     Columns,
     Disorder,
@@ -49,7 +49,7 @@ class Source(FileOptions):
     reader: str = "columns"
     variant: str = ""  # for a reader that makes several tasks from the same files
     files: dict[Split, OneOrMore]  # under data_dir
-    own_reader: str | None = None  # a user's function, which turns a file into rows
+    own_reader: OwnPlugin | None = None  # a user's function, which turns a file into rows
     columns: Columns = Columns()
     question: str | None = None  # the condition of a row that has none
     own_names: list[str] = Field(default=[])  # in place of columns: the fields that a row may have as keys

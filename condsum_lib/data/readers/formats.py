@@ -24,7 +24,7 @@ from condsum_lib.data.records import SkipLog, each, open_records
 from condsum_lib.data.transcripts import CAPTIONS
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.files import visible
-from condsum_lib.support.plugins import load_function
+from condsum_lib.support.plugins import Plugin, blaming
 
 _MAX_DEPTH = 100
 
@@ -127,18 +127,12 @@ def _stored_rows(path: Path, columns: list[str], options: FileOptions) -> Iterat
     return read(path, columns, options)
 
 
-def _own_rows(reader: str, path: Path) -> Iterator[Row]:
+def _own_rows(reader: Plugin, path: Path) -> Iterator[Row]:
     """The rows that a user's function makes of a file or a folder."""
-    read, number = load_function(reader), 0
-    try:
+    read = reader.build()
+    with blaming(f"{reader.spec} failed on {path}", CondsumError):
         for number, value in enumerate(read(path), 1):
-            yield _object_row(value, f"{path}, row {number} from {reader}")
-    except CondsumError:
-        raise
-    except Exception as error:  # the user's function may raise anything
-        raise CondsumError(
-            f"{reader} failed at row {number + 1} of {path}. {type(error).__name__}: {error}"
-        ) from error
+            yield _object_row(value, f"{path}, row {number} from {reader.spec}")
 
 
 def _decode(text: str, path: Path, first_line: int = 1) -> Any:

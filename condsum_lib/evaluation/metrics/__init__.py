@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from condsum_lib.config.base import PLUGIN
 from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
-from condsum_lib.config.training import PLUGIN
 from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Record, plain
 from condsum_lib.errors import CondsumError, suggest
@@ -27,9 +27,10 @@ from condsum_lib.evaluation.metrics.embeddings import (
 )
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.evaluation.metrics.rouge import CocoRougeL, Rouge, RougeLsum
-from condsum_lib.support.plugins import blaming, is_built_in, load_class, map_leaves
+from condsum_lib.support.code_hashes import plugin_hash
+from condsum_lib.support.plugins import Plugin, blaming, is_built_in, map_leaves
 
-MetricSpec = str | type[Metric]  # a built-in's name, `file.py:Class`, a notebook's class name, or a class
+MetricSpec = object  # a built-in's name, or a plug-in in any of its forms
 
 
 def built_in(
@@ -88,26 +89,28 @@ def metric_code(metric: Metric) -> list[str]:
     return [f"{__name__}:{metric_rows.__name__}", f"{ours.__module__}:{ours.__name__}"]
 
 
-def check_names(specs: Iterable[MetricSpec]) -> None:
-    """Refuse what is neither a built-in metric nor a way to name a class. Nothing is loaded."""
+def check_names(specs: Iterable[MetricSpec]) -> list[str | Plugin]:
+    """Each as a built-in metric's name or a plug-in, once. Nothing is loaded."""
+    checked: list[str | Plugin] = []
     for spec in specs:
-        if not isinstance(spec, str):
-            if not (isinstance(spec, type) and issubclass(spec, Metric)):
-                raise CondsumError(f"{spec!r} is not a metric. Give a name, or a subclass of Metric itself.")
-        elif spec not in BUILT_IN and not re.fullmatch(PLUGIN, spec):
-            raise CondsumError(f"There is no metric {spec!r}. {suggest(spec, BUILT_IN)}")
-        elif spec.isupper() and spec.lower() in BUILT_IN:  # METEOR has the form of a class's name
-            raise CondsumError(f"There is no metric {spec!r}. Did you mean {spec.lower()!r}?")
+        if isinstance(spec, Plugin) and spec.name.isupper() and spec.name.lower() in BUILT_IN:
+            spec = spec.name
+        if isinstance(spec, str) and spec not in BUILT_IN:
+            if spec.isupper() and spec.lower() in BUILT_IN:  # METEOR has the form of a class's name
+                raise CondsumError(f"There is no metric {spec!r}. Did you mean {spec.lower()!r}?")
+            if not re.fullmatch(PLUGIN, spec):
+                raise CondsumError(f"There is no metric {spec!r}. {suggest(spec, BUILT_IN)}")
+        checked.append(spec if isinstance(spec, str) and spec in BUILT_IN else Plugin.of(spec))
+    return list(dict.fromkeys(checked))
 
 
 def load_metrics(specs: Sequence[MetricSpec], **settings: Any) -> list[Metric]:
     """`settings` are those of `built_in`."""
-    check_names(specs)
     known = built_in(**settings)
     taken = {*_OTHER_NAMES, *_OTHER_LABELS, *known, *(metric.label for metric in known.values())}
     metrics = []
-    for spec in dict.fromkeys(specs):
-        if isinstance(spec, str) and spec in known:
+    for spec in check_names(specs):
+        if isinstance(spec, str):
             metrics.append(known[spec])
             continue
         metric = _own_metric(spec)
@@ -165,16 +168,19 @@ def _plain_record(record: Record) -> Record:
     return record | {"references": parts(record["references"])}
 
 
-def _own_metric(spec: MetricSpec) -> Metric:
-    with blaming(f"The metric {spec if isinstance(spec, str) else spec.__name__} cannot be used"):
-        cls = load_class(spec, Metric) if isinstance(spec, str) else spec
-        metric = cls()
+def _own_metric(plugin: Plugin) -> Metric:
+    with blaming(f"The metric {plugin.spec} cannot be used"):
+        metric: Metric = plugin.build(Metric, shallow=True)
+    cls = type(metric)
     if cls.score is Metric.score and cls.score_batch is Metric.score_batch:
         raise CondsumError(f"The metric {metric.name} needs score(self, prediction, references, record).")
     # Stored scores are pooled without the user's code, and the signature must hold the source's hash.
     if cls.pool is not Metric.pool or cls.signature not in (Metric.signature, ReferenceMetric.signature):
         raise CondsumError(f"The metric {metric.name} cannot replace `pool` or `signature`. Remove that.")
-    _ = metric.source_hash  # fixed now, since scoring may change the object's state
+    metric.source_hash = plugin_hash(plugin, metric)  # now, since scoring may change the object's state
+    if plugin.arguments != Plugin(cls).arguments:  # what a bare class holds leaves its column's name alone
+        for unnamed in {"name", "label"} - vars(metric).keys():
+            setattr(metric, unnamed, getattr(metric, unnamed) + str(plugin).removeprefix(plugin.name))
     return metric
 
 

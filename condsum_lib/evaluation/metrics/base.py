@@ -8,7 +8,6 @@ resample those rows, so they work alike for all.
 import math
 import sys
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ import numpy as np
 
 from condsum_lib.data.records import Record
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.code_hashes import describe
 from condsum_lib.support.files import digest
 from condsum_lib.support.plugins import is_built_in
 from condsum_lib.support.stamp import content_hash
@@ -48,6 +46,7 @@ class Metric:
     sample_size: int | None = None  # a slow metric may score only this many items
     sample_seed = 0
     pooling = "mean over items"  # in words, for the signature
+    source_hash = ""  # of a user's class, once it is loaded: of its code and of the values that it reads
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -110,7 +109,7 @@ class Metric:
 
     def signature(self, aspects: bool = False, language: str = "") -> str:
         """All that is needed to compute the same number. Stored scores are reused while it stays the same."""
-        clauses = [self.definition(), *self.language_clauses(language)]
+        clauses = [self.definition(), *self.language_clauses(language), "typography ignored"]
         if self.source_hash:
             clauses.append(f"source hash {self.source_hash}")
         clauses += [f"content hash {found}" for found in map(content_hash, self.files()) if found]
@@ -134,11 +133,6 @@ class Metric:
     def display(self) -> dict[str, Any]:
         """What results store of a user's metric, so that tables need not run its code."""
         return {"label": self.label, "digits": self.digits, "lower_is_better": self.lower_is_better}
-
-    @cached_property
-    def source_hash(self) -> str:
-        """Of a user's class: a hash of its code and of the values that it reads."""
-        return "" if is_built_in(type(self)) else describe(self).hash
 
     @property
     def _worst(self) -> int:

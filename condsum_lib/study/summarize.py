@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from condsum_lib.config.data import Columns, FileOptions
-from condsum_lib.config.decoding import DecodingSettings
+from condsum_lib.config.decoding import SummarySettings
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.catalog import Source
 from condsum_lib.data.readers.formats import file_rows
@@ -23,7 +23,7 @@ from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, Summary, one
 from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
-from condsum_lib.models.system import Unfinished
+from condsum_lib.models.system import Unfinished, plugin_code
 from condsum_lib.runs.folder import manifest_of
 from condsum_lib.support.files import claimed, digest, resolve
 from condsum_lib.support.pretrained import model_folder
@@ -89,7 +89,7 @@ def file_options(settings: Mapping[str, str]) -> FileOptions:
 
 def decoding_settings(settings: Mapping[str, str]) -> dict[str, Any]:
     """The settings that `--decoding` names, as values. The rest are left to the model and its task."""
-    checked = DecodingSettings.check(settings)
+    checked = SummarySettings.check(settings)
     return {name: getattr(checked, name) for name in sorted(settings)}
 
 
@@ -227,7 +227,17 @@ def _row_hashes(request: SummaryRequest, files: Sequence[Path]) -> dict[str, str
     """By id, a hash of everything that shapes the row's summary."""
     weights = request.model and content_hash(resolve(model_folder(request.model)))
     model = [weights] if weights else request.model
-    settings = [model, request.task, request.count, request.language, *request.decoding.items()]
+    decoding = sorted(
+        SummarySettings.check(request.decoding).model_dump(mode="json", exclude_unset=True).items()
+    )
+    settings = [
+        model,
+        request.task,
+        request.count,
+        request.language,
+        *decoding,
+        *plugin_code(request.decoding)[0],
+    ]
     hashes: dict[str, str] = {}
     for record in _records(request, files):
         if record["id"] in hashes:
@@ -304,7 +314,7 @@ def _append_summaries(
             if remark and remark not in remarks_said:
                 say(remark)
                 remarks_said.add(remark)
-            if loaded.length_remark(record, request.task):
+            if loaded.length_remark(record, request.task, request.decoding.get("max_source_tokens")):
                 truncated += 1
         summaries = iter(
             loaded.summaries(records, request.task, request.count, **request.decoding) if records else []

@@ -294,7 +294,7 @@ def chat_results(out_dir, dataset, entry, **parameters):
         settings | {"systems": {"chat": {"chat_model": "a/b", **entry}}} | parameters
     )
     items, systems = Evaluation(params).work[0]
-    (result,) = Evaluator(params).score(items, [system for system in systems if system.name == "chat"])
+    (result,) = Evaluator(params).score([(items, [each for each in systems if each.name == "chat"])]).values()
     return items.records, result
 
 

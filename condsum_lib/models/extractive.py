@@ -55,7 +55,8 @@ class SentenceScorer(nn.Module):
                 f"An extractive model needs an encoder, and {backbone.model.config.name_or_path} has none."
             )
         self.backbone = backbone
-        self.head = nn.Linear(2 * backbone.model.config.hidden_size + 2, 1, device=backbone.device)
+        width = backbone.model.get_encoder().get_input_embeddings().embedding_dim
+        self.head = nn.Linear(2 * width + 2, 1, device=backbone.device)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
@@ -140,8 +141,8 @@ class ExtractiveSummarizer(ConditionalSummarizer):
     """Reads the whole source, a window at a time. Of the decoding settings, it uses only `recall_weight`."""
 
     def __init__(self, scorer: SentenceScorer) -> None:
-        super().__init__(scorer.backbone)
-        self.scorer = scorer
+        # It trained with no chat template, and so gets none.
+        self.scorer, self.backbone, self.tokenizer = scorer, scorer.backbone, scorer.backbone.tokenizer
 
     @classmethod
     def load(cls, model: str | Path, precision: Precision = "auto") -> Self:

@@ -23,6 +23,7 @@ from condsum_lib.models import load_summarizer
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.chat import source_frame
 from condsum_lib.models.decoding import decode
+from condsum_lib.models.extractive import ExtractiveSummarizer
 from condsum_lib.training.steps import Learner
 
 TEMPLATES = Path(find_spec("trl").origin).with_name("chat_templates")
@@ -208,6 +209,9 @@ def test_t5gemma_gets_its_template_and_the_dropout_that_is_asked_for(checkpoint,
     saved = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "model")
     expected = saved.generate(torch.tensor([source]), max_new_tokens=8)[:, 1:].tolist()
     assert decode(backbone, [source], Decoding(max_new_tokens=8)) == expected
+    scorer = training(model=folder, extractive=True).objective.marker
+    windows = scorer.windows("", ["Fog."], 64)
+    assert ExtractiveSummarizer(scorer).scorer.windows("", ["Fog."], 64) == windows
 
 
 @pytest.mark.parametrize("lora_rank", [None, 2])

@@ -28,8 +28,13 @@ def add_adapters(model: Any, rank: int, seed: int, train_embeddings: bool) -> No
     from peft import inject_adapter_in_model
 
     if has_adapters(model):  # they could not be merged, so they go on training
-        if (own := getattr(model.peft_config["default"], "r", None)) != rank:
-            raise CondsumError(f"This model's adapter goes on training, so lora_rank must be {own}.")
+        own = model.peft_config["default"]
+        if own.peft_type != "LORA" or own.modules_to_save or own.trainable_token_indices:
+            raise CondsumError(
+                "Only a plain LoRA adapter can train on a quantized base. Merge this one first."
+            )
+        if own.r != rank:
+            raise CondsumError(f"This model's adapter goes on training, so lora_rank must be {own.r}.")
         for name, weight in model.named_parameters():
             weight.requires_grad_(".lora_" in name)
     else:

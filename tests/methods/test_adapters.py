@@ -28,6 +28,10 @@ from condsum_lib.study.dry_run import fetch_all, resources
 from condsum_lib.support.stamp import content_hash
 
 LINEAR = {"target_modules": "all-linear", "init_lora_weights": False}
+BRIEF = {
+    "tasks": ["demo_answers"], "epochs": 1, "warmup_epochs": 0, "validation_examples": 1,
+    "max_source_tokens": 32,
+}  # fmt: skip
 KINDS = {
     "lora": lambda: LoraConfig(**LINEAR),
     "dora": lambda: LoraConfig(**LINEAR, use_dora=True),
@@ -121,7 +125,7 @@ def test_ctranslate2_decodes_with_the_adapter(tiny_models, tmp_path):
 def test_a_training_starts_from_the_adapted_model(training, tiny_models, tmp_path, lora_rank):
     folder = adapter(tiny_models["t5"], tmp_path / "adapter")
     expected = logits(PeftModel.from_pretrained(stock(tiny_models["t5"]), folder))
-    setup = training(model=str(folder), lora_rank=lora_rank, tasks=["demo_facets"], max_target_tokens=8)
+    setup = training(model=str(folder), lora_rank=lora_rank, **BRIEF)
     model = setup.objective.backbone.model.eval()
     torch.testing.assert_close(logits(model), expected, atol=1e-4, rtol=1e-4)
 
@@ -206,8 +210,7 @@ def test_merged_weights_keep_the_type_that_they_were_held_in(training, tiny_llam
 @pytest.mark.slow
 @pytest.mark.parametrize(("family", "precision"), [("t5", "fp32"), ("llama", "bf16")])
 def test_a_model_in_4_bits_trains_and_its_run_loads_and_trains_on(training, bases, family, precision):
-    settings = {"precision": precision, "tasks": ["demo_facets"], "max_target_tokens": 8, "lora_rank": 2}
-    settings |= {"epochs": 1, "warmup_epochs": 0, "validation_examples": 1, "max_source_tokens": 32}
+    settings = {"precision": precision, "lora_rank": 2, **BRIEF}
     setup = training(model=bases[family], load_in_4bit=True, learning_rate=1e-2, **settings)
     model = setup.objective.backbone.model
     before = logits(model.eval())

@@ -23,12 +23,21 @@ from condsum_lib.support.progress import say
 Message = dict[str, str]
 
 _OPENAI = "https://api.openai.com/v1"  # the client's default
+_CHECK_THE_SETUP = "Check that name, OPENAI_BASE_URL and OPENAI_API_KEY."
 _PAUSES = (1, 2, 4, 8, 16, 32, 64, 128, 256)  # seconds before each retry
 _RETRIES_IF_NEVER_REACHED = 2  # the address is then more likely wrong than the server busy
 _LONGEST_PAUSE = 600  # a server that asks for more has run out for the day
 _REASONING_TOKENS = 25_000  # the room that OpenAI's guide to reasoning models advises
 _MOST_TOKENS = 64_000
+_SHORTEST_SOURCE = 128  # tokens; if so few do not fit, the source is not the cause
+_OVER_THE_CONTEXT = re.compile(
+    r"context[ _](length|size|window)|(prompt|input) is too long|input token count"
+)
 _PLACEHOLDER_LENGTH = 8  # a key as short as "none" may also be a word of a summary
+
+
+class TooLong(CondsumError):
+    """The messages do not fit the model's context."""
 
 
 class _Completion(NamedTuple):
@@ -43,23 +52,40 @@ class Endpoint:
         self.model, self._keeps_cut_replies, self._client = model, keeps_cut_replies, _connect()
         # Names do not tell which models reason, so each setting is sent until the model refuses it.
         self._refused: set[str] = set()
+        self._most_tokens = _MOST_TOKENS  # until the server names its own limit for a reply
         self._was_reached = False
 
     def reply(self, messages: Sequence[Message], answer_tokens: int) -> str:
         """The model's whole reply, or "" if it is cut off, blank or filtered even when asked again."""
         from openai import OpenAIError
 
+        failure = CondsumError
         try:
             text = self._whole_reply(messages, answer_tokens)
             return _without_key(text) if len(_key()) > _PLACEHOLDER_LENGTH else text
         except OpenAIError as error:
             cause = _without_key(str(error))
+            if _OVER_THE_CONTEXT.search(cause.lower()):
+                failure = TooLong
+        except TooLong:
+            raise
         except (AttributeError, IndexError, TypeError, ValueError):
             cause = "What came back is not a chat completion."
         # Out here, so that no traceback chains to an error that quotes the key.
-        raise CondsumError(
-            f"{self.model} gave no reply. Check that name, OPENAI_BASE_URL and OPENAI_API_KEY. {cause}"
-        )
+        advice = "The prompt is too long." if failure is TooLong else _CHECK_THE_SETUP
+        raise failure(f"{self.model} gave no reply. {advice} {cause}")
+
+    def reply_within(
+        self, messages_for: Callable[[int], Sequence[Message]], source_tokens: int, answer_tokens: int
+    ) -> str:
+        """The reply to the messages for a source of so many tokens, which are halved until they fit."""
+        while True:
+            try:
+                return self.reply(messages_for(source_tokens), answer_tokens)
+            except TooLong:
+                if (source_tokens := source_tokens // 2) < _SHORTEST_SOURCE:
+                    raise
+            say(f"A text overflows {self.model}'s context, and is cut to about {source_tokens:,} tokens.")
 
     def answer(self, messages: Sequence[Message], answer_tokens: int) -> str:
         """The reply, without a reasoning model's thoughts."""
@@ -72,7 +98,7 @@ class Endpoint:
         tokens = answer_tokens
         completion = self._complete(messages, tokens)
         while not completion.is_whole:
-            may_grow = completion.needs_room_to_reason and self._limit(tokens) < _MOST_TOKENS
+            may_grow = completion.needs_room_to_reason and self._limit(tokens) < self._most_tokens
             if tokens > answer_tokens and not may_grow:
                 return ""
             tokens = 4 * self._limit(tokens)
@@ -85,7 +111,7 @@ class Endpoint:
     def _limit(self, tokens: int) -> int:
         """A reasoning model's limit also counts the tokens that it does not show."""
         reasoning = _REASONING_TOKENS if "max_tokens" in self._refused else 0
-        return min(tokens + reasoning, _MOST_TOKENS)
+        return min(tokens + reasoning, self._most_tokens)
 
     def _complete(self, messages: Sequence[Message], tokens: int) -> _Completion:
         from openai import BadRequestError
@@ -97,11 +123,19 @@ class Endpoint:
             settings["temperature"] = 0
         try:
             response = self._send({"model": self.model, "messages": messages, **settings})
-            return _read(response, self._keeps_cut_replies)
         except BadRequestError as error:
             refused = _unsupported_settings(error) & settings.keys()
-            if not refused:
+            if ceiling := _reply_ceiling(error, settings[limit_name]):
+                self._most_tokens = ceiling
+            elif not refused:
                 raise
+        else:
+            if _was_cut(response, messages):
+                raise TooLong(
+                    f"The server gave {self.model} only {response.usage.prompt_tokens:,} tokens of a longer "
+                    "prompt. Give it a larger context: for Ollama, set OLLAMA_CONTEXT_LENGTH."
+                )
+            return _read(response, self._keeps_cut_replies)
         if "temperature" in refused:
             say(f"{self.model} does not take temperature 0, so its replies are sampled.")
         self._refused |= refused
@@ -198,8 +232,24 @@ def _read(response: Any, keeps_cut_replies: bool) -> _Completion:
 def _unsupported_settings(error: Any) -> set[str]:
     """Read from the message, since a proxy may pass that on and drop the error's `param`."""
     said = str(error).lower()
-    is_refusal = "support" in said or "deprecated" in said
+    is_refusal = re.search(r"unsupported|(not|n't) support|only .{0,30}supported|deprecated", said)
     return {name for name in ("max_tokens", "temperature") if is_refusal and name in said}
+
+
+def _reply_ceiling(error: Any, asked: int) -> int:
+    """The limit in "max_tokens is too large: 9000. This model supports at most 4096", or else 0."""
+    said = str(error).lower().partition(" - ")[2]  # what precedes is the status code
+    if not re.search(r"max_(completion_)?tokens", said) or _OVER_THE_CONTEXT.search(said):
+        return 0
+    return max((n for n in map(int, re.findall(r"\b\d{4,6}\b", said)) if n < asked), default=0)
+
+
+def _was_cut(response: Any, messages: Sequence[Message]) -> bool:
+    """Ollama reports no overflow. It counts what it kept: its context or half of it, within two tokens."""
+    read = getattr(response.usage, "prompt_tokens", None) or 0
+    words = sum(len(str(message["content"]).split()) for message in messages)  # each is a token at least
+    is_at_the_limit = getattr(response, "system_fingerprint", "") == "fp_ollama" and (read + 1) % 1024 <= 3
+    return read >= _SHORTEST_SOURCE and (read < words or is_at_the_limit)
 
 
 def _key() -> str:

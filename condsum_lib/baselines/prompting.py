@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from condsum_lib.baselines.chat import Endpoint, Message, without_thoughts
+from condsum_lib.baselines.chat import Endpoint, Message
 from condsum_lib.config import ModabsParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
@@ -17,6 +17,7 @@ from condsum_lib.data.records import Record, one_line
 from condsum_lib.data.sentences import list_items
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.aspects import AspectSettings, AspectSummarizer, cut
+from condsum_lib.models.chat import without_thoughts
 from condsum_lib.support.files import write_json, write_text
 from condsum_lib.support.pretrained import load_tokenizer
 from condsum_lib.support.progress import say
@@ -64,8 +65,11 @@ class PromptingSummarizer(AspectSummarizer):
     def reply(self, sentences: Sequence[str]) -> str:
         """The model's whole reply to a text, or "" if it gave none."""
         per_summary = self.settings.max_summary_tokens + 2  # a dash and a line break
-        messages = [*self.chat.opening, self._question(sentences)]
-        return self._endpoint.reply(messages, self.settings.max_aspects * per_summary)
+        return self._endpoint.reply_within(
+            lambda tokens: [*self.chat.opening, self._question(sentences, tokens)],
+            self.settings.max_source_tokens,
+            self.settings.max_aspects * per_summary,
+        )
 
     def parse(self, reply: str) -> list[str]:
         """A reply that holds no list is malformed."""
@@ -95,15 +99,14 @@ class PromptingSummarizer(AspectSummarizer):
         """Made on first use, so that a run can be saved, and stored replies scored, without a key."""
         return Endpoint(self.chat.model)
 
-    def _question(self, sentences: Sequence[str]) -> Message:
-        text = cut(self.tokenizer, " ".join(sentences), self.settings.max_source_tokens)
-        return {"role": "user", "content": text}
+    def _question(self, sentences: Sequence[str], tokens: int) -> Message:
+        return {"role": "user", "content": cut(self.tokenizer, " ".join(sentences), tokens)}
 
     def _exchange(self, record: Record) -> list[Message]:
         """A training text, and the reply that its references make."""
         summaries = self._within_limits(map(one_line, record["references"]))
         answer = {"role": "assistant", "content": "\n".join(f"- {summary}" for summary in summaries)}
-        return [self._question(record["sentences"]), answer]
+        return [self._question(record["sentences"], self.settings.max_source_tokens), answer]
 
 
 def _drawn(task: Task, count: int, seed: int, setting: str) -> list[Record]:

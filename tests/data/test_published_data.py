@@ -152,7 +152,7 @@ def test_rows_in_memory_take_those_names_too(splits, tmp_path):
 
 @pytest.mark.parametrize("path", [{"train": "a.csv", "holdout": "b.csv"}, {"val": "a.csv", "dev": "b.csv"}])
 def test_a_split_that_is_unknown_or_given_twice_is_refused(parameters, path):
-    with pytest.raises(CondsumError, match="no split 'holdout'|validation split a second time"):
+    with pytest.raises(CondsumError, match=r"no split 'holdout'|validation split a second time"):
         parameters(own={"mine": {"path": path}})
 
 

@@ -336,3 +336,52 @@ def test_a_chat_entrys_list_or_else_its_sentences_are_aspects(out_dir, scripted)
 def test_an_entry_cannot_name_an_address():
     with pytest.raises(cs.CondsumError, match="set OPENAI_BASE_URL"):
         EvaluateParameters.check({"systems": {"chat": {"model": "a", "endpoint": "http://127.0.0.1/v1"}}})
+
+
+def test_a_lower_limit_for_replies_is_taken_from_the_error_and_is_no_sign_of_reasoning(scripted):
+    refusal = failure(
+        400, "max_tokens is too large: 9000. This model supports at most 4096 completion tokens."
+    )
+    scripted.replies = [refusal, "One.", "Two."]
+    model = cs.Endpoint("model")
+
+    assert [model.reply([{"role": "user", "content": "Fog."}], 9000) for _ in range(2)] == ["One.", "Two."]
+    assert [request["max_tokens"] for request in scripted.requests] == [9000, 4096, 4096]
+
+
+def server_with_a_context(kind, context=2048):
+    """Three tokens to two words. Ollama keeps all or half of its context, and others refuse."""
+
+    def reply(request):
+        tokens = len(request["messages"][-1]["content"].split()) * 3 // 2
+        if tokens > context and kind == "refuses":
+            return failure(
+                400, f"'max_tokens' is too large: 100. This model's maximum context length is {context}"
+            )
+        kept = tokens if tokens <= context else {"cuts": context, "halves": context // 2 + 2}[kind]
+        status, body, headers = completion("Whole." if kept == tokens else "From a part.")
+        return status, body | {"usage": {"prompt_tokens": kept}, "system_fingerprint": "fp_ollama"}, headers
+
+    return reply
+
+
+@pytest.mark.parametrize("words", [1500, 9000])
+@pytest.mark.parametrize("kind", ["refuses", "cuts", "halves"])
+def test_a_prompt_past_the_context_is_never_answered_from_a_part_that_the_server_chose(scripted, kind, words):
+    scripted.replies = [server_with_a_context(kind)] * 9
+    model = cs.Endpoint("model")
+
+    def messages(count):
+        return [{"role": "user", "content": "fog " * count}]
+
+    with pytest.raises(cs.CondsumError, match=r"too long|only [\d,]+ tokens of a longer prompt"):
+        model.answer(messages(words), 100)
+    assert model.reply_within(messages, words, 100) == "Whole."
+    assert len(scripted.requests[-1]["messages"][0]["content"].split()) > 2048 / 3
+
+
+def test_a_prompt_that_never_fits_is_an_error(scripted):
+    scripted.replies = [server_with_a_context("refuses", context=0)] * 9
+    with pytest.raises(cs.CondsumError, match="The prompt is too long"):
+        cs.Endpoint("model").reply_within(lambda _: [{"role": "user", "content": "Fog."}], 1000, 100)
+    assert len(scripted.requests) == 3

@@ -15,7 +15,9 @@ CAPTIONS = (".vtt", ".srt")
 
 _OPENING = re.compile(r"[\s\ufeff]*+((WEBVTT\b)|\d+\s+\d+:\d+:[\d,.]+[ \t]*-->)")
 _CUE_WITH_TEXT = re.compile(r"\d[ \t]*-->[ \t]*\d.*\n.*\S")
-_BLANK_FIRST_LINE = re.compile(r"(-->[^\r\n]{0,200}\r?\n)[ \t]+\r?\n(?!.*\n?.*-->)")  # as YouTube writes one
+_BLANK_FIRST_LINE = re.compile(
+    r"(-->[^\r\n]{0,200}\r?\n)[^\S\r\n]+\r?\n(?!.*\n?.*-->)"
+)  # as YouTube writes one
 _MARKUP = re.compile(
     r"</?(?:[cibu](?:\.[^\s<>]+)?|ruby|rt|(?:lang|font)\b[^<>]*)>|</v>|<[\d:.]+>|\{\\[^{}]*}"
 )
@@ -56,7 +58,9 @@ def _lines(text: str, kind: str, where: str) -> list[str]:
         captions = WebVTT.from_buffer([text], kind).captions
     except (MalformedFileError, MalformedCaptionError):
         captions = []
-    cues = [[_MARKUP.sub("", line) for line in caption.lines] for caption in captions if caption.lines]
+    cues = [
+        [one_line(_MARKUP.sub("", line)) for line in caption.lines] for caption in captions if caption.lines
+    ]
     if (lost := len(_CUE_WITH_TEXT.findall(text)) - len(cues)) > 0:  # the parser skips them without a word
         raise CondsumError(
             f"{where} holds captions, of which {lost:,} cannot be read. Check their times: each needs a line "

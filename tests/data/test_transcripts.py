@@ -86,7 +86,8 @@ def test_rolling_captions_say_each_line_once_and_others_keep_their_repeats():
     cues = ["Ready?", "Yes.", "Yes.", "- Go.\n- Wait."]
     srt = "".join(f"{n}\n00:00:0{n},000 --> 00:00:0{n},900\n{cue}\n\n" for n, cue in enumerate(cues))
 
-    assert as_turns(YOUTUBE, "") == "so we begin with costs\nno no"
+    for rolling in (YOUTUBE, YOUTUBE.replace("so we begin", "so\u00a0we  begin", 1)):
+        assert as_turns(rolling, "") == "so we begin with costs\nno no"
     assert as_turns(srt, "") == "Ready? Yes. Yes.\nGo.\nWait."
 
 

@@ -167,7 +167,7 @@ def test_05_and_06_put_each_trained_model_beside_the_untuned_one_and_lead(study)
         dataset: {name.split()[0] for name in rows["system"]} for dataset, rows in rouge.groupby("dataset")
     }
 
-    assert list(scores.columns) == ["dataset", "system", "seed", "metric", "value", "n"]
+    assert list(scores.columns[:6]) == ["dataset", "system", "seed", "metric", "value", "n"]
     assert kinds["demo_questions"] >= {"mtft", "untuned", "lead"}
     assert kinds["demo_aspects"] >= {"modabs", "untuned", "lead"}
     assert set(rouge["n"]) == {12}

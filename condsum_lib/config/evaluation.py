@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -16,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from condsum_lib.config.base import PLUGIN, FromYaml, Name, Parameters
+from condsum_lib.config.base import PLUGIN, FromYaml, Name, NameOrPlugin, Parameters
 from condsum_lib.config.decoding import Decoding, DecodingSettings
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.errors import CondsumError
@@ -25,12 +24,6 @@ from condsum_lib.support.pretrained import model_folder
 
 BERTSCORE_MODEL = "FacebookAI/roberta-large"
 FAITHFULNESS_MODEL = "facebook/bart-large-mnli"
-
-
-def _name_or_class(metric: Any) -> Any:
-    if not isinstance(metric, str | type):
-        raise ValueError("a metric is a name, file.py:Class, or from Python the class itself")
-    return metric
 
 
 def _as_list(value: Any) -> Any:
@@ -134,7 +127,7 @@ class EvaluateParameters(DecodingSettings, Parameters):
         min_length=1,
         description="the headline; None is rougeL, rouge1 for aspects, coco_rougeL on the MTFT paper's sets",
     )
-    extra_metrics: Annotated[list[Annotated[Any, AfterValidator(_name_or_class)]], FromYaml] = Field(
+    extra_metrics: Annotated[list[NameOrPlugin], FromYaml] = Field(
         [],
         description="beside ROUGE and BLEU: faithfulness, meteor, bertscore, eacs, vecs, gms, file.py:Class",
     )
@@ -183,7 +176,7 @@ class SearchParameters(Parameters):
     axes: Annotated[list[str], FromYaml] = Field(
         [], description="hand these over, even if no candidate differs"
     )
-    metric: str = Field("rouge1", description="a built-in metric, or file.py:Class")
+    metric: NameOrPlugin = Field("rouge1", description="a built-in metric, or file.py:Class")
     validation_sets: Annotated[list[Name] | None, FromYaml] = Field(
         None, min_length=1, description="None is the tasks that the candidates trained on"
     )

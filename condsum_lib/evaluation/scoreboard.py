@@ -261,7 +261,9 @@ class Scoreboard:
             in_scoring = _differing(system.scored_with for system in systems)
             for system in systems:
                 trained_with = with_arguments(system.manifest.parameters) if system.manifest else {}
-                values = {name: trained_with.get(name) for name in in_training if name != "seed"}
+                values = {
+                    name: trained_with.get(name) for name in in_training if name not in ("seed", "run_name")
+                }
                 values |= {
                     name: system.scored_with[name] for name in in_scoring if name in system.scored_with
                 }

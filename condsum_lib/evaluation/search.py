@@ -27,26 +27,26 @@ def rank_candidates(params: SearchParameters) -> pd.DataFrame:
     if not runs:
         raise CondsumError(f"The search {params.search!r} has no finished run. Start it with `condsum run`.")
     (metric,) = load_metrics([params.metric])
-    scores = _scores(runs, metric.name, params)
+    scores, column = _scores(runs, metric.name, params), str(params.metric)
     settings = pd.DataFrame([setting for setting, _ in planned], dtype=object).drop(columns="seed")
     varied = [name for name in settings if name in params.axes or settings[name].map(repr).nunique() > 1]
-    settings[params.metric] = [scores.get(run) for _, run in planned]
+    settings[column] = [scores.get(run) for _, run in planned]
     keys = [repr(values) for values in settings[varied].to_numpy().tolist()]  # a list cannot be a key
     rows = []
     for _, seeds in settings.groupby(keys, sort=False):
-        by_seed = seeds[params.metric]
-        rows.append({**seeds.iloc[0][varied], "seeds": by_seed.count(), params.metric: by_seed.mean()})
-    ranking = pd.DataFrame(rows, dtype=object).astype({"seeds": int, params.metric: float})
-    return ranking.sort_values(params.metric, ascending=metric.lower_is_better, kind="stable")
+        by_seed = seeds[column]
+        rows.append({**seeds.iloc[0][varied], "seeds": by_seed.count(), column: by_seed.mean()})
+    ranking = pd.DataFrame(rows, dtype=object).astype({"seeds": int, column: float})
+    return ranking.sort_values(column, ascending=metric.lower_is_better, kind="stable")
 
 
 def hand_over(ranking: pd.DataFrame, params: SearchParameters) -> dict[str, Any]:
     """Store the first row's settings, where the stages with `winner_of` find them."""
-    scores = ranking[params.metric]
+    scores = ranking[column := str(params.metric)]
     tied = (scores == scores.iloc[0]).sum()
     if tied > 1:
-        say(f"{tied} settings tie on {params.metric}, so the first that the grid lists is taken.")
-    winner = ranking.iloc[0].drop(["seeds", params.metric, "run_name"], errors="ignore").to_dict()
+        say(f"{tied} settings tie on {column}, so the first that the grid lists is taken.")
+    winner = ranking.iloc[0].drop(["seeds", column, "run_name"], errors="ignore").to_dict()
     write_versioned(params.winner_file, {"parameters": winner})
     return winner
 

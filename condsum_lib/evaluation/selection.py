@@ -162,8 +162,8 @@ def _entry_systems(
             yield from _model_system(name, "external", entry, task, tests, params)
         elif (cls := classes[name].cls).takes not in (None, task.kind):
             continue
-        elif model := classes[name].model:
-            for base in _model_system(name, "trained", model, task, tests, params):
+        elif start := classes[name].model:
+            for base in _model_system(name, "trained", start, task, tests, params):
                 yield OwnModelBasedSystem(entry, cls, base)
         else:
             yield OwnSystem(name, entry, cls, task, params)

@@ -204,6 +204,6 @@ class Generate:
         config = self.model.config
         inputs = _padded_inputs(sources, config.pad_token_id)
         stops_early = self.settings["num_beams"] > 1
-        rows = self.model.generate(**inputs, **self.settings, do_sample=False, early_stopping=stops_early)
+        rows = self.model.generate(**inputs, **self.settings, early_stopping=stops_early)
         end = config.eos_token_id
         return [row[: row.index(end)] if end in row else row for row in rows[:, 1:].tolist()]

@@ -104,7 +104,7 @@ def test_a_bad_value_gets_advice(values, advice):
         (
             DataParameters,
             {"own": {"x": {"path": {"trian": "a"}}}},
-            "own.x.path cannot have the key 'trian'. Did you mean 'train'?",
+            "own.x.path cannot be {'trian': 'a'}: there is no split 'trian'. Did you mean 'train'?",
         ),
         (
             DataParameters,

@@ -135,10 +135,10 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def plain(text: str) -> str:
-    """A text without its typography, so that texts which read the same are the same.
+def without_typography(text: str) -> str:
+    """The form in which texts that read the same are the same.
 
-    >>> plain("It’s ﬁne: 10⁶ m²\\n")
+    >>> without_typography("It’s ﬁne: 10⁶ m²\\n")
     "It's fine: 10⁶ m²"
     """
     return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_TYPOGRAPHY))).strip()
@@ -182,7 +182,7 @@ def words(text: str) -> list[bytes]:
     >>> words("It’s FINE.") == words("it 's fine .")
     True
     """
-    return plain(text).casefold().encode().translate(_PUNCTUATION).split()
+    return without_typography(text).casefold().encode().translate(_PUNCTUATION).split()
 
 
 def text_key(text: str) -> bytes:

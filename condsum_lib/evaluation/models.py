@@ -12,7 +12,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from condsum_lib.baselines.chat import Endpoint, cached_replies, without_thoughts
+from condsum_lib.baselines.chat import Endpoint, Message, cached_replies
 from condsum_lib.config import Decoding, EvaluateParameters
 from condsum_lib.config.decoding import DEFAULT_MAX_NEW_TOKENS, DecodingSettings
 from condsum_lib.config.evaluation import ModelEntry
@@ -20,9 +20,9 @@ from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.tokens import own_frame
-from condsum_lib.data.truncation import shortened_prompt, whole_source
+from condsum_lib.data.truncation import rough_tokens, shortened_prompt, whole_source
 from condsum_lib.methods import MTFT, Method
-from condsum_lib.models.chat import source_frame
+from condsum_lib.models.chat import source_frame, without_thoughts
 from condsum_lib.models.system import Role, System, as_aspects, as_conditional, cached, plugin_code
 from condsum_lib.resolution import Defaults, reply_limit
 from condsum_lib.runs.folder import PROMPT_CODE, manifest_of, run_of
@@ -36,6 +36,7 @@ from condsum_lib.support.workers import Workers, gpus_for, results, thread_share
 
 _SAVE_EVERY = {"cpu": 64, "cuda": 1024}  # items, for each worker
 _DECODING_SETTINGS = ["source_budget", *DecodingSettings.model_fields, "precision"]
+_WHOLE_INPUT = "the whole input, or as much as the server's context holds"
 _SUMMARIZE = (
     "Summarize the text below in at most {words} words, and answer its question if it has one. "
     "Reply with the summary alone."
@@ -314,7 +315,7 @@ class ChatModel(AbstractiveModel):
         pieces = [
             "at an endpoint, temperature 0 where the model allows it",
             f"up to {self._reply_tokens} new tokens",
-            f"documents cut to about {limit} tokens ({self.truncation})" if limit else "the whole input",
+            f"documents cut to about {limit} tokens ({self.truncation})" if limit else _WHOLE_INPUT,
             f"prompt {self.model.template!r}" if self.model.template else f"told {self._instruction!r}",
         ]
         return ", ".join(pieces)
@@ -325,10 +326,15 @@ class ChatModel(AbstractiveModel):
 
     def _reply(self, record: Record) -> str:
         """To one user's turn, since some chat templates refuse a system message."""
-        prompt, limit = self.prompt.model_copy(update={"name": ""}), self._source_limit
-        text = shortened_prompt(prompt, record, limit, self.truncation) if limit else prompt.render(record)
-        message = {"role": "user", "content": f"{self._instruction}\n\n{text}".strip()}
-        return self._endpoint.reply([message], self._reply_tokens)
+        prompt = self.prompt.model_copy(update={"name": ""})
+        length = len(rough_tokens([whole := prompt.render(record)])[0])
+
+        def messages(limit: int) -> list[Message]:
+            is_cut = self._source_limit or limit < length
+            text = shortened_prompt(prompt, record, limit, self.truncation) if is_cut else whole
+            return [{"role": "user", "content": f"{self._instruction}\n\n{text}".strip()}]
+
+        return self._endpoint.reply_within(messages, self._source_limit or length, self._reply_tokens)
 
     def cuts(self, records: Sequence[Record]) -> None:
         """Its tokenizer is unknown."""

@@ -58,7 +58,7 @@ def _remedy(name: str = "", capability: str = "0", driver: str = "0") -> str:
         return f"{card} Have the driver updated to {least} or later."
     build = "cu130" if int(driver) >= 580 and float(capability) >= 7.5 else "cu126"
     release = torch.__version__.partition("+")[0]
-    if build == "cu126" and torch.__version__ >= (2, 15):
+    if build == "cu126" and torch.__version__ >= "2.15":
         release = "2.14.0"  # the last that is built for CUDA 12
     if build == f"cu{torch.version.cuda}".replace(".", ""):
         return (

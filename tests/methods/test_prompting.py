@@ -380,6 +380,19 @@ def test_a_prompt_past_the_context_is_never_answered_from_a_part_that_the_server
     assert len(scripted.requests[-1]["messages"][0]["content"].split()) > 2048 / 3
 
 
+def test_one_long_item_is_cut_to_the_context_and_stops_no_evaluation(tmp_path, scripted):
+    scripted.replies = [server_with_a_context("refuses")] * 9
+    texts = ["It rained.", "We sat down. " * 2000 + "The ferry was late."]
+    rows = [{"condition": "What of the ferry?", "documents": text, "references": "Late."} for text in texts]
+    cs.build(out_dir=tmp_path, own={"mine": {"rows": rows, "role": "evaluate"}})
+
+    assert chat_results(tmp_path, "mine", {}, max_new_tokens=20)[1].predictions == ["Whole."] * 2
+    assert any(
+        len(text := each["messages"][0]["content"]) < 9000 and "was late" in text
+        for each in scripted.requests
+    )
+
+
 def test_a_prompt_that_never_fits_is_an_error(scripted):
     scripted.replies = [server_with_a_context("refuses", context=0)] * 9
     with pytest.raises(cs.CondsumError, match="The prompt is too long"):

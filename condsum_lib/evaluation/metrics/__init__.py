@@ -14,7 +14,7 @@ import numpy as np
 from condsum_lib.config.base import PLUGIN
 from condsum_lib.config.evaluation import BERTSCORE_MODEL, FAITHFULNESS_MODEL
 from condsum_lib.data.readers.summary_files import parts
-from condsum_lib.data.records import Record, plain
+from condsum_lib.data.records import Record, without_typography
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.metrics.alignment import AspectCountError, align
 from condsum_lib.evaluation.metrics.base import Metric, ReferenceMetric
@@ -139,7 +139,7 @@ def metric_rows(
     An item outside a metric's sample has a row of zeros, which adds nothing when rows are pooled.
     """
     records = [_plain_record(record) for record in records]
-    predictions = map_leaves(plain, list(predictions))
+    predictions = map_leaves(without_typography, list(predictions))
     metrics = list(metrics)
     aspects = not isinstance(predictions[0], str)
     texts = ["\n\n".join(parts(summary)) for summary in predictions] if aspects else predictions
@@ -164,7 +164,7 @@ def metric_rows(
 
 def _plain_record(record: Record) -> Record:
     texts = {field: record[field] for field in ("references", "documents", "sentences") if record.get(field)}
-    record = record | {field: map_leaves(plain, value) for field, value in texts.items()}
+    record = record | {field: map_leaves(without_typography, value) for field, value in texts.items()}
     return record | {"references": parts(record["references"])}
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.readers.summary_files import parts
-from condsum_lib.data.records import Record, Summary, one_line, plain
+from condsum_lib.data.records import Record, Summary, one_line, without_typography
 from condsum_lib.data.retrieval import bm25_scores, nearest_extract
 from condsum_lib.data.sentences import SPLITTER, language_of, split_sentences
 from condsum_lib.errors import CondsumError
@@ -94,13 +94,13 @@ class Faithfulness(Metric):
 
     def _checks(self, sentences: Sequence[str], record: Record) -> list[_Check]:
         source, language = "\n\n".join(record.get("sentences") or record["documents"]), language_of(record)
-        source = plain(source)
+        source = without_typography(source)
         passages = split_sentences(source, language)
         # A system that copies drops the line breaks, and the text may then split in other places.
         copies = {text.casefold() for text in [*passages, *split_sentences(one_line(source), language)]}
 
         def check(sentence: str) -> _Check:
-            if (is_copied := _consists_of(plain(sentence).casefold(), copies)) or not passages:
+            if (is_copied := _consists_of(without_typography(sentence).casefold(), copies)) or not passages:
                 return _Check(sentence, [], float(is_copied))
             nearest = partial(nearest_extract, [passages], sentence, scorer=bm25_scores, language=language)
             return _Check(sentence, [" ".join(nearest(words)) for words in self.premise_words])
@@ -194,7 +194,7 @@ def copied_share(summary: str, source: str) -> float:
     >>> copied_share("The cat sat, happily", "the cat sat down")
     0.75
     """
-    summary = plain(summary)
+    summary = without_typography(summary)
     copied = [piece for piece, is_copied in copied_pieces(summary, source) if is_copied]
     return len(_WORD.findall(" ".join(copied))) / max(1, len(_WORD.findall(summary)))
 
@@ -205,7 +205,7 @@ def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:
     >>> copied_pieces("The cat sat, happily", "the cat sat down")
     [('The cat sat', True), (', happily', False)]
     """
-    known = set(_bigrams(plain(source)))
+    known = set(_bigrams(without_typography(source)))
     edges = [0]  # where each piece begins; every second piece is copied
     for pair, (first, second) in zip(_bigrams(summary), pairwise(_WORD.finditer(summary)), strict=True):
         if pair in known and first.start() < edges[-1]:  # it overlaps the last copied piece
@@ -217,4 +217,4 @@ def copied_pieces(summary: str, source: str) -> list[tuple[str, bool]]:
 
 
 def _bigrams(text: str) -> list[tuple[str, str]]:
-    return list(pairwise(plain(word).casefold() for word in _WORD.findall(text)))
+    return list(pairwise(without_typography(word).casefold() for word in _WORD.findall(text)))

@@ -198,7 +198,7 @@ def _draw(figures: dict[Path, Spec]) -> None:
         import kaleido
         from kaleido.errors import ChromeNotFoundError
     except ImportError:
-        raise CondsumError("Exporting figures needs kaleido: pip install 'condsum[figures]'.") from None
+        raise CondsumError("Exporting figures needs kaleido: pip install kaleido") from None
     jobs = [{"fig": figure, "path": path} for path, figure in figures.items()]
     try:
         # Left to itself, kaleido would download MathJax, which no figure needs.

@@ -4,10 +4,8 @@ Nothing here imports torch until a model is needed.
 """
 
 import glob
-import inspect
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from condsum_lib.config import DataParameters, EvaluateParameters
@@ -15,11 +13,9 @@ from condsum_lib.config.base import Parameters
 from condsum_lib.config.training import training_parameters
 from condsum_lib.data import Task, build_tasks
 from condsum_lib.data.sources import restoring_rows_on_failure, with_rows_saved
-from condsum_lib.errors import CondsumError
 from condsum_lib.methods import method_named
 from condsum_lib.runs.folder import Run, run_of
 from condsum_lib.support.files import resolve
-from condsum_lib.support.plugins import findable, map_leaves
 from condsum_lib.support.progress import say
 
 if TYPE_CHECKING:
@@ -36,8 +32,7 @@ def build(**parameters: Any) -> dict[str, Task]:
     with restoring_rows_on_failure(out_path):
         if isinstance(parameters.get("own"), Mapping):
             parameters["own"] = with_rows_saved(parameters["own"], out_path)
-        with _as_notebook_values(parameters) as values:
-            return build_tasks(DataParameters.check(values))
+        return build_tasks(DataParameters.check(parameters))
 
 
 def train(method: str, **parameters: Any) -> Run:
@@ -74,21 +69,3 @@ def predictions(out_dir: str | os.PathLike[str]) -> "pd.DataFrame":
     from condsum_lib.evaluation import Scoreboard, prediction_table
 
     return prediction_table(Scoreboard(Parameters.check({"out_dir": out_dir}).out_path))
-
-
-@contextmanager
-def _as_notebook_values(parameters: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The parameters with a name in place of each class or function, as if a cell had defined it."""
-    plugins: dict[str, object] = {}
-
-    def named(value: Any) -> Any:
-        if not (inspect.isclass(value) or inspect.isfunction(value)):
-            return value
-        name = value.__name__.strip("<>")  # as in <lambda>
-        if plugins.setdefault(name, value) is not value:
-            raise CondsumError(f"Two of the classes or functions are called {name}. Give each its own name.")
-        return name
-
-    values = map_leaves(named, parameters)
-    with findable(plugins):
-        yield values

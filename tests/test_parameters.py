@@ -102,9 +102,9 @@ def test_a_bad_value_gets_advice(values, advice):
     ("model", "values", "message"),
     [
         (
-            DataParameters,
-            {"own": {"x": {"path": {"trian": "a"}}}},
-            "own.x.path cannot be {'trian': 'a'}: there is no split 'trian'. Did you mean 'train'?",
+            MtftParameters,
+            {"weights": {7: 1}},
+            "weights cannot have the key 7: it must be text. Quote it in YAML.",
         ),
         (
             DataParameters,
@@ -158,6 +158,14 @@ def test_no_wrong_value_shows_pydantics_own_words(name):
 def test_a_variable_that_resembles_a_parameter_is_a_typo(typo, meant):
     with pytest.raises(CondsumError, match=f"Unknown parameter '{typo}'. Did you mean '{meant}'"):
         MtftParameters.from_notebook({typo: 4})
+
+
+def test_what_a_later_cell_builds_under_a_parameters_name_is_not_that_parameter():
+    class Mine:
+        pass
+
+    assert MtftParameters.from_notebook({"objective": Mine, "params": None}).objective == "Mine"
+    assert MtftParameters.from_notebook({"params": None, "objective": Mine()}).objective is None
 
 
 def test_an_injected_name_is_refused_unless_it_is_a_parameter_or_the_notebook_declares_it():

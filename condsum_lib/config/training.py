@@ -22,7 +22,6 @@ from pydantic import (
 )
 
 from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, NameOrPlugin, OwnPlugin, Parameters
-from condsum_lib.config.base import PLUGIN as PLUGIN
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.methods import METHODS, Method, method_of
 from condsum_lib.support.files import resolve

@@ -24,7 +24,7 @@ from condsum_lib.study.runner import preview
 from condsum_lib.study.stage import Stage
 from condsum_lib.study.study import Study
 from condsum_lib.support.files import resolve
-from condsum_lib.support.plugins import Plugin
+from condsum_lib.support.plugins import Plugin, plugins_in
 from condsum_lib.support.pretrained import VOCABULARIES, WEIGHTS, has_file, load_tokenizer
 from condsum_lib.support.progress import say
 
@@ -153,6 +153,7 @@ class Resource(NamedTuple):
 def resources(stages: Sequence[Stage]) -> list[Resource]:
     study = [_work_of(stage.params) for stage in stages]
     needed = [*_sentence_encoders(study), *(found for params in study for found in _needed_by(params))]
+    needed += [_file(plugin.file) for plugin, _ in plugins_in(study) if plugin.file]
     return list({found.name: found for found in needed}.values())
 
 
@@ -194,7 +195,7 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
             yield _model(params.model, _fetch_model)
         if encoder := params.result_parameters().get("sentence_encoder"):
             yield _model(encoder, _load_topic_encoder)
-        if isinstance(params.select_by, str) and params.select_by != BY_LOSS:
+        if params.select_by != BY_LOSS:
             yield from _for_scoring(EvaluateParameters.check({"extra_metrics": [params.select_by]}))
     elif isinstance(params, EvaluateParameters):
         yield from _for_systems(params)

@@ -25,7 +25,6 @@ from condsum_lib.study.project import notebook_digest, read_notebook
 from condsum_lib.study.stage import Stage
 from condsum_lib.support import PACKAGE, migrate
 from condsum_lib.support.files import digest, matching, remove
-from condsum_lib.support.plugins import Plugin
 from condsum_lib.support.stamp import Stamp, is_model_card, read_json, write_versioned
 
 
@@ -166,7 +165,6 @@ def _input_states(stage: Stage) -> dict[str, str]:
         named = [params.data_dir]
         for dataset in params.own.values():
             named += dataset.path.values() if isinstance(dataset.path, dict) else [dataset.path]
-            plugins += [Plugin.of(dataset.reader)] if dataset.reader else []
     elif isinstance(params, TrainingParameters):
         named = [params.model, params.result_parameters().get("sentence_encoder")]
         if plugins:  # only a run knows which other modules of the user's they call

@@ -13,7 +13,7 @@ from papermill.iorw import NoDatesSafeLoader
 
 from condsum_lib.config import NOTEBOOKS, EvaluateParameters, SearchParameters
 from condsum_lib.config.base import MAX_CHARACTERS, Parameters, load_yaml
-from condsum_lib.config.training import BY_LOSS, PLUGIN, TrainingParameters
+from condsum_lib.config.training import BY_LOSS, TrainingParameters
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import digest
 from condsum_lib.support.plugins import CLASS, Plugin, is_plugin_data, plugins_in
@@ -60,7 +60,7 @@ class Stage:
         return self.params.model_dump(mode="json", exclude_unset=True)
 
     @property
-    def metrics(self) -> list[Any]:
+    def metrics(self) -> list[str | Plugin]:
         """The metrics that the stage names."""
         if isinstance(self.given, SearchParameters):
             return [self.given.metric]
@@ -75,9 +75,7 @@ class Stage:
         found = dict(plugins_in(params))
         if isinstance(params, TrainingParameters):
             return {plugin: found[plugin] for plugin in params.plugins()}
-        return found | {
-            Plugin(m): "metric" for m in self.metrics if isinstance(m, str) and re.fullmatch(PLUGIN, m)
-        }
+        return found
 
     @cached_property
     def run_key(self) -> str | None:

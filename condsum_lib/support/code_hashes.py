@@ -178,12 +178,6 @@ def describe(plugin: object, ignored: Container[str] = ()) -> "Description":
     return description
 
 
-def describe_function(function: object) -> "Description":
-    description = Description()
-    description.read_value("function", function)
-    return description
-
-
 def plugin_hash(plugin: Plugin, built: object) -> str:
     """Of a plug-in's code, of the values that it reads and of its arguments. Take it before any use."""
     found = describe(built).hash

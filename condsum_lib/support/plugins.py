@@ -9,7 +9,6 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from copy import copy, deepcopy
 from functools import partial
 from inspect import isclass, isroutine, signature
@@ -30,8 +29,6 @@ LOADED_LINES = "__condsum_source__"  # on a plug-in's module and class: the file
 CLASS = "class"  # the key that makes a mapping a plug-in
 _SECRET = re.compile("^_|api_?key|password|secret", re.IGNORECASE)  # attributes that no name or stamp shows
 _LONGEST_ARGUMENT = 100  # characters; a longer value that an object holds is left to its hash
-
-_passed: ContextVar[Mapping[str, object]] = ContextVar("passed")
 
 
 class Plugin:
@@ -133,8 +130,7 @@ class Plugin:
                 return self._target
             wanted = f"a subclass of {base.__name__}" if base else "callable"
             raise CondsumError(f"{self.name} is not {wanted}. Define it as `{header}`.")
-        notebook = {**vars(sys.modules["__main__"]), **_passed.get({})}
-        namespace = vars(_execute(self.file, self.spec)) if self.file else notebook
+        namespace = vars(_execute(self.file, self.spec) if self.file else sys.modules["__main__"])
         offered = [key for key, value in namespace.items() if fits(value) and not key.startswith("__")]
         if self.name not in offered:
             can_suggest = offered and self.name not in namespace
@@ -256,24 +252,6 @@ def _as_data(value: Any) -> Any:
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
     return str(value) if isinstance(value, str | PurePath) else _name_of(value)
-
-
-def load_class(spec: str, base: type) -> Any:
-    return Plugin(spec).load(base)
-
-
-def load_function(spec: str) -> Callable[..., Any]:
-    return Plugin(spec).load()
-
-
-@contextmanager
-def findable(plugins: Mapping[str, object]) -> Iterator[None]:
-    """Within this block, a bare name also finds these plug-ins, wherever they were defined."""
-    token = _passed.set(plugins)
-    try:
-        yield
-    finally:
-        _passed.reset(token)
 
 
 @contextmanager

@@ -7,8 +7,10 @@ import torch
 from torch.nn import functional as F
 
 from condsum_lib import CondsumError
+from condsum_lib.config import MtftParameters
 from condsum_lib.models import MtftObjective
 from condsum_lib.runs.names import system_names
+from condsum_lib.support.plugins import with_arguments
 from condsum_lib.training.steps import Learner
 
 LOSSES = """
@@ -142,6 +144,18 @@ def test_an_objective_is_chosen_by_a_key_and_named_with_its_arguments(training, 
 
     assert own.history("step")[0]["loss"] == pytest.approx(3 * stock.history("step")[0]["loss"])
     assert system_names([stock.manifest, own.manifest]) == [kind, f"{kind} objective={name} factor=3"]
+
+
+def test_a_terms_weight_is_a_parameter_of_its_own_in_tables():
+    plain, with_epsilon = (
+        {"class": "terms.py:Smoothing", "weight": 2} | more for more in ({}, {"epsilon": 0.2})
+    )
+
+    flat = [
+        with_arguments(MtftParameters(extra_terms=term).result_parameters()) for term in (plain, with_epsilon)
+    ]
+
+    assert [(each["weight"], each.get("epsilon")) for each in flat] == [(2, None), (2, 0.2)]
 
 
 def test_an_instance_of_an_objective_stays_untrained_and_must_match_the_parameters(training):

@@ -245,7 +245,7 @@ def asked(monkeypatch):
     """What each call of a summarizer was given: its prompt, and its limits on the summary and the source."""
     calls = []
 
-    def summarize(self, records, prompt, decoding, limit, truncation):
+    def summarize(self, records, prompt, decoding, limit, *others):
         if "references" not in records[0]:  # as it is when training chooses a decoding
             calls.append((prompt, decoding.max_new_tokens, limit))
         return ["A summary."] * len(records)

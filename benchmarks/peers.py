@@ -25,12 +25,12 @@ from condsum_lib import losses
 from condsum_lib.config import Decoding, ModabsParameters, MtftParameters
 from condsum_lib.config.training import Precision
 from condsum_lib.data import Task
-from condsum_lib.models.backbones.base import Sequences, padding_mask
+from condsum_lib.models.backbones.base import Sequences, padding_mask, without_cudnn_attention
 from condsum_lib.models.backbones.fast.cpu import reuse_freed_memory
 from condsum_lib.models.backbones.lora import lora_config
 from condsum_lib.models.modabs import AspectExample, ModabsObjective
 from condsum_lib.models.mtft import Pair
-from condsum_lib.support.devices import compute_dtype, default_device, long_tensor, padded, tune_gpu
+from condsum_lib.support.devices import compute_dtype, default_device, long_tensor, padded
 from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
 
 
@@ -90,14 +90,14 @@ class StockTrainer(_PeerTrainer):
     """`Seq2SeqTrainer`.
 
     At its best it has each round's examples sorted by length across tasks, which is at least as tight as its
-    own length grouping; our settings for a GPU; and, on a CPU, eager attention and our allocator setting.
+    own length grouping; no cuDNN attention; and, on a CPU, eager attention and our allocator setting.
     """
 
     def __init__(self, params: MtftParameters, at_its_best: bool) -> None:
         self.params, self.sorts = params, at_its_best
         attention = None
         if at_its_best and torch.cuda.is_available():
-            tune_gpu(params.precision)
+            torch.backends.cuda.enable_cudnn_sdp(False)  # in a process of its own
         elif at_its_best:
             attention = "eager"
             reuse_freed_memory()
@@ -192,7 +192,6 @@ class Generate:
     """`generate`, on the items in their own order."""
 
     def __init__(self, name: str, precision: Precision, settings: Decoding, batch_size: int = 16) -> None:
-        tune_gpu(precision)
         self.model, self.batch_size = _stock_model(name, compute_dtype(precision)), batch_size
         self.settings = settings.model_dump(include=set(GenerationConfig().to_dict()))
 
@@ -200,6 +199,7 @@ class Generate:
         batches = [sources[i : i + self.batch_size] for i in range(0, len(sources), self.batch_size)]
         return timed(lambda: [row for batch in batches for row in self._batch(batch)])
 
+    @without_cudnn_attention()
     def _batch(self, sources: Sequences) -> list[list[int]]:
         config = self.model.config
         inputs = _padded_inputs(sources, config.pad_token_id)

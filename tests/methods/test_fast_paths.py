@@ -23,7 +23,7 @@ from condsum_lib.models.backbones import inference_backbone, training_backbone
 from condsum_lib.models.backbones.fast import converted
 from condsum_lib.models.backbones.fast.cpu import FastDropout, ReluFeedForward
 from condsum_lib.models.mtft import Pair
-from condsum_lib.support.devices import padded, tune_gpu
+from condsum_lib.support.devices import padded
 from condsum_lib.training.steps import Learner
 
 CPU = torch.device("cpu")
@@ -386,18 +386,6 @@ def test_ctranslate2_writes_our_tokens(talkative, settings):
 
     assert theirs == ours
     assert max(map(len, ours)) == 9
-
-
-def test_a_gpu_gets_tf32_unless_fp32_is_asked_for_and_never_cudnn_attention(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    torch.backends.cuda.enable_cudnn_sdp(True)
-
-    tune_gpu("bf16")
-    with_bf16 = torch.get_float32_matmul_precision()
-    tune_gpu("fp32")
-
-    assert (with_bf16, torch.get_float32_matmul_precision()) == ("high", "highest")
-    assert not torch.backends.cuda.cudnn_sdp_enabled()
 
 
 @pytest.mark.parametrize(("has_cublas_12", "device"), [(True, "cuda"), (False, "cpu")])

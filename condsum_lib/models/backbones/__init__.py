@@ -28,7 +28,7 @@ from condsum_lib.models.backbones.decoder_only import DecoderOnly
 from condsum_lib.models.backbones.fast.attention import ATTENTION
 from condsum_lib.models.backbones.fast.cpu import transpose_weights
 from condsum_lib.models.backbones.seq2seq import Led, PlainEncoderDecoder, T5OrBart, led_from_bart
-from condsum_lib.support.devices import compute_dtype, default_device, tune_gpu
+from condsum_lib.support.devices import compute_dtype, default_device
 from condsum_lib.support.pretrained import adapter_base, base_of, load_config, load_pretrained, load_tokenizer
 
 _FAMILIES: dict[str, type[Backbone]] = {"t5": T5OrBart, "bart": T5OrBart, "led": Led}
@@ -39,7 +39,6 @@ _NOISE = 0.5  # as a share of the embeddings' spread
 def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backbone:
     """Weights that train are fp32, whatever the checkpoint stores. It computes in `params.precision`."""
     params.require_resolved()
-    tune_gpu(params.precision)
     dtype = compute_dtype(params.precision)
     # New characters' embeddings must train, and FSDP shards weights of one type.
     only_adapters_train = params.lora_rank and not params.add_characters and not params.accelerate_config
@@ -68,10 +67,9 @@ def training_backbone(params: TrainingParameters, as_led: bool = False) -> Backb
     return backbone
 
 
-def inference_backbone(name: str | Path, precision: Precision) -> Backbone:
-    tune_gpu(precision)
+def inference_backbone(name: str | Path, precision: Precision, in_4bit: bool = False) -> Backbone:
     dtype = compute_dtype(precision)
-    model = _load_model(str(name), dtype)
+    model = _load_model(str(name), dtype, in_4bit=in_4bit)
     if _family(model.config) is T5OrBart:
         transpose_weights(model)
     return _checked_backbone(model, load_tokenizer(name), dtype).eval()
@@ -147,7 +145,13 @@ def _load_model(
         if len(tokenizer := load_tokenizer(name)) > len(load_tokenizer(base)):
             _make_room(model, tokenizer)
         model = lora.with_saved_adapter(model, name)
-    return (led_from_bart(model).to(dtype).eval() if as_led else model).to(default_device())
+    try:
+        return (led_from_bart(model).to(dtype).eval() if as_led else model).to(default_device())
+    except torch.OutOfMemoryError:
+        raise CondsumError(
+            f"{name} does not fit on the GPU. Train it with lora_rank and load_in_4bit, or choose a smaller "
+            "model."
+        ) from None
 
 
 def _set_dropout(config: Any, dropout: float) -> None:

@@ -1,7 +1,8 @@
 """What the methods ask of a pretrained model: token ids in, decoder states and logits out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from inspect import signature
 from itertools import chain
 from pathlib import Path
@@ -27,6 +28,20 @@ Inputs = Sequence[Sequence[Token]]
 
 # How far our logits may be from the model's own, as a share of their norm. Rounding stays well below this.
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.1}
+
+
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """An H100 prefers it, but it builds a plan for each new shape, and ours vary.
+
+    A backward pass belongs inside too, since gradient checkpointing must recompute with the same kernel.
+    """
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
 
 
 class Steps(Protocol):
@@ -122,6 +137,7 @@ class Backbone(nn.Module, ABC):
         """What the model's own `forward` makes of one example: [position, vocabulary]."""
 
     @torch.no_grad()
+    @without_cudnn_attention()
     def require_own_logits(self) -> None:
         """Training and decoding call the model's parts, and would miss an unforeseen step between them."""
         source, inputs = self.framed("The pool opens at nine.", 12), [self.start_token, self.end_token]

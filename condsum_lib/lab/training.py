@@ -1,5 +1,9 @@
-"""What notebooks 03 and 04 show of a finished run. It reads validation items, never test items."""
+"""What notebooks 03 and 04 show of a finished run. It reads validation items, never test items.
 
+The notebooks let go of the objective first, so that one model is in memory at a time.
+"""
+
+import gc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -22,10 +26,13 @@ from condsum_lib.evaluation.metrics.alignment import align_in_order
 from condsum_lib.lab.examples import aspect_badge, coloured_sentences
 from condsum_lib.lab.tables import note, table, text_block
 from condsum_lib.lab.theme import MUTED, PALETTE, styled
+from condsum_lib.methods import EXTRACTIVE
 from condsum_lib.models import AspectSummarizer, ConditionalSummarizer, load_summarizer
+from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.objective import Objective, Ready
 from condsum_lib.resolution import Defaults
 from condsum_lib.runs import Run
+from condsum_lib.runs.folder import method_in
 
 _ITEMS = 3
 _SHOWN_CHARACTERS = 400
@@ -69,9 +76,11 @@ def _mean_reference_length(items: Sequence[tuple[Task, Record]]) -> float:
 def _summaries(
     model: str, run: Run, items: Sequence[tuple[Task, Record]], params: MtftParameters
 ) -> list[str]:
-    summarizer = load_summarizer(model, params.precision)
-    if not isinstance(summarizer, ConditionalSummarizer):  # MTFT continues only the backbone of such a run
-        summarizer = ConditionalSummarizer.load(model, params.precision)
+    gc.collect()  # a model's hooks refer to it, so the last one may linger
+    if method_in(model) is EXTRACTIVE:
+        summarizer = load_summarizer(model, params.precision)
+    else:  # of an aspect model too, MTFT continues only the backbone
+        summarizer = ConditionalSummarizer(inference_backbone(model, params.precision, params.load_in_4bit))
     defaults, cut = Defaults(model, run.manifest), (params.max_source_tokens, params.truncation)
     return [
         summarizer.summarize(
@@ -125,15 +134,17 @@ class WorkedExample:
         return align_in_order(self.summaries or [], self.references, self.language)
 
 
-def worked_example(
-    run: Run, objective: Objective[Any] | Ready, task: Task, params: ModabsParameters
-) -> WorkedExample:
-    record = min(task.spread("validation", _CANDIDATE_TEXTS), key=_effort_to_read)
-    targets = (
-        objective.target_text(objective.encode(task, record)) if isinstance(objective, Objective) else []
-    )
-    summaries = None
+def training_targets(objective: Objective[Any] | Ready, task: Task) -> list[str]:
+    """What the objective makes of the worked example's references."""
+    if not isinstance(objective, Objective):
+        return []
+    return objective.target_text(objective.encode(task, _easiest_text(task)))
+
+
+def worked_example(run: Run, targets: list[str], task: Task, params: ModabsParameters) -> WorkedExample:
+    record, summaries = _easiest_text(task), None
     if not run.manifest.method.is_paid:
+        gc.collect()
         summarizer = load_summarizer(run.model_dir, params.precision)
         assert isinstance(summarizer, AspectSummarizer)
         (summaries,) = summarizer.summarize([record])
@@ -143,9 +154,12 @@ def worked_example(
     )
 
 
-def _effort_to_read(record: Record) -> tuple[int, int]:
+def _easiest_text(task: Task) -> Record:
     """The best example has about three aspects, and is short."""
-    return abs(len(record["references"]) - _IDEAL_ASPECTS), sum(map(len, record["sentences"]))
+    return min(
+        task.spread("validation", _CANDIDATE_TEXTS),
+        key=lambda text: (abs(len(text["references"]) - _IDEAL_ASPECTS), sum(map(len, text["sentences"]))),
+    )
 
 
 def example_card(example: WorkedExample, dataset: str) -> HTML:

@@ -8,12 +8,12 @@ checkpoint stays as `spare.pt`, in case the latest is damaged.
 import json
 import os
 import pickle
-import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import torch
@@ -39,6 +39,7 @@ class Position:
     best_score: float | None = None  # likewise, under `select_by`
     seconds: float = 0.0
     history_bytes: int = 0
+    micro_batch_sizes: dict[str, int] = field(default_factory=dict)  # by each worker's `Learner.room`
 
     @property
     def result(self) -> dict[str, float]:
@@ -56,13 +57,13 @@ class Checkpoints:
         self.run, self.learner, self.sampler = run, learner, sampler
         self._state_file = run.checkpoint_dir / _STATE_FILE
         self._spare_file = run.checkpoint_dir / _SPARE_FILE
-        self._saved_at = time.monotonic()
+        self._saved_at = monotonic()
         self._last_best: Path | None = None  # of the checkpoint that was last saved or restored
         self._state_file_is_valid = False  # only then may it replace the spare
 
     @property
     def seconds_unsaved(self) -> float:
-        return time.monotonic() - self._saved_at
+        return monotonic() - self._saved_at
 
     @property
     def is_due(self) -> bool:
@@ -75,7 +76,8 @@ class Checkpoints:
         if state := self._latest_valid_state():
             self.learner.load_state_dict(state["learner"])
             self.sampler.load_state_dict(state["sampler"])
-            position = Position(**state["position"])
+            position, learner = Position(**state["position"]), self.learner
+            learner.micro_batch_size = position.micro_batch_sizes.get(learner.room, learner.micro_batch_size)
         elif self.learner.objective.is_fresh:
             self.sampler.restart()
         else:
@@ -88,7 +90,7 @@ class Checkpoints:
         damage = None
         for file in filter(Path.exists, (self._state_file, self._spare_file)):
             try:
-                state = _load(_verified(file))
+                state = _load(_verified(file), mmap=self.learner.is_sharded)  # it copies only its share
                 position = Position(**state["position"])
                 if position.best_step:
                     _verified(_best_file(self.run, position))
@@ -122,8 +124,7 @@ class Checkpoints:
         with self.run.history_file.open("ab") as history:
             os.fsync(history.fileno())
             position.history_bytes = history.tell()
-        position.seconds += self.seconds_unsaved
-        self._saved_at = time.monotonic()
+        self._restart_clock(position)
         best = _best_file(self.run, position)
         if position.best_step == position.step:
             _save(learner_state["objective"], best)
@@ -136,6 +137,11 @@ class Checkpoints:
             remove(superseded)
         self._last_best, self._state_file_is_valid = best, True
         self.run.save_request.unlink(missing_ok=True)
+        self._restart_clock(position)  # or on a slow disk, the next checkpoint would be due at once
+
+    def _restart_clock(self, position: Position) -> None:
+        position.seconds += self.seconds_unsaved
+        self._saved_at = monotonic()
 
 
 def load_best(run: Run, objective: Objective[Any]) -> Position:

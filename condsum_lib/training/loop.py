@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import broadcast_object_list
+from accelerate.utils import broadcast_object_list, gather_object
 
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.data import Task
@@ -81,6 +81,8 @@ class Training:
 
     def _save(self) -> None:
         state = self.learner.state_dict()  # every worker takes part, since each may hold a shard
+        own = self.learner.room, self.learner.micro_batch_size
+        self.position.micro_batch_sizes = dict(gather_object([own]))
         if self.is_main_process:
             self._require_finite("a weight", float(sum(w.sum() for w in state["objective"].values())))
             self.checkpoints.save(self.position, state)

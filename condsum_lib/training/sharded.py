@@ -6,6 +6,7 @@ CPU, where it can be tested.
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from importlib.util import find_spec
 from typing import Any
 
@@ -83,7 +84,12 @@ def _zero_optimization(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _InLockstep(Learner):
-    """The workers exchange data within every pass, so all must make the same passes."""
+    """The workers exchange data within every pass, so all must make the same passes.
+
+    Only the first worker's `state_dict` is whole. A loaded state maps a file, so none of it is kept.
+    """
+
+    is_sharded = True
 
     def _micro_batches(self, examples: Sequence[Any]) -> Iterator[tuple[Sequence[Any], bool]]:
         rank, workers = self.accelerator.process_index, self.accelerator.num_processes
@@ -123,8 +129,9 @@ class FsdpLearner(_InLockstep):
 
     def whole_objective(self) -> Objective[Any]:
         """A copy, since workers that decode make different numbers of passes, and shards need lockstep."""
-        whole = self._make_another()
-        whole.load_state_dict(_gathered(self.objective.state_dict()))
+        whole, shards = self._make_another(), self.objective.state_dict()
+        for name, weight in whole.state_dict().items():
+            weight.copy_(_gathered(shards[name]))
         return whole
 
     def _backward(self, loss: Tensor, is_last: bool) -> None:
@@ -145,14 +152,16 @@ class FsdpLearner(_InLockstep):
         return norm
 
     def state_dict(self) -> dict[str, Any]:
-        return _gathered(super().state_dict())
+        return _gathered(super().state_dict(), keep=self.accelerator.is_main_process)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         own = self.objective.state_dict()
         weights = {name: _shard_like(own[name], whole) for name, whole in state["objective"].items()}
+        if isinstance(optimizer := state["optimizer"], dict):  # torch would move each whole to the device
+            optimized = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+            for number, moments in optimizer["state"].items():
+                moments.update({name: _shard_like(optimized[number], moments[name]) for name in moments})
         super().load_state_dict({**state, "objective": weights})
-        for weight, moments in self.optimizer.state.items():
-            moments.update({name: _shard_like(weight, moments[name]) for name in moments if name != "step"})
 
 
 class DeepSpeedLearner(_InLockstep):
@@ -172,6 +181,7 @@ class DeepSpeedLearner(_InLockstep):
             "zero_force_ds_cpu_optimizer": False,
         }
         self.engine, *_ = deepspeed.initialize(model=objective, optimizer=self.optimizer, config=config)
+        self._hosts = torch.distributed.new_group(backend="gloo")  # NCCL would gather the shards on a GPU
 
     def _forward(self, micro_batch: Sequence[Any]) -> dict[str, Tensor]:
         return self.engine(micro_batch)
@@ -188,15 +198,16 @@ class DeepSpeedLearner(_InLockstep):
         return torch.as_tensor(self.engine.get_global_grad_norm())
 
     def state_dict(self) -> dict[str, Any]:
-        state, shards = super().state_dict(), [None] * self.accelerator.num_processes
-        torch.distributed.all_gather_object(shards, _gathered(state["optimizer"]))
+        state = super().state_dict()
+        shards = [None] * self.accelerator.num_processes if self.accelerator.is_main_process else None
+        torch.distributed.gather_object(_gathered(state["optimizer"]), shards, dst=0, group=self._hosts)
         return {**state, "optimizer": shards}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         shards = state["optimizer"]
         if not isinstance(shards, list) or len(shards) != self.accelerator.num_processes:
             raise CondsumError("This run began with other num_processes or accelerate_config. Use those.")
-        super().load_state_dict({**state, "optimizer": shards[self.accelerator.process_index]})
+        super().load_state_dict({**state, "optimizer": deepcopy(shards[self.accelerator.process_index])})
         self.engine.optimizer.refresh_fp32_params()
 
 
@@ -217,12 +228,17 @@ def _plain_backbone(objective: Objective[Any]) -> Backbone:
     return backbone
 
 
-def _gathered(state: Any) -> Any:
+def _gathered(state: Any, keep: bool = True) -> Any:
+    """Whole and on the CPU, one tensor at a time. Every worker must take part, but need not keep them."""
     if isinstance(state, dict):
-        return {name: _gathered(value) for name, value in state.items()}
+        return {name: _gathered(value, keep) for name, value in state.items()}
+    if not isinstance(state, Tensor):
+        return state
     whole = state.full_tensor() if isinstance(state, DTensor) else state
-    return whole.cpu() if isinstance(whole, Tensor) else whole
+    return whole.cpu() if keep else None
 
 
 def _shard_like(own: Tensor, whole: Tensor) -> Tensor:
-    return distribute_tensor(whole, own.device_mesh, own.placements) if isinstance(own, DTensor) else whole
+    if isinstance(own, DTensor) and whole.dim():  # AdamW's count of steps has no dimension to shard
+        return distribute_tensor(whole, own.device_mesh, own.placements)
+    return whole.clone()

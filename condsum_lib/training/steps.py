@@ -13,13 +13,17 @@ from transformers import get_linear_schedule_with_warmup
 
 from condsum_lib.config.training import TrainingParameters
 from condsum_lib.errors import CondsumError
+from condsum_lib.models.backbones.base import without_cudnn_attention
 from condsum_lib.models.objective import Objective
+from condsum_lib.runs.folder import device_name
 from condsum_lib.support.plugins import blaming
 from condsum_lib.support.progress import say
 
 
 class Learner:
     """An objective with its optimizer and schedule."""
+
+    is_sharded = False
 
     def __init__(self, objective: Objective[Any], params: TrainingParameters) -> None:
         self.objective, self.params = objective, params
@@ -32,12 +36,24 @@ class Learner:
         passes = params.accumulation * self.accelerator.num_processes
         self.micro_batch_size = math.ceil(params.batch_size / passes)
 
+    @property
+    def room(self) -> str:
+        """Names what decides how large a micro-batch fits on this worker."""
+        own = f"worker {self.accelerator.process_index} of {self.accelerator.num_processes}"
+        return str((own, device_name(), self.params.accumulation, self.params.gradient_checkpointing))
+
     def step(self, examples: Sequence[Any]) -> dict[str, Tensor]:
         """Learn from one batch. The measures stay on the device, since reading them makes the host wait."""
         means = self.gradients(examples)
         rate = torch.tensor(self.schedule.get_last_lr()[0], dtype=torch.float64)
         self.objective.is_fresh = False
-        norm = self._update()
+        try:
+            norm = self._update()
+        except torch.OutOfMemoryError:
+            raise CondsumError(
+                "The optimizer's state does not fit in memory, whatever the batch. Set lora_rank, or choose "
+                "a smaller model."
+            ) from None
         self.schedule.step()
         return {"loss": self.objective.total(means), **means, "gradient_norm": norm, "learning_rate": rate}
 
@@ -65,8 +81,9 @@ class Learner:
         for name in ("objective", "optimizer", "schedule"):
             getattr(self, name).load_state_dict(state[name])
 
+    @without_cudnn_attention()
     def _means_within_memory(self, examples: Sequence[Any]) -> dict[str, Tensor]:
-        """Out of memory, start again with smaller micro-batches. The result is the same."""
+        """Out of memory, start again with smaller micro-batches, as if they had been that size all along."""
         while True:
             self.optimizer.zero_grad()
             try:
@@ -74,6 +91,7 @@ class Learner:
             except torch.OutOfMemoryError:
                 pass  # leaving the handler frees the failed pass's tensors
             self._reduce_memory_use()
+            torch.manual_seed(torch.initial_seed())  # or dropout would depend on where the pass failed
 
     def _means(self, examples: Sequence[Any]) -> dict[str, Tensor]:
         """This worker's share of each term's mean over the whole batch."""
@@ -135,8 +153,8 @@ class Learner:
             return
         if self.micro_batch_size == 1:
             raise CondsumError(
-                "One example does not fit in memory. Set gradient_checkpointing, lower max_source_tokens, or "
-                "choose a smaller model."
+                "One example does not fit in memory. Set gradient_checkpointing, lower max_source_tokens, "
+                "set lora_rank with load_in_4bit, or choose a smaller model."
             )
         self.micro_batch_size = math.ceil(self.micro_batch_size / 2)
         say(f"Out of memory: each batch now runs in micro-batches of {self.micro_batch_size}.")

@@ -38,7 +38,7 @@ def test_running_out_of_memory_halves_the_parts_and_keeps_the_gradient(training)
         hopeless.gradients()
 
 
-def test_validation_survives_a_full_memory_and_a_resumed_run_tries_whole_batches_again(training):
+def test_validation_survives_a_full_memory(training):
     setup = training(batch_size=8)
     roomy, cramped = (Learner(setup.objective, setup.params) for _ in range(2))
     _, _, examples = setup.examples(8)
@@ -46,7 +46,6 @@ def test_validation_survives_a_full_memory_and_a_resumed_run_tries_whole_batches
     setup.objective.register_forward_pre_hook(fits(3))
 
     assert cramped.validate(examples) == pytest.approx(expected)
-    roomy.load_state_dict(cramped.state_dict())
     assert (cramped.micro_batch_size, roomy.micro_batch_size) == (2, 8)
 
 

@@ -5,7 +5,13 @@ import re
 import pytest
 
 from condsum_lib.data import Task
-from condsum_lib.lab.training import WorkedExample, before_and_after, example_card, worked_example
+from condsum_lib.lab.training import (
+    WorkedExample,
+    before_and_after,
+    example_card,
+    training_targets,
+    worked_example,
+)
 from condsum_lib.models import load_summarizer
 from condsum_lib.resolution import Defaults
 
@@ -17,7 +23,8 @@ def preview(setup):
 
 
 def example_of(setup):
-    return worked_example(setup.fit(), setup.objective, setup.tasks["demo_aspects"], setup.params)
+    task = setup.tasks["demo_aspects"]
+    return worked_example(setup.fit(), training_targets(setup.objective, task), task, setup.params)
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from condsum_lib.models.backbones.base import Token
 from condsum_lib.models.backbones.fast.attention import bias_by_offset, embed
@@ -103,5 +102,6 @@ class Stepper:
         widened = torch.einsum("rhbw,hwd->rbhd", query, to_keys).flatten(1, 2)[:, None]
         source = self._encoded[:rows, None]
         # Each beam's heads pass as positions of one wide head: [row, 1, beam × head, hidden].
-        means = scaled_dot_product_attention(widened, source, source, self._source_mask[:rows], scale=1.0)
+        # With so few positions, two plain products take a third of the fused kernel's time in bf16.
+        means = (widened @ source.mT).add_(self._source_mask[:rows]).softmax(-1) @ source
         return torch.einsum("rbhd,hwd->rhbw", means[:, 0].unflatten(1, (beams, heads)), to_values)

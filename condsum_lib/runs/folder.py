@@ -79,6 +79,7 @@ class TaskRecord(BaseModel):
     origin: str = ""
     licence: str = ""
     columns: Columns | None = None  # of the user's own files, so that `summarize` reads others like them
+    question: str | None = None  # that it asked of every row with none of its own
 
 
 class Manifest(Stamp):
@@ -136,6 +137,11 @@ class Manifest(Stamp):
     def other_release(self) -> str:
         """The release that trained it, unless that is this one."""
         return "" if self.release == __version__ else self.release
+
+    def usual_question(self, task: str | None = None) -> str:
+        """The `question` of the named task, or the one that all of its tasks share. Most have none."""
+        questions = {each.question for name, each in self.tasks.items() if task in (name, None)}
+        return (questions.pop() or "") if len(questions) == 1 else ""
 
     def has_parameters(self, params: TrainingParameters, ignored: Container[str] = ()) -> bool:
         """Whether `params` ask for this run. Two paths to one folder name the same model.

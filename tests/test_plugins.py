@@ -1,14 +1,19 @@
 import json
+import math
 import pickle
+import random
+import re
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
-from condsum_lib import CondsumError
+from condsum_lib import CondsumError, Endpoint
 from condsum_lib.config.base import Auto, NameOrPlugin, OwnPlugin, Parameters
 from condsum_lib.mixing import Mixer
+from condsum_lib.study.stage import grid_points
 from condsum_lib.support.code_hashes import describe, plugin_hash
 from condsum_lib.support.plugins import Plugin, blaming
 
@@ -122,6 +127,80 @@ def test_a_key_that_an_instance_holds_is_in_no_name_or_stamp():
             self.model, self.api_key = model, api_key
 
     assert Plugin(Judge("small", "abc")).data == {"class": "Judge", "model": "small"}
+
+
+class Client:
+    def __init__(self, password="", headers=None, token=""):
+        self.login, self.headers, self.token = password, headers, token
+
+
+@pytest.mark.parametrize(
+    "held", [{"password": "hunter2"}, {"headers": {"Authorization": "hunter2"}}, {"token": "hunter2"}]
+)
+def test_a_secret_stays_out_however_an_instance_holds_it(held):
+    assert "hunter2" not in repr(Plugin(Client(**held)))
+
+
+@pytest.mark.parametrize("argument", [{"api_key": "abc"}, {"login": "sk-" + "a" * 30}])
+def test_a_secret_is_refused_as_an_argument(argument):
+    with pytest.raises(CondsumError, match=r"read its secret from os\.environ"):
+        Holder.check({"rule": {"class": "rules.py:Soft", **argument}})
+    assert Plugin({"class": "Ban", "token": "the", "prompt": "Keep no secret"}).arguments["token"] == "the"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: torch.nn.CrossEntropyLoss(label_smoothing=n / 10),
+        np.random.default_rng,
+        random.Random,
+        lambda n: re.compile(f"a{n}"),
+        lambda n: [math.sqrt, math.log][n - 1],
+        lambda n: f"{'A long prompt. ' * 10}{n}",
+    ],
+)
+def test_an_object_that_follows_from_an_argument_tells_two_settings_apart(make):
+    class Keeps:
+        def __init__(self, made):
+            self.made = made
+
+    class Derives:
+        def __init__(self, number):
+            self.made = make(number)
+
+    for names in (
+        [str(Plugin(Keeps(make(n)))) for n in (1, 1, 2)],
+        [str(Plugin(Derives(n))) for n in (1, 1, 2)],
+    ):
+        assert names[0] == names[1] != names[2]
+
+
+def test_two_judges_differ_by_the_model_that_they_ask(monkeypatch):
+    monkeypatch.setattr("condsum_lib.baselines.chat._connect", object)
+
+    class Judge:
+        def __init__(self, model):
+            self.endpoint = Endpoint(model)
+
+    small, again, large = (str(Plugin(Judge(model))) for model in ("small", "small", "large"))
+
+    assert small == again != large
+
+
+def test_numbers_reach_a_plugin_as_they_were_written():
+    params = Holder.check({"rule": "{class: Soft, tau: 1e-3, cap: .inf, style: e1}"})
+
+    stored = params.model_dump(mode="json")["rule"]
+    assert stored == {"class": "Soft", "tau": 0.001, "cap": math.inf, "style": "e1"}
+
+
+def test_a_terms_weight_is_an_axis_in_either_form():
+    grid = {"03_train_mtft": [{"extra_terms": {"terms.py:RDrop": [0.1, 0.5]}}]}
+
+    assert [point["extra_terms"] for point in grid_points("03_train_mtft", grid)] == [
+        {"terms.py:RDrop": 0.1},
+        {"terms.py:RDrop": 0.5},
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """What the parameters of every notebook share: validation, YAML, and reading them from a running notebook."""
 
 import ast
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -30,7 +29,7 @@ from pydantic_core import ErrorDetails
 
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import resolve
-from condsum_lib.support.plugins import Plugin, from_root, map_leaves
+from condsum_lib.support.plugins import Plugin, map_leaves, path_as_text
 
 MAX_CHARACTERS = 100_000  # as written, and once every alias is replaced by what it stands for
 MAX_DEPTH = 20
@@ -48,13 +47,6 @@ def _parse_yaml(value: Any) -> Any:
     except CondsumError as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise ValueError(f"{cause}. Write it as YAML, such as [a, b] or {{a: 1}}") from error
-
-
-def _path_as_text(value: Any) -> Any:
-    """A path or a run, as a parameter file would name it. A model's name is part of its run's."""
-    if isinstance(value, PurePath):
-        return value.as_posix()
-    return from_root(Path(value)) if isinstance(value, os.PathLike) else value
 
 
 def _unless_auto(value: Any, handle: Callable[[Any], Any]) -> Any:
@@ -99,6 +91,7 @@ class Checked(BaseModel):
     """A frozen model that refuses unknown names, and whose errors read as advice."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
+    model_config["ser_json_inf_nan"] = "constants"  # a plug-in's argument may be infinite
 
     @field_validator("*", mode="wrap")
     @classmethod
@@ -194,7 +187,7 @@ class Parameters(Checked):
     @model_validator(mode="before")
     @classmethod
     def _paths_are_text(cls, values: Any) -> Any:
-        return map_leaves(_path_as_text, values)
+        return map_leaves(path_as_text, values)
 
     @property
     def data_path(self) -> Path:

@@ -203,7 +203,8 @@ def _variants(name: str, value: Any) -> list[Any]:
     if not isinstance(value, dict | list):
         return [value]
     parts = value.items() if isinstance(value, dict) else enumerate(value)
-    axes = [_axis(str(key), part) if is_plugin_data(value) else _variants(name, part) for key, part in parts]
+    has_axes = is_plugin_data(value) or (name == "extra_terms" and isinstance(value, dict))  # {term: weight}
+    axes = [_axis(str(key), part) if has_axes else _variants(name, part) for key, part in parts]
     if prod(map(len, axes)) > MAX_STAGES:
         raise CondsumError(f"In grid.yaml, the lists in {name} multiply past {MAX_STAGES:,} stages.")
     return [

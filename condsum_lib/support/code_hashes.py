@@ -10,7 +10,6 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cache, partial
 from pathlib import Path
-from reprlib import recursive_repr
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -25,6 +24,7 @@ from condsum_lib.support.plugins import (
     closed_over,
     is_built_in,
     is_installed,
+    stable_repr,
 )
 
 _INERT_FIELDS = {"annotation", "returns", "type_comment", "kind", "ctx"}
@@ -328,22 +328,6 @@ def _is_users(value: Any) -> bool:
         return True
     file = getattr(sys.modules.get(name), "__file__", None)
     return file is not None and name.partition(".")[0] != "condsum_lib" and not is_installed(file)
-
-
-@recursive_repr()
-def stable_repr(value: Any) -> str:
-    """As `repr`, without what differs from one process to the next: addresses, and the order of a set."""
-    if type(value) is dict:
-        return "{" + ", ".join(f"{stable_repr(k)}: {stable_repr(v)}" for k, v in value.items()) + "}"
-    if type(value) is list:
-        return "[" + ", ".join(map(stable_repr, value)) + "]"
-    if type(value) is tuple and value:
-        return "(" + ", ".join(map(stable_repr, value)) + (",)" if len(value) == 1 else ")")
-    if isinstance(value, set | frozenset) and len(value) > 1:
-        return "{" + ", ".join(sorted(map(stable_repr, value))) + "}"
-    if isinstance(value, ModuleType):
-        return value.__name__
-    return repr(value) if isinstance(value, str) else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
 def _source_lines(function: FunctionType) -> list[str]:

@@ -22,11 +22,10 @@ from condsum_lib.support.code_hashes import (
     PLAIN_TYPES,
     description_hash,
     global_names,
-    stable_repr,
     syntax_hash,
 )
 from condsum_lib.support.files import digest, mark_as_ours, remove, resolve, set_aside, tree_hash
-from condsum_lib.support.plugins import is_built_in
+from condsum_lib.support.plugins import is_built_in, stable_repr
 from condsum_lib.support.stamp import MODEL_MANIFEST, Stamp, read_json, stored_path
 
 FIRST, SECOND = "0.1.0 (ed79361)", "0.1.0"

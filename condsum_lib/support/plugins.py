@@ -4,16 +4,18 @@
 """
 
 import linecache
+import os
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from copy import copy, deepcopy
 from functools import partial
 from inspect import isclass, isroutine, signature
 from numbers import Integral, Real
 from pathlib import Path, PurePath
+from reprlib import recursive_repr
 from traceback import extract_tb
 from types import CellType, FunctionType, ModuleType
 from typing import Any
@@ -22,13 +24,17 @@ from pydantic import BaseModel
 
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support import PACKAGE
-from condsum_lib.support.files import project_root, resolve
+from condsum_lib.support.files import digest, project_root, resolve
 
 PLUGIN_MODULE = "condsum_plugin_"  # then the name of its file
 LOADED_LINES = "__condsum_source__"  # on a plug-in's module and class: the file's text when it was run
 CLASS = "class"  # the key that makes a mapping a plug-in
-_SECRET = re.compile("^_|api_?key|password|secret", re.IGNORECASE)  # attributes that no name or stamp shows
-_LONGEST_ARGUMENT = 100  # characters; a longer value that an object holds is left to its hash
+# In the repr of some arguments: a text under a secret's name, or one that looks like an OpenAI or Hub key.
+_SECRET = re.compile(
+    r"(api.?key|password|secret|authorization|(hf|api|auth|access).?token)': '|'(sk-|hf_)[\w-]{20}", re.I
+)
+_SCIENTIFIC = r"[-+]?\d+\.?\d*[eE][-+]?\d\d?"  # YAML reads 1e-4 as text
+_LONGEST_ARGUMENT = 100  # characters; a longer value that an object holds is shown as a hash
 
 
 class Plugin:
@@ -49,7 +55,14 @@ class Plugin:
                 "A plug-in is file.py:Name, a class, a function, an instance or {class: ..., its arguments}."
             )
         self.spec: str = target if is_named else _name_of(_definition(target))
-        self.arguments: dict[str, Any] = map_leaves(_as_data, _held_arguments(target) | self._keywords)
+        if is_named:
+            self._keywords = map_leaves(_as_number_if_scientific, self._keywords)
+        held = {} if is_named else _held_arguments(target)
+        self.arguments: dict[str, Any] = held | map_leaves(_as_data, self._keywords)
+        if _SECRET.search(repr(self.arguments)):
+            raise CondsumError(
+                f"Arguments are stored and shown, so let {self.name} read its secret from os.environ."
+            )
 
     @classmethod
     def of(cls, given: Any) -> "Plugin":
@@ -184,12 +197,6 @@ def with_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _is_from_a_factory(made: Any) -> bool:
-    """Whether a call made this class, so that others may share its name and its code."""
-    is_at_the_top = getattr(sys.modules.get(made.__module__), made.__name__, None) is made
-    return "<locals>" in made.__qualname__ or not is_at_the_top
-
-
 def closed_over(function: FunctionType) -> dict[str, Any]:
     cells, unbound = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True), CellType()
     return {name: cell.cell_contents for name, cell in cells if name != "__class__" and cell != unbound}
@@ -212,46 +219,93 @@ def _name_of(value: Any) -> str:
 
 def _held_arguments(target: Any) -> dict[str, Any]:
     """What an object was made with, as far as it tells: a partial's, an instance's or a factory's values."""
-    held = {} if isinstance(target, str) else _factory_arguments(_definition(target))
+    held = _factory_arguments(_definition(target))
     if isinstance(target, partial):
         held |= dict(zip(signature(target.func).parameters, target.args, strict=False)) | target.keywords
     elif _is_instance(target) and isinstance(type(target).__init__, FunctionType):
-        declared = list(signature(type(target).__init__).parameters)[1:]
-        kept = {name: getattr(target, name) for name in declared if hasattr(target, name)}
-        # It may keep an argument under another name, or only what follows from it.
-        held |= kept if len(kept) == len(declared) else _scalars(getattr(target, "__dict__", {})) | kept
-    return {
-        name: value
-        for name, value in held.items()
-        if not (_SECRET.search(name) or is_built_in(type(value)))  # such as an objective's `params`
-        and len(repr(map_leaves(_as_data, value))) <= _LONGEST_ARGUMENT
+        held |= _instance_arguments(target)
+    arguments = {}
+    for name, value in held.items():
+        is_from_params = hasattr(target, "params") and is_built_in(type(value))  # as an objective's parts are
+        if name.startswith("_") or is_from_params:
+            continue
+        data = map_leaves(_as_data, value)
+        may_be_secret = isinstance(value, str) and name.lower().endswith(("key", "token"))
+        if not _SECRET.search(repr({name: data})):
+            arguments[name] = _hashed(data) if may_be_secret or len(repr(data)) > _LONGEST_ARGUMENT else data
+    return arguments
+
+
+def _instance_arguments(instance: Any) -> dict[str, Any]:
+    declared = list(signature(type(instance).__init__).parameters)[1:]
+    kept = {name: getattr(instance, name) for name in declared if hasattr(instance, name)}
+    if len(kept) == len(declared):
+        return kept
+    # It holds an argument under another name, or only what follows from it. Such a text may be a secret,
+    # and a collection may be its state.
+    others = {
+        name: _hashed(value) if isinstance(value, str) else value
+        for name, value in getattr(instance, "__dict__", {}).items()
+        if isinstance(value, str) or not isinstance(value, Collection | None)
     }
+    return others | kept
 
 
 def _factory_arguments(made: Any) -> dict[str, Any]:
-    if not isclass(made):
-        is_own = isinstance(made, FunctionType) and _is_users_file(made.__code__.co_filename)
-        return _scalars(closed_over(made)) if is_own else {}
+    """The numbers and texts that a function has closed over, or that a class holds which a call made."""
     held: dict[str, Any] = {}
-    interface = {name for base in made.__mro__ if is_built_in(base) for name in vars(base)}
-    for name, member in vars(made).items() if _is_from_a_factory(made) else ():
-        held |= _factory_arguments(member) if isinstance(member, FunctionType) else {}
-        held |= {} if name in interface else _scalars({name: member})
-    return held
+    if isinstance(made, FunctionType) and _is_users_file(made.__code__.co_filename):
+        held = closed_over(made)
+    elif isclass(made) and getattr(sys.modules.get(made.__module__), made.__qualname__, None) is not made:
+        interface = {name for base in made.__mro__ if is_built_in(base) for name in vars(base)}
+        for name, member in vars(made).items():
+            if isinstance(member, FunctionType):
+                held |= _factory_arguments(member)
+            elif name not in interface:
+                held[name] = member
+    return {name: value for name, value in held.items() if isinstance(value, Real | str)}
 
 
-def _scalars(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A list that a plug-in only holds may be its state, and so is not taken for an argument."""
-    return {name: value for name, value in values.items() if isinstance(value, Real | str)}
+def _as_number_if_scientific(value: Any) -> Any:
+    return float(value) if isinstance(value, str) and re.fullmatch(_SCIENTIFIC, value) else value
 
 
 def _as_data(value: Any) -> Any:
-    """JSON has no form for an object, so it gets only its name here. The plug-in's hash covers the rest."""
+    """JSON has no form for an object. A function or a class gets its name, and any other also a hash."""
     if isinstance(value, bool | None):
         return value
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
-    return str(value) if isinstance(value, str | PurePath) else _name_of(value)
+    if isinstance(value, str | os.PathLike):
+        return str(path_as_text(value))
+    if hasattr(value, "__name__"):
+        return _name_of(value)
+    state = None  # a repr may leave settings out, as those of torch's losses and of random generators do
+    with suppress(TypeError):  # an open file has none
+        state = getattr(value, "bit_generator", value).__getstate__()
+    if isinstance(state, dict):
+        state = {name: part for name, part in state.items() if not str(name).startswith("_")}
+    return _name_of(value) + _hashed([value, state])
+
+
+def _hashed(value: Any) -> str:
+    return f"#{digest(stable_repr(value))[:6]}"
+
+
+@recursive_repr()
+def stable_repr(value: Any) -> str:
+    """As `repr`, without what differs from one process to the next: addresses, and the order of a set."""
+    if type(value) is dict:
+        return "{" + ", ".join(f"{stable_repr(k)}: {stable_repr(v)}" for k, v in value.items()) + "}"
+    if type(value) is list:
+        return "[" + ", ".join(map(stable_repr, value)) + "]"
+    if type(value) is tuple and value:
+        return "(" + ", ".join(map(stable_repr, value)) + (",)" if len(value) == 1 else ")")
+    if isinstance(value, set | frozenset) and len(value) > 1:
+        return "{" + ", ".join(sorted(map(stable_repr, value))) + "}"
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return repr(value) if isinstance(value, str) else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
 @contextmanager
@@ -314,6 +368,13 @@ def from_root(path: Path) -> str:
     """A path as parameters give it: relative to the project's root, if it lies inside the project."""
     path, root = path.resolve(), project_root().resolve()
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def path_as_text(value: Any) -> Any:
+    """A path or a run, as a parameter file would name it. A model's name is part of its run's."""
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    return from_root(Path(value)) if isinstance(value, os.PathLike) else value
 
 
 def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:

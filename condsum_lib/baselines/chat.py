@@ -7,6 +7,7 @@ a run from someone else cannot send it anywhere.
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from time import sleep
@@ -29,9 +30,11 @@ _RETRIES_IF_NEVER_REACHED = 2  # the address is then more likely wrong than the 
 _LONGEST_PAUSE = 600  # a server that asks for more has run out for the day
 _REASONING_TOKENS = 25_000  # the room that OpenAI's guide to reasoning models advises
 _MOST_TOKENS = 64_000
+_PROBE_TOKENS = 2048  # enough to see the end of most thoughts, and within most contexts
 _SHORTEST_SOURCE = 128  # tokens; if so few do not fit, the source is not the cause
 _OVER_THE_CONTEXT = re.compile(
-    r"context[ _](length|size|window)|(prompt|input) is too long|input token count"
+    r"context[ _](length|size|window)|maximum model length|(prompt|input) is too long|input token count"
+    r"|`inputs` tokens"
 )
 _PLACEHOLDER_LENGTH = 8  # a key as short as "none" may also be a word of a summary
 
@@ -43,7 +46,8 @@ class TooLong(CondsumError):
 class _Completion(NamedTuple):
     text: str
     is_whole: bool
-    needs_room_to_reason: bool
+    is_cut: bool
+    has_reasoned: bool
 
 
 class Endpoint:
@@ -54,6 +58,7 @@ class Endpoint:
         self._refused: set[str] = set()
         self._most_tokens = _MOST_TOKENS  # until the server names its own limit for a reply
         self._was_reached = False
+        self._reasons: bool | None = None  # until a reply shows it
 
     def reply(self, messages: Sequence[Message], answer_tokens: int) -> str:
         """The model's whole reply, or "" if it is cut off, blank or filtered even when asked again."""
@@ -93,18 +98,30 @@ class Endpoint:
 
     def _whole_reply(self, messages: Sequence[Message], answer_tokens: int) -> str:
         """Any model gets a second try, with four times the room. One that is still reasoning gets more."""
-        from openai import BadRequestError
+        from openai import BadRequestError, UnprocessableEntityError
 
         tokens = answer_tokens
         completion = self._complete(messages, tokens)
+        if self._keeps_cut_replies and completion.is_cut and not completion.has_reasoned:
+            # Thoughts that a template opened have no mark until they end. Only a longer reply tells.
+            if self._reasons is None:
+                self._reasons = False
+                with suppress(BadRequestError, UnprocessableEntityError):
+                    self._reasons = self._complete(messages, tokens + _PROBE_TOKENS).has_reasoned
+            if not self._reasons:
+                return completion.text
         while not completion.is_whole:
-            may_grow = completion.needs_room_to_reason and self._limit(tokens) < self._most_tokens
+            is_reasoning = completion.is_cut and (completion.has_reasoned or self._reasons)
+            may_grow = is_reasoning and self._limit(tokens) < self._most_tokens
             if tokens > answer_tokens and not may_grow:
                 return ""
             tokens = 4 * self._limit(tokens)
             try:
                 completion = self._complete(messages, tokens)
-            except BadRequestError:  # only the limit has changed, so the model has no such room
+            except (
+                BadRequestError,
+                UnprocessableEntityError,
+            ):  # only the limit has changed: it has no such room
                 return ""
         return completion.text
 
@@ -135,7 +152,10 @@ class Endpoint:
                     f"The server gave {self.model} only {response.usage.prompt_tokens:,} tokens of a longer "
                     "prompt. Give it a larger context: for Ollama, set OLLAMA_CONTEXT_LENGTH."
                 )
-            return _read(response, self._keeps_cut_replies)
+            completion = _read(response)
+            if completion.is_whole:
+                self._reasons = self._reasons or completion.has_reasoned
+            return completion
         if "temperature" in refused:
             say(f"{self.model} does not take temperature 0, so its replies are sampled.")
         self._refused |= refused
@@ -214,18 +234,16 @@ def _connect() -> Any:
         raise CondsumError(f"Check OPENAI_BASE_URL. {error}") from None
 
 
-def _read(response: Any, keeps_cut_replies: bool) -> _Completion:
+def _read(response: Any) -> _Completion:
     choice = response.choices[0]
-    text = (choice.message.content or "").strip()
-    has_answer = bool(without_thoughts(text).strip())
-    details = getattr(response.usage, "completion_tokens_details", None)
-    hidden_tokens = getattr(details, "reasoning_tokens", None)
-    has_reasoned = not has_answer or without_thoughts(text) != text or bool(hidden_tokens)
-    lacks_room = choice.finish_reason == "length" and (has_reasoned or not keeps_cut_replies)
+    text, is_cut = (choice.message.content or "").strip(), choice.finish_reason == "length"
+    answer = without_thoughts(text).strip()
+    # A server may hide the thoughts and count them, or hand them over in a field of their own.
+    counted = getattr(getattr(response.usage, "completion_tokens_details", None), "reasoning_tokens", None)
+    apart = any(getattr(choice.message, field, None) for field in ("reasoning", "reasoning_content"))
+    is_whole = bool(answer) and not is_cut and choice.finish_reason != "content_filter"
     return _Completion(
-        text,
-        is_whole=has_answer and not lacks_room and choice.finish_reason != "content_filter",
-        needs_room_to_reason=choice.finish_reason == "length" and has_reasoned,
+        text, is_whole, is_cut, has_reasoned=bool(not answer or answer != text or counted or apart)
     )
 
 
@@ -241,7 +259,7 @@ def _reply_ceiling(error: Any, asked: int) -> int:
     said = str(error).lower().partition(" - ")[2]  # what precedes is the status code
     if not re.search(r"max_(completion_)?tokens", said) or _OVER_THE_CONTEXT.search(said):
         return 0
-    return max((n for n in map(int, re.findall(r"\b\d{4,6}\b", said)) if n < asked), default=0)
+    return max((n for n in map(int, re.findall(r"(?<![\w-])\d{4,6}(?![\w-])", said)) if n < asked), default=0)
 
 
 def _was_cut(response: Any, messages: Sequence[Message]) -> bool:

@@ -17,7 +17,10 @@ _TUNED = re.compile(r"instruct|chat|-it\b", re.IGNORECASE)
 # Qwen's and DeepSeek's marks, Mistral's, Gemma's, and gpt-oss's with and without its control tokens.
 _OPENS = r"<think>|\[THINK\]|<\|channel>|<\|channel\|>analysis|\Aanalysis(?=[A-Z])"
 _CLOSES = r"</think>|\[/THINK\]|<channel\|>|<\|channel\|>final<\|message\|>|assistantfinal"
-_THOUGHTS = re.compile(rf"(?:{_OPENS}).*?(?:{_CLOSES}|\Z)|\A(?:(?!{_OPENS}).)*?(?:{_CLOSES})", re.DOTALL)
+# Thoughts come first. Marks later in a reply are its subject, as in a summary of a paper on reasoning.
+_THOUGHTS = re.compile(
+    rf"\A(?:\s*(?:{_OPENS}).*?(?:{_CLOSES}|\Z)|(?:(?!{_OPENS}).)*?(?:{_CLOSES}))", re.DOTALL
+)
 
 
 def without_thoughts(reply: str) -> str:
@@ -27,6 +30,8 @@ def without_thoughts(reply: str) -> str:
     ['Yes.', 'Yes.', '']
     >>> without_thoughts("analysisHm.assistantfinalYes."), without_thoughts("analysis of rain")
     ('Yes.', 'analysis of rain')
+    >>> without_thoughts("<think>Hm.</think>R1 reasons between <think> and </think>.")
+    'R1 reasons between <think> and </think>.'
     """
     return _THOUGHTS.sub("", reply)
 

@@ -299,13 +299,13 @@ def chat_results(out_dir, dataset, entry, **parameters):
 
 
 def test_a_chat_entry_answers_each_question_once_and_may_be_cut_by_the_limit(out_dir, scripted):
-    scripted.replies += [completion("Cut", "length"), "<think>Hm.</think> Whole."]
+    scripted.replies += [completion("Cut", "length"), "Cut short.", "<think>Hm.</think> Whole."]
     records, result = chat_results(out_dir, "demo_questions", {"num_beams": 2}, max_new_tokens=20)
 
     assert sorted(result.predictions) == ["Cut", "Whole."]
     assert result.ignored == ["num_beams"]
     for record, prediction in zip(records, result.predictions, strict=True):
-        request = scripted.requests[prediction == "Whole."]
+        request = scripted.requests[2 if prediction == "Whole." else 0]
         assert (request["model"], request["max_tokens"]) == ("a/b", 20)
         for part in ("at most 15 words", record["condition"], *record["documents"]):
             assert part in request["messages"][0]["content"]
@@ -398,3 +398,46 @@ def test_a_prompt_that_never_fits_is_an_error(scripted):
     with pytest.raises(cs.CondsumError, match="The prompt is too long"):
         cs.Endpoint("model").reply_within(lambda _: [{"role": "user", "content": "Fog."}], 1000, 100)
     assert len(scripted.requests) == 3
+
+
+@pytest.mark.parametrize("field", [None, "reasoning", "reasoning_content"])
+def test_a_reply_whose_room_went_to_thoughts_is_not_kept_as_a_cut_summary(scripted, field):
+    def reasoner(request):
+        is_cut = request["max_tokens"] < 1000
+        if not field:  # its template has opened the thoughts
+            return completion("Okay, so", "length") if is_cut else completion("Okay, so.</think>Fog came.")
+        status, body, headers = completion("Fog", "length") if is_cut else completion("Fog came.")
+        body["choices"][0]["message"][field] = "Okay, so."
+        return status, body, headers
+
+    scripted.replies = [reasoner] * 9
+    model = cs.Endpoint("model", keeps_cut_replies=True)
+
+    assert [model.answer([{"role": "user", "content": "Fog."}], 100) for _ in range(2)] == ["Fog came."] * 2
+
+
+def test_a_model_that_does_not_reason_is_asked_for_a_longer_reply_only_once(scripted):
+    scripted.replies = [completion("Fog", "length")] * 9
+    model = cs.Endpoint("model", keeps_cut_replies=True)
+
+    assert [model.answer([{"role": "user", "content": "Fog."}], 100) for _ in range(3)] == ["Fog"] * 3
+    assert len(scripted.requests) == 4
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        failure(400, "The decoder prompt (length 5951) is longer than the maximum model length of 4096."),
+        failure(422, "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096."),
+    ],
+    ids=["vllm", "tgi"],
+)
+def test_each_servers_words_for_a_long_prompt_are_understood(scripted, refusal):
+    scripted.replies = [refusal, "Whole."]
+    assert cs.Endpoint("m").reply_within(lambda _: [{"role": "user", "content": "Fog."}], 999, 9) == "Whole."
+
+
+def test_a_date_in_a_models_name_is_no_limit(scripted):
+    scripted.replies = [failure(400, "'max_tokens' is not supported with o1-2024-12-17."), "Whole."]
+    cs.Endpoint("model").reply([{"role": "user", "content": "Fog."}], 3000)
+    assert scripted.requests[-1]["max_completion_tokens"] == 28_000

@@ -11,19 +11,19 @@ from webvtt.errors import MalformedCaptionError, MalformedFileError
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, one_line, too_large
 from condsum_lib.errors import CondsumError
 
-CAPTIONS = (".vtt", ".srt")
+CAPTIONS = (".srt", ".vtt")
 
 _OPENING = re.compile(r"[\s\ufeff]*+((WEBVTT\b)|\d+\s+\d+:\d+:[\d,.]+[ \t]*-->)")
 _CUE_WITH_TEXT = re.compile(r"\d[ \t]*-->[ \t]*\d.*\n.*\S")
-_BLANK_FIRST_LINE = re.compile(
-    r"(-->[^\r\n]{0,200}\r?\n)[^\S\r\n]+\r?\n(?!.*\n?.*-->)"
-)  # as YouTube writes one
+# The parser ends a cue at a blank line, and drops what follows. YouTube starts its cues with one.
+_BLANK_IN_A_CUE = re.compile(r"\n\n++(?!(?:.*\n)?.*-->|(?:NOTE|STYLE|REGION|WEBVTT)\b)")
 _MARKUP = re.compile(
-    r"</?(?:[cibu](?:\.[^\s<>]+)?|ruby|rt|(?:lang|font)\b[^<>]*)>|</v>|<[\d:.]+>|\{\\[^{}]*}"
+    r"</?(?:[cibu](?:\.[^\s<>]+)?|ruby|rt|(?:lang|font)\b[^<>]*)>|</v>|<[\d:.]+>|\{\\[^{}]*}", re.IGNORECASE
 )
 _VOICE = re.compile(r"<v(?:\.[^\s<>]+)?\s+([^<>]+)>")  # as Teams names a speaker
-_NAMED = re.compile(r"\[?([^\s:\[\]]{1,30}(?: [^\s:\[\]]{1,30}){0,3})]?(?:: |：)")  # as Zoom and WhisperX do
-_NEXT_SPEAKER = re.compile(r"(?:^|\s)>>+ ?|^- ")  # as broadcasters and subtitlers mark one without a name
+# As Zoom and WhisperX do, and as broadcasters and subtitlers mark one without a name.
+_NAMED = re.compile(r"\[?([^\s:\[\]]{1,30}(?: [^\s:\[\]]{1,30}){0,3}(?: \([^()]{1,30}\))?)]?(?:: |：)")
+_NEXT_SPEAKER = re.compile(r"(?:^|\s)>>+ ?|^-(?: |(?=[A-Z]))")
 
 
 def as_documents(texts: Sequence[str]) -> list[str]:
@@ -41,9 +41,11 @@ def as_turns(text: str, where: str) -> str:
     """
     if not (opening := _OPENING.match(text)):
         return text
+    lines = _lines(text[opening.start(1) :], "vtt" if opening[2] else "srt", where)
+    has_voices = any(map(_VOICE.search, lines))  # then what stands before a colon is no name
     turns: list[list[str]] = []  # each is a speaker, or "", then what was said
-    for line in _lines(text[opening.start(1) :], "vtt" if opening[2] else "srt", where):
-        for speaker, said in _speeches(line):
+    for line in lines:
+        for speaker, said in _speeches(line, has_voices):
             if not turns or speaker == "" or speaker not in (None, turns[-1][0]):
                 turns.append([speaker or ""])
             turns[-1].append(said)
@@ -53,7 +55,7 @@ def as_turns(text: str, where: str) -> str:
 
 def _lines(text: str, kind: str, where: str) -> list[str]:
     """The lines of all the cues. A line that rolling captions show again in the next cue counts once."""
-    text = "\n".join(map(str.rstrip, _BLANK_FIRST_LINE.sub(r"\1", text).splitlines()))
+    text = _BLANK_IN_A_CUE.sub("\n", "\n".join(map(str.rstrip, text.splitlines())))
     try:
         captions = WebVTT.from_buffer([text], kind).captions
     except (MalformedFileError, MalformedCaptionError):
@@ -66,16 +68,24 @@ def _lines(text: str, kind: str, where: str) -> list[str]:
             f"{where} holds captions, of which {lost:,} cannot be read. Check their times: each needs a line "
             "such as 00:01:02.000 --> 00:01:04.500, and in SRT its number above that."
         )
-    repeats = [before[-1] == cue[0] for before, cue in pairwise([[""], *cues])]
-    is_rolling = 2 * sum(repeats) >= max(len(cues), 4)
-    return [line for cue, again in zip(cues, repeats, strict=True) for line in cue[is_rolling and again :]]
+    shown = [_shown_again(before, cue) for before, cue in pairwise([[], *cues])]
+    scrolls = any(0 < count < len(cue) for count, cue in zip(shown, cues, strict=True))
+    is_rolling = scrolls and 2 * sum(map(bool, shown)) >= max(len(cues), 4)
+    return [
+        line for cue, count in zip(cues, shown, strict=True) for line in cue[count if is_rolling else 0 :]
+    ]
 
 
-def _speeches(line: str) -> Iterator[tuple[str | None, str]]:
+def _shown_again(before: list[str], cue: list[str]) -> int:
+    """How many of a cue's first lines were the last of the one before. A screen holds four at most."""
+    return next((count for count in (4, 3, 2, 1) if count <= len(cue) and before[-count:] == cue[:count]), 0)
+
+
+def _speeches(line: str, has_voices: bool) -> Iterator[tuple[str | None, str]]:
     """Who says what in a line. None is whoever was speaking, and "" another speaker who has no name."""
     start, *voiced = map(html.unescape, _VOICE.split(line))
     for number, said in enumerate(_NEXT_SPEAKER.split(start)):
-        if named := _NAMED.match(said):
+        if not has_voices and (named := _NAMED.match(said)):
             yield named[1], said[named.end() :]
         else:
             yield "" if number else None, said

@@ -143,3 +143,19 @@ def test_a_transcript_without_punctuation_is_searched_by_passage():
     assert " ".join(passages) == text.strip()
     assert "ferry leaves" in found
     assert len(found.split()) < 70
+
+
+@pytest.mark.parametrize(
+    ("cues", "turns"),
+    [
+        (["One part.\n\nAnother.", "Next."], "One part. Another. Next."),
+        (["Ann: Hi.", "Maria de la Cruz (she/her): No."], "Ann: Hi.\nMaria de la Cruz (she/her): No."),
+        (["<v Ann>We need\ntwo things: a</v>", "<v Ann>and b.</v>"], "Ann: We need two things: a and b."),
+        (["a", "a\nb", "a\nb\nc", "b\nc\nd", "c\nd\ne"], "a b c d e"),
+        (["No.", "No.", "No.", "Stop."], "No. No. No. Stop."),
+        (["-<I>Go.</I>\n-It is\n-5 outside."], "Go.\nIt is -5 outside."),
+    ],
+)
+def test_no_speech_is_lost_doubled_or_given_to_another_speaker(cues, turns):
+    timed = (f"00:0{n}.000 --> 00:0{n}.900\n{cue}" for n, cue in enumerate(cues))
+    assert as_turns("\n\n".join(["WEBVTT", *timed, "NOTE the end"]), "") == turns

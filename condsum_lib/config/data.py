@@ -119,7 +119,9 @@ class OwnData(FileOptions, Limits):
     path: Annotated[str | dict[Split, str] | None, BeforeValidator(with_split_names)] = None
     hub: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
     hub_config: Name | None = None
-    hub_splits: Annotated[dict[Split, Name], BeforeValidator(with_split_names)] = {"train": "train"}
+    hub_splits: Annotated[dict[Split, Name] | None, BeforeValidator(with_split_names)] = (
+        None  # None is its own
+    )
     catalog: Name | None = None
     reader: OwnPlugin | None = None
     columns: Columns = Columns()  # if none is named, the rows use the fields' own names

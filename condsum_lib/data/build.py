@@ -15,7 +15,7 @@ from condsum_lib.data.catalog import DESCRIPTIVE, Entry, entry_hashes
 from condsum_lib.data.overlap import TextIndex, find_overlaps
 from condsum_lib.data.prompts import Prompt
 from condsum_lib.data.records import each
-from condsum_lib.data.sources import PlannedDataset, own_entry, plan_study
+from condsum_lib.data.sources import PlannedDataset, list_hub_splits, own_entry, plan_study
 from condsum_lib.data.tasks import INDEX, Task, built_names, overlapping_rows
 from condsum_lib.data.writing import measures_limits, tokenizer_hash, write_shuffled_targets, write_task
 from condsum_lib.errors import CondsumError
@@ -44,6 +44,7 @@ def build_tasks(params: DataParameters) -> dict[str, Task]:
 
     A tokenizer is loaded only if an aspect task leaves its length limits to be measured.
     """
+    list_hub_splits(params)
     planned, left_out = plan_study(params)
     folder = params.out_path / "data"
     refusal = f"Another process is building {folder}. Wait for it, then run this again."

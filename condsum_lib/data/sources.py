@@ -25,13 +25,15 @@ from condsum_lib.config.data import (
 )
 from condsum_lib.data.catalog import Entry, HubSplit, Source, Url, catalog, expand
 from condsum_lib.data.prompts import ANSWER, ANSWER_INSTRUCTION, SUMMARIZE, SUMMARIZE_INSTRUCTION, Prompt
-from condsum_lib.data.readers.folders import files_by_split
+from condsum_lib.data.readers.folders import files_by_split, split_in
 from condsum_lib.data.tasks import built_names
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.support.files import creating, file_hash, write_text
 from condsum_lib.support.progress import say
+from condsum_lib.support.stamp import read_json, write_versioned
 
 _SETTINGS = {"role", "disorder", "note", "validation_share", "test_share", *Limits.model_fields}
+_HUB_SPLITS = "splits.json"
 _INHERITED = {"origin", "licence", "downloads", "obtain", "synthetic", "compared"}
 
 
@@ -56,7 +58,9 @@ class PlannedDataset:
 def plan_study(params: DataParameters) -> tuple[dict[str, PlannedDataset], dict[str, str]]:
     """What to build, and why each other dataset is left out. Nothing is fetched yet."""
     _check_names([*params.own, *params.shuffled_targets, *catalog()])
-    own = {name: own_entry(name, spec, catalog()) for name, spec in params.own.items()}
+    own = {
+        name: own_entry(name, _with_hub_splits(spec, params), catalog()) for name, spec in params.own.items()
+    }
     entries, names = catalog() | own, [*expand(params.from_catalog), *own]
     found = {name: _planned(name, entries[name], params) for name in names}
     absent = {name: _how_to_get(name, entries[name], params) for name in names if not found[name]}
@@ -175,8 +179,8 @@ def _from_files(spec: OwnData) -> dict[str, Any]:
     files: dict[str, Any] = {}
     downloads = {}
     if spec.hub:
-        for split, name in spec.hub_splits.items():
-            files[split] = f"hub/{spec.hub}/{spec.hub_config or 'default'}/{name}.parquet"
+        for split, name in (spec.hub_splits or {"train": "train"}).items():
+            files[split] = f"{_hub_folder(spec)}/{name}.parquet"
             downloads[files[split]] = HubSplit(hub=spec.hub, config=spec.hub_config, split=name)
     else:
         files = {split: list(map(str, paths)) for split, paths in files_by_split(spec).items()}
@@ -197,6 +201,28 @@ def _from_files(spec: OwnData) -> dict[str, Any]:
         "downloads": downloads,
         "obtain": "Check `path`: a relative one starts at the folder that holds params/ and notebooks/.",
     }
+
+
+def _hub_folder(spec: OwnData) -> str:
+    return f"hub/{spec.hub}/{spec.hub_config or 'default'}"
+
+
+def _with_hub_splits(spec: OwnData, params: DataParameters) -> OwnData:
+    """With the splits that the Hub listed, unless the entry names its own. `test` goes before `test_hard`."""
+    listing = params.data_path / _hub_folder(spec) / _HUB_SPLITS
+    if not spec.hub or spec.hub_splits or not listing.exists():
+        return spec
+    names, chosen = read_json(listing, "Remove its folder.", lambda file: file["splits"]), {}
+    for split in filter(None, map(split_in, names)):
+        found = [name for name in names if name == split] or [
+            name for name in names if split_in(name) == split
+        ]
+        if len(found) > 1:
+            raise CondsumError(f"{spec.hub} has the {split} splits {found}. Choose one in `hub_splits`.")
+        chosen[split] = found[0]
+    if spec.role == "evaluate" and "test" in chosen:
+        chosen.pop("train", None)
+    return spec.model_copy(update={"hub_splits": chosen})
 
 
 def _from_catalog(name: str, spec: OwnData, catalog: Mapping[str, Entry]) -> dict[str, Any]:
@@ -224,6 +250,23 @@ def _with_training_files(source: Source) -> Source:
 
 
 # Fetching open datasets. A file appears under its own name only when it is whole.
+
+
+def list_hub_splits(params: DataParameters) -> None:
+    """Ask the Hub once for the splits of each dataset whose entry names none, and of which none is here."""
+    for name, spec in params.own.items():
+        folder = params.data_path / _hub_folder(spec)
+        is_here = (folder / _HUB_SPLITS).exists() or (folder / "train.parquet").exists()
+        if spec.hub and params.download and not spec.hub_splits and not is_here:
+            import datasets  # slow to import
+
+            try:
+                names = datasets.get_dataset_split_names(spec.hub, spec.hub_config)
+            except Exception as error:  # `datasets` lets through the errors of its HTTP client
+                if name not in built_names(params.out_path):  # a built task outlives its files
+                    raise CondsumError(f"Could not download {spec.hub} from the Hub: {error}") from error
+            else:
+                write_versioned(folder / _HUB_SPLITS, {"splits": names})
 
 
 def download(origin: Url | HubSplit, target: Path) -> None:

@@ -135,3 +135,21 @@ def test_a_short_body_is_refused_even_without_a_checksum(server, tmp_path):
     server.mode = "whole"
     download(origin, tmp_path / "set.tsv")
     assert (tmp_path / "set.tsv").read_bytes() == BODY
+
+
+def test_a_hub_id_keeps_its_splits_with_no_setting_and_then_needs_no_hub(
+    hub, build, write, articles, tmp_path
+):
+    for name, count in {"train": 9, "dev": 4, "test": 3}.items():
+        write(f"lab/notes/{name}.parquet", pd.DataFrame(articles(count)).to_parquet())
+    entries = {"notes": hub}
+
+    assert build(own=entries, download=True)["notes"].sizes == {"train": 9, "validation": 4, "test": 3}
+    (tmp_path / "lab").rename(tmp_path / "gone")
+    scored = build(own={"notes": hub | {"role": "evaluate"}}, download=True)["notes"]
+    assert (scored.sizes, scored.skipped) == ({"validation": 4, "test": 3}, {})
+
+
+def test_a_training_split_that_was_saved_alone_stays_the_whole_dataset(hub, build, write, articles):
+    write("hub/lab/notes/default/train.parquet", pd.DataFrame(articles(10)).to_parquet())
+    assert build(own={"notes": hub}, download=True)["notes"].sizes == {"train": 8, "validation": 1, "test": 1}

@@ -9,6 +9,8 @@ from datasets import Dataset, DatasetDict
 
 import condsum_lib as cs
 from condsum_lib import CondsumError
+from condsum_lib.config.data import FileOptions
+from condsum_lib.data.readers.formats import file_rows
 from condsum_lib.data.records import each
 
 COLUMNS = {"condition": "question", "documents": "text", "references": "summary"}
@@ -117,6 +119,8 @@ def test_a_hub_downloads_card_says_which_files_are_which(save, write, keeps_its_
     write("set/README.md", CARD.format("en"))
 
     assert keeps_its_splits(folder, hub_config="en")
+    write("set/README.md", CARD.format("en").replace(", path", "_sft, path"))
+    assert keeps_its_splits(folder, hub_config="en")
     with pytest.raises(CondsumError, match=r"\['en', 'de'\].*Set `hub_config`"):
         keeps_its_splits(folder)
 
@@ -161,6 +165,7 @@ def test_a_split_that_is_unknown_or_given_twice_is_refused(parameters, path):
     [
         (["train.jsonl", "holdout.jsonl", "test.jsonl"], r"holdout.jsonl is named for no one split"),
         (["train.jsonl", "train_dev.jsonl", "test.jsonl"], r"train_dev.jsonl is named for no one split"),
+        (["a.jsonl", "b.jsonl", "test.jsonl"], r"a.jsonl is named for no one split"),
         (["train.jsonl", "train.csv", "test.jsonl"], r"train is there in two formats"),
     ],
 )
@@ -169,7 +174,10 @@ def test_files_whose_split_is_in_doubt_are_refused(save, keeps_its_splits, names
         keeps_its_splits(save(*names))
 
 
-@pytest.mark.parametrize("names", [["1.csv", "2.csv", "3.csv"], [f"blood_test_{n}.csv" for n in "abc"]])
+@pytest.mark.parametrize(
+    "names",
+    [["1.csv", "2.csv", "3.csv"], [f"blood_test_{n}.csv" for n in "abc"], ["a.csv", "b.csv", "dev sync.csv"]],
+)
 def test_files_that_name_no_split_are_pooled(save, build, names):
     task = build(own={"mine": {"path": save(*names), "columns": COLUMNS}})["mine"]
     assert task.sizes == {"train": 10, "validation": 1, "test": 1}
@@ -191,6 +199,33 @@ def test_a_chats_last_answer_is_the_reference_and_what_precedes_it_the_input(rea
         ["", "System: Be brief.\nUser: A\nAssistant: B\nUser: C", "D"],
         ["", "Sun?", "Yes."],
     ]
+
+
+def test_a_chat_with_references_of_its_own_is_read_whole(read):
+    rows = [chat(("user", "Wet?"), ("assistant", "Yes."), references="They talk of rain.")]
+    assert read(rows) == [["", "User: Wet?\nAssistant: Yes.", "They talk of rain."]]
+
+
+def test_a_chat_can_be_an_answer_task(read):
+    assert read([chat(("user", "Wet?"), ("assistant", "Yes."))], task="answer") == [["", "Wet?", "Yes."]]
+
+
+@pytest.mark.parametrize("column", ["document", "documents"])
+def test_a_chat_to_summarize_keeps_its_last_request_and_loses_only_a_final_answer(write, column):
+    turns = [("user", "A"), ("assistant", "B"), ("user", "C")]
+    file = Path(write("chats/1.jsonl", [chat(*turns), chat(*turns, ("assistant", "D"))]))
+
+    for path in (file, file.parent):
+        found = [row.text(column) for row in file_rows(path, [column], FileOptions())]
+        assert found == ["User: A\nAssistant: B\nUser: C"] * 2
+
+
+def test_a_text_file_goes_before_captions_of_the_same_name(read, write, tmp_path):
+    write("set/documents/a.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\nAs recorded.")
+    write("set/documents/a.txt", "As corrected.")
+    columns = {"documents": "documents", "references": "references"}
+    found = read("Gist.", "set/references/a.txt", path=tmp_path / "set", columns=columns)
+    assert found == [["", "As corrected.", "Gist."]]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Rows of every file format, and the files of one split, which a reader is handed."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -11,6 +13,7 @@ from condsum_lib.config.data import FileOptions
 from condsum_lib.data.catalog import Source
 from condsum_lib.data.readers.rows import (
     Row,
+    column_key,
     document_text,
     lines,
     no_column,
@@ -27,6 +30,7 @@ from condsum_lib.support.files import visible
 from condsum_lib.support.plugins import Plugin, blaming
 
 _MAX_DEPTH = 100
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|metadata|dataset_(infos?|dict))\..*|~\$.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def file_rows(
             if options.each
             else stored()
         )
-        return (_as_example(row) for row in found) if "documents" in columns else found
+        return (_with_chat_read(row, columns) for row in found)
 
     with reading(path):
         yield from _having(columns, rows(SkipLog() if skipped is None else skipped), lambda: rows(SkipLog()))
@@ -74,17 +78,28 @@ def _having(columns: list[str], rows: Iterator[Row], again: Callable[[], Iterato
     yield from rows
 
 
-def _as_example(row: Row) -> Row:
-    """A chat gets its last assistant turn as `references`, and the turns before that as `documents`."""
-    if row.has("documents") or not row.has("messages"):
+def _with_chat_read(row: Row, columns: list[str]) -> Row:
+    """A chat, as the columns that are asked for and that its row lacks.
+
+    For `references`, it ends at the last assistant turn. To be summarized, it loses only a final answer.
+    """
+    lacking = [
+        name for name in ("document", "documents", "references") if name in columns and not row.has(name)
+    ]
+    if not lacking or not row.has("messages") or row.has("documents"):
         return row
-    turns = [(turn.text("role"), _content(turn)) for turn in row.each("messages")]
-    last = max((n for n, (role, _) in enumerate(turns) if role.lower() == "assistant"), default=len(turns))
-    asked = [(role, text) for role, text in turns[:last] if text]
-    source = (
-        asked[0][1] if len(asked) == 1 else "\n".join(f"{role.capitalize()}: {text}" for role, text in asked)
-    )
-    return row.with_cells({"documents": source, "references": [text for _, text in turns[last : last + 1]]})
+    turns = [(turn.text("role").capitalize(), _content(turn)) for turn in row.each("messages")]
+    answers = [place for place, (role, _) in enumerate(turns) if role == "Assistant"]
+    is_answered = "references" in lacking or (len(turns) - 1 in answers and not row.has("references"))
+    end = answers[-1] if answers and is_answered else len(turns)
+    asked = [(role, text) for role, text in turns[:end] if text]
+    source = asked[0][1] if len(asked) == 1 else "\n".join(f"{role}: {text}" for role, text in asked)
+    cells = {
+        "document": source,
+        "documents": source,
+        "references": [text for _, text in turns[end : end + 1]],
+    }
+    return row.with_cells({name: cells[name] for name in {"documents", *lacking}})
 
 
 def _content(turn: Row) -> str:
@@ -119,7 +134,9 @@ def _stored_rows(path: Path, columns: list[str], options: FileOptions) -> Iterat
         return _own_rows(options.own_reader, path)
     read = _FORMATS.get(suffix_of(path))
     if path.is_dir():
-        read = _arrow_rows if is_saved_dataset(path) else _folder_rows
+        if (tables := tables_in(path, columns)) not in ([], [path]):
+            return chain.from_iterable(_stored_rows(table, columns, options) for table in tables)
+        read = _arrow_rows if _is_saved_dataset(path) else _folder_rows
     if read is None:
         raise CondsumError(
             f"{path} is in no known format. Save it as one of: {', '.join(_FORMATS)}. Or give it a `reader`."
@@ -200,7 +217,7 @@ def _parquet_rows(path: Path, columns: list[str], options: FileOptions) -> Itera
         yield from (Row(row, f"{path}, row {number}") for number, row in enumerate(rows, 1))
 
 
-def is_saved_dataset(folder: Path) -> bool:
+def _is_saved_dataset(folder: Path) -> bool:
     """Whether `Dataset.save_to_disk` wrote it. A `DatasetDict` has such a folder for each split."""
     return (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
 
@@ -214,10 +231,31 @@ def _arrow_rows(path: Path, columns: list[str], options: FileOptions) -> Iterato
         yield Row(row, f"{path}, row {number}")
 
 
-def text_columns(folder: Path) -> dict[str, list[Path]]:
+def tables_in(folder: Path, columns: list[str]) -> list[Path]:
+    """The files of rows under a folder, and the folders that are one table each."""
+    text_folders = set(map(column_key, _text_columns(folder)))
+    if _is_saved_dataset(folder) or not text_folders.isdisjoint(map(column_key, columns)):
+        return [folder]
+    entries = [entry for entry in visible(folder) if not _ABOUT_THE_DATA.fullmatch(entry.name)]
+    files = [entry for entry in entries if entry.is_file() and suffix_of(entry) in _TABLES]
+    found = [*files, *(table for sub in entries if sub.is_dir() for table in tables_in(sub, columns))]
+    if tables := [table for table in found if suffix_of(table) != ".txt"]:
+        found = tables  # beside other formats, a .txt file is a note
+    elif text_folders:
+        return [folder]  # its reader will say which column it lacks
+    stems = [table.with_name(table.name.removesuffix(".gz")).with_suffix("") for table in found]
+    if len(set(stems)) < len(stems):
+        twice = Counter(stems).most_common(1)[0][0]
+        raise CondsumError(f"{twice} is there in two formats. Name one, as in `path: {folder.name}/*.jsonl`.")
+    return found
+
+
+def _text_columns(folder: Path) -> dict[str, list[Path]]:
     """The text files in each subfolder that has any."""
     found = {
-        sub.name: [file for file in visible(sub) if file.suffix.lower() in (".txt", *CAPTIONS)]
+        sub.name: [
+            file for kind in (*CAPTIONS, ".txt") for file in visible(sub) if file.suffix.lower() == kind
+        ]
         for sub in visible(folder)
         if sub.is_dir()
     }
@@ -226,11 +264,11 @@ def text_columns(folder: Path) -> dict[str, list[Path]]:
 
 def _folder_rows(path: Path, columns: list[str], options: FileOptions) -> Iterator[Row]:
     """Each column is a subfolder, and the files that share a name are a row, whose `key` is that name."""
-    # Of a meeting that is there in several formats, the last is read, which is the .vtt.
-    folders = {column: {file.stem: file for file in files} for column, files in text_columns(path).items()}
+    # Of a meeting that is there in several formats, the last is read: the .txt, or else the .vtt.
+    folders = {column: {file.stem: file for file in files} for column, files in _text_columns(path).items()}
     if not folders:
         raise CondsumError(
-            f"{path} holds no data. It needs files of rows ({', '.join(TABLES)}), or a subfolder of text "
+            f"{path} holds no data. It needs files of rows ({', '.join(_TABLES)}), or a subfolder of text "
             "files for each column."
         )
     for name in sorted(set().union(*folders.values())):
@@ -244,7 +282,7 @@ def _caption_rows(path: Path, columns: list[str], options: FileOptions) -> Itera
 
 
 _Reader = Callable[[Path, list[str], FileOptions], Iterator[Row]]
-TABLES: dict[str, _Reader] = {
+_TABLES: dict[str, _Reader] = {
     ".csv": delimited_rows,
     ".tsv": delimited_rows,
     ".txt": delimited_rows,
@@ -254,4 +292,4 @@ TABLES: dict[str, _Reader] = {
     ".parquet": _parquet_rows,
     ".arrow": _arrow_rows,
 }
-_FORMATS = TABLES | dict.fromkeys(CAPTIONS, _caption_rows)
+_FORMATS = _TABLES | dict.fromkeys(CAPTIONS, _caption_rows)

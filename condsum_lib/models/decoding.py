@@ -4,7 +4,6 @@ Settings mean what they do in `generate`, except that nothing in a prompt counts
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import product
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
@@ -15,7 +14,7 @@ from transformers import RepetitionPenaltyLogitsProcessor
 
 from condsum_lib.config import Decoding
 from condsum_lib.data.records import Record
-from condsum_lib.data.sentences import language_of, split_sentences
+from condsum_lib.data.sentences import document_sentences
 from condsum_lib.data.tokens import to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.models.backbones.base import Backbone, Sequences
@@ -43,11 +42,15 @@ def decode(
     """
     require_room(backbone, sources, settings)
     minimums = minimums or [settings.min_new_tokens] * len(sources)
+
+    def likeliest(rows: Sequence[int], written: Sequences, logits: Tensor) -> list[int]:
+        scores = constrain(backbone, settings, [minimums[row] for row in rows], written, logits)
+        return scores.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
+
     if settings.num_beams > 1:
         return _beam_search(backbone, sources, settings, minimums)
     if settings.backend == "torch":
-        choose = partial(_likeliest_allowed, backbone, minimums, settings)
-        return greedy(backbone, sources, settings.max_new_tokens, choose)
+        return greedy(backbone, sources, settings.max_new_tokens, likeliest)
     if not (isinstance(backbone, T5OrBart) and is_plain(backbone.model)):
         raise CondsumError(
             "CTranslate2 needs T5 or BART, not quantized. Decode this model with the torch back end."
@@ -87,31 +90,19 @@ def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, choose: Choo
     return in_batches(backbone, sources, decode_batch, max_tokens)
 
 
-def _likeliest_allowed(
-    backbone: Backbone,
-    minimums: Sequence[int],
-    settings: Decoding,
-    rows: Sequence[int],
-    written: Sequences,
-    logits: Tensor,
-) -> list[int]:
-    scores = constrain(backbone, settings, [minimums[row] for row in rows], written, logits)
-    return scores.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
-
-
 def constrain(
     backbone: Backbone, settings: Decoding, minimums: Sequence[int], written: Sequences, scores: Tensor
 ) -> Tensor:
     """Penalize repeated tokens, and forbid an early end and any repeated n-gram. It may change `scores`."""
+    start = [backbone.start_token, *backbone.opening] if backbone.model.config.is_encoder_decoder else []
     if settings.repetition_penalty != 1:
-        start = [backbone.start_token, *backbone.opening] if backbone.model.config.is_encoder_decoder else []
         seen = long_tensor([[*start, *tokens] for tokens in written], scores.device)
         scores = RepetitionPenaltyLogitsProcessor(settings.repetition_penalty)(seen, scores)
     too_short = [row for row, least in enumerate(minimums) if len(written[0]) < least]
     forbidden = [*product(too_short, backbone.end_tokens)]
     size = settings.no_repeat_ngram_size
     for row, tokens in enumerate(written if size else ()):
-        so_far = [backbone.start_token, *backbone.opening, *tokens]
+        so_far = [*start, *tokens]
         prefix = so_far[len(so_far) - size + 1 :]
         ends = range(size - 1, len(so_far))
         forbidden += [(row, so_far[end]) for end in ends if so_far[end - size + 1 : end] == prefix]
@@ -245,9 +236,10 @@ def _sentences_read(backbone: Backbone, record: Record, source: Sequence[int]) -
     def characters(tokens: Sequence[int]) -> str:  # a sentence may have other tokens in context than alone
         return "".join(backbone.text(tokens).split())
 
-    read, language = characters(source), language_of(record)
-    sentences = [text for document in record["documents"] for text in split_sentences(document, language)]
-    by_tokens = {tuple(to_tokens(backbone.tokenizer, f" {text}")): text for text in sentences}
+    read = characters(source)
+    by_tokens = {
+        tuple(to_tokens(backbone.tokenizer, f" {text}")): text for text in document_sentences(record)
+    }
     return {tokens: text for tokens, text in by_tokens.items() if tokens and characters(tokens) in read}
 
 

@@ -45,11 +45,14 @@ class Item:
     _source_of: Callable[[Record], list[int]]
 
     def logits(self, record: Record, input_ids: Tensor) -> Tensor:
-        """The next token's logits, had the model read that record and written the same: [row, vocabulary]."""
+        """The next token's logits, had the model read that record and written the same: [row, vocabulary].
+
+        They are normalized, since an offset in one row would favour its beam over the others.
+        """
         backbone = self._backbone
         inputs = input_ids[:, self.prompt_length - 1 - len(backbone.opening) :].tolist()
         states = backbone.decoder_states([self._source_of(record)] * len(inputs), inputs)
-        return backbone.logits(states.unflatten(0, (len(inputs), -1))[:, -1])
+        return backbone.logits(states.unflatten(0, (len(inputs), -1))[:, -1]).log_softmax(-1)
 
 
 @torch.inference_mode()

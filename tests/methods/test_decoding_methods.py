@@ -11,7 +11,7 @@ from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.data import Prompt
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.models import load_summarizer
-from condsum_lib.models.decoding import decode
+from condsum_lib.models.decoding import constrain, decode
 from condsum_lib.models.generating import best_candidates
 from condsum_lib.models.loading import choose_prompt
 from condsum_lib.resolution import Defaults
@@ -99,6 +99,24 @@ def test_the_repetition_penalty_spares_a_decoder_only_models_prompt(tiny_llama, 
     monkeypatch.setattr(backbone, "logits", lambda states: wanted.repeat(len(states), 1))
 
     assert decode(backbone, [[50, 51]], Decoding(max_new_tokens=3, repetition_penalty=2)) == [[50, 51, 49]]
+
+
+def test_the_ban_on_repeats_spares_the_last_token_of_a_prompt_too(tiny_llama):
+    backbone = load_summarizer(tiny_llama, "fp32").backbone
+    scores = torch.zeros(1, len(backbone.tokenizer))
+
+    assert constrain(backbone, Decoding(no_repeat_ngram_size=1), [0], [[]], scores).isfinite().all()
+
+
+def test_an_items_logits_are_on_the_scale_of_beams_scores(summaries):
+    def same_record(input_ids, scores, item):
+        assert torch.allclose(item.logits(item.record, input_ids), scores, atol=1e-4)
+        calls.append(1)
+        return scores
+
+    calls = []
+    summaries(RECORDS[:1], num_beams=2, logits_processors=same_record)
+    assert calls
 
 
 @torch.no_grad()

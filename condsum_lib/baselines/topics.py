@@ -1,6 +1,5 @@
 """BERTopic on the sentences of one text, and the search for its settings (MODABS, appendix C.4)."""
 
-import time
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +11,6 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-from filelock import FileLock
 from pydantic import BaseModel
 from sklearn.feature_extraction.text import CountVectorizer
 
@@ -21,16 +19,14 @@ from condsum_lib.config.training import ClusterGrid
 from condsum_lib.data.records import Record
 from condsum_lib.data.retrieval import load_sentence_encoder
 from condsum_lib.errors import CondsumError
-from condsum_lib.support.files import digest, resolve, write_json
-from condsum_lib.support.progress import ProgressLog, say
+from condsum_lib.models.system import cached
+from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.stamp import content_hash
 
 _FEWEST_SENTENCES = 4  # two topics of two; UMAP also needs two more points than dimensions
 _KEYWORDS = 10  # BERTopic's default
 _OUTLIER = -1
-_SAVE_SECONDS = 10
-
-_Fit = tuple[int, float]  # a text's number of groups, and its share of outliers
+_SAVE_EVERY = 25  # fits
 
 
 class TopicSettings(BaseModel):
@@ -126,10 +122,6 @@ class Trial(BaseModel):
     outlier_share: float
 
 
-class _Checkpoint(BaseModel):
-    fits: dict[str, list[_Fit]] = {}  # by point of the grid, then by text
-
-
 def search_grid(records: Sequence[Record], encoder: Any, params: ModabsParameters, most: int) -> list[Trial]:
     """Every point of the grid, the lowest count error first. It can take hours, so it keeps a checkpoint."""
     axes = (params.cluster_grid or ClusterGrid.check({})).model_dump()
@@ -138,58 +130,28 @@ def search_grid(records: Sequence[Record], encoder: Any, params: ModabsParameter
         for values in product(*axes.values())
     ]
     texts = [EmbeddedText(record["sentences"], encoder) for record in records]
-    file = _checkpoint_file(texts, params, most)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(file.with_suffix(".lock")):  # a second run waits, then finds the work done
-        fits = _fit_all(texts, points, most, file)
-    trials = []
-    for settings, by_text in zip(points, fits, strict=True):
-        counts, outlier_shares = zip(*by_text, strict=True)
-        errors = [
-            abs(count - len(record["references"])) for count, record in zip(counts, records, strict=True)
-        ]
-        trials.append(
-            Trial(settings=settings, count_error=fmean(errors), outlier_share=fmean(outlier_shares))
-        )
+
+    def fit(requests: Sequence[Record]) -> list[Any]:
+        found = (texts[each["text"]].topics(TopicSettings(**each["settings"]), most) for each in requests)
+        return [(len(topics.groups), topics.outlier_share) for topics in found]
+
+    requests = [
+        {"settings": point.model_dump(), "text": row} for point in points for row in range(len(texts))
+    ]
+    fits = cached(fit, requests, _store(texts, params, most), "BERTopic's grid", _SAVE_EVERY)
+    counts, outlier_shares = np.reshape(fits, (len(points), len(texts), 2)).transpose(2, 0, 1)
+    errors = abs(counts - [len(record["references"]) for record in records])
+    trials = (
+        Trial(settings=point, count_error=fmean(error), outlier_share=fmean(share))
+        for point, error, share in zip(points, errors, outlier_shares, strict=True)
+    )
     return sorted(trials, key=lambda trial: trial.count_error)
 
 
-def _checkpoint_file(texts: Sequence[EmbeddedText], params: ModabsParameters, most: int) -> Path:
+def _store(texts: Sequence[EmbeddedText], params: ModabsParameters, most: int) -> Path:
     """Named after all that a fit depends on. The summarizer plays no part, so several runs can share it."""
     folder = resolve(params.sentence_encoder)
     encoder = content_hash(folder) if folder.is_dir() else params.sentence_encoder
     libraries = [version(name) for name in ("bertopic", "umap-learn")]
-    name = digest([[text.sentences for text in texts], encoder, most, params.seed, libraries])
-    return params.out_path / "bertopic" / f"{name}.json"
-
-
-def _fit_all(
-    texts: Sequence[EmbeddedText], points: Sequence[TopicSettings], most: int, file: Path
-) -> list[list[_Fit]]:
-    checkpoint = _restore(file)
-    fits = [checkpoint.fits.setdefault(digest(settings.model_dump()), []) for settings in points]
-    done, total = sum(map(len, fits)), len(points) * len(texts)
-    if done:
-        say(f"BERTopic's grid: {done:,} of {total:,} fits are done already.")
-    progress, saved_at = ProgressLog("BERTopic's grid", total, done), time.monotonic()
-    try:
-        for settings, by_text in zip(points, fits, strict=True):
-            for text in texts[len(by_text) :]:
-                found = text.topics(settings, most)
-                by_text.append((len(found.groups), found.outlier_share))
-                done += 1
-                progress.update(done)
-                if time.monotonic() - saved_at >= _SAVE_SECONDS:
-                    write_json(file, checkpoint.model_dump())
-                    saved_at = time.monotonic()
-    finally:
-        write_json(file, checkpoint.model_dump())
-    return fits
-
-
-def _restore(file: Path) -> _Checkpoint:
-    try:
-        return _Checkpoint.model_validate_json(file.read_bytes()) if file.exists() else _Checkpoint()
-    except ValueError:
-        say(f"{file} is damaged, so BERTopic's search starts again.")
-        return _Checkpoint()
+    name = digest([[text.sentences for text in texts], encoder, most, libraries])
+    return params.out_path / "bertopic" / name

@@ -76,7 +76,7 @@ RECORDS = [{"sentences": MIXED[start:], "references": THEMES[:start]} for start 
 
 def test_a_killed_search_goes_on_from_its_last_fit(fits, tmp_path, monkeypatch):
     whole = search(tmp_path / "whole", RECORDS)
-    monkeypatch.setattr(topics, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(topics, "_SAVE_EVERY", 1)
     fits.count, fits.dies_at = 0, 5
     fits.on_death = lambda: shutil.copytree(tmp_path / "dying", tmp_path / "killed")  # no clean-up has run
     with pytest.raises(KeyboardInterrupt):
@@ -97,12 +97,16 @@ def test_a_search_reuses_only_the_fits_that_would_come_out_the_same(fits, tmp_pa
     assert new_fits(system="keywords") == 0
     assert new_fits(cluster_grid=GRID | {"min_topic_size": [4, 5]}) == 3
     assert new_fits(seed=1) == new_fits(sentence_encoder="lab/other") == new_fits(RECORDS[::-1]) == 6
-    for file in tmp_path.glob("bertopic/*.json"):
+    for file in tmp_path.glob("bertopic/*/*.json"):
         file.write_text("{")
-    assert new_fits() == 6
+    with pytest.raises(CondsumError, match="Remove it"):
+        new_fits()
 
 
-def test_a_run_stopped_in_its_search_repeats_no_step_and_no_fit(training, sentence_encoder, fits):
+def test_a_run_stopped_in_its_search_repeats_no_step_and_no_fit(
+    training, sentence_encoder, fits, monkeypatch
+):
+    monkeypatch.setattr(topics, "_SAVE_EVERY", 1)
     settings = {"sentence_encoder": sentence_encoder, "cluster_grid": GRID}
     fits.dies_at = 7
     with pytest.raises(KeyboardInterrupt):

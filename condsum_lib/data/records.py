@@ -60,7 +60,8 @@ _PLAIN_FORMS = {
     "-": "\u2010\u2011\u2012\u2013\u2014\u2212",  # hyphens, dashes and the minus sign
     "...": "…",
     " ": "\u00a0\u2007\u2009\u202f",  # no-break and thin spaces
-    "": "\u00ad\u200b\u200e\u200f\u2060\ufeff",  # the soft hyphen, and other marks that are never drawn
+    # The soft hyphen, and the marks of width and direction, which are never drawn.
+    "": "\u00ad\u200b\u2060\ufeff\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069",
 }
 _TYPOGRAPHY = LIGATURES | {ord(mark): form for form, marks in _PLAIN_FORMS.items() for mark in marks}
 

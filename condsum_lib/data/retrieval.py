@@ -14,8 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from condsum_lib.data.records import words
-from condsum_lib.data.sentences import Passage, split_words
+from condsum_lib.data.sentences import Passage, split_words, terms
 from condsum_lib.errors import CondsumError
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.pretrained import load_pretrained
@@ -63,9 +62,9 @@ def nearest_extract(
 
 def bm25_scores(documents: Documents, query: str, language: str = "en") -> list[float]:
     """BM25 on word presence: a query word counts for more the fewer sentences hold it."""
-    asked = set(_terms(query, language))
+    asked = set(terms(query, language))
     sentences = list(chain.from_iterable(documents))
-    bags = [_terms(sentence, language) for sentence in sentences]
+    bags = [terms(sentence, language) for sentence in sentences]
     shared = [asked.intersection(bag) for bag in bags]
     holders = Counter(chain.from_iterable(shared))
     weight = {word: math.log(1 + (len(bags) - n + 0.5) / (n + 0.5)) for word, n in holders.items()}
@@ -79,10 +78,6 @@ def bm25_scores(documents: Documents, query: str, language: str = "en") -> list[
         (score + sum(scores[max(0, row - 1) : row + 2])) / 4 if isinstance(sentence, Passage) else score
         for row, (sentence, score) in enumerate(zip(sentences, scores, strict=True))
     ]
-
-
-def _terms(text: str, language: str) -> list[bytes]:
-    return words(" ".join(split_words(text, language)))
 
 
 def tfidf_scores(documents: Documents, query: str, language: str = "en") -> list[float]:

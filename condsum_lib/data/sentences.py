@@ -10,7 +10,7 @@ from typing import Any
 import regex
 from sentencex import segment
 
-from condsum_lib.data.records import Record, check_record, one_line
+from condsum_lib.data.records import Record, check_record, one_line, words
 
 _WITHOUT_SPACES = {"zh", "yue", "wuu", "lzh", "ja", "th", "lo", "km", "my", "bo", "dz"}
 _CHARACTER = regex.compile(r"[\p{Latin}\d]+|(?=\S)\X")  # a number or a word in Latin letters stays whole
@@ -47,6 +47,11 @@ def split_words(text: str, language: str = "en") -> list[str]:
     (['It', 'rained.'], ['WHO', '说', '下', '雨', '。'])
     """
     return _CHARACTER.findall(text) if _lacks_spaces(text, language) else text.split()
+
+
+def terms(text: str, language: str) -> list[bytes]:
+    """A text's words as retrieval and extraction match them: in any script, without case or punctuation."""
+    return words(" ".join(split_words(text, language)))
 
 
 def first_words(text: str, count: int, language: str = "en") -> str:

@@ -63,9 +63,8 @@ def write_task(
     if own and not own.catalog and entry.role == "train":  # a published dataset has one split for everyone
         history = _history(planned, params, items, pool)
         items = history.with_near_copies(items)
-    rows, undersized = _assign_splits(
-        entry, items, skipped, params.data_seed, history.splits if history else {}
-    )
+    earlier = history.splits if history else {}
+    rows, undersized = _assign_splits(entry, items, skipped, params.data_seed, earlier)
     if history:
         history.add((items[row], split) for split, members in rows.items() for row in members)
         history.save(folder)

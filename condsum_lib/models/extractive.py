@@ -4,6 +4,7 @@ This is not in the paper. Each training task's targets are the sentences that be
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -18,8 +19,8 @@ from condsum_lib.config import Decoding, MtftParameters
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.data import Prompt, Task
 from condsum_lib.data.oracle import oracle_rows
-from condsum_lib.data.records import Record, words
-from condsum_lib.data.sentences import document_sentences, language_of, split_words
+from condsum_lib.data.records import Record
+from condsum_lib.data.sentences import document_sentences, language_of, split_words, terms
 from condsum_lib.data.tokens import require_readable, to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.methods import SENTENCE_HEAD
@@ -109,9 +110,8 @@ class ExtractiveObjective(Objective[LabelledText]):
         keep_gradients_dense(self.marker)
 
     def encode(self, task: Task, record: Record) -> LabelledText:
-        sentences = document_sentences(record)
-        language = language_of(record)
-        taken = oracle_rows(_words(sentences, language), _words(record["references"], language))
+        sentences, terms_of = document_sentences(record), partial(terms, language=language_of(record))
+        taken = oracle_rows([*map(terms_of, sentences)], [*map(terms_of, record["references"])])
         windows = self.marker.windows(record["condition"], sentences, self.params.max_source_tokens)
         read = windows[:_TRAINING_WINDOWS]
         return LabelledText(read, [int(row in taken) for window in read for row in window.rows])
@@ -182,10 +182,6 @@ class ExtractiveSummarizer(ConditionalSummarizer):
 
         in_order = chain(*in_batches(self.backbone, [window.tokens for window in windows], by_window))
         return [[*islice(in_order, len(sentences))] for _, sentences in texts]
-
-
-def _words(texts: Sequence[str], language: str) -> list[list[bytes]]:
-    return [words(" ".join(split_words(text, language))) for text in texts]
 
 
 def _smoothed(probabilities: Sequence[float]) -> list[float]:

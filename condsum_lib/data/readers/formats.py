@@ -73,7 +73,7 @@ def _having(columns: list[str], rows: Iterator[Row], again: Callable[[], Iterato
     for first in islice(rows, 1):
         for column in columns:
             if not first.has(column) and not any(row.has(column) for row in again()):
-                raise no_column(first.where, column, first.spellings)
+                raise no_column(first.where, column, first.cells)
         yield first
     yield from rows
 
@@ -99,7 +99,7 @@ def _with_chat_read(row: Row, columns: list[str]) -> Row:
         "documents": source,
         "references": [text for _, text in turns[end : end + 1]],
     }
-    return row.with_cells({name: cells[name] for name in {"documents", *lacking}})
+    return Row(row.cells | {name: cells[name] for name in ["documents", *lacking]}, row.where)
 
 
 def _content(turn: Row) -> str:

@@ -138,11 +138,11 @@ class Unreadable:
 class Row:
     def __init__(self, cells: dict[str, Any], where: str) -> None:
         self.where = where
-        self._cells = cells
+        self.cells = cells
 
     def __getitem__(self, column: str) -> Any:
         """A cell, or None if the row lacks it. `answers.text` reaches into nested objects and lists."""
-        return self._find(self._cells, column)
+        return self._find(self.cells, column)
 
     def _find(self, holder: Any, column: str) -> Any:
         if isinstance(holder, list):
@@ -162,23 +162,16 @@ class Row:
 
     @property
     def names(self) -> list[str]:
-        return [column_key(name) for name in self._cells if name]
-
-    @property
-    def spellings(self) -> list[str]:
-        return list(self._cells)
+        return [column_key(name) for name in self.cells if name]
 
     def has(self, column: str) -> bool:
         return not {column_key(column), column_key(column.partition(".")[0])}.isdisjoint(self.names)
-
-    def with_cells(self, cells: dict[str, Any]) -> "Row":
-        return Row(_merged(self._cells, cells), self.where)
 
     def labels(self) -> dict[str, str]:
         """The cells that are short enough to name a category."""
         return {
             column_key(name): text
-            for name, cell in self._cells.items()
+            for name, cell in self.cells.items()
             if name and isinstance(cell, str | int | float) and cell == cell  # NaN is a gap
             if 0 < len(text := str(cell).strip()) <= _LONGEST_LABEL
         }
@@ -208,14 +201,12 @@ class Row:
         # An element that lacks a key of its siblings must not inherit an outer value in its place.
         blanks = {name: None for element in elements if isinstance(element, dict) for name in element}
         by_path = {column_key(".".join(column.split(".")[-2:])) for column in columns}
-        unhidden = {
-            name: cell for name, cell in self._cells.items() if column_key(f"{key}.{name}") in by_path
-        }
+        unhidden = {name: cell for name, cell in self.cells.items() if column_key(f"{key}.{name}") in by_path}
         for number, (element, name) in enumerate(zip(elements, names, strict=True), 1):
             inner = Row(element if isinstance(element, dict) else {}, f"{self.where}, {key} {number}")
             for row in inner.each(deeper, columns) if deeper else [inner]:
-                narrowed = {key: row._cells if isinstance(element, dict) else element}
-                yield Row(_merged(self._cells, narrowed, blanks, name, row._cells, unhidden), row.where)
+                narrowed = {key: row.cells if isinstance(element, dict) else element}
+                yield Row(_merged(self.cells, narrowed, blanks, name, row.cells, unhidden), row.where)
 
     def texts(self, *columns: str) -> list[str]:
         """The non-empty texts in these columns or templates. A cell may hold a list of them."""

@@ -127,12 +127,9 @@ def _parse(line: str, where: str) -> tuple[str, Summary]:
     except (ValueError, RecursionError):
         record = None
     match record:
-        case {"id": str() | int() | float() as key, "summary": str() as summary}:
-            return str(key), summary
-        case {"id": str() | int() | float() as key, "summary": [*texts]} if all(
-            type(t) is str for t in texts
-        ):
-            return str(key), texts
+        case {"id": str() | int() | float() as key, "summary": str() | list() as summary}:
+            if all(isinstance(text, str) for text in summary):
+                return str(key), summary
     raise CondsumError(
         f'{where}: expected JSON with "id" and "summary" (a string or a list of strings), one object a line.'
     )

@@ -17,7 +17,7 @@ from condsum_lib.data.records import Record
 from condsum_lib.data.sentences import document_sentences
 from condsum_lib.data.tokens import to_tokens
 from condsum_lib.errors import CondsumError
-from condsum_lib.models.backbones.base import Backbone, Sequences
+from condsum_lib.models.backbones.base import Backbone, Sequences, without_cudnn_attention
 from condsum_lib.models.backbones.lora import is_plain
 from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.support.devices import long_tensor
@@ -243,6 +243,7 @@ def _sentences_read(backbone: Backbone, record: Record, source: Sequence[int]) -
     return {tokens: text for tokens, text in by_tokens.items() if tokens and characters(tokens) in read}
 
 
+@without_cudnn_attention()
 def in_batches(
     backbone: Backbone,
     sources: Sequences,

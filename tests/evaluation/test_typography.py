@@ -18,7 +18,7 @@ TYPESET = {
     "PDF": PLAIN.replace("ffi", "ﬃ").replace("fi", "ﬁ").replace("fl", "ﬂ"),
     "soft hyphens": PLAIN.replace("fluct", "fluc\u00adt").replace("suff", "suf\u200bf"),
     "no-break spaces": PLAIN.replace(" ", "\u00a0").replace("-", "\u2011"),
-    "direction marks": f"\u202a{PLAIN}\u202c\u2069",
+    "direction marks": PLAIN.replace("fluct", "\u202afluct\u202c\u2069"),
     "newline": PLAIN + "\r\n",
 }
 

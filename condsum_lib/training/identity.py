@@ -93,8 +93,9 @@ def identify(
 
 
 def _record(task: Task, style: PromptStyle) -> TaskRecord:
-    as_read = {"prompt": task.prompt_in(style).model_dump(), "columns": task.stamp.parameters.get("columns")}
-    return TaskRecord.model_validate(task.model_dump() | as_read)
+    as_read = {name: task.stamp.parameters.get(name) for name in ("columns", "question")}
+    prompt = task.prompt_in(style).model_dump()
+    return TaskRecord.model_validate(task.model_dump() | as_read | {"prompt": prompt})
 
 
 def own_code(objective: Objective[Any] | Ready, sampler: TaskSampler) -> dict[str, Description]:

@@ -74,13 +74,6 @@ def compute_dtype(precision: str) -> torch.dtype:
     return torch.bfloat16 if use_bf16 else torch.float32
 
 
-def tune_gpu(precision: str) -> None:
-    """These settings hold for the whole process."""
-    if torch.cuda.is_available():
-        # cuDNN's attention, which an H100 prefers, builds a plan for each new shape, and ours vary.
-        torch.backends.cuda.enable_cudnn_sdp(False)
-
-
 def _has_native_bf16() -> bool:
     if torch.cuda.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)

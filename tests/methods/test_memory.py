@@ -15,7 +15,9 @@ from torch.distributed.tensor import DTensor
 from torch.utils._pytree import tree_leaves
 
 from condsum_lib import CondsumError
+from condsum_lib.config import Decoding
 from condsum_lib.models import backbones
+from condsum_lib.models.mtft import ConditionalSummarizer
 from condsum_lib.runs.folder import DecodingChoice, Run
 from condsum_lib.training import checkpoints
 from condsum_lib.training.loop import Training
@@ -215,11 +217,15 @@ def test_a_slow_disk_does_not_make_every_step_a_checkpoint(training, monkeypatch
 def test_only_our_own_passes_go_without_cudnns_attention(training):
     setup, seen = training(**BRIEF, gradient_checkpointing=True, precision="bf16"), []
     backbone = setup.objective.backbone
-    examples = setup.examples(2)[2]
+    task, records, examples = setup.examples(2)
     layer = backbone.model.get_encoder().block[0].layer[0]
     layer.register_forward_pre_hook(lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled()))
 
     Learner(setup.objective, setup.params).step(examples)
     assert seen == [False, False]  # the backward pass must recompute with the same kernel
+    with backbone.eval().autocast():
+        ConditionalSummarizer(backbone).summarize(records[:1], task.prompt, Decoding(max_new_tokens=2))
+
+    assert seen == [False, False, False]
     assert torch.backends.cuda.cudnn_sdp_enabled()
     assert torch.get_float32_matmul_precision() == "highest"

@@ -22,7 +22,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # One half with PART=correctness or PART=speed. In a conda environment: python scripts/gpu_check.py
-gpu-check: $(INSTALLED)
+gpu-check: .venv/.library
 	$(BIN)/python scripts/gpu_check.py $(if $(PART),--part $(PART))
 
 # Pins what .venv holds now. A local tag such as torch's +cpu is dropped, since PyPI has no such release.
@@ -33,8 +33,9 @@ constraints:
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
+# With what the GPU check needs, since a GPU node may have no network.
 .venv/.library: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP_INSTALL) .
+	$(PIP_INSTALL) ".[gpu-check]"
 	touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip

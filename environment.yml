@@ -15,19 +15,18 @@ dependencies:
   - huggingface_hub>=1
   - ipykernel>=7,<8
   - ipywidgets>=8.1,<9
-  - jinja2>=3.1,<4
+  - jinja2>=3.1.2,<4
   - jupyter_client>=8.6,<9
   - jupyterlab>=4.4,<5
   - mistune>=3.1,<4
   - nbclient>=0.10,<1
-  - nbconvert>=7.16,<8
+  - nbconvert>=7.16.5,<8
   - nbformat>=5.10,<6
-  - nltk>=3.9,<4
+  - nltk>=3.9.1,<4
   - numpy>=2,<3
   - openpyxl>=3.1,<4
   - pandas>=2.3,<4
   - papermill>=2.6,<3
-  - peft>=0.18,<1
   - platformdirs>=4,<5
   - plotly>=6.3,<8
   - pyarrow>=21
@@ -51,7 +50,8 @@ dependencies:
   - pip: # what conda-forge lacks, or has only in an older release
       - bert-score>=0.3.13,<0.4
       - latex2mathml>=3.78,<4
+      - peft>=0.22,<1
       - rouge-score-rs>=0.2.1,<0.3
       - sentencex>=1.0.32,<2
       - webvtt-py>=0.6,<1
-      - --editable .
+      - --editable .[gpu-check]

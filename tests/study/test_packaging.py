@@ -40,7 +40,7 @@ def test_the_conda_environment_asks_for_what_pyproject_does(root, declared):
     environment = yaml.safe_load((root / "environment.yml").read_text(encoding="utf-8"))
     *from_conda, from_pip = environment["dependencies"]
     from_conda.remove("pip")
-    from_pip["pip"].remove("--editable .")
+    from_pip["pip"].remove("--editable .[gpu-check]")
 
     expected = [f"python{declared['requires-python']}", *declared["dependencies"]]
     assert ranges([*from_conda, *from_pip["pip"]]) == ranges(expected)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
 from typing import Any, TypeVar
 
 from benchmarks.shapes import RANDOM_WORDS
@@ -53,12 +52,12 @@ def longest_example(params: MethodParameters) -> tuple[Objective[Any], Any]:
     )
 
 
-def measure_longest_step(params: MethodParameters, steps: int = 3) -> dict[str, Any]:
-    """The median seconds of such a step, and the peak memory, in a process of its own."""
+def measure_longest_step(params: MethodParameters) -> dict[str, Any]:
+    """The seconds of such a step after a first one, and the peak memory, in a process of its own."""
     one_step = [None]
-    timings = time_in_rounds({"step": partial(_longest_step, params)}, one_step, [one_step] * steps)["step"]
+    timings = time_in_rounds({"step": partial(_longest_step, params)}, one_step, [one_step])["step"]
     return {
-        "seconds": median(timings.seconds),
+        "seconds": timings.seconds[0],
         "peak_gb": timings.peak_gb,
         "micro_batch_size": timings.outputs[-1],
     }

@@ -12,6 +12,7 @@ import sys
 import time
 import traceback
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -34,9 +35,29 @@ from condsum_lib.support.progress import say
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = {
     "correctness": ["tests", "study"],
-    "speed": ["paper_steps", *COMPARISONS],
+    "speed": [*COMPARISONS, "paper_steps"],
 }
-SIZES = {"rounds": 3, "steps": 10, "decode_items": 128}
+# How many times as fast as its peer each should be.
+TARGETS = {"train_t5_base": 3, "train_t5": 3, "train_lora": 2, "decode": 3}
+# Tests of the ordinary suite that pass on any device. Here they run on the GPU, with their tiny models.
+ALSO_ON_A_GPU = {
+    "test_open_models": [],  # all: end tokens, templates, LongRoPE, and text-and-vision checkpoints
+    "test_adapters": [
+        "test_a_lora_run_holds_its_adapter_beside_the_merged_weights",
+        "test_a_model_in_4_bits_trains_and_its_run_loads_and_trains_on",
+    ],
+    "test_memory": [
+        "test_a_notebooks_examples_have_one_model_at_a_time",
+        "test_only_our_own_passes_go_without_cudnns_attention",
+    ],
+    "test_select_by": ["test_the_kept_score_is_that_of_the_saved_model"],
+    "test_decoding_methods": [
+        "test_a_sample_depends_on_its_item_and_the_seed_alone",
+        "test_generate_and_the_fast_path_read_the_settings_alike",
+    ],
+    "test_quoting": ["test_even_random_weights_write_only_sentences_of_the_source_in_its_order"],
+}
+SIZES = {"rounds": 2, "steps": 10, "decode_items": 128}
 REHEARSAL_SIZES = {"rounds": 1, "steps": 1, "decode_items": 2, "precision": "fp32"}
 TINY_STUDY = {"epochs": 2, "steps_per_epoch": 5, "test_items": 4, "validation_items": 4, "max_new_tokens": 8}
 
@@ -51,8 +72,14 @@ class Checks:
 
     def tests(self) -> dict[str, Any]:
         junit = self.scratch / "tests.xml"
-        options = ["--durations=5", f"--junitxml={junit}", *["--rehearse-gpu"] * self.rehearse]
-        subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/gpu", *options], cwd=ROOT)
+        command = [sys.executable, "-m", "pytest", "-q", "--durations=5", f"--junitxml={junit}", "tests/gpu"]
+        for module, names in ALSO_ON_A_GPU.items():
+            file = f"tests/methods/{module}.py"
+            command += [f"{file}::{name}" for name in names] or [file]
+        if self.rehearse:  # the others run on a CPU anyway, so they are only looked up
+            command += ["--rehearse-gpu", "-m", "gpu"]
+        if (status := subprocess.run(command, cwd=ROOT).returncode) not in (0, 1):  # 1: some failed
+            raise CondsumError(f"pytest could not run the tests, and ended with status {status}.")
         (suite,) = ElementTree.parse(junit).getroot()
         count = {name: int(suite.attrib[name]) for name in ("tests", "failures", "errors", "skipped")}
         failed = count["failures"] + count["errors"]
@@ -85,9 +112,7 @@ class Checks:
                 changes: dict[str, Any] = {"model": self.workload.model(trainings[case].model)}
                 if self.rehearse:
                     changes |= {"batch_size": 1, "accumulation": 1, "max_source_tokens": 16}
-                measured[case] = measure_longest_step(
-                    trainings[case].model_copy(update=changes), self.workload.params.rounds
-                )
+                measured[case] = measure_longest_step(trainings[case].model_copy(update=changes))
             by_study[folder.name] = {case: measured[case] for case in trainings}
         return by_study
 
@@ -130,8 +155,21 @@ def run_checks(checks: Checks, names: list[str], report_file: Path) -> list[str]
         if report[name].get("error") or report[name].get("failed"):
             failed.append(name)
         report["seconds"][name] = round(time.monotonic() - started)
+        report["targets"] = targets(report)
         write_json(report_file, report)
+    for name, found in report["targets"].items():
+        verdict = "met" if found["met"] else "missed"
+        say(f"{name}: {found['ratio']:.2f}× its peer's speed. The target of {found['target']}× is {verdict}.")
     return failed
+
+
+def targets(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each target that has been measured. Missing one is no failure: full runs work, but more slowly."""
+    return {
+        name: {"target": target, "ratio": ratio, "met": ratio >= target}
+        for name, target in TARGETS.items()
+        if (ratio := report.get(name, {}).get("ratio"))
+    }
 
 
 def main() -> str | None:
@@ -142,6 +180,8 @@ def main() -> str | None:
     arguments = parser.parse_args()
     if arguments.rehearse and not arguments.report:
         parser.error("--rehearse needs --report")
+    if missing := [name for name in ("bitsandbytes", "hypothesis", "pytest", "trl") if not find_spec(name)]:
+        return f"The check needs {', '.join(missing)}. In the checkout, run: pip install -e '.[gpu-check]'"
     try:
         gpus = [] if arguments.rehearse else usable_gpus(["0"])
     except CondsumError as error:
@@ -150,6 +190,7 @@ def main() -> str | None:
     names = [name for part, checks in PARTS.items() if arguments.part in (None, part) for name in checks]
     report_file = arguments.report or ROOT / "reports" / "gpu.json"
     with TemporaryDirectory() as scratch:
+        os.environ["HF_HUB_CACHE"] = scratch  # so that no check passes by a model that was fetched earlier
         sizes = REHEARSAL_SIZES if arguments.rehearse else SIZES
         params = BenchmarkParameters.check({"offline": True, "out_dir": scratch, **sizes})
         checks = Checks(RandomWorkload(params, arguments.rehearse), Path(scratch), arguments.rehearse)

@@ -26,6 +26,10 @@ def test_the_rehearsal_passes_and_reports_every_figure(root, tmp_path):
     trainings = "train_t5_base", "train_t5", "train_bart", "train_modabs", "train_lora"
     for key in (*trainings, "decode", "decode_beams", "rouge"):
         assert report[key]["ratio"] == pytest.approx(report[key]["ours"] / report[key]["peer"])
+    for key, target in {"train_t5_base": 3, "train_t5": 3, "train_lora": 2, "decode": 3}.items():
+        ratio = report[key]["ratio"]
+        assert report["targets"][key] == {"target": target, "ratio": ratio, "met": ratio >= target}
+        assert f"{key}: {ratio:.2f}× its peer's speed" in done.stderr
     assert report["paper_steps"].keys() == {folder.name for folder in root.glob("params/paper-*")}
     assert report["paper_steps"]["paper-modabs-table4"]["allenai/led-base-16384 on oasum"]["seconds"] > 0
 

@@ -1,6 +1,8 @@
+from functools import partial
+
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, NoRepeatNGramLogitsProcessor
 
 from condsum_lib.config import Decoding
 from condsum_lib.models.backbones import inference_backbone
@@ -21,7 +23,12 @@ def sources(workload, model):
     return backbone.tokenizer(texts, truncation=True, max_length=512).input_ids
 
 
-def generated(model, backbone, sources, settings):
+def after_prompt(size, prompt_length, ids, scores):
+    """`generate` would count a decoder-only model's prompt as written, which we do not."""
+    return NoRepeatNGramLogitsProcessor(size)(ids[:, prompt_length:], scores)
+
+
+def generated(model, backbone, sources, no_repeat_ngram_size, **settings):
     """What the stock model writes for each source alone."""
     is_seq2seq = backbone.model.config.is_encoder_decoder
     stock = (AutoModelForSeq2SeqLM if is_seq2seq else AutoModelForCausalLM).from_pretrained(model)
@@ -35,7 +42,8 @@ def generated(model, backbone, sources, settings):
             inputs = {"input_ids": torch.cat([ids, start], dim=1)}
         if stock.config.model_type == "led":
             inputs["global_attention_mask"] = (torch.arange(len(source)) == 0).long()[None].to(ids.device)
-        written.append(stock.generate(**inputs, **settings)[0, -8:].tolist())
+        unrepeated = partial(after_prompt, no_repeat_ngram_size, 0 if is_seq2seq else len(source))
+        written.append(stock.generate(**inputs, **settings, logits_processor=[unrepeated])[0, -8:].tolist())
     return written
 
 
@@ -44,7 +52,7 @@ def test_greedy_decoding_equals_generate_in_fp32(model, sources):
 
     written = decode(backbone, sources, Decoding(**VARIED))
 
-    assert written == generated(model, backbone, sources, VARIED)
+    assert written == generated(model, backbone, sources, **VARIED)
     assert all(len(set(tokens)) > 2 for tokens in written)
 
 
@@ -53,7 +61,7 @@ def test_beam_search_equals_generate_in_fp32(model, sources):
 
     written = decode(backbone, sources, Decoding(**UNTIED))
 
-    assert written == generated(model, backbone, sources, UNTIED)
+    assert written == generated(model, backbone, sources, **UNTIED)
 
 
 @torch.inference_mode()

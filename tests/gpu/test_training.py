@@ -30,7 +30,8 @@ def prepare(workload, model):
 
 
 def gradient(learner):
-    return torch.cat([w.grad.flatten() for w in learner.objective.parameters() if w.grad is not None])
+    """On the host, since the GPU's memory may be capped."""
+    return torch.cat([w.grad.flatten().cpu() for w in learner.objective.parameters() if w.grad is not None])
 
 
 def test_bf16_steps_lower_the_loss_and_keep_fp32_weights(prepare):
@@ -136,13 +137,15 @@ def test_a_step_never_makes_the_host_wait(prepare, method):
 
 @pytest.mark.cuda
 @on("t5")
-def test_a_full_gpu_halves_the_micro_batches_and_keeps_the_loss(prepare, cap_memory):
+def test_a_full_gpu_halves_the_micro_batches_and_keeps_the_gradient(prepare, cap_memory):
     learner, batch = prepare(precision="fp32")
 
     expected = cap_memory(lambda: learner.gradients(batch)["summary"].item())
+    whole = gradient(learner)
 
     assert learner.gradients(batch)["summary"].item() == pytest.approx(expected, rel=1e-3)
     assert learner.micro_batch_size < len(batch)
+    assert (gradient(learner) - whole).norm() < 1e-3 * whole.norm()
 
 
 @pytest.mark.cuda

@@ -57,10 +57,9 @@ def adapter(base, folder, config=None):
 
 
 def logits(model):
-    ids = torch.tensor([[5, 6, 7, 8]])
-    return model(
-        input_ids=ids, **({"decoder_input_ids": ids} if model.config.is_encoder_decoder else {})
-    ).logits
+    ids = torch.tensor([[5, 6, 7, 8]], device=model.device)
+    targets = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
+    return model(input_ids=ids, **targets).logits.cpu()
 
 
 @pytest.mark.filterwarnings("ignore:.*(tie_word_embeddings|save_embedding_layers)")

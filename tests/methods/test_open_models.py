@@ -83,7 +83,7 @@ def scripted(summarizer, text):
     """Make the model write this text, and then exclamation marks."""
     backbone = summarizer.backbone
     tokens = iter(summarizer.tokenizer(text + "!" * 99, add_special_tokens=False).input_ids)
-    backbone.logits = lambda states: 50 * torch.eye(320)[[next(tokens)] * len(states)]
+    backbone.logits = lambda states: 50 * torch.eye(320, device=states.device)[[next(tokens)] * len(states)]
     return summarizer
 
 
@@ -173,7 +173,8 @@ def test_a_templates_tokens_count_towards_what_is_cut(checkpoint):
 
 def uncached(model, tokens, count):
     for _ in range(count):
-        tokens = [*tokens, int(model(torch.tensor([tokens]), use_cache=False).logits[0, -1].argmax())]
+        ids = torch.tensor([tokens], device=model.device)
+        tokens = [*tokens, int(model(ids, use_cache=False).logits[0, -1].argmax())]
     return tokens[-count:]
 
 
@@ -189,8 +190,8 @@ def test_phi_changes_its_rotations_for_each_source_when_that_passes_the_original
         uncached(backbone.model, prompt, 8) for prompt in prompts
     ]
     assert decode(backbone, sources, Decoding(**beams)) == [
-        backbone.model.generate(torch.tensor([prompt]), **beams, use_cache=False)[0, -8:].tolist()
-        for prompt in prompts
+        backbone.model.generate(ids, **beams, use_cache=False)[0, -8:].tolist()
+        for ids in (torch.tensor([prompt], device=backbone.device) for prompt in prompts)
     ]
 
 

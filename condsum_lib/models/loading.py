@@ -180,6 +180,8 @@ class LoadedModel:
         settings = SummarySettings.check(decoding)
         if not (defaults := self.defaults):
             return self.summarizer.summarize(records)
+        if usual := self.manifest and self.manifest.usual_question(task):
+            records = [record | {"condition": record.get("condition") or usual} for record in records]
         truncation = self.generates and (
             settings.truncation or defaults.truncation({*map(language_of, records)})
         )

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from condsum_lib.evaluation.comparison import compare
     from condsum_lib.evaluation.export import TableLayout
     from condsum_lib.evaluation.metrics.outputs import score_files, signatures
-    from condsum_lib.evaluation.papers.modabs import modabs_tables
-    from condsum_lib.evaluation.papers.mtft import mtft_tables
+    from condsum_lib.evaluation.papers import modabs_tables, mtft_tables
     from condsum_lib.evaluation.predictions import group_tables, prediction_table
     from condsum_lib.evaluation.ratings import rating_tables
     from condsum_lib.evaluation.scoreboard import Scoreboard

@@ -17,7 +17,8 @@ BLANK = "–"
 RUN_TABLE = "runs"
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_FIGURE = r"[\[+-]*\d|–|not |failed|missing|running|interrupted|withheld"  # a number, or why there is none
+_FIGURE = r"[\[+-]*\d([-+\d\s.,*±\[\]()e]|seeds)*"  # a number, with any star, spread or interval
+_NO_FIGURE = r"–|((not run|not scored|failed|missing|running|interrupted|withheld)(, )?)+"
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|$&~!]|^[#+-](?= )")
 # pandas' own escaping lets through `[` and `*`, which a line break would read as its arguments.
@@ -62,7 +63,8 @@ class Table:
 
     def holds_words(self, column: str) -> bool:
         """Words stand to the left, and numbers to the right."""
-        return column == self.cells.columns[0] or not self.cells[column].str.match(_FIGURE).all()
+        is_numeric = all(re.fullmatch(f"{_FIGURE}|{_NO_FIGURE}", cell) for cell in self.cells[column])
+        return column == self.cells.columns[0] or not is_numeric
 
     def markdown(self) -> str:
         cells = self.cells.map(_markdown_text).rename(columns=_markdown_text)

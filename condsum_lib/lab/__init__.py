@@ -31,14 +31,13 @@ if TYPE_CHECKING:
         count_confusion_figure,
         count_error_figure,
         gain_figure,
-        result_table,
         score_figure,
         sweep_figure,
         swept_parameters,
         verdict_card,
     )
     from condsum_lib.lab.simulation import PAPER_SIZES, PRESETS, fitted_curves, preset_curves
-    from condsum_lib.lab.tables import note, table
+    from condsum_lib.lab.tables import note, result_table, table
     from condsum_lib.lab.training import (
         before_and_after,
         choices_table,

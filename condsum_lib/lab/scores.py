@@ -14,10 +14,10 @@ from sklearn.metrics import confusion_matrix
 
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.comparison import Comparison
-from condsum_lib.evaluation.export import ScoreLine, Table
+from condsum_lib.evaluation.export import ScoreLine
 from condsum_lib.evaluation.metrics import metric_named
-from condsum_lib.evaluation.papers.modabs import aspect_counts, count_errors
-from condsum_lib.lab.tables import NO_MATH, note
+from condsum_lib.evaluation.papers import aspect_counts, count_errors
+from condsum_lib.lab.tables import NO_MATH
 from condsum_lib.lab.theme import MUTED, PALETTE, Panels, plain, styled
 from condsum_lib.support.plugins import brief
 
@@ -28,9 +28,7 @@ _ROLES = {
     "baseline": ("baseline", MUTED),
     "bound": ("reads the references", "#24292f"),
 }
-_ASIDE = re.compile(r" (?=[±\[(])")  # where a spread, an interval or "(published)" starts
 _MARK = re.compile(r"\((out of date|contaminated)")
-_LONGEST_OPEN_TABLE = 12
 _PANELS_ACROSS = 3
 _DIAGONAL = {"color": MUTED, "width": 1, "dash": "dot"}
 
@@ -43,44 +41,6 @@ def verdict_card(comparison: Comparison) -> HTML:
         f'<div class="{NO_MATH}" style="border-left:4px solid {PALETTE[0]};padding:2px 0 2px 16px">'
         f'<strong>{first}</strong><ul style="margin:4px 0 0;padding-left:1.2em">{points}</ul></div>'
     )
-
-
-def result_table(table: Table, foldable: bool = False) -> HTML:
-    """A table with its caption and notes. A foldable one starts folded if it is long."""
-    columns = [_html_column(table, column) for column in table.cells.columns]
-    head = "".join(column[0] for column in columns)
-    body = "".join(f"<tr>{''.join(line)}</tr>" for line in list(zip(*columns, strict=True))[1:])
-    grid = f'<table style="font-size:13px"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
-    caption = f"<strong>{html.escape(table.caption)}</strong>"
-    if foldable and len(table.cells) > _LONGEST_OPEN_TABLE:
-        content = f'<details><summary style="cursor:pointer">{caption}</summary>{grid}</details>'
-    else:
-        content = f"<p>{caption}</p>{grid}"
-    notes = str(note(" ".join(table.notes)).data) if table.notes else ""
-    return HTML(f'<div class="condsum-table {NO_MATH}">{content}</div>{notes}')
-
-
-def _html_column(table: Table, column: str) -> list[str]:
-    """A column's heading, then its cells. A number never wraps, and what follows it is set small."""
-    style = "padding:.3em .4em;"
-    if column.endswith("(published)"):
-        style += "color:#626c77;font-style:italic;"
-    texts = [("th", column), *(("td", text) for text in table.cells[column])]
-    if table.holds_words(column):
-        width = min(11, table.cells[column].str.len().max() * 0.65)
-        style += f"text-align:left;min-width:{width:.0f}em"
-        return [f'<{tag} style="{style}">{html.escape(text)}</{tag}>' for tag, text in texts]
-    cells = []
-    for tag, text in texts:
-        value, *asides = _ASIDE.split(text, maxsplit=1)
-        pieces = [_unbroken(word) for word in value.split(" ")] if tag == "th" else [_unbroken(value)]
-        pieces += [f'<small style="color:#626c77">{_unbroken(aside)}</small>' for aside in asides]
-        cells.append(f'<{tag} style="{style}text-align:right">{" ".join(pieces)}</{tag}>')
-    return cells
-
-
-def _unbroken(text: str) -> str:
-    return f'<span style="white-space:nowrap">{html.escape(text)}</span>'
 
 
 def score_figure(comparison: Comparison) -> go.Figure:
@@ -101,7 +61,8 @@ def gain_figure(comparison: Comparison) -> go.Figure | None:
 
 def swept_parameters(scores: pd.DataFrame) -> list[str]:
     """The numeric parameters that differ between systems, in the lines of `scores.csv`."""
-    return list(scores.drop(columns=list(ScoreLine._fields)).select_dtypes("number"))
+    numeric = scores.drop(columns=list(ScoreLine._fields)).select_dtypes("number")
+    return [name for name in numeric if numeric[name].nunique() > 1]
 
 
 def sweep_figure(scores: pd.DataFrame, parameter: str, metric: str | None = None) -> go.Figure:
@@ -120,7 +81,7 @@ def sweep_figure(scores: pd.DataFrame, parameter: str, metric: str | None = None
     lines = _line_names(points, parameter, varied.drop(parameter))
     values, colours = points[parameter].drop_duplicates(), dict(zip(sorted(set(lines)), cycle(PALETTE)))
     axis = {"title": {"text": plain(parameter)}, "type": "category"}
-    if is_numeric := parameter in swept_parameters(scores):
+    if is_numeric := parameter in scores.select_dtypes("number"):
         is_wide = 0 < 10 * values.min() < values.max()
         axis |= {"type": "log" if is_wide else "linear", "tickvals": values.tolist(), "tickformat": "~g"}
     points = points.assign(

@@ -26,8 +26,7 @@ from condsum_lib.evaluation import (
 )
 from condsum_lib.evaluation.export import Table, export
 from condsum_lib.evaluation.metrics import BUILT_IN
-from condsum_lib.evaluation.papers import PUBLISHED
-from condsum_lib.evaluation.papers.modabs import count_errors
+from condsum_lib.evaluation.papers import PUBLISHED, count_errors
 from condsum_lib.evaluation.tables import all_scores, leaderboard
 from condsum_lib.lab import count_error_figure, gain_figure, result_table, score_figure
 from condsum_lib.runs.plan import save_plan

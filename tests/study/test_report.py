@@ -286,7 +286,7 @@ def test_a_table_has_one_header_row_and_its_numbers_stand_right(notebook, report
         "system": ["a", "b"],
         "score": [9.5, 10.25],
         "interval": ["9 [8, 10]", "–"],
-        "note": ["1st", ""],
+        "note": ["1st", "2 more"],
     }
     table = lab.table(pd.DataFrame(scores).set_index("system"))
 
@@ -295,6 +295,7 @@ def test_a_table_has_one_header_row_and_its_numbers_stand_right(notebook, report
     assert page.locator(".condsum-table thead th").all_inner_texts() == list(scores)
     cells = page.locator(".condsum-table tbody tr").first.locator("td")
     assert cells.evaluate_all("all => all.map(td => getComputedStyle(td).textAlign)") == [
+        "left",
         "right",
         "right",
         "left",

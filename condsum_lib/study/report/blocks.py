@@ -11,7 +11,7 @@ from typing import Any, Literal
 from xml.etree.ElementTree import tostring
 
 import mistune
-from bs4 import BeautifulSoup, Tag
+from bs4 import BeautifulSoup
 from jinja2.utils import htmlsafe_json_dumps
 from latex2mathml.converter import convert_to_element
 from nbconvert.filters import strip_ansi
@@ -27,9 +27,6 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 # tqdm's two forms, "45%|████  |" and "[00:03, 9.1it/s]", and the text of a progress widget.
 _PROGRESS_BAR = re.compile(r"\d%\|.*\||\[\d[\d:]+[<,].*(/s|s/\w+).*\]|(Int|Float)Progress\(")
 _LONGEST_TEXT = 200  # lines
-
-# A number, perhaps with a unit, a mark or an interval after it; or a dash for a missing one.
-_NUMERIC = re.compile(r"[-+−<]?[\d–][-+−–±\d\s.,:%*†‡()\[\]e/×]*|")
 _LONG_WORD = re.compile(r"\S{25}")
 
 
@@ -90,7 +87,7 @@ def _rich_block(output: NotebookNode) -> Block:
         return Block("figure", str(htmlsafe_json_dumps(figure, separators=(",", ":"))))
     if "text/html" in data:
         has_sources = data["text/html"].startswith('<div class="condsum-examples')  # and so may be large
-        return Block("examples" if has_sources else "html", _output_html(data["text/html"]))
+        return Block("examples" if has_sources else "html", str(_sanitized(data["text/html"])))
     if "image/svg+xml" in data:
         encoded = b64encode(data["image/svg+xml"].encode()).decode()
         return Block("image", f"data:image/svg+xml;base64,{encoded}")
@@ -107,7 +104,7 @@ def _rich_block(output: NotebookNode) -> Block:
     return Block("text", _shortened(strip_ansi(text).split("\n")))
 
 
-# Markdown, formulas and tables
+# Markdown, formulas and HTML
 
 
 class _OfflineRenderer(IPythonRenderer):
@@ -163,41 +160,5 @@ def _sanitized(fragment: str) -> BeautifulSoup:
     # Letting every cell break anywhere would have a crowded table split ordinary words.
     for cell in soup.select("td, th"):
         if _LONG_WORD.search(cell.get_text(" ")):
-            _add_class(cell, "long-word")
+            cell["class"] = " ".join([*cell.get_attribute_list("class"), "long-word"])
     return soup
-
-
-def _output_html(source: str) -> str:
-    """HTML that a cell displayed, with pandas' tables typeset as a paper would."""
-    fragment = _sanitized(source)
-    for table in fragment.select("table.dataframe"):
-        _lift_index_names(table)
-        _align_numbers(table)
-    return str(fragment)
-
-
-def _lift_index_names(table: Tag) -> None:
-    """Pandas gives the index's names a header row of their own. Move them up beside the columns' names."""
-    rows = table.select("thead tr")
-    if len(rows) != 2:
-        return
-    columns, index = (row.select("th") for row in rows)
-    if len(columns) != len(index) or any(a.text and b.text for a, b in zip(columns, index, strict=True)):
-        return
-    for above, below in zip(columns, index, strict=True):
-        above.append(below.text)
-    rows[1].extract()
-
-
-def _align_numbers(table: Tag) -> None:
-    """Right-align each column of numbers. Columns count from the right, since index cells span rows."""
-    body = [row.select("td")[::-1] for row in table.select("tbody tr")]
-    headers = table.select("thead tr:last-child th")[::-1]
-    for header, *cells in zip(headers, *body, strict=False):
-        if any(cell.text for cell in cells) and all(_NUMERIC.fullmatch(cell.text) for cell in cells):
-            for cell in (header, *cells):
-                _add_class(cell, "number")
-
-
-def _add_class(element: Tag, name: str) -> None:
-    element["class"] = " ".join([*element.get_attribute_list("class"), name])

@@ -132,7 +132,7 @@ def marked_data(folder):
             "condition": f"What of zqask{n}?",
             "documents": f"The zqone{n} opens at noon 密. The zqtwo{n} is near the market.",
             "references": f"The zqgist{n} is þþþ 密." if n else "",  # so the first row is skipped
-            "choices": [f"zqyes{n}", f"zqno{n}"],
+            "choices": [f"The zqgist{n} is þþþ 密.", f"zqno{n}"],
             "group": f"zqgroup{n // 2}",
         }
         for n in range(24)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+import numpy as np
+
 from condsum_lib.baselines.extracts import AspectLead, Copy, Echo, Lead, QuestionMatched, Rule, Semantic, lead
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import Task
@@ -10,6 +12,8 @@ from condsum_lib.data.oracle import oracle_rows
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.data.sentences import document_sentences, language_of, split_words
 from condsum_lib.evaluation.items import stated_language
+from condsum_lib.evaluation.metrics import metric_rows
+from condsum_lib.evaluation.metrics.base import Metric
 from condsum_lib.evaluation.metrics.rouge import rouge, tokenizer_for
 from condsum_lib.models.system import System
 
@@ -54,7 +58,7 @@ class AspectOracle(_Oracle):
 
 
 class Human(Rule):
-    """The MTFT paper's Human row. The evaluator scores every reference in turn, and this shows the first."""
+    """The MTFT paper's Human row. It shows each item's first reference."""
 
     name = "human"
     takes = "conditional"
@@ -64,6 +68,20 @@ class Human(Rule):
 
     def summarize_one(self, record: Record) -> str:
         return record["references"][0]
+
+    @staticmethod
+    def metric_rows(metrics: list[Metric], shown: object, records: Sequence[Record]) -> dict[str, np.ndarray]:
+        """In place of the usual scoring: each reference in turn, against the item's other references."""
+        summaries, folds, ends = [], [], []
+        for record in records:
+            texts = record["references"]
+            summaries += texts
+            folds += [record | {"references": texts[:n] + texts[n + 1 :]} for n in range(len(texts))]
+            ends.append(len(folds))
+        return {
+            metric: np.array([of_item.mean(axis=0) for of_item in np.split(rows, ends[:-1])])
+            for metric, rows in metric_rows(metrics, summaries, folds).items()
+        }
 
 
 class MatchedLead(System):

@@ -3,18 +3,20 @@
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from reprlib import repr as brief_repr
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from condsum_lib.config import EvaluateParameters
+from condsum_lib.config.evaluation import ModelEntry
 from condsum_lib.data import Task
 from condsum_lib.data.readers.summary_files import read_summaries
 from condsum_lib.data.records import Record, Summary
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.models import ModelSystem
+from condsum_lib.models.derived import ModelBasedSystem
 from condsum_lib.models.system import System, as_aspects, as_conditional, shared_folder, without_answers
 from condsum_lib.support.files import resolve
 from condsum_lib.support.plugins import Plugin, blaming, is_built_in
@@ -50,49 +52,75 @@ def given_name(system: str) -> str:
     return system.removeprefix(_PREFIX)
 
 
+class OwnClass:
+    """The class that an entry of `systems` is, or names. One instance serves every dataset."""
+
+    def __init__(self, name: str, plugin: Plugin) -> None:
+        self.name, self.plugin, self._failure = name, plugin, f"The system {name} cannot be used"
+        with blaming(self._failure):
+            cls = plugin.load(System)
+            if inspect.isabstract(cls):
+                raise CondsumError(f"{cls.__name__} must define `summarize(self, records)`.")
+            if cls.takes not in ("conditional", "aspects", None):
+                raise CondsumError(f'It has `takes = {cls.takes!r}`. Use "conditional", "aspects" or None.')
+        self.cls, self.files = cls, _source_files(cls)
+
+    @cached_property
+    def instance(self) -> Any:
+        with blaming(self._failure):
+            return self.plugin.build(System, shallow=True)
+
+    @cached_property
+    def model(self) -> ModelEntry | None:
+        """The one that it starts from."""
+        if not issubclass(self.cls, ModelBasedSystem):
+            return None
+        instance = self.instance
+        with blaming(self._failure):
+            return ModelEntry.check({"model": instance.model})
+
+    def release(self) -> None:
+        if "instance" in vars(self):
+            vars(self).pop("instance").release()
+
+
 class OwnSystem(System):
-    """Its summaries are never cached: they may depend on a file or a service that no hash covers."""
+    """Its summaries are never cached: they may depend on a file or a service that no hash covers.
+
+    The `base` that it may start from is prompted, decoded and cached as an entry of `systems` is.
+    """
 
     role = "external"
 
-    def __init__(
-        self, name: str, plugin: Plugin, cls: type[System], task: Task, params: EvaluateParameters
-    ) -> None:
-        self.name, self.plugin, self.task = name, plugin, task
-        self.folder, self.entry = shared_folder(params.out_path, f"system-{name}"), plugin.data
-        files = file_hashes(_source_files(cls), params.out_path)
-        self.stamp = Stamp(kind="scores", parameters=plugin.arguments, files=files)
-        self.setting = f"the class {plugin}"
-        self.takes_new_conditions = cls.takes_new_conditions
+    def __init__(self, own: OwnClass, task: Task, out_dir: Path, base: ModelSystem | None = None) -> None:
+        self.name, self.own, self.task, self.base = own.name, own, task, base
+        self.folder, self.entry = shared_folder(out_dir, f"system-{own.name}"), own.plugin.data
+        self.setting = f"the class {own.plugin}" + (f", on {base.describe()}" if base else "")
+        self.takes_new_conditions = own.cls.takes_new_conditions
+        self.checkpoint = base.checkpoint if base else own.name
+        self.stamp = base.stamp.model_copy(deep=True) if base else Stamp(kind="scores")
+        self.stamp.parameters |= own.plugin.arguments
+        self.stamp.files |= file_hashes(own.files, out_dir)
 
     def summarize(self, records: Sequence[Record]) -> list[Summary]:
-        inputs = [_as_input(record) for record in records]
-        with blaming(f"The system {self.name} cannot be used"):
-            instance = self._built()
+        inputs, instance = [_as_input(record) for record in records], self.own.instance
+        if self.base:
+            instance.generate = self.base.summarize_with
         fields = ", ".join(inputs[0])
         with blaming(f"The system {self.name} failed on {self.task.name}, whose records hold {fields}"):
             returned: Any = instance.summarize(inputs)
-            is_a_list = isinstance(returned, Iterable) and not isinstance(
-                returned, str | bytes | Mapping | set
-            )
-            summaries = list(returned) if is_a_list else []  # a generator's code runs only now
-        if not is_a_list:
-            raise self._misfit(
-                brief_repr(returned), "`summarize` must return a list, with a summary per record."
-            )
+            is_list = isinstance(returned, Iterable) and not isinstance(returned, str | bytes | Mapping | set)
+            summaries = list(returned) if is_list else []  # a generator's code runs only now
         if len(summaries) != len(records):
-            raise self._misfit(
-                f"{len(summaries)} summaries for {len(records)} records", "Return one for each."
-            )
+            count = f"{len(summaries)} summaries for {len(records)} records"
+            advice = "`summarize` must return a list, with a summary per record."
+            raise self._misfit(count if is_list else brief_repr(returned), advice)
         return [self._checked(summary, record) for summary, record in zip(summaries, records, strict=True)]
 
     def release(self) -> None:
-        if _instance.cache_info().currsize:
-            _instance(self.plugin).release()
-            _instance.cache_clear()
-
-    def _built(self) -> System:
-        return _instance(self.plugin)
+        self.own.release()
+        if self.base:
+            self.base.release()
 
     def _checked(self, summary: object, record: Record) -> Summary:
         wants_aspects = self.task.kind == "aspects"
@@ -110,45 +138,6 @@ class OwnSystem(System):
 
     def _misfit(self, returned: str, advice: str) -> CondsumError:
         return CondsumError(f"The system {self.name} returned {returned} on {self.task.name}. {advice}")
-
-
-class OwnModelBasedSystem(OwnSystem):
-    """Its model is prompted, decoded and cached as an entry of `systems` is, and is part of its stamp."""
-
-    def __init__(self, plugin: Plugin, cls: type[System], base: ModelSystem) -> None:
-        super().__init__(base.name, plugin, cls, base.task, base.params)
-        self.base, self.setting = base, f"{self.setting}, on {base.describe()}"
-        parameters, files = base.stamp.parameters | plugin.arguments, base.stamp.files | self.stamp.files
-        self.stamp = base.stamp.model_copy(update={"parameters": parameters, "files": files})
-
-    def release(self) -> None:
-        super().release()
-        self.base.release()
-
-    def _built(self) -> System:
-        instance: Any = super()._built()
-        instance.generate = self.base.summarize_with
-        return instance
-
-
-@lru_cache(maxsize=1)  # one serves every dataset, since it may load a model
-def _instance(plugin: Plugin) -> System:
-    return plugin.build(System, shallow=True)
-
-
-def own_class(name: str, plugin: Plugin) -> type[System]:
-    """The class that an entry of `systems` is, or names."""
-    with blaming(f"The system {name} cannot be used"):
-        cls: Any = plugin.load(System)
-    if inspect.isabstract(cls):
-        raise CondsumError(
-            f"The system {name} must define `summarize(self, records)`. {cls.__name__} does not."
-        )
-    if cls.takes not in ("conditional", "aspects", None):
-        raise CondsumError(
-            f'The system {name} has `takes = {cls.takes!r}`. Use "conditional", "aspects" or None.'
-        )
-    return cls
 
 
 def _as_input(record: Record) -> Record:

@@ -71,7 +71,9 @@ class ModelSystem(System):
 
     @property
     def checkpoint(self) -> tuple[str, Precision]:
-        return self.model.model, self.params.precision
+        """The same for every system that reads one model, however each names its folder."""
+        folder = resolve(self.model.model)
+        return str(folder) if folder.is_dir() else self.model.model, self.params.precision
 
     @property
     def summarizer(self) -> Any:
@@ -290,7 +292,7 @@ class PromptedAspectModel(AspectModel):
             return self.summarizer.reply(record["sentences"])
 
         # A run's own folder holds only its replies. That of an entry of `systems` may hold another run's.
-        key = ["replies", *self.stamp.files.values()] if self.entry else "replies"
+        key = ["replies", *self.stamp.files.values()] if self.role == "external" else "replies"
         replies = cached_replies(ask, records, self.folder, key, self.progress_label)
         summaries = [self.summarizer.parse(reply) for reply in replies]
         say(f"{self.progress_label}: {summaries.count([]):,} of {len(summaries):,} replies are malformed.")
@@ -320,7 +322,14 @@ class ChatModel(AbstractiveModel):
         ]
         return ", ".join(pieces)
 
+    @property
+    def competes(self) -> bool:
+        """Whether it is sent validation items. One that was first scored without them runs up no new bill."""
+        return (self.folder / "validation").is_dir() or not (self.folder / "test").is_dir()
+
     def _texts(self, records: Sequence[Record]) -> list[Summary]:
+        if self.competes:  # and it still does if it is interrupted before its first validation score
+            (self.folder / "validation").mkdir(parents=True, exist_ok=True)
         replies = cached_replies(self._reply, records, self.folder, self.resolved, self.progress_label)
         return [without_thoughts(reply).strip() for reply in replies]
 

@@ -17,7 +17,8 @@ from condsum_lib.evaluation.results import Dataset, Result
 from condsum_lib.evaluation.scoreboard import Scoreboard, SystemResult, metrics_of
 from condsum_lib.evaluation.tables import mean_cell
 
-_FIRST_COLUMNS = ["dataset", "split", "id", "system", "seed", "condition", "documents", "references"]
+ITEM_COLUMNS = ["dataset", "split", "id", "system", "seed", "condition", "documents", "references"]
+_OF_SOME_ROWS = ["language", "sentences", "sentence_aspects", "unsupported"]  # they say how to read a row
 _SYSTEMS_SHOWN = 4
 _MOST_GROUPS = 8
 
@@ -47,9 +48,11 @@ def predictions_on(board: Scoreboard, dataset: Dataset, systems: Sequence[System
         for seed, result in zip(system.seeds, system.results, strict=True)
     )
     rows = rows.assign(dataset=dataset.name, split=dataset.split).astype({"seed": "Int64"})
-    items = _item_table(board, dataset)
-    rows = rows.join(items[items.columns.drop(rows.columns, errors="ignore")], on="id")
-    return rows[[*_FIRST_COLUMNS, *rows.columns.drop(_FIRST_COLUMNS)]].reset_index(drop=True)
+    rows = rows.join(_item_table(board, dataset), on="id")
+    if task := board.task(dataset):
+        renamed = {name: f"{name}_column" for name in [*rows, *_OF_SOME_ROWS]}
+        rows = rows.join(pd.DataFrame(task.categories()).rename(columns=renamed), on="id")
+    return rows[[*ITEM_COLUMNS, *rows.columns.drop(ITEM_COLUMNS)]].reset_index(drop=True)
 
 
 def _scored_predictions(result: Result) -> pd.DataFrame:
@@ -66,16 +69,14 @@ def _scored_predictions(result: Result) -> pd.DataFrame:
 
 
 def _item_table(board: Scoreboard, dataset: Dataset) -> pd.DataFrame:
-    """By id, the records and the other columns of the user's file. Deleted data leaves blanks."""
+    """The records, by id. Deleted data leaves blanks."""
     if (task := board.task(dataset)) is None:
         return pd.DataFrame(index=dataset.ids, columns=["condition", "documents", "references"])
     split, ids = task.split(dataset.split), set(dataset.ids)
     records = split.select([row for row, name in enumerate(split["id"]) if name in ids]).to_list()
     if dataset.aspects:
         records = [record | {"condition": "", "documents": [source_text(record)]} for record in records]
-    items = pd.DataFrame(records).set_index("id").drop(columns=["choices", "topic"], errors="ignore")
-    own = pd.DataFrame(task.categories())
-    return items.join(own.drop(columns=items.columns, errors="ignore"))
+    return pd.DataFrame(records).set_index("id").drop(columns=["choices", "topic"], errors="ignore")
 
 
 def side_by_side(board: Scoreboard, dataset: Dataset) -> list[SystemResult]:

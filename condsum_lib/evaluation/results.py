@@ -19,7 +19,7 @@ from condsum_lib.runs import Run
 from condsum_lib.runs.plan import last_requests
 from condsum_lib.support import migrate
 from condsum_lib.support.code_hashes import library_hashes
-from condsum_lib.support.files import digest, write_text
+from condsum_lib.support.files import digest
 from condsum_lib.support.stamp import FORMAT_VERSION, Stamp, read_json
 
 _LEFT_OUT = (
@@ -96,9 +96,6 @@ class Result(BaseModel):
         return self.model_copy(
             update={"rows": {name: [rows[n] for n in places] for name, rows in self.rows.items()}}
         )
-
-    def save(self, file: Path) -> None:
-        write_text(file, self.model_dump_json())
 
 
 def run_folder(out_dir: Path, run: Run) -> Path:

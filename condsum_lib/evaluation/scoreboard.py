@@ -9,6 +9,7 @@ from typing import Any, Self, get_args
 import numpy as np
 import pandas as pd
 
+from condsum_lib.config.base import AUTO
 from condsum_lib.data import Task
 from condsum_lib.data.tasks import built_tasks, substitutions
 from condsum_lib.errors import CondsumError
@@ -31,6 +32,11 @@ class JudgedRun(NamedRun):
 
     supervision: str = ""  # why a multi-task run is not zero-shot there, such as "few-shot"
 
+    @classmethod
+    def on_all(cls, named: NamedRun, tests: Sequence[Task]) -> Self:
+        state = freshness(named.run, tests) if named.run and tests else named.freshness
+        return replace(cls(**vars(named)), freshness=state)
+
     @property
     def mark(self) -> str:
         """What follows the system's name in a table, unless the run is current."""
@@ -49,7 +55,9 @@ class JudgedRun(NamedRun):
 
     def judged_on(self, dataset: Dataset, task: Task | None) -> Self:
         """This run, with its freshness and supervision on one test set. Deleted data has no `task`."""
-        state = freshness(self.run, [task]) if self.run and task else self.freshness
+        state = self.freshness
+        if self.run and task and not state.is_current:  # the fault may lie with another test set
+            state = freshness(self.run, [task])
         if not self.manifest.method.is_multi_task:
             supervision = ""
         elif state.state == "contaminated":
@@ -149,14 +157,15 @@ class Scoreboard:
     def __init__(self, out_dir: Path, runs: str | None = "*", layout: TableLayout | None = None) -> None:
         self.layout = layout or TableLayout()
         named = [each for each in checked_runs(out_dir, runs) if not each.manifest.parameters.get("search")]
-        self.runs = [JudgedRun(**vars(each)) for each in named]
         self.substitutions = substitutions(out_dir)
-        on_disk = [expected.run for expected in self.runs if expected.run]
-        self._stored, self.remarks = up_to_date_results(out_dir, on_disk)
-        self.remarks += _remarks_on_copies(self.runs)
-        if runs and runs != "*" and not self.runs:
+        on_disk = [each.run for each in named if each.run]
+        stored, self.remarks = up_to_date_results(out_dir, on_disk)
+        if runs and runs != "*" and not named:
             self.remarks.insert(0, f"No run matches runs={runs!r}, so none is compared.")
-        results = [result for _, result in self._stored]
+        self._stored = defaultdict(list)  # oldest first. The baselines' results have no run
+        for run, result in stored:
+            self._stored[run, result.dataset.name, result.dataset.fingerprint].append(result)
+        results = [result for _, result in stored]
         self._varied_settings = sorted(_differing(with_arguments(each.stamp.parameters) for each in results))
 
         # Where a dataset's items have changed, the latest evaluation counts.
@@ -169,6 +178,9 @@ class Scoreboard:
 
         built = [task for study in scoring_studies(out_dir, on_disk) for task in built_tasks(study).values()]
         self._tasks = {(task.name, task.fingerprint): task for task in built}
+        tested = [task for task in map(self.task, self.datasets) if task]
+        self.runs = [JudgedRun.on_all(each, tested) for each in named]
+        self.remarks += _remarks_on_copies(self.runs)
         self._runs_on = {
             test.name: [run.judged_on(test, self.task(test)) for run in self.runs if run.is_tested_on(test)]
             for test in self.datasets
@@ -177,14 +189,6 @@ class Scoreboard:
     def task(self, dataset: Dataset) -> Task | None:
         """None once the built data has been deleted."""
         return self._tasks.get((dataset.name, dataset.build))
-
-    def freshness(self, expected: JudgedRun) -> Freshness:
-        """A run's state, counting every test set that is scored."""
-        for runs in self._runs_on.values():
-            for judged in runs:
-                if judged.run == expected.run and judged.freshness.state == "contaminated":
-                    return judged.freshness
-        return expected.freshness
 
     def system_results(self, dataset: Dataset, test: Dataset | None = None) -> list[SystemResult]:
         """Every system that has, or should have, a score here. Validation items need their `test` set."""
@@ -255,34 +259,18 @@ class Scoreboard:
         for test in self.datasets:
             systems = [system for system in self.system_results(test) if system.results]
             # What auto chose only follows from what the user set.
-            in_training = _differing(
-                with_arguments(system.manifest.given) for system in systems if system.manifest
-            )
+            given = [with_arguments(system.manifest.given) for system in systems if system.manifest]
+            in_training = [name for name in _differing(given) if name not in ("seed", "run_name")]
             in_scoring = _differing(system.scored_with for system in systems)
             for system in systems:
                 trained_with = with_arguments(system.manifest.parameters) if system.manifest else {}
-                values = {
-                    name: trained_with.get(name) for name in in_training if name not in ("seed", "run_name")
-                }
-                values |= {
-                    name: system.scored_with[name] for name in in_scoring if name in system.scored_with
-                }
-                cells = {name: str(v) if isinstance(v, list | dict) else v for name, v in values.items()}
-                by_system |= {
-                    (items.name, system.label): cells for items in [test, *self.validation_sets(test)]
-                }
+                values = {name: trained_with.get(name) for name in in_training}
+                values |= {name: value for name, value in system.scored_with.items() if name in in_scoring}
+                for items in [test, *self.validation_sets(test)]:
+                    by_system[items.name, system.label] = {name: _cell(v) for name, v in values.items()}
         keys = zip(lines.dataset, lines.system, strict=True)
         columns = pd.DataFrame([by_system.get(key, {}) for key in keys], lines.index).convert_dtypes()
         return lines.join(columns.rename(columns={name: f"{name}_parameter" for name in lines}))
-
-    def _results(self, run: Run | None, items: Dataset) -> list[Result]:
-        """A run's results on these items, oldest first. With no run, those of the baselines."""
-        return [
-            result
-            for owner, result in self._stored
-            if owner == run
-            and (result.dataset.name, result.dataset.fingerprint) == (items.name, items.fingerprint)
-        ]
 
     def _trained(self, items: Dataset, test: Dataset) -> Iterator[SystemResult]:
         """A row per system and decoding setting, for a test set or for the items that choose its winner."""
@@ -311,7 +299,7 @@ class Scoreboard:
     def _with_matched_lead(self, system: SystemResult, runs: Sequence[Run | None]) -> list[SystemResult]:
         matched = SystemResult(matched_name(system.label), "matched")
         for run, seed, result in zip(runs, system.seeds, system.results, strict=True):
-            for other in self._results(run, result.dataset):
+            for other in self._stored[run, result.dataset.name, result.dataset.fingerprint]:
                 if other.system == matched_name(result.system) and other.stamp == result.stamp:
                     matched.results.append(other)
                     matched.seeds.append(seed)
@@ -326,7 +314,8 @@ class Scoreboard:
         """
         latest: dict[str, dict[JudgedRun, Result]] = defaultdict(dict)
         for run in (run for run in seeds if run.status == "finished" and run.freshness.scorable):
-            results = [result for result in self._results(run.run, items) if result.role == "trained"]
+            stored = self._stored[run.run, items.name, items.fingerprint]
+            results = [result for result in stored if result.role == "trained"]
             # Each seed is labelled alone, since auto may have come to another decoding for each.
             for setting, result in zip(_setting_labels(results, self._varied_settings), results, strict=True):
                 if not any(other.seed == run.seed and other is not run for other in latest[setting]):
@@ -337,7 +326,7 @@ class Scoreboard:
         """The systems that are not runs. An untuned model is shown only beside a run that began from it."""
         untuned = {expected.untuned for expected in self.runs}
         by_name = defaultdict(list)
-        for result in self._results(None, items):
+        for result in self._stored[None, items.name, items.fingerprint]:
             if result.role != "matched" and (result.role != "untuned" or result.system in untuned):
                 by_name[result.system].append(result)
         for name, results in by_name.items():
@@ -389,6 +378,13 @@ def _differing(settings: Iterable[Mapping[str, Any]]) -> list[str]:
     for name, value in (pair for each in settings for pair in each.items()):
         values[name].append(value)
     return [name for name, (first, *others) in values.items() if any(other != first for other in others)]
+
+
+def _cell(value: Any) -> Any:
+    """A setting left at auto is blank, so that a column of numbers stays one."""
+    if value == AUTO:
+        return None
+    return str(value) if isinstance(value, list | dict) else value
 
 
 def _setting_labels(results: Sequence[Result], varied: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """One evaluation, from its parameters to stored scores. Notebook 05 and `cs.evaluate` both run this."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Summary, source_text
 from condsum_lib.data.sentences import split_words
 from condsum_lib.errors import CondsumError, suggest
-from condsum_lib.evaluation.bounds import Human, MatchedLead
+from condsum_lib.evaluation.bounds import MatchedLead
 from condsum_lib.evaluation.items import Items, items_to_score, stated_language
 from condsum_lib.evaluation.metrics import (
     BUILT_IN,
@@ -23,10 +23,9 @@ from condsum_lib.evaluation.metrics import (
     metric_rows,
     prepare,
 )
-from condsum_lib.evaluation.metrics.base import Metric, mean_rows
+from condsum_lib.evaluation.metrics.base import mean_rows
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, copied_share
 from condsum_lib.evaluation.metrics.rouge import marker_remark
-from condsum_lib.evaluation.models import ModelSystem
 from condsum_lib.evaluation.predictions import side_by_side
 from condsum_lib.evaluation.ratings import write_rating_sheets
 from condsum_lib.evaluation.results import Dataset, Result, read_result, result_file, run_folder
@@ -37,7 +36,7 @@ from condsum_lib.models.system import System, Unfinished
 from condsum_lib.runs.plan import Request, record_request
 from condsum_lib.support import migrate
 from condsum_lib.support.code_hashes import running_library_hashes
-from condsum_lib.support.files import resolve
+from condsum_lib.support.files import resolve, write_text
 from condsum_lib.support.plugins import is_plugin_data
 from condsum_lib.support.progress import say
 from condsum_lib.support.stamp import Stamp, file_hashes, files_at_rest, stored_path
@@ -56,8 +55,9 @@ class Evaluation:
     @files_at_rest()
     def __init__(self, params: EvaluateParameters) -> None:
         self.params, self._evaluator = params, Evaluator(params)
-        splits, self._runs = items_to_score(params), runs_to_score(params)
+        splits = items_to_score(params)
         self.tests = [items for items in splits if items.split == "test"]
+        self._runs = runs_to_score(params, [items.task for items in self.tests])
         self.work = work_for(splits, self._runs, params)
         self.remarks = remarks_on(self.work, self._runs, params)
 
@@ -115,177 +115,125 @@ class Evaluator:
         """
         by_model, results = defaultdict(list), dict[System, Result]()
         for items, systems in work:
+            scorer = _Scorer(items, self)
             for system in systems:
-                model = system.checkpoint if isinstance(system, ModelSystem) else system.name
-                by_model[model].append((items, system))
+                by_model[getattr(system, "checkpoint", system.name)].append((scorer, system))
         for jobs in by_model.values():
             names = " and ".join(dict.fromkeys(system.name for _, system in jobs))
-            say(f"Scoring {names} on {sum(len(items.records) for items, _ in jobs):,} items")
+            say(f"Scoring {names} on {sum(len(scorer.items.records) for scorer, _ in jobs):,} items")
             try:
-                results |= {system: self._score_system(items, system) for items, system in jobs}
+                results |= {system: scorer.score(system) for scorer, system in jobs}
             finally:
                 for _, system in jobs:
                     system.release()
-        for items, _ in work:
-            if items.split == "test" and not items.aspects and min(map(len, items.references)) > 1:
-                self._score_humans(items)
         return results
 
-    def _score_system(self, items: Items, system: System) -> Result:
-        predictions = system.predict(items.records)
-        if system.role == "external" and (remark := marker_remark(predictions, items.references)):
+
+class _Scorer:
+    """The metrics of one set of items."""
+
+    def __init__(self, items: Items, evaluator: Evaluator) -> None:
+        task, params = items.task, evaluator.params
+        self.items, self.params, self.saved = items, params, evaluator.saved
+        by_name = {m.name: m for m in [*default_metrics(items.aspects), *evaluator.extra_metrics]}
+        self.metrics = [metric for metric in by_name.values() if metric.applies_to(items.aspects)]
+        self.signatures = {m.name: m.signature(items.aspects, stated_language(task)) for m in self.metrics}
+        self.resources = {m.name: file_hashes(m.resources(), params.out_path) for m in self.metrics}
+        self.code = running_library_hashes({name for metric in self.metrics for name in metric_code(metric)})
+        self.dataset = Dataset(
+            name=task.name,
+            split=items.split,
+            aspects=items.aspects,
+            training=task.role == "train",
+            synthetic=task.synthetic,
+            note=" ".join(filter(None, [task.note, items.remark])),
+            build=task.fingerprint,
+            fingerprint=items.fingerprint,
+            ids=[record["id"] for record in items.records],
+            groups=items.groups,
+            metric=params.metric if params.metric in self.signatures else None,
+            validation_sets=params.validation_sets or [],
+        )
+
+    def score(self, system: System) -> Result:
+        """Also save the result; and for a candidate, that of lead at its length."""
+        items, settings = self.items, system.stamp.parameters
+        summaries = system.predict(items.records)
+        if system.role == "external" and (remark := marker_remark(summaries, items.references)):
             say(f"{system.name}: {remark}")
-        rows = self._metric_rows(items, system, predictions)
-        if items.split == "test" and system.role != "bound":
-            rows |= self._condition_gain(items, system, predictions, rows[_GAIN_METRIC][:, 0])
-        result = self._save(items, system, predictions, rows)
+        changed = settings if is_plugin_data(system.entry) else self.params.changed(settings)
+        file = result_file(system.folder, self.dataset, system.role, changed)
+        result = self._result(system, summaries, read_result(file) if file.exists() else None)
+        system.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(system.folder / ".lock"):  # evaluations of different runs share the baselines
+            write_text(file, result.model_dump_json())
+        self.saved.append(file)
         if items.split == "test" and (system.role == "trained" or system.entry) and not items.aspects:
-            matched = MatchedLead(system, predictions)
-            leads = matched.predict(items.records)
-            self._save(items, matched, leads, self._metric_rows(items, matched, leads))
+            self.score(MatchedLead(system, summaries))
         return result
 
-    def _score_humans(self, items: Items) -> None:
-        """The MTFT paper's Human row: each reference is scored against the item's other references."""
-        summaries, records = [], []
-        for record, texts in zip(items.scored_records, items.references, strict=True):
-            summaries += texts
-            records += [record | {"references": texts[:n] + texts[n + 1 :]} for n in range(len(texts))]
-        ends = np.cumsum([len(texts) for texts in items.references])[:-1]
-        human = Human(items.task, self.params)
-        shown = human.predict(items.records)
-        rows = self._still_valid(items, self._stored(items, human), shown)
-        missing = [metric for metric in self._metrics(items) if metric.name not in rows]
-        for metric, fold_rows in metric_rows(missing, summaries, records).items():
-            rows[metric] = np.array([part.mean(axis=0) for part in np.split(fold_rows, ends)])
-        self._save(items, human, shown, rows)
-
-    def _metrics(self, items: Items) -> list[Metric]:
-        by_name = {metric.name: metric for metric in [*default_metrics(items.aspects), *self.extra_metrics]}
-        return [metric for metric in by_name.values() if metric.applies_to(items.aspects)]
-
-    def _signatures(self, items: Items) -> dict[str, str]:
-        return {m.name: m.signature(items.aspects, stated_language(items.task)) for m in self._metrics(items)}
-
-    def _headline(self, items: Items) -> str | None:
-        """The study's choice, where it applies."""
-        return self.params.metric if self.params.metric in self._signatures(items) else None
-
-    def _file(self, items: Items, system: System) -> Path:
-        settings = system.stamp.parameters
-        changed = settings if is_plugin_data(system.entry) else self.params.changed(settings)
-        return result_file(system.folder, _described(items), system.role, changed)
-
-    def _stored(self, items: Items, system: System) -> Result | None:
-        file = self._file(items, system)
-        return read_result(file) if file.exists() else None
-
-    def _metric_rows(self, items: Items, system: System, predictions: list[Summary]) -> Rows:
-        rows = self._still_valid(items, self._stored(items, system), predictions)
-        if missing := [metric for metric in self._metrics(items) if metric.name not in rows]:
-            rows |= metric_rows(missing, predictions, items.scored_records)
-        return rows
-
-    def _still_valid(self, items: Items, old: Result | None, predictions: list[Summary]) -> Rows:
-        """The stored rows for which the items, the predictions and the metric are unchanged."""
-        if not old or old.dataset.fingerprint != items.fingerprint or old.predictions != predictions:
-            return {}
-        edited = {
-            change.name for change in old.stamp.changes(Stamp(kind="scores", library=self._code(items)))
-        }
-        signatures = self._signatures(items)
-        return {
-            metric.name: np.array(old.rows[metric.name])
-            for metric in self._metrics(items)
-            if old.signatures.get(metric.name) == signatures[metric.name]
-            and edited.isdisjoint(metric_code(metric))
-        }
-
-    def _code(self, items: Items) -> dict[str, str]:
-        return running_library_hashes(
-            {name for metric in self._metrics(items) for name in metric_code(metric)}
-        )
-
-    def _unsupported(
-        self, items: Items, old: Result | None, summaries: list[Summary]
-    ) -> dict[str, list[str]]:
-        """The verdicts behind the faithfulness scores, stored so that showing them needs no model."""
-        for metric in self._metrics(items):
-            if isinstance(metric, Faithfulness):
-                if old and metric.name in self._still_valid(items, old, summaries):
-                    return old.unsupported
+    def _result(self, system: System, summaries: list[Summary], old: Result | None) -> Result:
+        items, rows = self.items, self._still_valid(old, summaries) if old else {}
+        has_verdicts = any(isinstance(metric, Faithfulness) for metric in self.metrics)
+        unsupported = old.unsupported if old and has_verdicts else {}
+        if missing := [metric for metric in self.metrics if metric.name not in rows]:
+            rows |= getattr(system, "metric_rows", metric_rows)(missing, summaries, items.scored_records)
+        for metric in missing:
+            if isinstance(metric, Faithfulness):  # its verdicts are stored, so showing them needs no model
                 sample = [(summaries[row], items.records[row]) for row in metric.sampled_rows(items.records)]
-                return {record["id"]: metric.unsupported(summary, record) for summary, record in sample}
-        return {}
-
-    def _condition_gain(
-        self, items: Items, system: System, predictions: list[Summary], scores: np.ndarray
-    ) -> Rows:
-        """Each item's score under its own condition, minus its score under another."""
-        swapped = {row: predictions[other] for row, other in items.siblings.items()}
-        if borrowed := items.with_borrowed_conditions(self.params.swapped_items):
-            if not system.takes_new_conditions:
-                return {}
-            swapped |= dict(zip(borrowed, system.predict(list(borrowed.values())), strict=True))
-        if not swapped:
-            return {}
-        chosen, rows = list(swapped), np.zeros((len(predictions), 2))
-        records = [items.scored_records[row] for row in chosen]
-        others = BUILT_IN[_GAIN_METRIC].rows([str(swapped[row]) for row in chosen], records)[:, 0]
-        rows[chosen] = mean_rows(scores[chosen] - others)
-        return {"condition_gain": rows}
-
-    def _save(self, items: Items, system: System, summaries: list[Summary], rows: Rows) -> Result:
-        out_dir = self.params.out_path
-        library, data = system.stamp.library | self._code(items), {items.task.name: items.task.fingerprint}
+                unsupported = {record["id"]: metric.unsupported(text, record) for text, record in sample}
+        if items.split == "test" and system.role not in ("bound", "matched"):
+            rows |= self._condition_gain(system, summaries, rows[_GAIN_METRIC][:, 0])
+        rows |= _context(items, system, summaries)
         stamp = Stamp(
-            **system.stamp.model_dump(exclude={"library", "data", "release"}), library=library, data=data
+            **system.stamp.model_dump(exclude={"library", "data", "release"}),
+            library=system.stamp.library | self.code,
+            data={self.dataset.name: self.dataset.build},
         )
-        resources = {m.name: file_hashes(m.resources(), out_dir) for m in self._metrics(items)}
-        ignored, old = set(system.ignored(self.params)), self._stored(items, system)
-        if old and old.stamp == stamp:  # evaluations that differ in ignored settings share a result
-            ignored.update(old.ignored)
-        result = Result(
-            dataset=_described(items, self._headline(items), self.params.validation_sets or []),
+        # Evaluations that differ in ignored settings share a result.
+        ignored_before = old.ignored if old and old.stamp == stamp else []
+        return Result(
+            dataset=self.dataset,
             system=system.name,
             role=system.role,
             setting=system.setting,
             stamp=stamp,
             entry=system.entry,
-            ignored=sorted(ignored),
+            ignored=sorted({*system.ignored(self.params), *ignored_before}),
             predictions=summaries,
-            signatures=self._signatures(items),
-            resources={metric: files for metric, files in resources.items() if files},
-            own_metrics={m.name: m.display for m in self._metrics(items) if m.name not in BUILT_IN},
-            rows={
-                metric: array.tolist()
-                for metric, array in (rows | _context(items, system, summaries)).items()
-            },
-            unsupported=self._unsupported(items, old, summaries),
+            signatures=self.signatures,
+            resources={metric: files for metric, files in self.resources.items() if files},
+            own_metrics={m.name: m.display for m in self.metrics if m.name not in BUILT_IN},
+            rows={metric: array.tolist() for metric, array in rows.items()},
+            unsupported=unsupported,
         )
-        system.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(system.folder / ".lock"):  # evaluations of different runs share the baselines
-            result.save(file := self._file(items, system))
-        self.saved.append(file)
-        return result
 
+    def _still_valid(self, old: Result, summaries: list[Summary]) -> Rows:
+        """The stored rows for which the items, the summaries and the metric are unchanged."""
+        if old.dataset.fingerprint != self.items.fingerprint or old.predictions != summaries:
+            return {}
+        edited = {change.name for change in old.stamp.changes(Stamp(kind="scores", library=self.code))}
+        return {
+            metric.name: np.array(old.rows[metric.name])
+            for metric in self.metrics
+            if old.signatures.get(metric.name) == self.signatures[metric.name]
+            and edited.isdisjoint(metric_code(metric))
+        }
 
-def _described(items: Items, headline: str | None = None, validation_sets: Sequence[str] = ()) -> Dataset:
-    task = items.task
-    return Dataset(
-        name=task.name,
-        split=items.split,
-        aspects=items.aspects,
-        training=task.role == "train",
-        synthetic=task.synthetic,
-        note=" ".join(filter(None, [task.note, items.remark])),
-        build=task.fingerprint,
-        fingerprint=items.fingerprint,
-        ids=[record["id"] for record in items.records],
-        groups=items.groups,
-        metric=headline,
-        validation_sets=list(validation_sets),
-    )
+    def _condition_gain(self, system: System, summaries: list[Summary], scores: np.ndarray) -> Rows:
+        """Each item's score under its own condition, minus its score under another."""
+        swapped = {row: summaries[other] for row, other in self.items.siblings.items()}
+        if borrowed := self.items.with_borrowed_conditions(self.params.swapped_items):
+            if not system.takes_new_conditions:
+                return {}
+            swapped |= dict(zip(borrowed, system.predict(list(borrowed.values())), strict=True))
+        if not swapped:
+            return {}
+        chosen, rows = list(swapped), np.zeros((len(summaries), 2))
+        records = [self.items.scored_records[row] for row in chosen]
+        others = BUILT_IN[_GAIN_METRIC].rows([str(swapped[row]) for row in chosen], records)[:, 0]
+        rows[chosen] = mean_rows(scores[chosen] - others)
+        return {"condition_gain": rows}
 
 
 def _context(items: Items, system: System, summaries: list[Summary]) -> Rows:

@@ -2,40 +2,39 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 from condsum_lib.config import EvaluateParameters
 from condsum_lib.config.evaluation import ChatEntry, ModelEntry
 from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS
 from condsum_lib.data import Prompt, Task
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.bounds import BASELINES, RULES
-from condsum_lib.evaluation.external import OwnModelBasedSystem, OwnSystem, PredictionFile, own_class
+from condsum_lib.evaluation.bounds import BASELINES, RULES, Human
+from condsum_lib.evaluation.external import OwnClass, OwnSystem, PredictionFile
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.models import AbstractiveModel, ChatModel, ModelSystem, system_class
 from condsum_lib.evaluation.results import run_folder
 from condsum_lib.methods import METHODS, MTFT
-from condsum_lib.models.derived import ModelBasedSystem
-from condsum_lib.models.system import Role, System, shared_folder
+from condsum_lib.models.system import System, shared_folder
 from condsum_lib.resolution import Defaults
 from condsum_lib.runs.folder import Run, find_runs, manifest_of, method_in, run_of
 from condsum_lib.runs.names import MOST_UNTUNED_ASPECT_TOKENS, NamedRun, checked_runs
-from condsum_lib.runs.status import freshness, is_scored_on
+from condsum_lib.runs.status import Freshness, freshness, is_scored_on
 from condsum_lib.support.files import digest, resolve
 from condsum_lib.support.paths import ELSEWHERE
-from condsum_lib.support.plugins import Plugin, blaming
+from condsum_lib.support.plugins import Plugin
 from condsum_lib.support.progress import say
 
 Work = Sequence[tuple[Items, Sequence[System]]]
 
+_NOT_COMPETING = (
+    "{name} was scored before without validation items, and so cannot win. To pay for those, delete "
+    "eval/system-{name}/test in the output folder. Its saved replies stay."
+)
 
-class _OwnClass(NamedTuple):
-    cls: type[System]
-    model: ModelEntry | None  # the one that it starts from
 
-
-def runs_to_score(params: EvaluateParameters) -> dict[Run, NamedRun]:
-    """The runs that `runs` asks for, finished or not. A search's are left out."""
+def runs_to_score(params: EvaluateParameters, tests: Sequence[Task]) -> dict[Run, NamedRun]:
+    """The runs that `runs` asks for, finished or not, each with its state on all the test sets together."""
     named = {each.run: each for each in checked_runs(params.out_path, params.runs) if each.run}
     if params.runs == "*":  # another study's runs are scored only where they are asked for
         named = {run: named[run] for run in find_runs(params.out_path) if run in named}
@@ -44,44 +43,49 @@ def runs_to_score(params: EvaluateParameters) -> dict[Run, NamedRun]:
             f"No run matches {params.runs!r} in {params.out_path / 'runs'}. Run notebook 03_train_mtft or "
             "04_train_modabs first, or set runs to None to score only the baselines."
         )
-    return {run: each for run, each in named.items() if not each.manifest.parameters.get("search")}
+    return {
+        run: replace(each, freshness=freshness(run, tests))
+        for run, each in named.items()
+        if not each.manifest.parameters.get("search")
+    }
 
 
 def work_for(splits: Sequence[Items], runs: dict[Run, NamedRun], params: EvaluateParameters) -> Work:
     """Every system to score on each set of items. Validation items only choose among runs and entries."""
     check_entries(params)
-    classes = {
-        name: _loaded(name, entry) for name, entry in params.systems.items() if isinstance(entry, Plugin)
-    }
-    return [(items, _systems_for(items, runs, classes, params)) for items in splits]
+    own = {name: OwnClass(name, each) for name, each in params.systems.items() if isinstance(each, Plugin)}
+    # An endpoint is sent only the datasets that the study asks to score on. A training task may be private.
+    asked = {*(items.task.name for items in splits if items.split == "test"), *(params.validation_sets or ())}
 
+    def may_read(entry: System, items: Items) -> bool:
+        if isinstance(entry, ChatModel) and items.split == "validation":
+            return entry.competes and items.task.name in asked
+        return True
 
-def _loaded(name: str, plugin: Plugin) -> _OwnClass:
-    """Once for all datasets, since its file or its `__init__` may be slow."""
-    if not issubclass(cls := own_class(name, plugin), ModelBasedSystem):
-        return _OwnClass(cls, None)
-    with blaming(f"The system {name} cannot be used"):
-        return _OwnClass(cls, ModelEntry.check({"model": plugin.build(System, shallow=True).model}))
+    work = []
+    for items in splits:
+        entries = [entry for entry in _entry_systems(items, own, params) if may_read(entry, items)]
+        work.append((items, _systems_for(items, runs, entries, params)))
+    return work
 
 
 def _systems_for(
-    items: Items, runs: dict[Run, NamedRun], classes: dict[str, _OwnClass], params: EvaluateParameters
+    items: Items, runs: dict[Run, NamedRun], entries: list[System], params: EvaluateParameters
 ) -> list[System]:
     task = items.task
-    tests = [task] if items.split == "test" else []
     suited = {
         run: named
         for run, named in runs.items()
-        if is_scored_on(named.manifest, task.name, items.aspects) and freshness(run, tests).scorable
+        if is_scored_on(named.manifest, task.name, items.aspects)
+        and (named.freshness.scorable or _freshness_on(run, items).scorable)
     }
     trained = [
         _trained(run, named, task, params)
         for run, named in suited.items()
         if run.finished and not _is_discarded(run, named)
     ]
-    entries = list(_entry_systems(task, tests, classes, params))
-    if items.split != "test":  # an endpoint bills for each item, and is sent only those of the test sets
-        return [*(entry for entry in entries if not isinstance(entry, ChatModel)), *trained]
+    if items.split != "test":
+        return [*entries, *trained]
     fine_tuned = {
         named.untuned: named
         for named in suited.values()  # a shared model does not tell where its local base model is
@@ -96,6 +100,8 @@ def _systems_for(
         and (has_conditions or not rule.needs_conditions)
         and rule.is_wanted(task, params)
     ]
+    if not items.aspects and min(map(len, items.references)) > 1:
+        rules.append(Human)
     return [
         *(PredictionFile(name, task, [record["id"] for record in items.records], params) for name in files),
         *entries,
@@ -116,8 +122,8 @@ def remarks_on(work: Work, runs: dict[Run, NamedRun], params: EvaluateParameters
             remarks.append(f"{named.label} is not finished, so it is not scored.")
         elif _is_discarded(run, named):
             remarks.append(f"{named.label} is out of date and its model is gone, so it is not scored.")
-        elif not (found := freshness(run, [items.task for items, _ in tested])).is_current:
-            remarks.append(f"{named.label} is {found.state}. {found.reason}")
+        elif not named.freshness.is_current:
+            remarks.append(f"{named.label} is {named.freshness.state}. {named.freshness.reason}")
     scored = {system.name for _, systems in tested for system in systems}
     remarks += [
         f"{name} is scored on none of these test sets." for name in params.systems if name not in scored
@@ -129,11 +135,13 @@ def remarks_on(work: Work, runs: dict[Run, NamedRun], params: EvaluateParameters
         for system in systems:
             if ignored := system.ignored(params):
                 ignoring[", ".join(ignored)].append(system.name)
+            if isinstance(system, ChatModel) and not system.competes:
+                remarks.append(_NOT_COMPETING.format(name=system.name))
         for settings, names in ignoring.items():
             remarks.append(
                 f"On {items.task.name}, these ignore {settings}: {'; '.join(dict.fromkeys(names))}."
             )
-    return list(filter(None, remarks))
+    return list(dict.fromkeys(filter(None, remarks)))
 
 
 def check_entries(params: EvaluateParameters) -> None:
@@ -148,36 +156,40 @@ def check_entries(params: EvaluateParameters) -> None:
                 raise CondsumError(f"The system {name}: {error}") from None
 
 
-def _entry_systems(
-    task: Task, tests: Sequence[Task], classes: dict[str, _OwnClass], params: EvaluateParameters
-) -> Iterator[System]:
+def _entry_systems(items: Items, own: dict[str, OwnClass], params: EvaluateParameters) -> Iterator[System]:
     """The entries of `systems` that take this kind of dataset."""
+    task, out_dir = items.task, params.out_path
     for name, entry in params.systems.items():
-        folder = shared_folder(params.out_path, f"system-{name}")
         if isinstance(entry, ChatEntry):
             settings = entry.model_dump(exclude={"chat_model"}, exclude_unset=True)
             model = ModelEntry(model=entry.chat_model, **settings)
-            yield ChatModel(name, "external", folder, model, task, params)
+            yield ChatModel(name, "external", shared_folder(out_dir, f"system-{name}"), model, task, params)
         elif isinstance(entry, ModelEntry):
-            yield from _model_system(name, "external", entry, task, tests, params)
-        elif (cls := classes[name].cls).takes not in (None, task.kind):
-            continue
-        elif start := classes[name].model:
-            for base in _model_system(name, "trained", start, task, tests, params):
-                yield OwnModelBasedSystem(entry, cls, base)
-        else:
-            yield OwnSystem(name, entry, cls, task, params)
+            yield from _model_system(name, entry, items, params)
+        elif own[name].cls.takes in (None, task.kind):
+            start = own[name].model
+            for base in _model_system(name, start, items, params) if start else [None]:
+                yield OwnSystem(own[name], task, out_dir, base)
 
 
 def _model_system(
-    name: str, role: Role, entry: ModelEntry, task: Task, tests: Sequence[Task], params: EvaluateParameters
-) -> Iterator[ModelSystem]:
-    """The entry's model, if it can be scored on this dataset."""
-    manifest, folder = manifest_of(resolve(entry.model)), shared_folder(params.out_path, f"system-{name}")
+    name: str, entry: ModelEntry, items: Items, params: EvaluateParameters
+) -> list[ModelSystem]:
+    """The entry's model, if it can be scored on these items. A run is checked as it is under `runs`."""
+    task, manifest = items.task, manifest_of(resolve(entry.model))
     method = manifest.method if manifest else method_in(entry.model)
-    if (method is None or method.takes == task.kind) and _may_be_scored(name, entry, task, tests):
-        method = method or MTFT  # a plain checkpoint is decoded as an MTFT model is
-        yield system_class(method)(name, role, folder, entry, task, params, method)
+    if method and method.takes != task.kind:
+        return []
+    if run := run_of(resolve(entry.model)):
+        if not is_scored_on(run.manifest, task.name, items.aspects):
+            return []
+        found = _freshness_on(run, items)
+        if found.state == "contaminated" or not found.scorable:  # an entry's row can carry no mark
+            say(f"{name} is not scored on {task.name}, since its run is {found.state}. {found.reason}")
+            return []
+    method = method or MTFT  # a plain checkpoint is decoded as an MTFT model is
+    folder = shared_folder(params.out_path, f"system-{name}")
+    return [system_class(method)(name, "external", folder, entry, task, params, method)]
 
 
 def _trained(run: Run, named: NamedRun, task: Task, params: EvaluateParameters) -> System:
@@ -206,15 +218,5 @@ def _is_discarded(run: Run, named: NamedRun) -> bool:
     return not run.model_dir.is_dir() and named.freshness.is_out_of_date
 
 
-def _may_be_scored(name: str, entry: ModelEntry, task: Task, tests: Sequence[Task]) -> bool:
-    """A run is checked as it is under `runs`. An entry's row carries no mark, so any leak withholds it."""
-    run = run_of(resolve(entry.model))
-    if run is None:
-        return True
-    if not is_scored_on(run.manifest, task.name, task.kind == "aspects"):
-        return False
-    found = freshness(run, tests)
-    if found.state == "contaminated" or not found.scorable:
-        say(f"{name} is not scored on {task.name}, since its run is {found.state}. {found.reason}")
-        return False
-    return True
+def _freshness_on(run: Run, items: Items) -> Freshness:
+    return freshness(run, [items.task] if items.split == "test" else [])

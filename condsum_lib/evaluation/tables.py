@@ -179,14 +179,14 @@ def run_table(board: Scoreboard, include_text: bool = True) -> Table:
                 unscored[system.name, seed].append(dataset.name + setting)
 
     def status(run: JudgedRun) -> str:
-        if not (freshness := board.freshness(run)).is_current:
-            return f"{run.status} but {freshness.state}"
+        if not run.freshness.is_current:
+            return f"{run.status} but {run.freshness.state}"
         return f"{run.status} but not scored" if (run.system, run.seed) in unscored else run.status
 
     def reason(run: JudgedRun) -> str:
         datasets = unscored.get((run.system, run.seed))
         why_unscored = _UNSCORED.format(", ".join(datasets)) if datasets else ""
-        return f"{board.freshness(run).reason} {why_unscored}".strip()
+        return f"{run.freshness.reason} {why_unscored}".strip()
 
     def troubled_first(run: JudgedRun) -> tuple[bool, str, int]:
         return status(run) == "finished", run.system, run.seed

@@ -16,7 +16,7 @@ from condsum_lib.evaluation.comparison import Comparison
 from condsum_lib.evaluation.metrics import metric_named
 from condsum_lib.evaluation.metrics.alignment import align_in_order
 from condsum_lib.evaluation.metrics.faithfulness import copied_pieces
-from condsum_lib.evaluation.predictions import predictions_on, side_by_side
+from condsum_lib.evaluation.predictions import ITEM_COLUMNS, predictions_on, side_by_side
 from condsum_lib.evaluation.tables import number
 from condsum_lib.lab.tables import NO_MATH, note
 from condsum_lib.lab.theme import PALETTE
@@ -47,7 +47,7 @@ class ItemBrowser:
     """Menus over the rows of `cs.predictions`, and a page of the items that they choose."""
 
     def __init__(self, rows: pd.DataFrame, metric: str = "rougeL") -> None:
-        _check_metric(rows, metric)
+        _check(rows, metric)
         self._sets = {
             f"{name}, {split}": own for (name, split), own in rows.groupby(["dataset", "split"], sort=False)
         }
@@ -109,7 +109,7 @@ def _offer(menu: widgets.Dropdown, options: list[str]) -> str:
 
 def item_cards(rows: pd.DataFrame, metric: str = "rougeL") -> HTML:
     """A card for each item in these rows of `cs.predictions`. Rows of one item stand side by side."""
-    _check_metric(rows, metric)
+    _check(rows, metric)
     return _examples(_cards(rows, metric), rows)
 
 
@@ -131,17 +131,14 @@ def example_folds(comparison: Comparison, count: int) -> HTML:
     if "faithfulness" in rows:
         shares = _score_grid(rows, "faithfulness")[first]
         picks[f"Least faithful for {first}"] = shares[shares < 100].nsmallest(count)
-    folds = [
-        _fold(
-            escape(heading), _cards(_chosen(rows, picked.index, list(scores)), metric.name), is_open=not place
-        )
-        for place, (heading, picked) in enumerate(picks.items())
-        if len(picked)
-    ]
+    cards = {name: _cards(_chosen(rows, own.index, list(scores)), metric.name) for name, own in picks.items()}
+    folds = [_fold(escape(name), cards[name], is_open=not n) for n, name in enumerate(cards) if cards[name]]
     return _examples(f"<p><strong>{escape(dataset.label)}</strong></p>{''.join(folds)}", rows)
 
 
-def _check_metric(rows: pd.DataFrame, metric: str) -> None:
+def _check(rows: pd.DataFrame, metric: str) -> None:
+    if not isinstance(rows, pd.DataFrame) or not {*ITEM_COLUMNS, "prediction"} <= set(rows):
+        raise CondsumError("Give a DataFrame of whole rows of cs.predictions, such as rows.head(10).")
     if metric not in (scores := rows.select_dtypes("number").columns):
         raise CondsumError(f"These predictions have no score {metric!r}. {suggest(metric, scores)}")
 
@@ -219,42 +216,31 @@ def _card(rows: Sequence[Record], metric: str) -> str:
         raise CondsumError(f"The texts of {item['dataset']} are gone. Run notebook 01_build_data again.")
     source, references, language = source_text(item), item["references"], language_of(item)
 
-    def marked(text: str, row: Record) -> str:
-        return marked_summary(text, row.get("unsupported", ()), language, source) or "–"
+    def marked(text: str, unsupported: Sequence[str] = ()) -> str:
+        return marked_summary(text, unsupported, language, source) or "–"
 
-    columns = [(_title(row, metric), row) for row in rows]
-    if "sentences" in item:  # aspects get a line each, beside the reference that they were paired with
-        sentences, marks = (
-            item["sentences"],
-            [[aspect] if aspect >= 0 else [] for aspect in sentence_aspects(item)],
-        )
-        texts = [
-            ("Reference", [f"{aspect_badge(n)} {marked(text, {})}" for n, text in enumerate(references)])
+    def aspect_lines(row: Record) -> list[str]:
+        """Each beside the reference that it was paired with."""
+        texts = [text for text, _ in align_in_order(row["prediction"], references, item.get("language", ""))]
+        return [
+            (label and f"<em>{escape(label)}:</em> ") + marked(text, row.get("unsupported", ()))
+            for label, text in zip(aspect_labels(texts, item["sentences"], language), texts, strict=True)
         ]
-        for title, row in columns:
-            aspects = [
-                text for text, _ in align_in_order(row["prediction"], references, item.get("language", ""))
-            ]
-            labels = [
-                label and f"<em>{escape(label)}:</em> "
-                for label in aspect_labels(aspects, sentences, language)
-            ]
-            texts.append(
-                (title, [label + marked(text, row) for label, text in zip(labels, aspects, strict=True)])
-            )
-        above = ""
+
+    if "sentences" in item:
+        sentences, above = item["sentences"], []
+        marks = [[aspect] if aspect >= 0 else [] for aspect in sentence_aspects(item)]
+        texts = [("Reference", [f"{aspect_badge(n)} {marked(text)}" for n, text in enumerate(references)])]
+        texts += [(_title(row, metric), aspect_lines(row)) for row in rows]
     else:
-        sentences = document_sentences(item)
+        sentences, texts = document_sentences(item), []
         traced = [" ".join(references), *(row["prediction"] for row in rows[:_TRACED])]
         support = [_support(sentences, text, language) for text in traced]
         marks = [[n for n, found in enumerate(support) if place in found] for place in range(len(sentences))]
-        texts = [
-            (f"{aspect_badge(n) if n <= _TRACED else ''} {title}", [marked(row["prediction"], row)])
-            for n, (title, row) in enumerate(columns, 1)
-        ]
-        above = "".join(
-            f"<div>{aspect_badge(0)} <b>Reference</b> {marked(text, {})}</div>" for text in references
-        )
+        above = [f"<div>{aspect_badge(0)} <b>Reference</b> {marked(text)}</div>" for text in references]
+        for n, row in enumerate(rows, 1):
+            title = f"{aspect_badge(n) if n <= _TRACED else ''} {_title(row, metric)}"
+            texts.append((title, [marked(row["prediction"], row.get("unsupported", ()))]))
     lines = max(len(cells) for _, cells in texts)
     grid = "".join(
         f'<div style="{_COLUMN};grid-row:span {lines + 1}"><strong style="{_TITLE}">{title}</strong>'
@@ -264,7 +250,7 @@ def _card(rows: Sequence[Record], metric: str) -> str:
     )
     return (
         f'<div style="{_CARD}"><code>{escape(item["id"])}</code> <strong>{escape(item["condition"])}</strong>'
-        f'<div style="max-height:9em;overflow-y:auto">{above}</div>'
+        f'<div style="max-height:9em;overflow-y:auto">{"".join(above)}</div>'
         f'<div style="{_GRID};max-height:60em;overflow-y:auto">{grid}</div>'
         f"{_fold('Source', _whole_source(list(zip(sentences, marks, strict=True))))}</div>"
     )

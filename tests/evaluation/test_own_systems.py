@@ -316,6 +316,17 @@ def test_entries_of_one_class_make_one_line_of_a_sweep(study):
     assert means.x == (3, 5)
 
 
+class Shouting(cs.ModelBasedSystem):
+    built = 0
+
+    def __init__(self, model):
+        super().__init__(model)
+        Shouting.built += 1
+
+    def summarize(self, records):
+        return [text.upper() for text in self.generate(records, num_beams=2)]
+
+
 def test_each_model_loads_once_and_is_freed_before_the_next(study, monkeypatch):
     held = []
 
@@ -326,9 +337,63 @@ def test_each_model_loads_once_and_is_freed_before_the_next(study, monkeypatch):
 
     monkeypatch.setattr("condsum_lib.evaluation.models._load", load)
     monkeypatch.setattr(Opening, "built", 0)
-    study.add_run(gamma=1), study.add_run(gamma=4)
+    monkeypatch.chdir(study.out)
+    run, _ = study.add_run(gamma=1), study.add_run(gamma=4)
     systems = {"hub": {"model": "lab/a"}, "mine": {"class": Opening, "words": 3}}
+    systems |= {name: {"class": Shouting, "model": f"runs/{run.path.name}"} for name in ("loud", "louder")}
     study.evaluate(systems=systems, test_items=4, validation_items=2)
 
     assert held == [0] * 4  # two runs, their untuned model and the entry, on two test sets and both splits
-    assert Opening.built == 1
+    assert (Opening.built, Shouting.built) == (1, 2)
+
+
+@pytest.fixture
+def asked(study, monkeypatch):
+    """The split of each request to a chat model that knows every answer."""
+    splits = []
+
+    def reply(self, record):
+        split, references = study.answers[question(record)]
+        splits.append(split)
+        return references[0]
+
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    monkeypatch.setattr("condsum_lib.evaluation.models.ChatModel._reply", reply)
+    return splits
+
+
+CHAT = {"systems": {"chat": {"chat_model": "a"}}, "test_sets": [CONDITIONAL], "swapped_items": 0}
+CHAT |= {"test_items": 6, "validation_items": 4}
+
+
+def test_a_chat_model_can_win_and_is_paid_for_once(study, asked):
+    study.add_run(test=0.3, validation=0.3)
+    study.evaluate(**CHAT), study.evaluate(**CHAT)
+
+    assert "chat wins among 2 candidates" in study.comparisons()[0].verdict()[0]
+    assert asked == ["test"] * 6 + ["validation"] * 4
+
+
+def test_a_chat_model_that_was_scored_without_validation_items_runs_up_no_bill_unasked(study, asked):
+    study.evaluate(**CHAT)
+    shutil.rmtree(study.out / "eval/system-chat/validation")
+    asked.clear()
+    evaluation = study.evaluation(**CHAT | {"validation_items": 9})
+    evaluation.complete()
+
+    assert asked == []
+    assert "delete eval/system-chat/test" in evaluation.remarks[-1]
+    shutil.rmtree(study.out / "eval/system-chat/test")
+    study.evaluate(**CHAT | {"validation_items": 9})
+    assert asked == ["validation"] * 5
+
+
+def test_a_chat_model_is_sent_a_training_tasks_items_only_if_the_study_names_it(study, asked):
+    task = study.tasks[CONDITIONAL]
+    only_test = task.model_copy(update={"stored": {"test": task.stored["test"]}})
+    (task.path / "task.json").write_text(only_test.as_json())
+
+    study.evaluate(**CHAT)
+    assert asked == ["test"] * 6
+    study.evaluate(**CHAT, validation_sets=["demo_answers"])
+    assert asked[6:] == ["validation"] * 4

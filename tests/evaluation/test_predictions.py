@@ -110,6 +110,8 @@ def by_topic(tmp_path):
             "references": f"Mist {n}00 comes in." if n % 2 else f"Stew {n} is hot.",
             "split": "test",
             "Home Region": "south" if n % 2 else "north",
+            "sentences": n % 3,
+            "system": "old" if n % 2 else "new",
         }
         for n in range(16)
     ]
@@ -141,6 +143,33 @@ def test_scores_are_grouped_by_condition_by_source_length_and_by_a_users_column(
     hidden = group_tables(by_topic, ["condition", "home_region"], include_text=False)
     texts = [all_scores(by_topic, hidden).to_csv(), *(table.markdown() for table in hidden)]
     assert all("group 2" in text and not re.search("fog|lunch|north|south", text) for text in texts)
+
+
+def test_a_users_column_with_one_of_our_names_is_kept_apart(by_topic, tmp_path):
+    rows = cs.predictions(tmp_path).query("system == 'lead'")
+    card = BeautifulSoup(lab.item_cards(rows.head(1)).data, "html.parser")
+
+    assert (set(rows.sentences_column), set(rows.system_column)) == ({"0", "1", "2"}, {"old", "new"})
+    assert "Stew 0 is hot." in card.select_one("details").text
+    for wrong in (rows.iloc[0], rows[["id", "rougeL"]]):
+        with pytest.raises(CondsumError, match="whole rows of"):
+            lab.item_cards(wrong)
+
+
+def test_a_value_left_at_auto_does_not_hide_a_sweep(study):
+    study.add_run()
+    for beams in ("auto", 2, 3):
+        scores = cs.evaluate(out_dir=study.out, num_beams=beams, semantic_baseline=False, **QUESTIONS)
+        assert lab.swept_parameters(scores) == (["num_beams"] if beams == 3 else [])
+
+    assert {trace.x for trace in lab.sweep_figure(scores, "num_beams").data} == {(2, 3)}
+
+
+def test_a_table_rounds_its_measurements_but_not_a_searchs_settings():
+    frame = pd.DataFrame({"rate": pd.Series([1e-4, None], dtype=object), "score": [1234.567, float("nan")]})
+    cells = BeautifulSoup(lab.table(frame).data, "html.parser").select("td")
+
+    assert [cell.text for cell in cells] == ["0.0001", "1,234.57", "–", "–"]
 
 
 def test_a_sweep_gets_a_column_for_each_parameter_and_a_line_with_the_seeds_spread(study):

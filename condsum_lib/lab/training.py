@@ -26,7 +26,6 @@ from condsum_lib.evaluation.metrics.alignment import align_in_order
 from condsum_lib.lab.examples import aspect_badge, coloured_sentences
 from condsum_lib.lab.tables import note, table, text_block
 from condsum_lib.lab.theme import MUTED, PALETTE, styled
-from condsum_lib.methods import EXTRACTIVE
 from condsum_lib.models import AspectSummarizer, ConditionalSummarizer, load_summarizer
 from condsum_lib.models.backbones import inference_backbone
 from condsum_lib.models.objective import Objective, Ready
@@ -77,7 +76,7 @@ def _summaries(
     model: str, run: Run, items: Sequence[tuple[Task, Record]], params: MtftParameters
 ) -> list[str]:
     gc.collect()  # a model's hooks refer to it, so the last one may linger
-    if method_in(model) is EXTRACTIVE:
+    if (method := method_in(model)) and method.is_multi_task:  # it has more than a backbone
         summarizer = load_summarizer(model, params.precision)
     else:  # of an aspect model too, MTFT continues only the backbone
         summarizer = ConditionalSummarizer(inference_backbone(model, params.precision, params.load_in_4bit))

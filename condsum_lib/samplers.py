@@ -135,12 +135,7 @@ class TaskSampler(Mixture):
 def sampler_for(params: TrainingParameters, tasks: Mapping[str, Task]) -> TaskSampler:
     params.require_resolved()
     sizes = {name: task.sizes["train"] for name, task in tasks.items()}
-    if not isinstance(params, MtftParameters):
-        return TaskSampler(sizes, batch_size=params.batch_size, seed=params.seed)
-    return TaskSampler(
-        sizes,
-        mixer_for(params),
-        batch_size=params.batch_size,
-        seed=params.seed,
-        warmup_epochs=params.warmup_epochs,
-    )
+    mixer, warmup = None, 0
+    if isinstance(params, MtftParameters):
+        mixer, warmup = mixer_for(params), params.warmup_epochs
+    return TaskSampler(sizes, mixer, batch_size=params.batch_size, seed=params.seed, warmup_epochs=warmup)

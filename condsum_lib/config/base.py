@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from itertools import takewhile
@@ -247,26 +247,15 @@ def load_yaml(text: str | bytes, name: str, loader: type[yaml.SafeLoader] = yaml
     if len(text) > MAX_CHARACTERS:
         raise CondsumError(f"{name} is longer than the limit of {MAX_CHARACTERS:,} characters.")
     try:
-        _check_depth(yaml.parse(text, loader), name)
         if document := yaml.compose(text, loader):
             _check_expansion(document, name)
         return yaml.load(text, loader)
+    except RecursionError:
+        raise _too_deep(name) from None
     except CondsumError:
         raise
     except (yaml.YAMLError, ValueError) as error:  # a number or a date that Python refuses is a ValueError
         raise CondsumError(f"{name} is not valid YAML: {error}") from None
-
-
-def _check_depth(events: Iterator[yaml.Event], name: str) -> None:
-    """This comes first, since PyYAML composes a document by recursion."""
-    depth = 0
-    for event in events:
-        if isinstance(event, yaml.CollectionStartEvent):
-            depth += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            depth -= 1
-        if depth > MAX_DEPTH:
-            raise _too_deep(name)
 
 
 def _check_expansion(document: yaml.Node, name: str) -> None:

@@ -1,7 +1,6 @@
 """What the histories of a study's MTFT runs say about mixing. A run may still be going."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -25,12 +24,7 @@ EXAMPLE = Path(__file__).with_name("example")  # the numbers from that folder, f
 
 def started_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
     """The MTFT runs that have drawn their first rates, but for damaged ones."""
-    started = []
-    for run in runs_matching(out_dir, pattern):
-        with suppress(CondsumError):  # `remarks` names it
-            if _has_started(run):
-                started.append(run)
-    return started
+    return _started_and_damaged(out_dir, pattern)[0]
 
 
 def runs_to_replay(out_dir: Path, pattern: str = "*") -> list[Run]:
@@ -48,13 +42,7 @@ def is_example(run: Run) -> bool:
 
 def remarks(out_dir: Path, pattern: str = "*") -> list[str]:
     """What a reader of `runs_to_replay` should know: which runs are damaged, out of date, or examples."""
-    found = []
-    for run in runs_matching(out_dir, pattern):
-        try:
-            _has_started(run)
-        except CondsumError as error:
-            found.append(f"{run.path.name} is left out. {error}")
-    started = started_runs(out_dir, pattern)
+    started, found = _started_and_damaged(out_dir, pattern)
     for each in named_runs(out_dir, pattern):
         if each.run in started and each.freshness.is_out_of_date:
             found.append(f"{each.label} is out of date. {each.freshness.reason}")
@@ -66,9 +54,15 @@ def remarks(out_dir: Path, pattern: str = "*") -> list[str]:
     return found
 
 
-def _has_started(run: Run) -> bool:
-    is_mtft = run.manifest.method.is_multi_task
-    return is_mtft and run.history_file.exists() and bool(_trace(run).updates)
+def _started_and_damaged(out_dir: Path, pattern: str) -> tuple[list[Run], list[str]]:
+    started, damaged = [], []
+    for run in runs_matching(out_dir, pattern):
+        try:
+            if run.manifest.method.is_multi_task and run.history_file.exists() and _trace(run).updates:
+                started.append(run)
+        except CondsumError as error:
+            damaged.append(f"{run.path.name} is left out. {error}")
+    return started, damaged
 
 
 def trace_of(run: Run) -> Trace:

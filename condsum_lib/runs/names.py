@@ -5,7 +5,7 @@ Every list, legend, table and file takes its names from `named_runs`, and `runs=
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,10 +14,9 @@ from typing import Any
 from condsum_lib.config.base import AUTO
 from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.config.training import DEFAULT_SOURCE_TOKENS, TrainingParameters
-from condsum_lib.errors import CondsumError
 from condsum_lib.runs.folder import Manifest, Run, find_runs, readable_manifests
 from condsum_lib.runs.plan import last_requests, training_plan
-from condsum_lib.runs.status import Freshness, freshness
+from condsum_lib.runs.status import Freshness, shown_freshness
 from condsum_lib.support.files import digest
 from condsum_lib.support.plugins import brief
 from condsum_lib.support.stamp import files_at_rest
@@ -100,7 +99,7 @@ def _study_runs(out_dir: Path, others: Sequence[Run]) -> list[NamedRun]:
     for run in [*own, *others, *borrowed]:
         distinct.setdefault(run.path.resolve(), run)
     manifests = readable_manifests(list(distinct.values()))
-    runs = [NamedRun(found, found.status, run, _freshness(run)) for run, found in manifests.items()]
+    runs = [NamedRun(each, each.status, run, shown_freshness(run, [])) for run, each in manifests.items()]
     begun = [manifests[run] for run in own if run in manifests]
     for stage in planned:
         if not any(manifest.has_parameters(stage.params) for manifest in begun):
@@ -108,13 +107,6 @@ def _study_runs(out_dir: Path, others: Sequence[Run]) -> list[NamedRun]:
         if stage.status == "failed":
             runs = [_with_failure(run, stage.params, stage.error) for run in runs]
     return runs
-
-
-def _freshness(run: Run) -> Freshness:
-    try:
-        return freshness(run, tests=[])
-    except CondsumError as error:  # its study's data is damaged
-        return Freshness("unchecked", str(error))
 
 
 def _with_failure(run: NamedRun, failed: TrainingParameters, error: str | None) -> NamedRun:
@@ -166,14 +158,7 @@ def _with_names(runs: list[NamedRun]) -> list[NamedRun]:
 
 def system_names(manifests: Sequence[Manifest]) -> list[str]:
     """A name per run. Two runs share one only if they differ in nothing but their seed."""
-    settings = list(map(_settings, manifests))
-    peers: dict[object, list[Manifest]] = {}
-    for manifest in manifests:
-        peers.setdefault(_family(manifest), []).append(manifest)
-    named = [
-        (_brief_name(manifest, own, peers[_family(manifest)]), _version(manifest, own))
-        for manifest, own in zip(manifests, settings, strict=True)
-    ]
+    named = [(_brief_name(manifest, manifests), _version(manifest)) for manifest in manifests]
     versions_per_name = Counter(name for name, _ in set(named))
     return [name if versions_per_name[name] == 1 else f"{name} #{version}" for name, version in named]
 
@@ -187,8 +172,9 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
     return settings | {"model": manifest.base_model} if manifest.parent else settings
 
 
-def _brief_name(manifest: Manifest, own: Mapping[str, Any], peers: Sequence[Manifest]) -> str:
-    method = manifest.method
+def _brief_name(manifest: Manifest, others: Sequence[Manifest]) -> str:
+    method, own = manifest.method, _settings(manifest)
+    peers = [other for other in others if _family(other) == _family(manifest)]
     words = [
         method.title or method.kind,
         own.get("run_name"),
@@ -222,9 +208,10 @@ def _setting(name: str, value: Any) -> str:
     return "" if value is None or value is False else f"{name}={brief(value)}"
 
 
-def _version(manifest: Manifest, own: Mapping[str, Any]) -> str:
+def _version(manifest: Manifest) -> str:
     """A hash of all but the seed. Seeds from two releases are one system."""
-    return digest([own, manifest.data, manifest.inputs, manifest.is_edited and manifest.library])[:6]
+    library = manifest.is_edited and manifest.library
+    return digest([_settings(manifest), manifest.data, manifest.inputs, library])[:6]
 
 
 def _untuned_name(manifest: Manifest, others: Sequence[Manifest]) -> str:

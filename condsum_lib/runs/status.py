@@ -10,6 +10,7 @@ from typing import Literal
 
 from condsum_lib.data.catalog import is_training_split
 from condsum_lib.data.tasks import Task, built_tasks
+from condsum_lib.errors import CondsumError
 from condsum_lib.runs.contamination import contaminating_tasks, unrecorded_tasks
 from condsum_lib.runs.folder import Manifest, Run, deciding_code, find_runs, readable_manifests
 from condsum_lib.runs.plan import training_plan
@@ -55,6 +56,14 @@ def freshness(run: Run, tests: Sequence[Task] | None = None) -> Freshness:
     withholding = [fault for fault in faults if not fault.scorable]
     gravest = (withholding or faults)[0]
     return replace(gravest, is_out_of_date=any(fault.state == "out of date" for fault in faults))
+
+
+def shown_freshness(run: Run, tests: Sequence[Task] | None = None) -> Freshness:
+    """As `freshness`, for a list that a damaged build or plan must not stop."""
+    try:
+        return freshness(run, tests)
+    except CondsumError as error:
+        return Freshness("unchecked", str(error))
 
 
 def changed_model_files(run: Run) -> list[str]:

@@ -134,13 +134,8 @@ def _summarize(arguments: Namespace) -> None:
     An MTFT model gives one summary, and a MODABS model one for each aspect. With no model, the answer is
     the sentences nearest the question.
     """
-    from condsum_lib.study.summarize import (
-        SummaryRequest,
-        decoding_settings,
-        file_options,
-        summarize_rows,
-        summary_lines,
-    )
+    from condsum_lib.config.decoding import SummarySettings
+    from condsum_lib.study.summarize import SummaryRequest, file_options, summarize_rows, summary_lines
 
     if bool(arguments.files) == bool(arguments.input) or bool(arguments.input) != bool(arguments.output):
         raise CondsumError(
@@ -156,7 +151,8 @@ def _summarize(arguments: Namespace) -> None:
         flag = min(reading, default="decoding").replace("_", "-")
         raise CondsumError(f"--{flag} needs --model. With no model, the answer is an extract.")
     options = file_options(dict(arguments.set))
-    decoding = decoding_settings(dict(arguments.decoding) | reading)
+    settings = SummarySettings.check(dict(arguments.decoding) | reading)
+    decoding = {name: value for name, value in settings if name in settings.model_fields_set}
     request = SummaryRequest(
         _from_here(arguments.model), arguments.question, arguments.task, arguments.count, options, decoding
     )
@@ -238,20 +234,9 @@ def _gpus(text: str) -> list[str]:
     return names
 
 
-def _add_study(parser: ArgumentParser) -> None:
-    parser.add_argument("study", metavar="STUDY", type=Path, help="a folder such as params/demo")
-    _add_settings(parser, "override a parameter in every notebook that has it")
-
-
 def _add_settings(parser: ArgumentParser, purpose: str, flag: str = "--set") -> None:
-    parser.add_argument(
-        flag,
-        metavar="KEY=VALUE",
-        type=_setting,
-        action="append",
-        default=[],
-        help=f"{purpose}; repeatable",
-    )
+    about = f"{purpose}; repeatable"
+    parser.add_argument(flag, metavar="KEY=VALUE", type=_setting, action="append", default=[], help=about)
 
 
 def _parser() -> ArgumentParser:
@@ -268,8 +253,10 @@ def _parser() -> ArgumentParser:
         subparser.set_defaults(command=command)
         return subparser
 
-    run = add("run", _run)
-    _add_study(run)
+    run, fetch = add("run", _run), add("fetch", _fetch)
+    for each in (run, fetch):
+        each.add_argument("study", metavar="STUDY", type=Path, help="a folder such as params/demo")
+        _add_settings(each, "override a parameter in every notebook that has it")
     run.add_argument("--out", metavar="DIR", type=Path, help="default: out_dir, else reports/<study>")
     run.add_argument(
         "--only", metavar="NOTEBOOK", action="append", default=[], help="such as 05_evaluate; repeatable"
@@ -293,9 +280,6 @@ def _parser() -> ArgumentParser:
 
     runs = add("runs", _runs)
     runs.add_argument("out", metavar="OUT", type=Path, help="a folder such as reports/demo")
-
-    fetch = add("fetch", _fetch)
-    _add_study(fetch)
 
     report = add("report", _report)
     report.add_argument("notebooks", metavar="NOTEBOOK", type=Path, nargs="+", help="papermill's output")

@@ -48,20 +48,16 @@ class _Cost(NamedTuple):
 
 def dry_run_lines(study: Study, selected: Sequence[Stage]) -> list[str]:
     reasons = preview(study, selected)
-    due = [stage for stage, reason in reasons.items() if reason]
-    costs = check_stages(due)
+    costs = check_stages([stage for stage, reason in reasons.items() if reason])
     lines = []
     for stage, reason in reasons.items():
         cost = f": {_cost_text(costs[stage])}" if stage in costs else ""
-        lines.append(
-            f"run   {stage.label} ({reason}){cost}" if reason else f"skip  {stage.label} (up to date)"
-        )
+        lines.append(f"{'run ' if reason else 'skip'}  {stage.label} ({reason or 'up to date'}){cost}")
     for resource in resources(selected):
         if not resource.is_here:
             verb = "wants" if resource.is_optional else "lacks"
             lines.append(f"{verb} {resource.name}" + (" (`condsum fetch` gets it)" if resource.fetch else ""))
-    if costs:
-        lines += _totals(list(costs.values()), study.out_path)
+    lines += _totals(list(costs.values()), study.out_path)
     return [*lines, f"Nothing was run. The output would go to {study.out_path}"]
 
 
@@ -73,7 +69,7 @@ def check_stages(stages: Sequence[Stage]) -> dict[Stage, _Cost]:
     for stage in stages:
         params = stage.params
         try:
-            for plugin, parameter in stage.plugins.items():
+            for plugin, parameter in stage.plugins:
                 require_plugin(plugin, parameter, stage.source)
             if isinstance(params, EvaluateParameters):
                 check_entries(params)
@@ -194,11 +190,17 @@ def _needed_by(params: Parameters) -> Iterator[Resource]:
         if params.method.fine_tunes:
             yield _model(params.model, _fetch_model)
         if encoder := params.result_parameters().get("sentence_encoder"):
-            yield _model(encoder, _load_topic_encoder)
+            from condsum_lib.baselines.topics import load_encoder  # slow to import
+
+            yield _model(encoder, load_encoder)
         if params.select_by != BY_LOSS:
             yield from _for_scoring(EvaluateParameters.check({"extra_metrics": [params.select_by]}))
     elif isinstance(params, EvaluateParameters):
-        yield from _for_systems(params)
+        for model in params.system_models:
+            if manifest_of(resolve(model)):  # condsum trained it; a baseline's folder may hold no weights
+                yield Resource(f"the model {model}", resolve(model).is_dir())
+            else:
+                yield _model(model, _fetch_model)
         yield from _for_scoring(params)
 
 
@@ -230,14 +232,6 @@ def _datasets(params: DataParameters) -> Iterator[Resource]:
     for name, dataset in planned.items():
         is_here = bool(dataset.lacks) or not dataset.source.absent_paths(params.data_path)
         yield Resource(f"the dataset {name}", is_here, partial(dataset.fetch, params.data_path))
-
-
-def _for_systems(params: EvaluateParameters) -> Iterator[Resource]:
-    for model in params.system_models:
-        if manifest_of(resolve(model)):  # condsum trained it; a baseline's folder may hold no weights
-            yield Resource(f"the model {model}", resolve(model).is_dir())
-        else:
-            yield _model(model, _fetch_model)
 
 
 def _for_scoring(params: EvaluateParameters) -> Iterator[Resource]:
@@ -276,9 +270,3 @@ def _fetch_model(name: str) -> None:
     from condsum_lib.models.backbones import fetch_model  # slow to import
 
     fetch_model(name)
-
-
-def _load_topic_encoder(name: str) -> object:
-    from condsum_lib.baselines.topics import load_encoder
-
-    return load_encoder(name)

@@ -92,20 +92,15 @@ def why_run(stage: Stage, stages: Sequence[Stage]) -> str | None:
         return "failed last time"
     for change in stamp.changes(_present(stage, stages)):
         return f"{change.part if change.part == 'parameters' else change} changed"
-    siblings = cache(lambda: _sibling_stamps(stage, stages))
+    # A grid's stages of one notebook write some of the same files, such as the baselines' scores.
+    siblings = cache(lambda: [read_stamp(other) for other in stages if other.notebook == stage.notebook])
     for name, state in stamp.outputs.items():
         file = stage.params.out_path / name
         if (now := _state(file)) is None:
             return f"{name} is missing"
-        if now != state and not any(other.outputs.get(name) == now for other in siblings()):
+        if now != state and not any(other and other.outputs.get(name) == now for other in siblings()):
             return f"{name} changed"
     return None
-
-
-def _sibling_stamps(stage: Stage, stages: Sequence[Stage]) -> list[StageStamp]:
-    """A grid's stages of one notebook write some of the same files, such as the baselines' scores."""
-    stamps = (read_stamp(other) for other in stages if other.notebook == stage.notebook)
-    return [stamp for stamp in stamps if stamp]
 
 
 def read_stamp(stage: Stage) -> StageStamp | None:
@@ -124,7 +119,9 @@ def begin(stage: Stage, stages: Sequence[Stage]) -> Callable[[str | None], None]
     def end(error: str | None) -> None:
         # A file that the stage downloaded is no change. One that was edited meanwhile is.
         present.inputs["input files"] = digest(_input_states(stage) | files_before)
-        written = [stage.executed, *_matches(stage, _LINKS[stage.notebook].writes), *_run_files(stage)]
+        written = [stage.executed, *_matches(stage, _LINKS[stage.notebook].writes)]
+        for run in runs_of(stage):  # its checkpoint is the user's to delete
+            written += [run.manifest_file, run.history_file, run.model_dir]
         if isinstance(stage.params, SearchParameters):
             written.append(stage.params.winner_file)
         elif isinstance(stage.params, EvaluateParameters):
@@ -159,7 +156,7 @@ def _present(stage: Stage, stages: Sequence[Stage]) -> StageStamp:
 
 def _input_states(stage: Stage) -> dict[str, str]:
     """The files and folders that a stage's parameters name. A Hub id names none, and so has no state."""
-    params, plugins = stage.params, list(stage.plugins)
+    params, plugins = stage.params, [plugin for plugin, _ in stage.plugins]
     named: list[str | None] = []
     if isinstance(params, DataParameters):
         named = [params.data_dir]
@@ -171,6 +168,7 @@ def _input_states(stage: Stage) -> dict[str, str]:
             named += [str(run.out_dir / file) for run in runs_of(stage) for file in run.manifest.files]
     elif isinstance(params, PlannerParameters):
         named = [params.run_parameters().model]
+        plugins += params.run_parameters().plugins()
     elif isinstance(params, EvaluateParameters):
         named = [*params.system_models, params.vectors, params.bertscore_model, params.faithfulness_model]
         named += [str(plugin.arguments.get("model", "")) for plugin in plugins]  # a system's starting point
@@ -188,11 +186,6 @@ def _stamp_file(stage: Stage) -> Path:
 
 def _matches(stage: Stage, globs: Sequence[str]) -> list[Path]:
     return [path for pattern in globs for path in stage.params.out_path.glob(pattern)]
-
-
-def _run_files(stage: Stage) -> list[Path]:
-    """What later stages need of a training's run. Its checkpoint is the user's to delete."""
-    return [file for run in runs_of(stage) for file in (run.manifest_file, run.history_file, run.model_dir)]
 
 
 def _states(paths: Iterable[Path], out: Path) -> dict[str, str]:

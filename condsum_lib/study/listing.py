@@ -1,5 +1,6 @@
 """`condsum runs`: each run of an output folder, with what sets it apart, its state and its size."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from tabulate import tabulate
@@ -7,7 +8,7 @@ from tabulate import tabulate
 from condsum_lib.errors import CondsumError
 from condsum_lib.runs import Run, find_runs
 from condsum_lib.runs.names import run_labels
-from condsum_lib.runs.status import freshness
+from condsum_lib.runs.status import shown_freshness
 from condsum_lib.support.stamp import files_at_rest
 
 
@@ -59,18 +60,13 @@ def _state(run: Run) -> tuple[str, str]:
     if manifest.status == "finished" and not run.model_dir.is_dir():
         states.append("no model")
         reasons.append("Its model/ folder is gone.")
-    try:
-        found = freshness(run)
-    except CondsumError as error:  # the build or the plan is damaged
-        return ", ".join([*states, "unchecked"]), " ".join([*reasons, str(error)])
+    found = shown_freshness(run)
     return ", ".join([*states, found.label]), " ".join([*reasons, found.reason]).strip()
 
 
 def _bytes_in(folder: Path) -> int:
     total = 0
     for file in folder.rglob("*"):
-        try:
+        with suppress(FileNotFoundError):  # a running training has replaced its checkpoint
             total += file.lstat().st_size if file.is_file() else 0
-        except FileNotFoundError:  # a running training has replaced its checkpoint
-            continue
     return total

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -25,7 +26,8 @@ from condsum_lib.study.report.executions import Execution
 from condsum_lib.study.stage import SEARCH, Stage
 from condsum_lib.study.study import Study
 from condsum_lib.support.files import claimed, require_replaceable
-from condsum_lib.support.workers import Workers
+from condsum_lib.support.plugins import blaming
+from condsum_lib.support.workers import Workers, results
 
 Status = Literal["pending", "running", "finished", "failed"]
 
@@ -80,19 +82,16 @@ class _Started(NamedTuple):
     time: float
 
 
+@dataclass
 class _Runner:
-    def __init__(
-        self,
-        study: Study,
-        stages: Sequence[Stage],
-        gpus: Sequence[str],
-        workers: Workers,
-        failures: dict[Stage, Failure],
-    ) -> None:
-        self.study, self.stages, self.gpus, self.workers = study, stages, gpus, workers
-        self.failures, self.waiting, self.running = failures, list(stages), dict[Stage, _Started]()
+    study: Study
+    stages: Sequence[Stage]
+    gpus: Sequence[str]
+    workers: Workers
+    failures: dict[Stage, Failure]
 
     def complete(self) -> dict[Stage, Failure]:
+        self.waiting, self.running = list(self.stages), dict[Stage, _Started]()
         while self.waiting or self.running:
             if stage := next(filter(self._can_start, self.waiting), None):
                 self.waiting.remove(stage)
@@ -178,10 +177,8 @@ def _drop_other_requests(stage: Stage, study: Study) -> None:
 
 def require_replaceable_outputs(study: Study) -> None:
     """Refuse now, rather than after the trainings, if the output would replace a file of the user's."""
-    names = [PLAN, "report.html"]
-    if any(stage.notebook == RESULTS for stage in study.stages):
-        names.append("scores.csv")
-    for name in names:
+    compares = any(stage.notebook == RESULTS for stage in study.stages)
+    for name in [PLAN, "report.html", *(["scores.csv"] if compares else [])]:
         require_replaceable(study.out_path / name)
 
 
@@ -220,10 +217,11 @@ def write_plan(study: Study, running: Container[Stage] = ()) -> None:
 def write_study_report(study: Study) -> Path:
     report = study.out_path / "report.html"
     executions = [_execution(stage, status, error) for stage, (status, error) in states(study).items()]
+    executions.sort(key=lambda each: "04_z" if each.name == SEARCH else each.name)  # between 04 and 05
     # A stage that turns the text off counts even if it has not run, or has failed.
     include_text = all(getattr(stage.given, "include_text", True) for stage in study.stages)
     with _write_lock(study):
-        write_report(sorted(executions, key=_report_order), report, f"Study: {study.name}", include_text)
+        write_report(executions, report, f"Study: {study.name}", include_text)
     return report
 
 
@@ -232,11 +230,6 @@ def _execution(stage: Stage, status: Status, error: str | None) -> Execution:
         with suppress(CondsumError):  # a notebook that was cut short must not cost the whole report
             return Execution.read(stage.executed, error=error, outdated=status == "pending")
     return Execution(stage.notebook, stage.label, error=error)
-
-
-def _report_order(execution: Execution) -> str:
-    """By name. A search sorts between the trainings (03, 04) and the evaluation (05)."""
-    return "04_z" if execution.name == SEARCH else execution.name
 
 
 def _write_lock(study: Study) -> FileLock:
@@ -251,10 +244,8 @@ def usable_gpus(names: Sequence[str]) -> list[str]:
     """What to set CUDA_VISIBLE_DEVICES to for each. Without this check, torch would fall back to the CPU."""
     gpus = [_among_the_visible(name) for name in names]
     with Workers() as workers:
-        probes = [workers.start({"CUDA_VISIBLE_DEVICES": gpu}).submit(_why_unusable) for gpu in gpus]
-        for name, probe in zip(names, probes, strict=True):
-            if cause := probe.result():
-                raise CondsumError(f"GPU {name} cannot be used. {cause}")
+        started = [workers.start({"CUDA_VISIBLE_DEVICES": gpu}) for gpu in gpus]
+        results([worker.submit(_require_gpu, name) for worker, name in zip(started, names, strict=True)])
     return gpus
 
 
@@ -278,24 +269,9 @@ def _among_the_visible(name: str) -> str:
     )
 
 
-def _why_unusable() -> str | None:
-    import torch
+def _require_gpu(name: str) -> None:
+    from condsum_lib.support.devices import default_device  # imports torch
 
-    if not torch.backends.cuda.is_built():
-        return f"torch {torch.__version__} was built without CUDA. Install a CUDA build, or leave out --gpus."
-    try:
-        torch.cuda.init()
-    except RuntimeError as error:
-        return (
-            f"Check with nvidia-smi that it exists, and that the driver supports CUDA {torch.version.cuda}, "
-            f"which this torch was built for. torch says: {str(error).splitlines()[0]}"
-        )
-    try:
-        torch.ones(1, device="cuda").add(1).item()
-    except RuntimeError as error:
-        major, minor = torch.cuda.get_device_capability()
-        return (
-            f"Its architecture is sm_{major}{minor}, and this torch was built for "
-            f"{', '.join(torch.cuda.get_arch_list())}. torch says: {str(error).splitlines()[0]}"
-        )
-    return None
+    with blaming(f"GPU {name} cannot be used"):
+        if default_device().type != "cuda":
+            raise CondsumError("torch finds none. Check that nvidia-smi shows it, or leave out --gpus.")

@@ -61,6 +61,8 @@ def submit(study: Study, selected: Sequence[Stage], settings_file: Path) -> int:
     settings = read_mapping(settings_file)
     if not (find_spec("submitit") and shutil.which("sbatch")):
         raise CondsumError("--slurm needs Slurm's commands on the PATH, and `pip install submitit`.")
+    from submitit.core.utils import FailedJobError
+
     with lock_study(study):
         pending = [stage for stage, reason in preview(study, selected).items() if reason]
         if missing := [resource.name for resource in resources(pending) if not resource.is_here]:
@@ -79,7 +81,12 @@ def submit(study: Study, selected: Sequence[Stage], settings_file: Path) -> int:
                     dependency=":".join(["afterany", *(ids[s.label] for s in earlier)])
                 )
             seconds_to_save = executors[stage].parameters["signal_delay_s"] / 2
-            ids[stage.label] = _submit_job(executors[stage], _Job(study, stage, is_last, seconds_to_save))
+            try:
+                ids[stage.label] = (
+                    executors[stage].submit(_Job(study, stage, is_last, seconds_to_save)).job_id
+                )
+            except FailedJobError as error:
+                raise CondsumError(f"Slurm refused {stage.label}. {error}") from None
             write_versioned(_jobs_file(study), {"jobs": ids})
         write_plan(study)
     return len(pending)
@@ -158,15 +165,6 @@ def _executor(study: Study, stage: Stage, settings: dict[str, Any], file: Path) 
     except (NameError, TypeError, ValueError) as error:
         raise CondsumError(f"{file}: {error}") from None
     return executor
-
-
-def _submit_job(executor: Any, job: _Job) -> str:
-    from submitit.core.utils import FailedJobError
-
-    try:
-        return executor.submit(job).job_id
-    except FailedJobError as error:
-        raise CondsumError(f"Slurm refused {job.stage.label}. {error}") from None
 
 
 def _jobs_file(study: Study) -> Path:

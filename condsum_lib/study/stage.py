@@ -69,13 +69,11 @@ class Stage:
         return self.given.extra_metrics if isinstance(self.given, EvaluateParameters) else []
 
     @property
-    def plugins(self) -> dict[Plugin, str]:
+    def plugins(self) -> list[tuple[Plugin, str]]:
         """The user's own code that the stage reads, each with the parameter that names it."""
         params = self.params
-        found = dict(plugins_in(params))
-        if isinstance(params, TrainingParameters):
-            return {plugin: found[plugin] for plugin in params.plugins()}
-        return found
+        read = params.result_parameters() if isinstance(params, TrainingParameters) else None
+        return [(plugin, name) for plugin, name in plugins_in(params) if read is None or name in read]
 
     @cached_property
     def run_key(self) -> str | None:
@@ -145,19 +143,15 @@ def read_grid(file: Path, notebooks: Sequence[str]) -> dict[str, Any]:
             )
         if any("out_dir" in entry for entry in entries):
             raise CondsumError(f"{file} sets out_dir, but a study has only one. Use --out.")
-    _check_size(grid, notebooks, file)
-    return grid
-
-
-def _check_size(grid: Mapping[str, Any], notebooks: Sequence[str], file: Path) -> None:
-    """Counted before any stage is made, since a few short lists can cross to millions."""
-    count = sum(prod(map(len, _axes(name, entry))) for name in notebooks for entry in _entries(name, grid))
+    # Counted before any stage is made, since a few short lists can cross to millions.
+    count = sum(prod(map(len, axes.values())) for name in notebooks for axes in _entries(name, grid))
     if count > MAX_STAGES:
         amount = f"{count:,}" if count < 10**15 else "more than 10^15"
         raise CondsumError(
             f"{file} makes {amount} stages, and the limit is {MAX_STAGES:,}. The lists in an entry "
             "multiply, and so do the seeds. Shorten them, or split the study."
         )
+    return grid
 
 
 def grid_points(notebook: str, grid: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -166,25 +160,23 @@ def grid_points(notebook: str, grid: Mapping[str, Any]) -> Iterator[dict[str, An
     >>> list(grid_points("03_train_mtft", {"03_train_mtft": [{"gamma": [1, 4], "tasks": ["a", "b"]}]}))
     [{'gamma': 1, 'tasks': ['a', 'b']}, {'gamma': 4, 'tasks': ['a', 'b']}]
     """
-    for entry in _entries(notebook, grid):
-        for combination in product(*_axes(notebook, entry)):
-            yield dict(zip(entry, combination, strict=True))
+    for axes in _entries(notebook, grid):
+        for combination in product(*axes.values()):
+            yield dict(zip(axes, combination, strict=True))
 
 
-def _entries(notebook: str, grid: Mapping[str, Any]) -> list[dict[str, Any]]:
-    entries = grid.get(notebook, [{}])
-    if issubclass(NOTEBOOKS[notebook], TrainingParameters) and "seeds" in grid:
-        return [{**entry, "seed": entry.get("seed", grid["seeds"])} for entry in entries]
-    return entries
+def _entries(notebook: str, grid: Mapping[str, Any]) -> Iterator[dict[str, list[Any]]]:
+    """For each entry, the values of each of its parameters."""
+    for entry in grid.get(notebook, [{}]):
+        if issubclass(NOTEBOOKS[notebook], TrainingParameters) and "seeds" in grid:
+            entry = {**entry, "seed": entry.get("seed", grid["seeds"])}
+        yield {name: _choices(notebook, name, value) for name, value in entry.items()}
 
 
-def _axes(notebook: str, entry: Mapping[str, Any]) -> list[list[Any]]:
-    return [_choices(NOTEBOOKS[notebook], name, value) for name, value in entry.items()]
-
-
-def _choices(model: type[Parameters], name: str, value: Any) -> list[Any]:
+def _choices(notebook: str, name: str, value: Any) -> list[Any]:
     is_one_list = isinstance(value, list) and not any(isinstance(item, list) for item in value)
-    options = [value] if is_one_list and "array" in _json_types(model, name) else _axis(name, value)
+    takes_a_list = "array" in _json_types(NOTEBOOKS[notebook], name)
+    options = [value] if is_one_list and takes_a_list else _axis(name, value)
     return [variant for option in options for variant in _variants(name, option)]
 
 
@@ -228,14 +220,8 @@ def parse_setting(model: type[Parameters], name: str, text: str) -> Any:
         raise CondsumError(f"{error}\nWrite it as [a, b] or {{a: 1}}.") from None
 
 
+@cache
 def _json_types(model: type[Parameters], name: str) -> set[str]:
     """The JSON types that a field accepts: none, if the model has no such field."""
-    schema = _properties(model).get(name)
-    if schema is None:
-        return set()
+    schema = model.model_json_schema()["properties"].get(name, {"anyOf": []})
     return {option.get("type", "object") for option in schema.get("anyOf", [schema])}  # else a nested model
-
-
-@cache
-def _properties(model: type[Parameters]) -> dict[str, Any]:
-    return model.model_json_schema()["properties"]

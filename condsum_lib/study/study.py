@@ -42,12 +42,14 @@ def load_study(path: Path, settings: Mapping[str, str], out: Path | None = None)
     """Read and validate every stage. `settings` override the grid, and the grid overrides the files."""
     folder = _find_folder(path)
     notebooks = notebooks_for(folder)
-    files = _with_text_off_everywhere(_read_parameter_files(folder, notebooks))
+    files = _read_parameter_files(folder, notebooks)
     grid = read_grid(folder / GRID, list(files))
     models = [NOTEBOOKS[name] for name in files]
     if any("search" in entry for name in grid.keys() & files for entry in grid[name]):
         models.append(SearchParameters)
-    _check_settings(settings, models)
+    declared = {name for model in models for name in model.model_fields}
+    for name in sorted(settings.keys() - declared):
+        raise CondsumError(f"No notebook of this study has a parameter {name!r}. {suggest(name, declared)}")
     out_dir = from_root(out.expanduser().resolve()) if out else _out_dir(folder, files, settings)
     stages: list[Stage] = []
     as_written: list[Stage] = []
@@ -93,22 +95,13 @@ def _read_parameter_files(folder: Path, notebooks: Path) -> dict[str, dict[str, 
         raise CondsumError(
             f"{folder} holds no parameter files. A study has at least one, such as {expected[0]}."
         )
-    return {file.stem: read_mapping(file) for file in present}
-
-
-def _with_text_off_everywhere(files: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """If one file turns `include_text` off, that becomes the default of every notebook that has it."""
+    files = {file.stem: read_mapping(file) for file in present}
+    # If one file turns `include_text` off, that becomes the default of every notebook that has it.
     if any(is_off(values.get("include_text")) for values in files.values()):
         for notebook, values in files.items():
             if "include_text" in NOTEBOOKS[notebook].model_fields:
                 values.setdefault("include_text", False)
     return files
-
-
-def _check_settings(settings: Mapping[str, str], models: Sequence[type[Parameters]]) -> None:
-    declared = {name for model in models for name in model.model_fields}
-    for name in sorted(settings.keys() - declared):
-        raise CondsumError(f"No notebook of this study has a parameter {name!r}. {suggest(name, declared)}")
 
 
 def _out_dir(folder: Path, files: Mapping[str, Mapping[str, Any]], settings: Mapping[str, str]) -> str:

@@ -82,15 +82,8 @@ class SummaryRequest:
 def file_options(settings: Mapping[str, str]) -> FileOptions:
     """The keys that say how an entry of `own` is read, as `--set` gives them."""
     options = FileOptions.check({key: value for key, value in settings.items() if key != "reader"})
-    return Source.check(
-        {"files": {}, "own_reader": settings.get("reader")} | options.model_dump(exclude_unset=True)
-    )
-
-
-def decoding_settings(settings: Mapping[str, str]) -> dict[str, Any]:
-    """The settings that `--decoding` names, as values. The rest are left to the model and its task."""
-    checked = SummarySettings.check(settings)
-    return {name: getattr(checked, name) for name in sorted(settings)}
+    given = options.model_dump(exclude_unset=True)
+    return Source.check({"files": {}, "own_reader": settings.get("reader"), **given})
 
 
 def summary_lines(
@@ -227,17 +220,9 @@ def _row_hashes(request: SummaryRequest, files: Sequence[Path]) -> dict[str, str
     """By id, a hash of everything that shapes the row's summary."""
     weights = request.model and content_hash(resolve(model_folder(request.model)))
     model = [weights] if weights else request.model
-    decoding = sorted(
-        SummarySettings.check(request.decoding).model_dump(mode="json", exclude_unset=True).items()
-    )
-    settings = [
-        model,
-        request.task,
-        request.count,
-        request.language,
-        *decoding,
-        *plugin_code(request.decoding)[0],
-    ]
+    decoding = SummarySettings.check(request.decoding).model_dump(mode="json", exclude_unset=True)
+    code, _ = plugin_code(request.decoding)
+    settings = [model, request.task, request.count, request.language, *sorted(decoding.items()), *code]
     hashes: dict[str, str] = {}
     for record in _records(request, files):
         if record["id"] in hashes:

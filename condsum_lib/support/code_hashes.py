@@ -193,7 +193,8 @@ def class_hash(cls: type) -> str:
 
 
 def description_hash(found: Mapping[str, Any]) -> str:
-    sources = {name: "".join(lines) for name, lines in found.items() if _is_source(lines)}
+    lists = {name: lines for name, lines in found.items() if isinstance(lines, list) and lines}
+    sources = {name: "".join(lines) for name, lines in lists.items() if lines[0].endswith("\n")}
     essence = {**found, **{name: syntax_hash(source) for name, source in sources.items()}}
     for name, source in sources.items():
         if line := found.get(f"{name}.line"):  # which lambda this is, wherever comments have moved it to
@@ -214,15 +215,6 @@ def is_as_named(built: object, plugin: Plugin, base: type) -> bool:
     return (actual.__qualname__, first) == (named.__qualname__, second)
 
 
-def _attributes(instance: object) -> dict[str, Any]:
-    slots = {name: getattr(instance, name, None) for name in getattr(instance, "__slots__", ())}
-    return slots | getattr(instance, "__dict__", {})
-
-
-def _is_source(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and value[0].endswith("\n")
-
-
 class Description:
     """By name: settings, the text of the files or cells that define methods, and what those read."""
 
@@ -237,7 +229,8 @@ class Description:
 
     def read_instance(self, plugin: object, ignored: Container[str]) -> None:
         self.read_classes(type(plugin))
-        for name, value in _attributes(plugin).items():
+        slots = {name: getattr(plugin, name, None) for name in getattr(plugin, "__slots__", ())}
+        for name, value in (slots | getattr(plugin, "__dict__", {})).items():
             if name not in ignored:
                 self.read_value(f"self.{name}", value)
         lines = vars(type(plugin)).get(LOADED_LINES)
@@ -339,12 +332,10 @@ def _source_lines(function: FunctionType) -> list[str]:
         if _is_users(function):
             _require_unedited(function)
     # IPython registers each cell with linecache. The plain prompt keeps no text, which leaves the bytecode.
-    return linecache.getlines(file) or [_bytecode(code) for code in _code_objects(function.__code__)]
-
-
-def _bytecode(code: CodeType) -> str:
-    constants = [constant for constant in code.co_consts if not isinstance(constant, CodeType)]
-    return stable_repr([code.co_code, code.co_names, constants])
+    return linecache.getlines(file) or [
+        stable_repr([code.co_code, code.co_names, [c for c in code.co_consts if not isinstance(c, CodeType)]])
+        for code in _code_objects(function.__code__)
+    ]
 
 
 def _require_unedited(function: FunctionType) -> None:

@@ -68,6 +68,7 @@ def test_a_study_that_no_longer_trains_leaves_its_runs_as_they_were(narrowed):
         (EVALUATE, "extra_metrics: ['edited.py:Short']", COMPARE),
         (MTFT, "mixing: edited.py:Veto", COMPARE),
         (MTFT, "mixing: edited.py:Veto", "02_explore_mixing"),
+        ("plan_mixture", "training: {objective: edited.py:Focal}", "02_explore_mixing"),
     ],
 )
 def test_results_are_shown_again_once_a_file_behind_them_is_edited(project, earlier, parameters, later):

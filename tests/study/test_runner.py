@@ -236,7 +236,7 @@ def test_a_running_study_refuses_a_second_and_a_stopped_one_resumes(project, cap
 @pytest.fixture
 def any_gpu_works(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("condsum_lib.study.runner._why_unusable", str)  # which answers with no cause
+    monkeypatch.setattr("condsum_lib.study.runner._require_gpu", str)  # which raises nothing
 
 
 @pytest.mark.slow
@@ -246,7 +246,7 @@ def test_a_gpu_that_torch_cannot_use_is_refused_before_anything_runs(project, ca
 
     assert project.run("--gpus", "99") == 2
 
-    assert re.search("GPU 99 cannot be used.*(without CUDA|nvidia-smi)", capsys.readouterr().err)
+    assert re.search("GPU 99 cannot be used.*(cannot use it|nvidia-smi)", capsys.readouterr().err)
     assert not project.out.exists()
 
 

@@ -100,6 +100,7 @@ class OwnSystem(System):
         self.checkpoint = base.checkpoint if base else own.name
         self.stamp = base.stamp.model_copy(deep=True) if base else Stamp(kind="scores")
         self.stamp.parameters |= own.plugin.arguments
+        self.stamp.inputs["class"] = own.plugin.name
         self.stamp.files |= file_hashes(own.files, out_dir)
 
     def summarize(self, records: Sequence[Record]) -> list[Summary]:

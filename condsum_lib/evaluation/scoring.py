@@ -37,7 +37,6 @@ from condsum_lib.runs.plan import Request, record_request
 from condsum_lib.support import migrate
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.files import resolve, write_text
-from condsum_lib.support.plugins import is_plugin_data
 from condsum_lib.support.progress import say
 from condsum_lib.support.stamp import Stamp, file_hashes, files_at_rest, stored_path
 
@@ -157,19 +156,25 @@ class _Scorer:
 
     def score(self, system: System) -> Result:
         """Also save the result; and for a candidate, that of lead at its length."""
-        items, settings = self.items, system.stamp.parameters
-        summaries = system.predict(items.records)
+        items, summaries = self.items, system.predict(self.items.records)
         if system.role == "external" and (remark := marker_remark(summaries, items.references)):
             say(f"{system.name}: {remark}")
-        changed = settings if is_plugin_data(system.entry) else self.params.changed(settings)
-        file = result_file(system.folder, self.dataset, system.role, changed)
+        # A grid may give several entries one name, and each needs its own file.
+        entry = {"entry": system.entry} if system.entry else {}
+        variant = self.params.changed(system.stamp.parameters) | entry
+        result = self._save(system, summaries, variant)
+        if items.split == "test" and (system.role == "trained" or system.entry) and not items.aspects:
+            matched = MatchedLead(system, summaries)
+            self._save(matched, matched.predict(items.records), variant)
+        return result
+
+    def _save(self, system: System, summaries: list[Summary], variant: dict[str, object]) -> Result:
+        file = result_file(system.folder, self.dataset, system.role, variant)
         result = self._result(system, summaries, read_result(file) if file.exists() else None)
         system.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(system.folder / ".lock"):  # evaluations of different runs share the baselines
             write_text(file, result.model_dump_json())
         self.saved.append(file)
-        if items.split == "test" and (system.role == "trained" or system.entry) and not items.aspects:
-            self.score(MatchedLead(system, summaries))
         return result
 
     def _result(self, system: System, summaries: list[Summary], old: Result | None) -> Result:

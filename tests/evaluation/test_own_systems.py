@@ -303,6 +303,26 @@ def test_a_system_takes_arguments_which_name_its_rows_and_get_a_column(study):
     assert (rows.prediction.str.split().str.len() == rows.words_parameter).all()
 
 
+@pytest.mark.parametrize(
+    "entries",
+    [
+        (Opening(3), Opening(5)),
+        (Echoing, system_that(lambda records: ["A text."] * len(records))),
+        ({"model": "lab/a"}, {"model": "lab/b"}),
+        ({"model": "lab/a", "num_beams": 2}, {"model": "lab/a", "num_beams": 3}),
+    ],
+)
+def test_each_entry_of_one_name_in_a_grid_keeps_its_row_and_its_matched_lead(study, entries):
+    few = {"runs": None, "test_sets": [CONDITIONAL], "test_items": 3, "validation_items": 2}
+    study.evaluate_stages(*(few | {"systems": {"mine": entry}} for entry in entries))
+    board = Scoreboard(study.out)
+    rows = [system for system in board.system_results(board.datasets[0]) if "mine" in system.label]
+
+    assert [(system.role, len(system.results)) for system in rows] == [("external", 1)] * 2 + [
+        ("matched", 1)
+    ] * 2
+
+
 def test_entries_of_one_class_make_one_line_of_a_sweep(study):
     scores = cs.evaluate(
         out_dir=study.out,

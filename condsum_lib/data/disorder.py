@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 from condsum_lib.data.records import Record
-from condsum_lib.data.sentences import split_sentences
+from condsum_lib.data.sentences import whole_sentences
 
 _has_words = re.compile(r"\w").search
 
@@ -19,7 +19,7 @@ def segmented(aspects: Iterable[tuple[str, str]], language: str = "en") -> Recor
     """
     sample: Record = {"sentences": [], "references": [], "sentence_aspects": []}
     for text, summary in aspects:
-        sentences = list(filter(_has_words, split_sentences(text, language)))
+        sentences = list(filter(_has_words, whole_sentences(text, language)))
         if sentences and _has_words(summary):
             aspect = len(sample["references"])
             sample["sentences"] += sentences

@@ -83,7 +83,7 @@ def _passages(sentence: str) -> list[str]:
 
 
 def whole_sentences(text: str, language: str = "en") -> list[str]:
-    """The sentences as the text's punctuation ends them, however long. Metrics are defined on these."""
+    """The sentences as the text's punctuation ends them, however long. Metrics and datasets rest on these."""
     text = text.encode(errors="replace").decode()  # JSON can hold half a surrogate pair, and Rust cannot
     sentences = []
     for turn in _NEW_TURN.split(text):

@@ -129,3 +129,8 @@ def test_a_catalog_set_can_be_made_disordered(build):
 
     assert (task.kind, task.synthetic) == ("aspects", True)
     assert {len(sample["references"]) for sample in samples(task)} == {2, 3}
+
+
+def test_a_long_sentence_is_shuffled_whole():
+    sentence = "And so it went on " * 50 + "until noon."
+    assert segmented([(sentence, "Gist.")])["sentences"] == [sentence]

@@ -11,7 +11,7 @@ import yaml
 
 from condsum_lib.data import open_tasks
 from condsum_lib.data.overlap import near_copies, sketch
-from condsum_lib.data.records import each
+from condsum_lib.data.records import each, text_key
 from condsum_lib.data.splits import History
 
 ASPECTS = {"task": "aspects", "max_source_tokens": 512, "max_summary_tokens": 64}
@@ -190,3 +190,7 @@ def test_another_seed_redraws_what_an_earlier_release_built(released, build):
         build(**released | {"data_seed": 1, "out_dir": out}) for out in ("reports/study", "fresh")
     )
     assert again["towns"].fingerprint == fresh["towns"].fingerprint
+
+
+def test_the_key_that_draws_hold_outs_is_that_of_earlier_releases():
+    assert text_key("It’s −5 °C in the o\ufb03ce… non\u2011stop").hex() == "e24444e7f808c918fcb6d1fa"

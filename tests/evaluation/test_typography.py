@@ -7,7 +7,7 @@ import pytest
 
 import condsum_lib as cs
 from condsum_lib import CondsumError
-from condsum_lib.data.records import text_key
+from condsum_lib.data.records import words
 from condsum_lib.evaluation import score_files
 from condsum_lib.evaluation.metrics.faithfulness import copied_share, unsupported_sentences
 
@@ -40,7 +40,7 @@ def test_a_perfect_summary_scores_100_however_it_is_typeset(text, language):
 
 @pytest.mark.parametrize("text", TYPESET.values(), ids=list(TYPESET))
 def test_a_typeset_copy_is_a_copy(text):
-    assert text_key(text) == text_key(PLAIN)
+    assert words(text) == words(PLAIN)
     assert copied_share(text, PLAIN) == copied_share(PLAIN, text) == 1
     assert unsupported_sentences(text, PLAIN, model="none is needed") == []
 

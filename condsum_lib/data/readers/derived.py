@@ -13,7 +13,7 @@ from condsum_lib.data.readers import general, medical
 from condsum_lib.data.readers.formats import RawSplit
 from condsum_lib.data.records import Record
 from condsum_lib.data.retrieval import ranked, tfidf_scores
-from condsum_lib.data.sentences import document_sentences
+from condsum_lib.data.sentences import whole_sentences
 
 # A document fits in 512 tokens, since a target that truncation has cut from the input teaches invention.
 _DOCUMENT_WORDS = 340
@@ -27,7 +27,7 @@ def cnn_topics(raw: RawSplit) -> Iterator[Record]:
     rng = random.Random(raw.seed)
     for article in islice(general.cnn_dailymail(raw), _ARTICLES):
         sentences = _opening(article, _DOCUMENT_WORDS)
-        highlights = document_sentences({"documents": article["references"]})
+        highlights = whole_sentences(article["references"][0])
         by_row = {ranked(tfidf_scores([sentences], highlight))[0]: highlight for highlight in highlights}
         rows, middle = sorted(by_row), len(by_row) // 2
         halves = [rows[:middle], rows[middle:]]
@@ -62,7 +62,7 @@ def _opening(record: Record, words: int) -> list[str]:
     >>> _opening({"documents": ["It rained. We left early. The ferry was late."]}, 6)
     ['It rained.', 'We left early.']
     """
-    sentences = document_sentences(record)
+    sentences = whole_sentences(record["documents"][0])
     totals = accumulate(len(sentence.split()) for sentence in sentences)
     return sentences[: max(1, sum(total <= words for total in totals))]
 

@@ -1,15 +1,15 @@
-"""How well the faithfulness metric agrees with people, on QAGS and on SQuALITY's rated systems.
+"""How well the faithfulness metric agrees with people's labels.
 
-DATA holds qags/mturk_cnndm.jsonl, squality/human-eval/all-responses.jsonl and squality/v1-3/txt/test.jsonl.
-QAGS's other file, mturk_xsum.jsonl, is reported apart if it is there.
+DATA holds diasumfact/annotations.json, qags/mturk_cnndm.jsonl, summedits/summedits_qmsumm.json,
+squality/human-eval/all-responses.jsonl and squality/v1-3/txt/test.jsonl. Each set is halved by document.
+Choose settings with --development, and only then score the held-out half.
 """
 
 import json
 import random
-import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,13 @@ from sklearn.metrics import roc_auc_score
 
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data import split_sentences
-from condsum_lib.data.records import words
-from condsum_lib.evaluation.metrics.faithfulness import PREMISE_WORDS, THRESHOLD, Faithfulness
+from condsum_lib.evaluation.metrics.faithfulness import THRESHOLD, Faithfulness, bigram_overlap
 
 RESAMPLES = 1000
-CANDIDATES = [(1,), (50,), (1, 50)]  # the words in each premise that is tried; 1 is one passage
+QUESTIONS, SENTENCES = 2, 3  # a seeded sample of each story's questions, and of each answer's sentences
 
 Statistic = Callable[[pd.DataFrame], float]
+Rows = Iterator[dict[str, Any]]  # each has a `document`, its `source`, and the `sentences` that people judged
 
 
 def read_lines(file: Path) -> list[dict[str, Any]]:
@@ -46,122 +46,115 @@ def report(name: str, statistic: Statistic, table: pd.DataFrame) -> None:
     print(f"  {name:<44} {statistic(table):.3f} [{low:.3f}, {high:.3f}]", flush=True)
 
 
-def overlap(sentence: str, source: str, order: int) -> float:
-    """The share of a sentence's n-grams that the source holds."""
+def diasumfact(corpus: str, data: Path) -> Rows:
+    """The passages of one meeting count as one document."""
+    for key, dialogue in json.loads((data / "diasumfact/annotations.json").read_bytes()).items():
+        if dialogue["dataset_name"] != corpus:
+            continue
+        shared = {"document": int(key.partition("-")[0]), "source": "\n".join(dialogue["utterances"])}
+        for summary in dialogue["annotations"].values():
+            for entry in summary["sentence_annotations"]:
+                classes = {error["error_class"] for error in entry["annotation"]}
+                yield shared | {"sentences": [entry["sentence"]], "supported": classes == {"No Error"}}
 
-    def ngrams(text: str) -> list[tuple[bytes, ...]]:
-        tokens = words(text)
-        return [tuple(tokens[start : start + order]) for start in range(len(tokens) - order + 1)]
 
-    own, known = ngrams(sentence), set(ngrams(source))
-    return sum(ngram in known for ngram in own) / max(1, len(own))
-
-
-def qags_sentences(metric: Faithfulness, articles: Sequence[dict[str, Any]]) -> pd.DataFrame:
-    """A row per sentence. It counts as supported if most of its raters said so."""
-    sentences = [[entry["sentence"] for entry in article["summary_sentences"]] for article in articles]
-    support = metric.support(sentences, [{"documents": [article["article"]]} for article in articles])
-    rows = []
-    for number, (article, probabilities) in enumerate(zip(articles, support, strict=True)):
-        for entry, probability in zip(article["summary_sentences"], probabilities, strict=True):
+def qags(data: Path) -> Rows:
+    """A sentence counts as supported if most of its raters said so."""
+    for number, article in enumerate(read_lines(data / "qags/mturk_cnndm.jsonl")):
+        shared = {"document": number, "source": article["article"]}
+        for entry in article["summary_sentences"]:
             votes = [answer["response"] == "yes" for answer in entry["responses"]]
-            rows.append({
-                "document": number,
-                "supported": np.mean(votes) > 0.5,
-                "unanimous": len(set(votes)) == 1,
-                "entailment": probability,
-                "word overlap": overlap(entry["sentence"], article["article"], 1),
-                "bigram overlap": overlap(entry["sentence"], article["article"], 2),
-            })  # fmt: skip
-    return pd.DataFrame(rows)
+            yield shared | {"sentences": [entry["sentence"]], "supported": np.mean(votes) > 0.5}
 
 
-def auc(column: str) -> Statistic:
-    return lambda table: roc_auc_score(table.supported, table[column])
+def summedits(data: Path) -> Rows:
+    for entry in json.loads((data / "summedits/summedits_qmsumm.json").read_bytes()):
+        shared = {"document": entry["doc"], "source": entry["doc"]}
+        yield shared | {"sentences": split_sentences(entry["summary"]), "supported": entry["label"] == 1}
 
 
-def report_verdicts(table: pd.DataFrame) -> None:
-    for name, rows in {"unsupported": table[~table.supported], "supported": table[table.supported]}.items():
-        report(f"share marked, of {name} sentences", lambda rows: (rows.entailment < THRESHOLD).mean(), rows)
-
-
-def choose_settings(metric: Faithfulness, file: Path) -> None:
-    """On the first article, the third, and so on."""
-    for lengths in CANDIDATES:
-        metric.premise_words = lengths
-        table = qags_sentences(metric, read_lines(file)[0::2])
-        print(f"{file.name}, development half: premises of {lengths} words, {len(table)} sentences")
-        report("AUC", auc("entailment"), table)
-        report_verdicts(table)
-    metric.premise_words = PREMISE_WORDS
-
-
-def report_qags(metric: Faithfulness, file: Path) -> None:
-    """On the second article, the fourth, and so on."""
-    table = qags_sentences(metric, read_lines(file)[1::2])
-    print(f"{file.name}, held-out half: {len(table)} sentences, {table.supported.sum()} of them supported")
-    for column in ("entailment", "word overlap", "bigram overlap"):
-        report(f"AUC of {column}", auc(column), table)
-    report("AUC of entailment, where raters are unanimous", auc("entailment"), table[table.unanimous])
-    report_verdicts(table)
-
-
-def squality_summaries(metric: Faithfulness, folder: Path, questions: int, sentences: int) -> pd.DataFrame:
-    """A row per summary, for a seeded sample of each story's questions and of each summary's sentences."""
-    stories = {str(s["metadata"]["passage_id"]): s for s in read_lines(folder / "v1-3/txt/test.jsonl")}
-    rng, rows, drawn, records = random.Random(0), [], [], []
-    for story in read_lines(folder / "human-eval/all-responses.jsonl"):
-        for question in rng.sample(list(story["questions"].values()), questions):
+def squality(data: Path) -> Rows:
+    test = read_lines(data / "squality/v1-3/txt/test.jsonl")
+    stories, rng = {str(s["metadata"]["passage_id"]): s["document"] for s in test}, random.Random(0)
+    for story in read_lines(data / "squality/human-eval/all-responses.jsonl"):
+        shared = {"document": story["passage-id"], "source": stories[story["passage-id"]]}
+        for question in rng.sample(list(story["questions"].values()), QUESTIONS):
             for system, answer in question.items():
                 rating = np.mean([review["correctness-rating"] for review in answer["reviews"]])
-                rows.append({"document": story["passage-id"], "system": system, "correctness": rating})
                 own = split_sentences(answer["response"])
-                drawn.append(rng.sample(own, len(own))[:sentences])
-                records.append({"documents": [stories[story["passage-id"]]["document"]]})
-    shares = [100 * np.mean(np.array(item) >= THRESHOLD) for item in metric.support(drawn, records)]
-    print(f"SQuALITY: {len(rows)} summaries, {sum(map(len, drawn))} sentences")
-    return pd.DataFrame(rows).assign(faithfulness=shares)
+                drawn = rng.sample(own, len(own))[:SENTENCES]
+                yield shared | {"sentences": drawn, "system": system, "correctness": rating}
 
 
-def report_squality(table: pd.DataFrame) -> None:
-    def mean(column: str, system: str) -> Statistic:
-        return lambda rows: rows[column][rows.system == system].mean()
+SETS: dict[str, Callable[[Path], Rows]] = {
+    "meetings": partial(diasumfact, "QMSum"),
+    "news": qags,
+    "chats": partial(diasumfact, "SAMSum"),
+    "stories": squality,
+    "edits": summedits,
+}
 
-    def gap(first: str, second: str) -> Statistic:
-        return lambda rows: mean("faithfulness", first)(rows) - mean("faithfulness", second)(rows)
 
-    systems = table.groupby("system").correctness.mean().sort_values(ascending=False).index
-    for system in systems:
-        report(f"{system}: people's rating of correctness", mean("correctness", system), table)
-        report(f"{system}: faithfulness", mean("faithfulness", system), table)
-    for first, second in combinations(systems, 2):
-        report(f"faithfulness, {first} minus {second}", gap(first, second), table)
-    report("Spearman's correlation, by summary", lambda t: spearmanr(t.correctness, t.faithfulness)[0], table)
+def half(rows: Rows, development: bool) -> pd.DataFrame:
+    """In sorted order, the first document, the third and so on are for development."""
+    table = pd.DataFrame(rows)
+    return table[table.document.isin(sorted(set(table.document))[0 if development else 1 :: 2])]
+
+
+def checked(table: pd.DataFrame, metric: Faithfulness) -> pd.DataFrame:
+    """A summary of several sentences is as sound as its weakest."""
+    items = list(zip(table.sentences, table.source, strict=True))
+    support = [np.array(metric.support(sentences, {"documents": [source]})) for sentences, source in items]
+    return table.assign(
+        checker=[own.min() for own in support],
+        faithfulness=[100 * np.mean(own >= THRESHOLD) for own in support],
+        overlap=[min(bigram_overlap(text, source) for text in sentences) for sentences, source in items],
+    )
+
+
+def report_labels(table: pd.DataFrame) -> None:
+    def auc(column: str, rows: pd.DataFrame) -> float:
+        return roc_auc_score(rows.supported, rows[column])
+
+    def marked(supported: bool, rows: pd.DataFrame) -> float:
+        return (rows.checker[rows.supported == supported] < THRESHOLD).mean()
+
+    report("AUC of the checker", partial(auc, "checker"), table)
+    report("AUC of bigram overlap", partial(auc, "overlap"), table)
+    report("the difference", lambda rows: auc("checker", rows) - auc("overlap", rows), table)
+    report(f"marked, of {sum(~table.supported)} unsupported", partial(marked, False), table)
+    report(f"marked, of {sum(table.supported)} supported", partial(marked, True), table)
+    report("balanced accuracy", lambda rows: (marked(False, rows) + 1 - marked(True, rows)) / 2, table)
+
+
+def report_ratings(table: pd.DataFrame) -> None:
+    for system, answers in table.groupby("system"):
+        report(f"{system}: people's rating of correctness", lambda rows: rows.correctness.mean(), answers)
+        report(f"{system}: faithfulness", lambda rows: rows.faithfulness.mean(), answers)
+    report("Spearman's correlation, by answer", lambda t: spearmanr(t.correctness, t.faithfulness)[0], table)
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA", type=Path)
     parser.add_argument("--model", default=FAITHFULNESS_MODEL)
-    parser.add_argument("--questions", type=int, default=1, choices=range(1, 6), help="per SQuALITY story")
-    parser.add_argument("--sentences", type=int, default=3, help="at most, per SQuALITY summary")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--development", action="store_true", help="score the half that is for choosing")
     parser.add_argument("--cache", type=Path, help="a JSON file that keeps the models' probabilities")
     arguments = parser.parse_args()
 
-    metric, cache, started = Faithfulness(arguments.model), arguments.cache, time.process_time()
+    metric, cache = Faithfulness(arguments.model), arguments.cache
     stored = json.loads(cache.read_bytes()) if cache and cache.exists() else {}
     metric.probabilities = {(premise, text): p for premise, text, p in stored.get(metric.model, [])}
     try:
-        choose_settings(metric, arguments.data / "qags/mturk_cnndm.jsonl")
-        for file in sorted(arguments.data.glob("qags/mturk_*.jsonl")):
-            report_qags(metric, file)
-        folder = arguments.data / "squality"
-        report_squality(squality_summaries(metric, folder, arguments.questions, arguments.sentences))
+        for name in arguments.sets:
+            table = checked(half(SETS[name](arguments.data), arguments.development), metric)
+            print(f"{name}: {len(table)} items from {table.document.nunique()} documents")
+            (report_labels if "supported" in table else report_ratings)(table)
     finally:
         if cache:
             stored[metric.model] = [[*claim, p] for claim, p in metric.probabilities.items()]
             cache.write_text(json.dumps(stored))
-    print(f"{time.process_time() - started:.0f} s of CPU time")
 
 
 if __name__ == "__main__":

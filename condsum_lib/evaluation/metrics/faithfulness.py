@@ -1,44 +1,41 @@
-"""Faithfulness: the share of a summary's sentences that an entailment model finds supported by the source.
+"""Faithfulness: the share of a summary's sentences that a checker model finds supported by the source.
 
 Also copying, which needs no model: a word is copied if it lies in a two-word sequence of the source.
 """
 
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
+from condsum_lib.baselines.chat import Endpoint, cached_replies
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import Record, Summary, one_line, without_typography
 from condsum_lib.data.retrieval import bm25_scores, nearest_extract
 from condsum_lib.data.sentences import SPLITTER, language_of, split_sentences
+from condsum_lib.data.tokens import Frame, to_tokens
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.metrics.base import Metric
 from condsum_lib.support.files import resolve
-from condsum_lib.support.pretrained import load_pretrained, load_tokenizer
+from condsum_lib.support.pretrained import WEIGHTS, has_file, load_config, load_pretrained, load_tokenizer
 from condsum_lib.support.progress import ProgressLog
 
-# A sentence is checked against its nearest passage alone, and if that fails, against as many as hold 50
-# words. This was chosen on half of QAGS's articles, with scripts/validate_faithfulness.py.
-PREMISE_WORDS: tuple[int, ...] = (1, 50)
+CHAT = "chat:"  # before the name of a model at OPENAI_BASE_URL
+QUESTION = '\n\nBased on the paragraph above can we conclude that "{}"? Yes or No?'
+PREMISE_WORDS = 350
+# Chosen on half of the meetings and of QAGS's articles; scripts/validate_faithfulness.py reports the rest.
+OVERLAP_WEIGHT, NEUTRAL_OVERLAP = 3, 0.55
 THRESHOLD = 0.5
-_MAX_TOKENS = 512
-_BATCH = 8
+_MEASURED_AS_UNFIT = dict.fromkeys(["squality", "squality_train"], "SQuALITY's long stories")
+_MAX_TOKENS = 1024
+_REPLIES = "reports/faithfulness"
 
-Claim = tuple[str, str]  # a premise from the source, and a sentence of the summary
+Checker = Callable[[str, str], float]  # the probability that a premise supports a sentence
 
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")  # CJK: one per character
-
-
-@dataclass
-class _Check:
-    sentence: str
-    premises: list[str]  # none if it needs no model
-    probability: float = 0
 
 
 class Faithfulness(Metric):
@@ -50,11 +47,10 @@ class Faithfulness(Metric):
         self, model: str = FAITHFULNESS_MODEL, sample_size: int | None = None, seed: int = 0
     ) -> None:
         self.model, self.sample_size, self.sample_seed = model, sample_size, seed
-        self.premise_words = PREMISE_WORDS
-        self.probabilities: dict[Claim, float] = {}  # systems often write the same sentence
+        self.probabilities: dict[tuple[str, str], float] = {}  # systems often write the same sentence
 
     def prepare(self) -> None:
-        load_entailment_model(self.model)
+        load_checker(self.model)
 
     def files(self) -> list[Path]:
         return [resolve(self.model)]
@@ -62,59 +58,56 @@ class Faithfulness(Metric):
     def definition(self) -> str:
         return (
             f"share of sentences ({SPLITTER}) that consist of whole source sentences, or that {self.model} "
-            f"finds entailed (p >= {THRESHOLD}) by the nearest passage (BM25) or the nearest "
-            f"{self.premise_words[-1]} words"
+            f"finds supported (p >= {THRESHOLD}) by the nearest {PREMISE_WORDS} words (BM25), with "
+            f"{OVERLAP_WEIGHT} x (bigram overlap - {NEUTRAL_OVERLAP}) added to its log-odds"
         )
+
+    def refusal(self, language: str, dataset: str = "") -> str:
+        unfit = f"the language {language!r}" if language != "en" else _MEASURED_AS_UNFIT.get(dataset)
+        is_refused = unfit and self.model == FAITHFULNESS_MODEL
+        return f"The default checker is not reliable on {unfit}. Name another model." if is_refused else ""
 
     def score_batch(self, predictions: Sequence[str], records: Sequence[Record]) -> list[float]:
         """An empty summary scores zero, or else saying nothing would be the best strategy."""
-        sentences = [
-            split_sentences(text, language_of(r)) for text, r in zip(predictions, records, strict=True)
-        ]
-        return [
-            sum(probability >= THRESHOLD for probability in item) / max(1, len(item))
-            for item in self.support(sentences, records)
-        ]
+        shares, progress = [], ProgressLog("Checking summaries", len(records))
+        for text, record in zip(predictions, records, strict=True):
+            support = self.support(split_sentences(text, language_of(record)), record)
+            shares.append(sum(probability >= THRESHOLD for probability in support) / max(1, len(support)))
+            progress.update(len(shares))
+        return shares
 
     def unsupported(self, summary: Summary, record: Record) -> list[str]:
         sentences = split_sentences("\n\n".join(parts(summary)), language_of(record))
-        (support,) = self.support([sentences], [record])
-        return [sentence for sentence, p in zip(sentences, support, strict=True) if p < THRESHOLD]
+        return [s for s, p in zip(sentences, self.support(sentences, record), strict=True) if p < THRESHOLD]
 
-    def support(self, sentences: Sequence[Sequence[str]], records: Sequence[Record]) -> list[list[float]]:
-        """For each item's sentences, the probability that its source entails them."""
-        checks = [self._checks(own, record) for own, record in zip(sentences, records, strict=True)]
-        for attempt in range(len(self.premise_words)):
-            doubtful = [check for check in chain(*checks) if check.premises and check.probability < THRESHOLD]
-            claims = [(check.premises[attempt], check.sentence) for check in doubtful]
-            self._classify(claims)
-            for check, claim in zip(doubtful, claims, strict=True):
-                check.probability = max(check.probability, self.probabilities[claim])
-        return [[check.probability for check in item] for item in checks]
-
-    def _checks(self, sentences: Sequence[str], record: Record) -> list[_Check]:
-        source, language = "\n\n".join(record.get("sentences") or record["documents"]), language_of(record)
-        source = without_typography(source)
+    def support(self, sentences: Sequence[str], record: Record) -> list[float]:
+        """How likely the source is to support each sentence. Each is read alone, so none affects another."""
+        if refusal := self.refusal(language := language_of(record)):
+            raise CondsumError(refusal)
+        source = without_typography("\n\n".join(record.get("sentences") or record["documents"]))
         passages = split_sentences(source, language)
         # A system that copies drops the line breaks, and the text may then split in other places.
         copies = {text.casefold() for text in [*passages, *split_sentences(one_line(source), language)]}
 
-        def check(sentence: str) -> _Check:
-            if (is_copied := _consists_of(without_typography(sentence).casefold(), copies)) or not passages:
-                return _Check(sentence, [], float(is_copied))
-            nearest = partial(nearest_extract, [passages], sentence, scorer=bm25_scores, language=language)
-            return _Check(sentence, [" ".join(nearest(words)) for words in self.premise_words])
+        def check(sentence: str) -> float:
+            if (is_copied := _consists_of(sentence.casefold(), copies)) or not passages:
+                return float(is_copied)
+            premise = " ".join(nearest_extract([passages], sentence, PREMISE_WORDS, bm25_scores, language))
+            if (premise, sentence) not in self.probabilities:
+                self.probabilities[premise, sentence] = load_checker(self.model)(premise, sentence)
+            return _with_overlap(self.probabilities[premise, sentence], bigram_overlap(sentence, premise))
 
-        return list(map(check, sentences))
+        return [check(without_typography(sentence)) for sentence in sentences]
 
-    def _classify(self, claims: Sequence[Claim]) -> None:
-        new = dict.fromkeys(claim for claim in claims if claim not in self.probabilities)
-        waiting = sorted(new, key=lambda claim: len("".join(claim)))  # like lengths share a batch
-        progress = ProgressLog("Checking sentences", len(waiting))
-        for start in range(0, len(waiting), _BATCH):
-            batch = waiting[start : start + _BATCH]
-            self.probabilities.update(zip(batch, _entailment(self.model, batch), strict=True))
-            progress.update(start + len(batch))
+
+def _with_overlap(probability: float, overlap: float) -> float:
+    """Overlap shifts the checker's log-odds, so it decides doubtful cases and never overrules a certain one.
+
+    >>> [round(_with_overlap(p, overlap), 2) for p, overlap in [(0.5, 0.55), (0.5, 1), (0.5, 0), (0, 1)]]
+    [0.5, 0.79, 0.16, 0.0]
+    """
+    weighted = probability * math.exp(OVERLAP_WEIGHT * (overlap - NEUTRAL_OVERLAP))
+    return weighted / (weighted + (1 - probability))
 
 
 def unsupported_sentences(
@@ -128,31 +121,66 @@ def unsupported_sentences(
     return Faithfulness(model).unsupported(summary, {"documents": [source], "language": language})
 
 
-def entailment_model_at_hand(named: str | None) -> str | None:
+def checker_at_hand(named: str | None) -> str | None:
     """The model that the user named, or else the default one if it needs no download."""
-    from huggingface_hub import try_to_load_from_cache
-
-    is_downloaded = isinstance(try_to_load_from_cache(FAITHFULNESS_MODEL, "model.safetensors"), str)
-    return named or (FAITHFULNESS_MODEL if is_downloaded else None)
+    return named or (FAITHFULNESS_MODEL if has_file(FAITHFULNESS_MODEL, WEIGHTS) else None)
 
 
 @lru_cache(maxsize=1)
-def load_entailment_model(name: str) -> tuple[Any, Any, int]:
-    """The tokenizer, the classifier, and which of its outputs means entailment."""
-    from transformers import AutoConfig, AutoModelForSequenceClassification
+def load_checker(name: str) -> Checker:
+    if name.startswith(CHAT):
+        return partial(_ask_endpoint, Endpoint(name.removeprefix(CHAT)))
+    is_classifier = any(kind.endswith("Classification") for kind in load_config(name).architectures or ())
+    return _classifier(name) if is_classifier else _language_model(name)
+
+
+def _language_model(name: str) -> Checker:
+    from condsum_lib.models.backbones import inference_backbone  # slow to import
+
+    model = inference_backbone(name, "auto").requires_grad_(False)
+    model.use_chat_template()
+    yes, no = (model.target(answer, _MAX_TOKENS) for answer in ("Yes", "No"))
+    fork = next(place for place, token in enumerate(yes) if token != no[place])
+    limit = min(_MAX_TOKENS, getattr(model.config, "max_position_embeddings", _MAX_TOKENS)) - fork - 1
+
+    def check(premise: str, sentence: str) -> float:
+        question = to_tokens(model.tokenizer, QUESTION.format(sentence))[: limit // 2]
+        frame = Frame(model.frame.before, [*question, *model.frame.after])  # so that only the premise is cut
+        source = frame.around(to_tokens(model.tokenizer, premise), limit)
+        logits = model.logits(model.teacher_forced([source], [yes[: fork + 1]]))
+        return logits[fork, [yes[fork], no[fork]]].softmax(0)[0].item()
+
+    return check
+
+
+def _classifier(name: str) -> Checker:
+    from transformers import AutoModelForSequenceClassification
 
     from condsum_lib.support.devices import default_device
 
-    labels = load_pretrained(AutoConfig.from_pretrained, name).id2label
-    outputs = [output for output, label in labels.items() if label.lower().startswith("entail")]
+    model = load_pretrained(AutoModelForSequenceClassification.from_pretrained, name, dtype="float32")
+    outputs = [row for row, label in model.config.id2label.items() if label.lower().startswith("entail")]
     if len(outputs) != 1:
-        raise CondsumError(
-            f"{name} is not an entailment model: its config.json has no label named 'entailment'. Set "
-            f"`faithfulness_model` to a classifier that was trained on NLI, such as {FAITHFULNESS_MODEL}."
-        )
-    # In fp32 everywhere, so that a verdict does not depend on the machine.
-    classifier = load_pretrained(AutoModelForSequenceClassification.from_pretrained, name, dtype="float32")
-    return load_tokenizer(name), classifier.to(default_device()), outputs[0]
+        raise CondsumError(f"{name} is not an entailment model: its config.json has no label 'entailment'.")
+    model, tokenizer = model.requires_grad_(False).to(default_device()), load_tokenizer(name)
+    cut = {"truncation": True, "max_length": min(512, tokenizer.model_max_length)}
+
+    def check(premise: str, sentence: str) -> float:
+        inputs = tokenizer(premise, sentence, split_special_tokens=True, return_tensors="pt", **cut)
+        return model(**inputs.to(model.device)).logits[0].softmax(0)[outputs[0]].item()
+
+    return check
+
+
+def _ask_endpoint(endpoint: Endpoint, premise: str, sentence: str) -> float:
+    def ask(message: Record) -> str:
+        reply = endpoint.answer([message], answer_tokens=100)
+        if not (answer := re.match(r"\W*(yes|no)\b", reply.lower())):
+            raise CondsumError(f"{endpoint.model} answered neither Yes nor No. It wrote {reply!r:.200}")
+        return answer[1]
+
+    message = {"role": "user", "content": f"{premise}{QUESTION.format(sentence)} Answer with one word."}
+    return float("yes" in cached_replies(ask, [message], _REPLIES, [endpoint.model, message], endpoint.model))
 
 
 def _consists_of(text: str, sentences: set[str]) -> bool:
@@ -172,20 +200,10 @@ def _consists_of(text: str, sentences: set[str]) -> bool:
     return bool(remainders)
 
 
-def _entailment(model: str, claims: Sequence[Claim]) -> list[float]:
-    import torch
-
-    tokenizer, classifier, output = load_entailment_model(model)
-    inputs = tokenizer(
-        list(claims),
-        padding=True,
-        truncation=True,
-        max_length=min(_MAX_TOKENS, tokenizer.model_max_length),
-        split_special_tokens=True,  # a "</s>" in the text is text
-        return_tensors="pt",
-    )
-    with torch.inference_mode():
-        return classifier(**inputs.to(classifier.device)).logits.softmax(dim=-1)[:, output].tolist()
+def bigram_overlap(sentence: str, source: str) -> float:
+    """The share of the sentence's two-word sequences that the source holds."""
+    own, known = _bigrams(sentence), set(_bigrams(source))
+    return sum(pair in known for pair in own) / max(1, len(own))
 
 
 def copied_share(summary: str, source: str) -> float:

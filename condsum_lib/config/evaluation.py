@@ -23,7 +23,7 @@ from condsum_lib.support.plugins import Plugin, is_plugin_data
 from condsum_lib.support.pretrained import model_folder
 
 BERTSCORE_MODEL = "FacebookAI/roberta-large"
-FAITHFULNESS_MODEL = "facebook/bart-large-mnli"
+FAITHFULNESS_MODEL = "google/flan-t5-base"
 
 
 def _as_list(value: Any) -> Any:
@@ -132,7 +132,7 @@ class EvaluateParameters(DecodingSettings, Parameters):
         description="beside ROUGE and BLEU: faithfulness, meteor, bertscore, eacs, vecs, gms, file.py:Class",
     )
     bertscore_model: str = Field(BERTSCORE_MODEL, min_length=1, description="a Hub id or a folder")
-    faithfulness_model: str = Field(FAITHFULNESS_MODEL, min_length=1, description="an entailment model")
+    faithfulness_model: str = Field(FAITHFULNESS_MODEL, min_length=1, description="the checker, or chat:NAME")
     faithfulness_items: int | None = Field(None, ge=1, description="a seeded sample per dataset; None is all")
     vectors: str | None = Field(None, description="a word-vector text file, for eacs, vecs and gms")
     examples: int = Field(3, ge=0, le=20, description="how many worst, best and most different items to show")

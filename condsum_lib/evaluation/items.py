@@ -103,10 +103,13 @@ class Items:
         return pairs
 
 
+def catalog_name(task: Task) -> str:
+    return task.stamp.parameters.get("catalog") or task.name
+
+
 def stated_language(task: Task) -> str:
     """The catalog's sets are known to be English. A user's own is `en` by default, which states nothing."""
-    is_from_catalog = (task.stamp.parameters.get("catalog") or task.name) in catalog()
-    return task.language if is_from_catalog or task.language != "en" else ""
+    return task.language if catalog_name(task) in catalog() or task.language != "en" else ""
 
 
 def items_to_score(params: EvaluateParameters) -> list[Items]:

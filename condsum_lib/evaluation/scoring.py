@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from condsum_lib.data.records import Summary, source_text
 from condsum_lib.data.sentences import split_words
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.evaluation.bounds import MatchedLead
-from condsum_lib.evaluation.items import Items, items_to_score, stated_language
+from condsum_lib.evaluation.items import Items, catalog_name, items_to_score, stated_language
 from condsum_lib.evaluation.metrics import (
     BUILT_IN,
     default_metrics,
@@ -23,7 +24,7 @@ from condsum_lib.evaluation.metrics import (
     metric_rows,
     prepare,
 )
-from condsum_lib.evaluation.metrics.base import mean_rows
+from condsum_lib.evaluation.metrics.base import Metric, mean_rows
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, copied_share
 from condsum_lib.evaluation.metrics.rouge import marker_remark
 from condsum_lib.evaluation.predictions import side_by_side
@@ -59,6 +60,9 @@ class Evaluation:
         self._runs = runs_to_score(params, [items.task for items in self.tests])
         self.work = work_for(splits, self._runs, params)
         self.remarks = remarks_on(self.work, self._runs, params)
+        for items, metric in product(self.tests, self._evaluator.extra_metrics):
+            if refusal := _refusal(metric, items):
+                self.remarks.append(f"{items.task.name} has no {metric.name} score. {refusal}")
 
     def complete(self, swept: Collection[str] = ()) -> Scoreboard:
         """Score, and make this the request that tables follow. Also write model cards and rating sheets.
@@ -135,7 +139,7 @@ class _Scorer:
         task, params = items.task, evaluator.params
         self.items, self.params, self.saved = items, params, evaluator.saved
         by_name = {m.name: m for m in [*default_metrics(items.aspects), *evaluator.extra_metrics]}
-        self.metrics = [metric for metric in by_name.values() if metric.applies_to(items.aspects)]
+        self.metrics = [m for m in by_name.values() if m.applies_to(items.aspects) and not _refusal(m, items)]
         self.signatures = {m.name: m.signature(items.aspects, stated_language(task)) for m in self.metrics}
         self.resources = {m.name: file_hashes(m.resources(), params.out_path) for m in self.metrics}
         self.code = running_library_hashes({name for metric in self.metrics for name in metric_code(metric)})
@@ -239,6 +243,10 @@ class _Scorer:
         others = BUILT_IN[_GAIN_METRIC].rows([str(swapped[row]) for row in chosen], records)[:, 0]
         rows[chosen] = mean_rows(scores[chosen] - others)
         return {"condition_gain": rows}
+
+
+def _refusal(metric: Metric, items: Items) -> str:
+    return metric.refusal(items.task.language, catalog_name(items.task))
 
 
 def _context(items: Items, system: System, summaries: list[Summary]) -> Rows:

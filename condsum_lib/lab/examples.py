@@ -38,7 +38,7 @@ _TEXT = "max-height:24em;overflow-y:auto;padding-bottom:5px"  # or the last line
 _MARK = "background:#fff0b3;color:#24292f"
 _UNDERLINED = '<u style="text-decoration:underline wavy #e5484d;text-underline-offset:3px">{}</u>'
 UNSUPPORTED_LEGEND = (
-    f"An entailment model found no support in the source for {_UNDERLINED.format('underlined')} sentences. "
+    f"A checker model found no support in the source for {_UNDERLINED.format('underlined')} sentences. "
     "It can be wrong either way."
 )
 

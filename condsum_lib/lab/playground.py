@@ -10,7 +10,7 @@ from IPython.display import HTML
 from condsum_lib.config import PlaygroundParameters
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
+from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, checker_at_hand, unsupported_sentences
 from condsum_lib.lab.examples import UNSUPPORTED_LEGEND, aspect_badge, coloured_sentences, marked_summary
 from condsum_lib.lab.tables import text_block
 from condsum_lib.lab.widgets import is_attended
@@ -44,7 +44,7 @@ def playground(runs: Sequence[Run], params: PlaygroundParameters) -> widgets.Wid
     if is_attended():
         return _Form(runs, params)
     answer = _loaded(runs[0]).answer(params.text, params.question, task=params.task, count=params.count)
-    checker = entailment_model_at_hand(params.faithfulness_model)
+    checker = checker_at_hand(params.faithfulness_model)
     return HTML(_card(runs[0], run_label(runs[0]), params.question, answer, checker))
 
 
@@ -62,9 +62,9 @@ class _Form(widgets.VBox):
         self._count = widgets.Text(
             str(params.count or ""), description="count", placeholder="the model's own"
         )
-        at_hand = entailment_model_at_hand(params.faithfulness_model)
+        at_hand = checker_at_hand(params.faithfulness_model)
         self._checker = at_hand or FAITHFULNESS_MODEL
-        cost = "" if at_hand else " (downloads a model of 1.6 GB)"
+        cost = "" if at_hand else " (downloads a model of 1 GB)"
         self._mark = widgets.Checkbox(bool(at_hand), description=f"Mark unsupported sentences{cost}", **wide)
         self._button, self._result = widgets.Button(description="Summarize"), widgets.HTML()
         inputs = [self._run, self._text, self._question, self._task, self._count, self._mark]
@@ -115,9 +115,10 @@ def _warning(run: Run) -> str:
 
 
 def _card(run: Run, label: str, question: str, answer: Answer, checker: str | None) -> str:
-    """`checker` is the entailment model that marks unsupported sentences, if any does."""
+    """`checker` is the model that marks unsupported sentences, if any does."""
     aspects, language = list(enumerate(answer.aspects)), _loaded(run).language
-    lines = []
+    refusal = Faithfulness(checker).refusal(language) if checker else ""
+    checker, lines = None if refusal else checker, []
     for number, aspect in aspects:
         unsupported = (
             unsupported_sentences(aspect.summary, answer.source, checker, language) if checker else []
@@ -125,7 +126,7 @@ def _card(run: Run, label: str, question: str, answer: Answer, checker: str | No
         keywords = f"<strong>{escape(answer.labels[number])}:</strong> " if answer.labels[number] else ""
         summary = marked_summary(aspect.summary, unsupported, language)
         lines.append(f"<div>{aspect_badge(number)} {keywords}{summary}</div>")
-    legend = f"<p><small>{UNSUPPORTED_LEGEND}</small></p>" if checker else ""
+    legend = f"<p><small>{escape(refusal) or UNSUPPORTED_LEGEND}</small></p>" if checker or refusal else ""
     source = coloured_sentences(
         (sentence, [number for number, aspect in aspects if row in aspect.sentences])
         for row, sentence in enumerate(answer.sentences)

@@ -314,7 +314,7 @@ def _parser() -> ArgumentParser:
     summarize.add_argument(
         "--faithfulness-model",
         metavar="M",
-        help="--sources, with unsupported sentences marked by this NLI model",
+        help="--sources, with unsupported sentences marked by this checker",
     )
     _add_settings(summarize, "how to read the input, as for own data: encoding, language, sheet, each, ...")
     _add_settings(summarize, "how to decode: num_beams, do_sample, candidates, quote, ...", "--decoding")
@@ -336,7 +336,9 @@ def _parser() -> ArgumentParser:
     score.add_argument("--json", action="store_true", help="print one object: metric name to value")
     score.add_argument("--vectors", metavar="F", type=Path, help="word vectors, for eacs, vecs and gms")
     score.add_argument("--bertscore-model", metavar="NAME", help="a Hub id or a folder, for bertscore")
-    score.add_argument("--faithfulness-model", metavar="NAME", help="an entailment model's Hub id or folder")
+    score.add_argument(
+        "--faithfulness-model", metavar="NAME", help="the checker: a Hub id, folder or chat:NAME"
+    )
     score.add_argument("--faithfulness-items", metavar="N", type=int, help="check only a seeded sample")
 
     init = add("init", _init)

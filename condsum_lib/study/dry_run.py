@@ -237,13 +237,15 @@ def _datasets(params: DataParameters) -> Iterator[Resource]:
 def _for_scoring(params: EvaluateParameters) -> Iterator[Resource]:
     from condsum_lib.evaluation.metrics.bleu import require_meteor
     from condsum_lib.evaluation.metrics.embeddings import load_bertscorer
-    from condsum_lib.evaluation.metrics.faithfulness import load_entailment_model
+    from condsum_lib.evaluation.metrics.faithfulness import CHAT, load_checker
 
     if "bertscore" in params.extra_metrics:
         yield _model(params.bertscore_model, load_bertscorer)
     rerankers = [getattr(each, "rerank", None) for each in (params, *params.systems.values())]
-    if "faithfulness" in [*params.extra_metrics, *rerankers]:
-        yield _model(params.faithfulness_model, load_entailment_model)
+    if "faithfulness" in [*params.extra_metrics, *rerankers] and not params.faithfulness_model.startswith(
+        CHAT
+    ):
+        yield _model(params.faithfulness_model, load_checker)
     if "meteor" in params.extra_metrics:
         try:
             require_meteor()

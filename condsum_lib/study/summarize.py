@@ -22,7 +22,7 @@ from condsum_lib.data.readers.rows import Row, column_key, columns_in, document_
 from condsum_lib.data.records import MAX_RECORD_CHARACTERS, Record, Summary, one_line, size, too_large
 from condsum_lib.data.tokens import require_readable
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.metrics.faithfulness import entailment_model_at_hand, unsupported_sentences
+from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, checker_at_hand, unsupported_sentences
 from condsum_lib.models.system import Unfinished, plugin_code
 from condsum_lib.runs.folder import manifest_of
 from condsum_lib.support.files import claimed, digest, resolve
@@ -107,10 +107,13 @@ def summary_lines(
     if answer.remark:
         say(answer.remark)
     wants_check = with_sources and request.model
-    checker = entailment_model_at_hand(faithfulness_model) if wants_check else None
-    if wants_check and not checker:
+    checker = checker_at_hand(faithfulness_model) if wants_check else None
+    if wants_check and (refusal := Faithfulness(checker or FAITHFULNESS_MODEL).refusal(language)):
+        say(f"Unsupported sentences are not marked. {refusal}")
+        checker = None
+    elif wants_check and not checker:
         say(
-            "Unsupported sentences are not marked, since that needs a download of 1.6 GB. To allow it, add "
+            "Unsupported sentences are not marked, since that needs a download of 1 GB. To allow it, add "
             f"--faithfulness-model {FAITHFULNESS_MODEL}."
         )
     for aspect, label in zip(answer.aspects, answer.labels, strict=True):

@@ -85,4 +85,4 @@ def test_a_planners_model_and_a_searchs_metric_are_needed_too():
 
     needed = {resource.name for resource in resources([SimpleNamespace(params=params) for params in study])}
 
-    assert {"the model lab/large", "the model facebook/bart-large-mnli"} <= needed
+    assert {"the model lab/large", "the model google/flan-t5-base"} <= needed

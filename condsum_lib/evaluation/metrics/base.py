@@ -81,6 +81,10 @@ class Metric:
     def applies_to(self, aspects: bool) -> bool:
         return self.for_aspects if aspects else self.for_summaries
 
+    def refusal(self, language: str, dataset: str = "") -> str:
+        """Why it gives no score in this language or on this dataset of the catalog, if it gives none."""
+        return ""
+
     def sampled_rows(self, records: Sequence[Record]) -> list[int]:
         """Which records it scores. Their ids decide, so every system is scored on the same ones."""
         ids = sorted({record["id"] for record in records}, key=lambda key: digest([self.sample_seed, key]))

@@ -42,7 +42,9 @@ def generated(model, backbone, sources, no_repeat_ngram_size, **settings):
             inputs = {"input_ids": torch.cat([ids, start], dim=1)}
         if stock.config.model_type == "led":
             inputs["global_attention_mask"] = (torch.arange(len(source)) == 0).long()[None].to(ids.device)
-        unrepeated = partial(after_prompt, no_repeat_ngram_size, 0 if is_seq2seq else len(source))
+        unrepeated = partial(
+            after_prompt, no_repeat_ngram_size, 0 if is_seq2seq else inputs["input_ids"].shape[1]
+        )
         written.append(stock.generate(**inputs, **settings, logits_processor=[unrepeated])[0, -8:].tolist())
     return written
 

@@ -255,9 +255,10 @@ def _with_training_files(source: Source) -> Source:
 def list_hub_splits(params: DataParameters) -> None:
     """Ask the Hub once for the splits of each dataset whose entry names none, and of which none is here."""
     for name, spec in params.own.items():
+        if not (spec.hub and params.download) or spec.hub_splits:
+            continue
         folder = params.data_path / _hub_folder(spec)
-        is_here = (folder / _HUB_SPLITS).exists() or (folder / "train.parquet").exists()
-        if spec.hub and params.download and not spec.hub_splits and not is_here:
+        if not (folder / _HUB_SPLITS).exists() and not (folder / "train.parquet").exists():
             import datasets  # slow to import
 
             try:

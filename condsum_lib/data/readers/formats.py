@@ -57,11 +57,9 @@ def file_rows(
         return _stored_rows(path, options.each or columns, options)
 
     def rows(log: SkipLog) -> Iterator[Row]:
-        found = (
-            _elements(_having(options.each, stored(), stored), options, columns, log)
-            if options.each
-            else stored()
-        )
+        found = stored()
+        if options.each:
+            found = _elements(_having(options.each, found, stored), options, columns, log)
         return (_with_chat_read(row, columns) for row in found)
 
     with reading(path):
@@ -175,7 +173,7 @@ def _object_row(value: Any, where: str) -> Row:
         raise CondsumError(f'{where} is not an object. Write each example as {{"column": "text", ...}}.')
     level: list[Any] = [value]
     for _ in range(_MAX_DEPTH):
-        cells = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        cells = chain.from_iterable(outer.values() if isinstance(outer, dict) else outer for outer in level)
         if not (level := [cell for cell in cells if isinstance(cell, dict | list | tuple)]):
             return Row(value, where)
     raise _too_deep(where)

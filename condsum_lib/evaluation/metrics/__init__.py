@@ -138,7 +138,7 @@ def metric_rows(
 
     An item outside a metric's sample has a row of zeros, which adds nothing when rows are pooled.
     """
-    records = [_plain_record(record) for record in records]
+    records = [_record_without_typography(record) for record in records]
     predictions = map_leaves(without_typography, list(predictions))
     metrics = list(metrics)
     aspects = not isinstance(predictions[0], str)
@@ -162,7 +162,7 @@ def metric_rows(
     return rows
 
 
-def _plain_record(record: Record) -> Record:
+def _record_without_typography(record: Record) -> Record:
     texts = {field: record[field] for field in ("references", "documents", "sentences") if record.get(field)}
     record = record | {field: map_leaves(without_typography, value) for field, value in texts.items()}
     return record | {"references": parts(record["references"])}

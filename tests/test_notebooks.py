@@ -182,7 +182,7 @@ def test_the_report_draws_every_figure_offline_and_its_sliders_move(study, brows
 
     page.goto(report.as_uri())
     page.wait_for_function("() => !document.querySelector('.figure:not([data-drawn=yes])')", timeout=90_000)
-    figure = page.locator(".figure", has_text="equal tasks")
+    figure = page.locator(".figure", has_text="equal tasks").first
     before = figure.locator(".gtitle").text_content()
     figure.locator(".slider-rail-touch-rect").click(position={"x": 5, "y": 15})
 

@@ -42,13 +42,14 @@ _RULES: dict[str, set[str]] = {
     "proportional": {"cap"},
     "temperature": {"cap", "temperature"},
     "uniform": set(),
+    "unimax": {"max_passes"},
     "fixed": {"weights"},
     "adaptive": {"cap", "temperature", "gamma"},
     "self-adaptive": {"cap", "temperature", "gamma"},
     "progress": set(),
     "aligned": set(),
 }
-_RULE_SETTINGS = {"cap", "temperature", "gamma", "weights"}
+_RULE_SETTINGS = set[str]().union(*_RULES.values())
 # These change how a run is computed, stored or shown, and leave its result alone.
 _BOOKKEEPING = {
     "data_dir", "out_dir", "checkpoint_seconds", "accumulation", "gradient_checkpointing", "compile_model",
@@ -266,6 +267,7 @@ class MtftParameters(TrainingParameters):
     mixing: Auto[MixingRule] = Field(AUTO, description="a rule from docs/mixing.md, or file.py:Class")
     cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
     temperature: PositiveFloat = Field(2.0, description="T, for temperature mixing and adaptive warm-up")
+    max_passes: PositiveFloat = Field(4.0, description="for unimax: the most passes over any task")
     gamma: float = Field(2.0, ge=0, description="γ, the power of the loss in both adaptive rules")
     weights: Annotated[dict[Name, Annotated[float, Field(ge=0)]] | None, FromYaml] = Field(
         None, description="a weight per task; with them auto mixing is fixed, else self-adaptive"
@@ -367,6 +369,7 @@ class ExploreParameters(Parameters):
 
     cap: int = Field(2**14, ge=1, description="no task counts as larger than this")
     temperature: PositiveFloat = Field(2.0, description="T: 1 is proportional, higher is flatter")
+    max_passes: PositiveFloat = Field(4.0, description="for unimax: the most passes over any task")
     gamma: float = Field(2.0, ge=0, description="γ: higher favours high-loss tasks more")
     steps: int = Field(13_000, ge=1, description="the training budget to explore; this is the paper's")
     batch_size: int = Field(8, ge=1, description="examples per step")

@@ -25,28 +25,35 @@ from condsum_lib.lab.widgets import (
     is_attended,
     static_output,
 )
-from condsum_lib.mixing import mixer_for, temperature_rates
+from condsum_lib.mixing import mixer_for
+from condsum_lib.mixing.mixers import MIXERS
 from condsum_lib.runs import Run
 from condsum_lib.runs.history import alignment_map, is_example, runs_to_replay, task_ranking, trace_of
 from condsum_lib.support.plugins import Plugin, brief, from_root
 
-_SIMULATED_RULES = ["uniform", "proportional", "temperature", "adaptive", "self-adaptive", "progress"]
+_SIMULATED_RULES = [rule for rule in MIXERS if rule not in ("fixed", "aligned")]
+_POWERS_OF_TWO = [round(2 ** (n / 4), 2) for n in range(-4, 17)]
 _FALLBACK_RUNS, _FALLBACK_UPDATES = 16, 30  # a report has room for this many frames
 
 
-def static_rules(size_sets: Mapping[str, Mapping[str, int]], params: ExploreParameters) -> Explorer:
-    """Temperature mixing on any of the named sets of task sizes."""
+def static_rules(
+    size_sets: Mapping[str, Mapping[str, int]], params: ExploreParameters, rule: str = "temperature"
+) -> Explorer:
+    """A rule that reads only sizes, temperature or unimax, on any of the named sets of them."""
 
-    def draw(source: str, tasks: Sequence[str], cap: float, temperature: float, steps: int) -> Spec:
+    def draw(source: str, tasks: Sequence[str], steps: int, **numbers: float) -> Spec:
         selected = {task: size for task, size in size_sets[source].items() if task in tasks}
-        sizes = selected or size_sets[source]
-        rates = temperature_rates(sizes, temperature, cap)
+        sizes, epochs = selected or size_sets[source], math.gcd(steps, 10)
+        length = {"steps_per_epoch": steps // epochs, "warmup_epochs": 0, "epochs": epochs}
+        settings = {"mixing": rule, **numbers, **length, "batch_size": params.batch_size}
+        rates = mixer_for(MtftParameters.check(settings)).first_rates(sizes)
         return figures.static_rates(sizes, rates, steps * params.batch_size, f" ({source})")
 
     def fallback() -> go.Figure:
-        values = sorted({1, 1.5, 2, 3, 4, 8, 16, params.temperature})
-        specs = {f"{t:g}": draw(source.options[0], (), params.cap, t, params.steps) for t in values}
-        return with_slider(specs, "T", f"{params.temperature:g}")
+        name, chosen = list(numbers)[-1], {name: control.value for name, control in controls.items()}
+        values = sorted({1, 1.5, 2, 3, 4, 8, 16, chosen[name]})
+        specs = {f"{value:g}": draw(**chosen | {name: value}) for value in values}
+        return with_slider(specs, name, f"{chosen[name]:g}")
 
     source = control(widgets.Dropdown, "sizes", options=list(size_sets))
     tasks = control(widgets.SelectMultiple, "tasks", rows=7)
@@ -56,14 +63,14 @@ def static_rules(size_sets: Mapping[str, Mapping[str, int]], params: ExplorePara
 
     offer_tasks()
     source.observe(offer_tasks, "value")
-    temperatures = [round(2 ** (n / 4), 2) for n in range(-4, 17)]
-    controls = {
-        "source": source,
-        "tasks": tasks,
+    numbers = {
         "cap": NumberSlider("cap", params.cap, [round(2 ** (n / 4)) for n in range(20, 77)], least=1),
-        "temperature": NumberSlider("T", params.temperature, temperatures, least=0.1),
-        "steps": NumberSlider("steps", params.steps, range(500, 50_001, 500), least=1),
+        "temperature": NumberSlider("T", params.temperature, _POWERS_OF_TWO, least=0.1),
     }
+    if rule == "unimax":
+        numbers = {"max_passes": NumberSlider("max passes", params.max_passes, _POWERS_OF_TWO, least=0.1)}
+    steps = NumberSlider("steps", params.steps, range(500, 50_001, 500), least=1)
+    controls = {"source": source, "tasks": tasks, **numbers, "steps": steps}
     return Explorer(controls, draw, fallback)
 
 
@@ -73,7 +80,8 @@ def simulator(scenarios: Mapping[str, Mapping[str, Curve]], params: ExploreParam
     def draw(scenario: str, rules: Sequence[str], gamma: float, focus: str | None, **timing: int) -> Spec:
         if not rules:
             raise CondsumError("Pick at least one rule.")
-        settings = {"gamma": gamma, "temperature": params.temperature, "cap": params.cap}
+        settings = params.model_dump(include={"cap", "temperature", "max_passes", "batch_size"})
+        settings |= {"gamma": gamma, "steps_per_epoch": params.steps, "warmup_epochs": 0, "epochs": 1}
         budget = {"steps": params.steps, "batch_size": params.batch_size, "seed": params.seed, **timing}
         traces, problems = {}, []
         for rule in rules:

@@ -9,6 +9,7 @@ from condsum_lib.mixing.rates import (
     proportional_rates,
     self_adaptive_rates,
     temperature_rates,
+    unimax_rates,
 )
 from condsum_lib.support import lazy_names
 
@@ -27,4 +28,5 @@ __all__ = [
     "proportional_rates",
     "self_adaptive_rates",
     "temperature_rates",
+    "unimax_rates",
 ]

@@ -1,5 +1,6 @@
 """Mixers: the rules that set the rates at the start, and move them after each epoch."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from difflib import get_close_matches
@@ -7,6 +8,7 @@ from statistics import fmean
 from typing import ClassVar
 
 from condsum_lib.config import MtftParameters
+from condsum_lib.config.base import AUTO
 from condsum_lib.errors import CondsumError, suggest
 from condsum_lib.mixing import rates as formulas
 from condsum_lib.support.plugins import Plugin, is_built_in
@@ -76,6 +78,24 @@ class Temperature(Mixer):
 
     def first_rates(self, sizes: Mapping[str, int]) -> ByTask:
         return formulas.temperature_rates(sizes, self.temperature, self.cap)
+
+
+@dataclass
+class UniMax(Mixer):
+    """Its budget is the examples of the whole training, warm-up included."""
+
+    max_passes: float
+    batch_size: int
+    steps_per_epoch: int | None  # None is one pass over the data
+    warmup_epochs: int
+    epochs: int
+
+    def first_rates(self, sizes: Mapping[str, int]) -> ByTask:
+        if AUTO in vars(self).values():
+            raise CondsumError("UniMax needs the training's length. Set `params = resolved(params)` first.")
+        epoch_steps = self.steps_per_epoch or math.ceil(sum(sizes.values()) / self.batch_size)
+        budget = (self.warmup_epochs + self.epochs) * epoch_steps * self.batch_size
+        return formulas.unimax_rates(sizes, budget, self.max_passes)
 
 
 @dataclass
@@ -149,6 +169,7 @@ MIXERS: dict[str, type[Mixer]] = {
     "fixed": Fixed,
     "proportional": Proportional,
     "temperature": Temperature,
+    "unimax": UniMax,
     "adaptive": Adaptive,
     "self-adaptive": SelfAdaptive,
     "progress": Progress,

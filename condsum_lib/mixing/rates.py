@@ -35,6 +35,24 @@ def temperature_rates(sizes: Mapping[str, int], temperature: float, cap: float =
     return _normalised({task: min(size, cap) for task, size in sizes.items()}, 1 / temperature)
 
 
+def unimax_rates(sizes: Mapping[str, int], budget: float, max_passes: float) -> dict[str, float]:
+    """As uniform as can be, with at most `max_passes` over any task in `budget` examples (Chung et al. 2023).
+
+    If the budget is more than all tasks can give, the rates are proportional, which exceeds the limit least.
+
+    >>> unimax_rates({"news": 900, "qa": 100}, budget=800, max_passes=2)
+    {'news': 0.75, 'qa': 0.25}
+    """
+    if not (budget > 0 and max_passes > 0):
+        raise CondsumError(f"The budget and max_passes must be above 0, got {budget} and {max_passes}.")
+    _require_non_negative("size", sizes)
+    examples: dict[str, float] = {}
+    for task in sorted(sizes, key=sizes.__getitem__):  # what a small task cannot take goes to the larger ones
+        even_share = (budget - sum(examples.values())) / (len(sizes) - len(examples))
+        examples[task] = min(even_share, max_passes * sizes[task])
+    return _normalised({task: examples[task] for task in sizes})
+
+
 def fixed_rates(weights: Mapping[str, float]) -> dict[str, float]:
     """The given weights, normalised.
 

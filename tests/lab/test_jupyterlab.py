@@ -75,11 +75,11 @@ def command(page, name):
 def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_controls_work(open_notebook):
     page = open_notebook("02_explore_mixing", slowdown=2)
     page.locator(".jp-OutputArea .annotation-text", has_text="gradient cosine with").wait_for()
-    expect(page.locator(".jupyter-widgets .gtitle")).to_have_count(5, timeout=PATIENCE)
-    expect(page.locator(".jp-OutputArea .gtitle:visible")).to_have_count(8, timeout=PATIENCE)
+    expect(page.locator(".jupyter-widgets .gtitle")).to_have_count(6, timeout=PATIENCE)
+    expect(page.locator(".jp-OutputArea .gtitle:visible")).to_have_count(9, timeout=PATIENCE)
     page.stop_throttling()
     expect(page.locator(".jupyter-widgets .annotation-text", has_text="Wary")).to_have_count(1)
-    title = page.locator(".jupyter-widgets .gtitle", has_text="Entropy")
+    title = page.locator(".jupyter-widgets .gtitle", has_text="Entropy").first
     expect(title).to_contain_text("Entropy 3.99 bits")
 
     slider = page.locator(".widget-slider", has=page.get_by_text("T", exact=True)).locator(".noUi-base")
@@ -103,7 +103,7 @@ def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_control
     page.get_by_text("model not found").first.wait_for(state="attached")
     # Plotly shows a picture until it is hovered.
     saved = page.locator(".jp-OutputArea").locator(".gtitle:visible, img.plot-img:visible")
-    expect(saved).to_have_count(8, timeout=PATIENCE)
+    expect(saved).to_have_count(9, timeout=PATIENCE)
     expect(page.get_by_text("model not found").locator("visible=true")).to_have_count(0)
 
 

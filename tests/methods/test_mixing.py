@@ -22,6 +22,10 @@ losses = st.dictionaries(names, st.floats(0, 1e3), min_size=1)
         (mixing.proportional_rates({"a": 10**6, "b": 2**12, "c": 2**12}), [4, 1, 1]),
         (mixing.temperature_rates({"a": 10**6, "b": 2**10, "c": 4}, 2), [128, 32, 2]),
         (mixing.temperature_rates({"a": 81, "b": 16}, 4), [3, 2]),
+        # c gives its 20. Half of the other 980 is more than b's 400, so a gets the remaining 580.
+        (mixing.unimax_rates({"a": 10**6, "b": 200, "c": 10}, 1000, 2), [580, 400, 20]),
+        (mixing.unimax_rates({"a": 10**6, "b": 200, "c": 10}, 60, 2), [1, 1, 1]),
+        (mixing.unimax_rates({"a": 30, "b": 10}, 1000, 2), [3, 1]),
         (mixing.adaptive_rates({"a": 1, "b": 2, "c": 3}, 2), [1, 4, 9]),
         (mixing.adaptive_rates({"a": 0, "b": 0}, 2), [1, 1]),
         # The mean loss is 3, so the blends are 1.5, 4 and 3. Exploration past 1 counts as 1.
@@ -41,6 +45,17 @@ def test_temperature_keeps_the_order_of_sizes_and_flattens_as_it_grows(sizes, te
     assert math.fsum(rates.values()) == pytest.approx(1)
     assert by_size == sorted(by_size)
     assert max(flatter.values()) <= max(rates.values()) + 1e-12
+
+
+@given(sizes, st.integers(1, 10**8), st.floats(0.1, 100))
+def test_unimax_draws_a_task_less_than_another_only_to_keep_within_the_passes(sizes, budget, max_passes):
+    rates = mixing.unimax_rates(sizes, budget, max_passes)
+    limit = max(max_passes, budget / sum(sizes.values()))
+
+    for task, rate in rates.items():
+        passes = budget * rate / sizes[task]
+        assert passes <= limit * (1 + 1e-9)
+        assert rate == pytest.approx(max(rates.values())) or passes == pytest.approx(limit)
 
 
 @given(losses, st.floats(0, 500))
@@ -66,6 +81,8 @@ def test_progress_and_aligned_rates_starve_no_task(measures):
         (lambda: mixing.proportional_rates({}), "at least one task"),
         (lambda: mixing.proportional_rates({"a": 0, "b": 1}), "'a' has no examples"),
         (lambda: mixing.temperature_rates({"a": 1}, 0), "temperature must be above 0"),
+        (lambda: mixing.unimax_rates({"a": 1}, 10, 0), "max_passes must be above 0"),
+        (lambda: sampler({"a": 1}, mixing="unimax"), "needs the training's length"),
         (lambda: mixing.adaptive_rates({"a": math.nan}, 1), "loss of task 'a'"),
         (lambda: mixing.adaptive_rates({"a": 1}, -1), "gamma must be"),
         (lambda: mixing.self_adaptive_rates({"a": 1}, {"b": 1}, 1), "no exploration ratio"),
@@ -92,6 +109,20 @@ def test_draws_follow_the_rates_and_each_task_cycles_on_its_own():
     assert Counter(task for task, _ in draws) == pytest.approx({"large": 1500, "small": 500}, abs=60)
     assert all(sorted(rows) == list(range(7)) for rows in passes)
     assert len(set(map(tuple, passes))) > 5
+
+
+@pytest.mark.parametrize(("steps_per_epoch", "budget"), [(20, 3 * 20 * 3), (None, 3 * 34 * 3)])
+def test_unimaxs_budget_is_all_steps_times_the_batch_size(steps_per_epoch, budget):
+    length = {"steps_per_epoch": steps_per_epoch, "warmup_epochs": 1, "epochs": 2, "batch_size": 3}
+
+    rates = sampler({"large": 95, "small": 5}, mixing="unimax", max_passes=4, **length).rates
+
+    assert rates["small"] == pytest.approx(4 * 5 / budget)
+
+
+@pytest.mark.parametrize("rule", ["auto", "temperature", "unimax", "rules.py:Mine"])
+def test_max_passes_is_in_the_stamp_of_unimax_alone(rule):
+    assert ("max_passes" in MtftParameters(mixing=rule).result_parameters()) == (rule == "unimax")
 
 
 def test_rates_hold_through_warm_up_and_then_follow_the_losses():

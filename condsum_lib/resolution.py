@@ -1,7 +1,7 @@
 """The one step that turns `auto` into values, from the data and the model. An explicit value always wins.
 
 `resolved` settles a training's parameters, each with its reason. `Defaults` says how a model is prompted and
-decoded, wherever it is used. docs/defaults.md has the evidence for each rule.
+decoded, wherever it is used. docs/training.md lists the rules, and docs/results.md their evidence.
 """
 
 import heapq

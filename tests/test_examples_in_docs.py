@@ -1,12 +1,14 @@
-"""The pages' examples, run as they are printed. Only the model is another: a tiny one has its name."""
+"""The pages' links, and their examples run as printed. Only the model is another: a tiny one has its name."""
 
 import re
 import shutil
 from html import escape
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import condsum_lib as cs
 from condsum_lib.runs.folder import DecodingChoice
 from condsum_lib.study.cli import main
 from condsum_lib.study.study import load_study
@@ -21,14 +23,18 @@ def project(tmp_path, monkeypatch, root, tiny_models):
     monkeypatch.chdir(tmp_path)
 
 
-def blocks(page):
-    return re.findall(r"^```(?:python|yaml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+def blocks(page, heading="", languages="python|yaml"):
+    """A page's examples, or those of its section under this heading."""
+    text = page.read_text(encoding="utf-8")
+    if heading:
+        text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(rf"^```(?:{languages})\n(.*?)^```", text, re.M | re.S)
 
 
-def follow(page):
-    """Save each block that starts with a file's name, and run the others. Returns their variables."""
-    variables = {"__name__": "__main__"}
-    for block in blocks(page):
+def follow(examples, **variables):
+    """Save each example that starts with a file's name, and run the others. Returns their variables."""
+    variables["__name__"] = "__main__"
+    for block in examples:
         if named := re.match(r"# (\S+\.(py|yaml))\n", block):
             Path(named[1]).parent.mkdir(exist_ok=True)
             Path(named[1]).write_text(block, encoding="utf-8")
@@ -37,43 +43,88 @@ def follow(page):
     return variables
 
 
+def python_of(root, *pages):
+    return [block for page in pages for block in blocks(root / f"{page}.md", languages="python")]
+
+
+def anchors(page):
+    """As GitHub makes them of the headings."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere(root):
+    dead = []
+    for page in [*root.glob("*.md"), *root.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                dead.append(f"{page.name}: {link}")
+
+    assert dead == []
+
+
+def test_every_page_is_in_the_readme_and_every_page_that_the_code_names_exists(root):
+    pages = {f"docs/{page.name}" for page in root.glob("docs/*.md")}
+    sources = ("condsum_lib/**/*.py", "notebooks/*.ipynb", "params/*/*.yaml", "scripts/*.py")
+
+    def named_in(*patterns):
+        texts = (file.read_text(encoding="utf-8") for pattern in patterns for file in root.glob(pattern))
+        return {name for text in texts for name in re.findall(r"docs/[\w-]+\.md", text)}
+
+    assert named_in("README.md") == pages
+    assert named_in(*sources) <= pages
+
+
 @pytest.mark.slow
-def test_the_python_page_trains_scores_and_summarizes(root):
-    made = follow(root / "docs/python.md")
+def test_the_first_examples_train_score_and_summarize(root):
+    made = follow(python_of(root, "docs/tutorial", "docs/own-data", "docs/metrics"))
+    readme = follow(python_of(root, "README"))
 
     assert made["run"].finished
     assert {"mtft", "lead", "untuned flan-t5-small"} <= set(made["scores"].system)
     assert sum(made["tasks"]["notes"].sizes.values()) == 50
+    assert readme["run"].path == made["run"].path
+    assert readme["scores"].equals(made["scores"])
 
 
-def test_the_readme_shows_the_same_ten_lines(root):
-    example = blocks(root / "docs/python.md")[0]
+def test_the_first_examples_are_short(root):
+    (readme,), (tutorial,) = python_of(root, "README"), python_of(root, "docs/tutorial")
 
-    assert len(example.splitlines()) <= 10
-    assert example in blocks(root / "README.md")
+    assert len([line for line in readme.splitlines() if line]) <= 5
+    assert len(tutorial.splitlines()) <= 10
 
 
 @pytest.mark.slow
-def test_each_recipe_does_what_its_heading_says(root):
-    page = root / "docs/recipes.md"
-    made = follow(page)
-    (command,) = re.findall(r"^condsum (.*)", page.read_text(encoding="utf-8"), re.M)
+def test_a_run_is_continued_scored_on_new_data_swept_and_shared(root):
+    rows = pd.read_csv("params/own-data/sample.csv")
+    columns = {"condition": "question", "documents": "document", "references": "summary"}
+    mine = {"rows": rows[10:], "columns": columns}
+    cs.build(out_dir="out", own={"mine": mine})
+    run = cs.train("mtft", out_dir="out", epochs=4)
+
+    examples = python_of(root, "docs/training", "docs/evaluation", "docs/using")
+    made = follow(examples, cs=cs, columns=columns, mine=mine, run=run, new_rows=rows[:10])
+    (command,) = blocks(root / "docs/using.md", "Many documents", "sh")
 
     assert made["longer"].finished
-    assert made["longer"].path != made["run"].path
+    assert made["longer"].path != run.path
     on_new = made["on_new"].query("dataset == 'new' and metric == 'rougeL' and seed == 0")
     assert len(on_new) >= 2
     assert not on_new.system.str.contains("out of date").any()
+    assert set(made["rows"].system) >= set(on_new.system)
     swept = made["swept"].query("dataset == 'mine' and metric == 'rougeL_validation'")
     assert set(swept.system) == {f"mtft epochs=4 learning_rate=0.0007 num_beams={count}" for count in (1, 4)}
-    assert main(command.replace("RUN_FOLDER", str(made["run"].path)).split()) == 0
-    assert len(Path("summaries.jsonl").read_text().splitlines()) == len(made["rows"])
+    assert main(command.replace("RUN_FOLDER", str(run.path)).split()[1:]) == 0
+    assert len(Path("summaries.jsonl").read_text().splitlines()) == len(rows)
     assert {"README.md", "rows"} & {file.name for file in Path("my-model").iterdir()} == {"README.md"}
 
 
 @pytest.mark.slow
 def test_each_extension_takes_effect(root):
-    made = follow(root / "docs/extending.md")
+    made = follow(blocks(root / "docs/extending.md", "Each kind of plug-in"))
     mtft, scores = made["mtft"], made["scores"]
 
     update = mtft.history("rates")[-1]
@@ -102,9 +153,9 @@ def test_each_extension_takes_effect(root):
 @pytest.mark.slow
 def test_a_rule_goes_from_a_cell_to_a_sweep_figure_and_its_worst_items(root, monkeypatch):
     monkeypatch.setattr("condsum_lib.training.tuning._CANDIDATES", [DecodingChoice()])  # to save time
-    *cells, _ = blocks(root / "docs/sweep.md")
+    *cells, grid = blocks(root / "docs/extending.md", "Sweep a mixing rule")
 
-    made = follow(root / "docs/sweep.md")
+    made = follow([*cells, grid])
 
     figure, cards = (eval(cell.splitlines()[-1], made) for cell in cells[1:])  # what a notebook shows
     scores, rows = made["scores"], made["rows"]

@@ -1,4 +1,4 @@
-"""What docs/architecture.md says of the library's shape. `make lint` checks the direction of imports."""
+"""What CONTRIBUTING.md says of the library's shape. `make lint` checks the direction of imports."""
 
 import ast
 import tomllib
@@ -18,7 +18,7 @@ def test_a_class_or_function_name_has_one_meaning(root):
 
 
 def test_the_architecture_page_names_every_layer(root):
-    page = (root / "docs/architecture.md").read_text()
+    page = (root / "CONTRIBUTING.md").read_text()
     contract = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]
     layers = " ".join(contract["layers"]).replace("|", "").removeprefix("__main__").split()
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 DEMO = [name for name in NOTEBOOKS if name != "plan_mixture"]
 PLOTLY = "application/vnd.plotly.v1+json"
-OWN_TERM = (Path(__file__).parent.parent / "docs/modabs.md").read_text().split("```python")[1].split("```")[0]
+OWN_TERM = (Path(__file__).parents[1] / "docs/methods.md").read_text().split("```python")[1].split("```")[0]
 
 
 class Project:

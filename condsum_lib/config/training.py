@@ -344,7 +344,7 @@ class ModabsParameters(TrainingParameters):
         "sentence-transformers/all-MiniLM-L6-v2", min_length=1, description="for cluster and keywords"
     )
     cluster_grid: Annotated[ClusterGrid | None, FromYaml] = Field(
-        None, description="BERTopic's settings to search; None is the grid of docs/modabs.md"
+        None, description="BERTopic's settings to search; None is the grid of docs/methods.md"
     )
     chat_model: str | None = Field(
         None, min_length=1, description=f"at OPENAI_BASE_URL; None is {_CHAT_MODEL}, or a stored run's own"

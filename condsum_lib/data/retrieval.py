@@ -30,7 +30,7 @@ SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _STORED_DOCUMENTS = 100_000
 _HUB_SECONDS = 5
-# Chosen on validation sets; docs/retrieval.md has the scores.
+# Chosen on validation sets; docs/results.md has the scores.
 _LONG_DOCUMENT = 100  # sentences
 _NEIGHBOURS = 2  # on each side
 _LEAD_BONUS = 0.4

@@ -147,7 +147,8 @@ def test_05_puts_each_item_in_each_systems_confusion_matrix(study):
     matrices = dict(zip(titles, (np.array(trace["z"]) for trace in figure["data"]), strict=False))
 
     assert {matrix.sum() for matrix in matrices.values()} == {12}
-    assert matrices["lead"].trace() == matrices["lead within the limit"].trace() == 12  # a sentence an aspect
+    assert (matrices["lead"] == matrices["lead within the limit"]).all()
+    assert 0 < matrices["lead"].trace() < 12  # some aspects take two sentences
 
 
 def test_the_playground_shows_as_many_aspects_as_asked_and_keeps_text_as_text(study, entailment_model):

@@ -1,8 +1,8 @@
 """The built-in corpus: synthetic notes on invented towns, from a seeded generator.
 
 A document covers a few facets of one town. A summary restates one facet in fixed words that the document
-never uses, so a model must learn both to select and to rephrase. Scores on it show that the pipeline
-works, and nothing about real text.
+never uses, so a model must learn both to select and to rephrase. The unseen task asks in other words than
+the training tasks. Scores on it show how systems are compared, and nothing about real text.
 """
 
 import random
@@ -15,6 +15,7 @@ from condsum_lib.data.records import Record
 @dataclass(frozen=True)
 class _Facet:
     question: str
+    visitors_question: str  # in no training task
     phrasings: tuple[str, ...]
     summary: str
     values: tuple[str, ...]
@@ -23,36 +24,42 @@ class _Facet:
 _FACETS = (
     _Facet(
         "What is the food like?",
+        "What should I order?",
         ("Most kitchens serve {}.", "Lunch is nearly always {}.", "Cooks are proud of their {}."),
         "The local dish is {}.",
         ("onion soup", "smoked fish", "apple pie", "bean stew", "goat cheese", "rye bread", "fried rice"),
     ),
     _Facet(
         "How is the weather?",
+        "Do I need a warm coat?",
         ("Winters bring {}.", "Forecasts often warn of {}.", "Most mornings start with {}."),
         "The climate is known for {}.",
         ("heavy snow", "thick fog", "cold rain", "strong wind", "dry heat", "sudden storms", "hard frost"),
     ),
     _Facet(
         "How do people get around?",
+        "How do I reach the centre?",
         ("Commuters rely on the {}.", "Few drive, thanks to the {}.", "Everyone takes the {}."),
         "The main transport is the {}.",
         ("night bus", "river ferry", "old tram", "cable car", "steam train", "water taxi", "new metro"),
     ),
     _Facet(
         "What work is there?",
+        "Where does the money come from?",
         ("Many earn a living from {}.", "Wages depend on {}.", "Young people find jobs in {}."),
         "The economy rests on {}.",
         ("coal mining", "sheep farming", "boat building", "wine making", "tourism", "banking", "fishing"),
     ),
     _Facet(
         "What is there to see?",
+        "What is worth a visit?",
         ("Visitors queue for the {}.", "Postcards show the {}.", "Every tour stops at the {}."),
         "The top sight is the {}.",
         ("stone bridge", "clock tower", "ruined castle", "rose garden", "art museum", "salt cave", "harbour"),
     ),
     _Facet(
         "Which sport is popular?",
+        "What do people play?",
         ("Children grow up with {}.", "Weekends belong to {}.", "Crowds gather to watch {}."),
         "The favourite sport is {}.",
         ("ice hockey", "table tennis", "rowing", "horse racing", "rugby", "cycling", "chess"),
@@ -88,6 +95,12 @@ def _one_facet(town: _Town, rng: random.Random) -> Record:
     return {"condition": facet.question, "documents": [town.document], "references": [reference]}
 
 
+def _visitors_question(town: _Town, rng: random.Random) -> Record:
+    facet, value = rng.choice(town.facts)
+    reference = facet.summary.format(value)
+    return {"condition": facet.visitors_question, "documents": [town.document], "references": [reference]}
+
+
 def _short_answer(town: _Town, rng: random.Random) -> Record:
     facet, value = rng.choice(town.facts)
     return {"condition": facet.question, "documents": [town.document], "references": [value]}
@@ -104,8 +117,12 @@ def _is_covered(town: _Town, rng: random.Random) -> Record:
 
 
 def _aspects(town: _Town, rng: random.Random) -> Record:
-    aspects = list(range(len(town.facts)))
-    return {"sentences": town.sentences, "references": town.summaries, "sentence_aspects": aspects}
+    """Up to two facts are told twice, so that counting the sentences does not count the aspects."""
+    aspects = {sentence: aspect for aspect, sentence in enumerate(town.sentences)}
+    for aspect in rng.sample(range(len(town.facts)), rng.randint(0, 2)):
+        facet, value = town.facts[aspect]
+        aspects[rng.choice(facet.phrasings).format(value)] = aspect
+    return {"sentences": [*aspects], "references": town.summaries, "sentence_aspects": [*aspects.values()]}
 
 
 # Each task's maker, and its size per split. `demo_questions` is the unseen task.
@@ -114,7 +131,7 @@ _TASKS: dict[str, tuple[Callable[[_Town, random.Random], Record], dict[str, int]
     "demo_answers": (_short_answer, {"train": 500, "validation": 16}),
     "demo_overviews": (_overview, {"train": 120, "validation": 16}),
     "demo_yes_no": (_is_covered, {"train": 30, "validation": 16}),
-    "demo_questions": (_one_facet, {"validation": 32, "test": 64}),
+    "demo_questions": (_visitors_question, {"validation": 32, "test": 64}),
     "demo_aspects": (_aspects, {"train": 1000, "validation": 32, "test": 64}),
 }
 

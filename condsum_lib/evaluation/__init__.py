@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from condsum_lib.evaluation.export import TableLayout
     from condsum_lib.evaluation.metrics.outputs import score_files, signatures
     from condsum_lib.evaluation.papers import modabs_tables, mtft_tables
-    from condsum_lib.evaluation.predictions import group_tables, prediction_table
+    from condsum_lib.evaluation.predictions import first_answer, group_tables, prediction_table
     from condsum_lib.evaluation.ratings import rating_tables
     from condsum_lib.evaluation.scoreboard import Scoreboard
     from condsum_lib.evaluation.scoring import Evaluation

@@ -1,8 +1,9 @@
 """Each system's interval and its paired test against the winner, and that comparison in sentences."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,18 @@ from condsum_lib.evaluation.statistics import (
 )
 
 _TIE = 1e-9  # scores this close differ only by rounding
+_LEAST_GAIN = 1  # ROUGE-L; a system that the right question earns less hardly reads it
+_ALARMING_SHARE = 0.2  # of the sources cut, the summaries unfinished or the sentences unsupported
+_TRAINING = {"MTFT": "after multi-task fine-tuning", "MODABS": "trained to find aspects and summarize each"}
+
+
+class Verdict(NamedTuple):
+    """A comparison in plain words. A part with nothing to say is empty."""
+
+    result: str
+    tried: str = ""
+    trust: str = ""
+    caution: str = ""  # what should stop a reader
 
 
 class PairedTest(NamedTuple):
@@ -69,18 +82,22 @@ class Comparison:
             if system.role != "matched":
                 shown.append(system)
             elif self.winner and system.label == matched_name(self.winner.label):
-                # In a grid, the winner's own name is long.
-                label = "lead at the winner's length" if len(ranks) > 1 else system.label
-                shown.append(replace(system, label=self.board.layout.name(label), default_name=label))
+                label = self.board.layout.name(system.label)
+                shown.append(replace(system, label=label, default_name=system.label))
         return sorted(shown, key=lambda system: ranks.get(system.label, len(ranks)))
 
     @property
     def shown(self) -> list[SystemResult]:
-        """The systems that the user chose as `rows`. The others still count in the winner and the tests."""
-        if not (rows := self.board.layout.rows):
-            return self.systems
-        aliases = [(system.label, system.default_name) for system in self.systems]
-        return [self.systems[place] for place in chosen_places(rows, aliases)]
+        """The user's `rows`, or else all but the weaker baselines. The hidden still count in the tests."""
+        if rows := self.board.layout.rows:
+            aliases = [(system.label, system.default_name) for system in self.systems]
+            return [self.systems[place] for place in chosen_places(rows, aliases)]
+        rules = [system for system in self.systems if system.is_rule and system.role != "bound"]
+        weaker = {rule.label for rule in self.best_first(rules)[1:] if not rule.system_class.is_main_baseline}
+        return [system for system in self.systems if not self.winner or system.label not in weaker]
+
+    def best_first(self, systems: list[SystemResult]) -> list[SystemResult]:
+        return sorted(systems, key=lambda system: shortfall(system.mean(self.metric.name), self.metric))
 
     def interval(self, system: SystemResult, metric: str) -> tuple[float, float]:
         if not system.has(metric):
@@ -116,28 +133,29 @@ class Comparison:
         documents = len(group_sums(winner.rows(name), self.dataset.groups))
         return len(tests) * smallest_p_value(documents) >= self.resampling.alpha
 
-    def verdict(self) -> list[str]:
-        """The winner, then how it fares on test data against the runner-up and the strongest baseline."""
-        winner, systems = self.winner, self.systems
-        if winner is None:
+    def verdict(self) -> Verdict:
+        """How the winner fares on test data against the strongest baseline, and how far to trust that."""
+        if (winner := self.winner) is None:
             return _without_a_winner(self)
-        sentences = [f"{self.dataset.label}: {winner.label} {_how_chosen(self)}."]
-        if not winner.freshness.is_current:
-            sentences.append(f"No current system has a score, and this one is {winner.freshness.state}.")
-            sentences.append(winner.freshness.reason)
-        supervision = f", as a {winner.supervision} system" if winner.supervision else ""
-        sentences.append(f"It scores {_score(self, winner)}{supervision}.")
-        sentences += _what_was_cut(winner)
-        if len(self.ranking) > 1:
-            runner_up, _ = self.ranking[1]
-            title = "the next in the list" if _tied_with_winner(self) else "the runner-up"
-            sentences.append(_margin(self, winner, runner_up, title))
-        sentences += _margins_over_baselines(self, winner)
-        if winner.depends_on_seed and len(winner.results) == 1:
-            sentences.append("It has one seed. Train it with more to learn how much of its score is luck.")
-        if absent := sum(len(system.absent) for system in systems):
-            sentences.append(f"Runs without a score: {absent}. The last table says why.")
-        return sentences
+        tested = [system for system in self.systems if system.label in self.tests(self.metric.name)]
+        baselines = [
+            each for each in tested if each.role not in ("trained", "bound") and not each.is_users_own
+        ]
+        strongest = self.best_first(baselines)[:1]
+        rivals = {system.label: "the runner-up" for system, _ in self.ranking[1:2]}
+        rivals = {system.label: "your system" for system in tested if system.is_users_own} | rivals
+
+        tried = [_what_it_is(winner), _how_chosen(self), *map(_what_the_baseline_is, strongest)]
+        trust = [f"The gap to the baseline {_significance(self, winner, each)}." for each in strongest]
+        trust += [_margin(self, winner, each, rivals[each.label]) for each in tested if each.label in rivals]
+        if winner.depends_on_seed and len(set(winner.values(self.metric.name))) == 1:
+            trust.append("Its luck in training is not measured: that takes several seeds.")
+        caution = list(_cautions(self, winner))
+        for share, sentence in _shortcomings(winner):
+            if share > 0:
+                (caution if share >= _ALARMING_SHARE else trust).append(sentence.format(max(share, 0.01)))
+        parts = (" ".join(filter(None, sentences)) for sentences in (tried, trust, caution))
+        return Verdict(_result(self, winner, *strongest), *parts)
 
     def _uncorrected_test(self, winner: SystemResult, rival: SystemResult, metric: str) -> PairedTest:
         paired = metric, winner.rows(metric), rival.rows(metric), self.dataset.groups
@@ -180,121 +198,130 @@ def star_note(comparison: Comparison) -> str:
         noise = "the test items, and of training only in rows with several seeds."
     else:
         noise = "the test items. The noise of training is not measured."
-    level = f"corrected p < {comparison.resampling.alpha:g}"
-    return f"* differs ({level}) from {comparison.winner.label}, beyond the noise of {noise}"
+    level = f"paired test with Holm's correction, p < {comparison.resampling.alpha:g}"
+    return f"* differs from {comparison.winner.label} ({level}), beyond the noise of {noise}"
 
 
-def _without_a_winner(comparison: Comparison) -> list[str]:
-    cause = "no trained system has a score"
+def printed_lead(first: SystemResult, second: SystemResult, metric: Metric, digits: int = 0) -> float:
+    """How much better the first system's score is than the second's, as the two are printed."""
+    ours, theirs = (round(system.mean(metric.name), max(digits, metric.digits)) for system in (first, second))
+    return theirs - ours if metric.lower_is_better else ours - theirs
+
+
+def _without_a_winner(comparison: Comparison) -> Verdict:
+    cause, advice = "no trained system has a score", []
     if (score := comparison.common_score) is not None:
         cause = f"{comparison.metric.label} gives every system {score:g} and cannot tell them apart"
-    sentences = [f"{comparison.dataset.label}: {cause}, so there is no winner."]
-    for system in comparison.systems:
-        if system.freshness.reason:
-            sentences.append(f"{system.label}: {system.freshness.reason}")
-    if score is not None:
-        sentences.append("Choose another `metric`.")
-    return list(dict.fromkeys(sentences))
-
-
-def _score(comparison: Comparison, system: SystemResult) -> str:
-    metric, items = comparison.metric, system.results[0].count(comparison.metric.name)
-    direction = " (lower is better)" if metric.lower_is_better else ""
-    return f"{system.mean(metric.name):.{metric.digits}f} {metric.label}{direction} on {items:,} test items"
-
-
-def _what_was_cut(system: SystemResult) -> list[str]:
-    shares = system.mean("source_cut"), system.mean("unfinished")
-    cut, unfinished = (f"{max(share, 0.01):.0%}" if share > 0 else "" for share in shares)
-    sentences = [
-        cut and f"It read only part of {cut} of the sources.",
-        unfinished and f"{unfinished} of its summaries reached max_new_tokens before they had ended.",
+        advice.append("Choose another `metric`.")
+    advice += [
+        f"{each.label}: {each.freshness.reason}" for each in comparison.systems if each.freshness.reason
     ]
-    return list(filter(None, sentences))
+    result = f"{comparison.dataset.label}: {cause}, so there is no winner."
+    return Verdict(result, caution=" ".join(dict.fromkeys(advice)))
 
 
-def _tied_with_winner(comparison: Comparison) -> list[str]:
-    (_, best), *others = comparison.ranking
-    return [system.label for system, score in others if abs(score - best) < _TIE]
+def _result(comparison: Comparison, winner: SystemResult, baseline: SystemResult | None = None) -> str:
+    metric, figure = comparison.metric, f"{{:.{comparison.metric.digits}f}}".format
+    direction = " (lower is better)" if metric.lower_is_better else ""
+    result = (
+        f"{comparison.dataset.label}: {winner.label} scores {figure(winner.mean(metric.name))} "
+        f"{metric.label}{direction} on {winner.results[0].count(metric.name):,} test items"
+    )
+    if baseline is None:
+        return f"{result}."
+    if not (lead := printed_lead(winner, baseline, metric)):
+        return f"{result}, the same as the strongest baseline, {baseline.label}."
+    is_clear = comparison.p_values(metric.name)[baseline.label] < comparison.resampling.alpha
+    doubt = "" if is_clear else ", which may be chance"
+    return (
+        f"{result}, {figure(abs(lead))} {'better' if lead > 0 else 'worse'} than the strongest baseline, "
+        f"{baseline.label} ({figure(baseline.mean(metric.name))}){doubt}."
+    )
+
+
+def _what_it_is(winner: SystemResult) -> str:
+    if not (manifest := winner.manifest):
+        return "It is your own system."
+    if not (paper := manifest.method.paper):
+        return f"It is a baseline of the MODABS paper: {manifest.method.description}."
+    data = " and ".join(manifest.data) if len(manifest.data) < 3 else f"{len(manifest.data)} tasks"
+    training = f"It is {PurePath(manifest.base_model).name} {_TRAINING[paper]} ({paper}) on {data}"
+    if winner.supervision:
+        return f"{training}, and is scored here as a {winner.supervision} system."
+    return f"{training}. It never trained on this dataset." if winner.supervision_label else f"{training}."
+
+
+def _what_the_baseline_is(system: SystemResult) -> str:
+    if system.role == "untuned":
+        return "The baseline is a pretrained model with no further training."
+    return f"The baseline is {system.results[0].setting}."
 
 
 def _how_chosen(comparison: Comparison) -> str:
-    ranking = comparison.ranking
-    kind = "trained system" if all(system.role == "trained" for system, _ in ranking) else "candidate"
-    if len(ranking) == 1:
-        others = [system for system in comparison.systems[1:] if system.role == "trained" and system.results]
-        if not others:
-            return f"is the only {kind}"
-        if not all(system.has(comparison.metric.name) for system in others):
-            return f"is the only eligible system with a score for {comparison.metric.label}"
-        if comparison.systems[0].freshness.is_current:
-            return f"is the only current {kind}"
-        return "is the only trained system that is up to date"
-    _, best_score = ranking[0]
-    if math.isnan(best_score):
-        advice = " (run 05_evaluate again)" if comparison.systems[0].role == "trained" else ""
-        return f"is listed first, but no validation scores could choose a winner{advice}"
-    data = _validation_data(comparison)
-    if tied := _tied_with_winner(comparison):
-        rivals = tied[0] if len(tied) == 1 else f"{len(tied)} others"
-        return f"ties with {rivals} on {data}, so there is no winner. It is listed first only by name"
-    return f"wins among {len(ranking)} {kind}s, chosen on {data}"
-
-
-def _validation_data(comparison: Comparison) -> str:
+    (winner, best), *others = comparison.ranking
+    if not others:
+        return ""
+    if np.isnan(best):
+        advice = " (run 05_evaluate again)" if winner.role == "trained" else ""
+        return f"It is listed first, but no validation scores could choose a winner{advice}."
     dataset = comparison.dataset
-    names = [items.name for items in comparison.board.validation_sets(dataset)]
-    if names == [dataset.name]:
-        return "its validation split"
-    if dataset.validation_sets:
-        return f"the validation items of {' and '.join(names)}"
-    return "the training tasks' validation splits"
-
-
-def _margins_over_baselines(comparison: Comparison, winner: SystemResult) -> list[str]:
-    """A sentence for each further system of the user's own, and one for the strongest baseline."""
-    metric = comparison.metric
-    rivals = comparison.tests(metric.name).keys() - {system.label for system, _ in comparison.ranking[:2]}
-    tested = [system for system in comparison.systems if system.label in rivals]
-    sentences = [_margin(comparison, winner, rival, "your system") for rival in tested if rival.is_users_own]
-    baselines = [
-        rival for rival in tested if rival.role not in ("trained", "bound") and not rival.is_users_own
-    ]
-    if baselines:
-        strongest = min(baselines, key=lambda rival: shortfall(rival.mean(metric.name), metric))
-        sentences.append(_margin(comparison, winner, strongest, "the strongest baseline"))
-    return sentences
+    names = " and ".join(items.name for items in comparison.board.validation_sets(dataset))
+    is_named = dataset.validation_sets or names == dataset.name
+    data = f"the validation items of {names if is_named else 'the training tasks'}"
+    if tied := sum(abs(score - best) < _TIE for _, score in others):
+        return f"Of {len(others) + 1} candidates, {tied + 1} tie on {data}, so it is first only by name."
+    return f"Of {len(others) + 1} candidates, it did best on {data}."
 
 
 def _margin(comparison: Comparison, winner: SystemResult, rival: SystemResult, title: str) -> str:
     metric = comparison.metric
-    lead = shortfall(rival.mean(metric.name), metric) - shortfall(winner.mean(metric.name), metric)
-    if abs(lead) < _TIE:
+    if not (lead := printed_lead(winner, rival, metric)):
         return f"It ties with {title} ({rival.label})."
-    size = f"{abs(lead):.{metric.digits}f}"
-    if float(size) == 0:
-        size = f"less than {10**-metric.digits:g}"
-    verb = "leads" if lead > 0 else "trails"
-    significance = _significance(comparison, winner, rival)
-    p_value = comparison.p_values(metric.name)[rival.label]
     return (
-        f"It {verb} {title} ({rival.label}) by {size}, which is {significance} (corrected p = {p_value:.2g})."
+        f"It {'leads' if lead > 0 else 'trails'} {title} ({rival.label}) by {abs(lead):.{metric.digits}f}, "
+        f"which {_significance(comparison, winner, rival)}."
     )
 
 
 def _significance(comparison: Comparison, winner: SystemResult, rival: SystemResult) -> str:
     test, alpha = comparison.tests(comparison.metric.name)[rival.label], comparison.resampling.alpha
-    trained = [system for system in (winner, rival) if system.depends_on_seed]
     if test.p_items >= alpha and comparison.has_too_few_documents:
-        return "undecided: the test items come from too few documents for any gap to pass the test"
+        return "is undecided: the test items come from too few documents for any gap to pass the test"
     if test.p_items >= alpha:
-        return "within noise"
-    if not trained:
-        return "beyond the noise of the test items"
-    if not test.covers_training:
-        return "beyond the noise of the test items; the noise of training is not measured"
-    if test.p_value >= alpha:
-        return "beyond the noise of the test items, but not yet of training: run more seeds"
-    if any(len(system.results) == 1 for system in trained):
-        return "beyond noise, if the system with one seed varies no more than the other"
-    return "beyond noise, both of the test items and of training"
+        judgement = "may be chance"
+    elif not test.covers_training:
+        judgement = "should hold on other test items like these"
+    elif test.p_value >= alpha:
+        judgement = "should hold on other test items, but may be luck in training: run more seeds"
+    else:
+        judgement = "should hold on other test items and with other seeds"
+        if any(system.depends_on_seed and len(system.results) == 1 for system in (winner, rival)):
+            judgement += ", if the system with one seed varies no more than the other"
+    return f"{judgement} (p = {test.p_value:.2g})"
+
+
+def _cautions(comparison: Comparison, winner: SystemResult) -> Iterator[str]:
+    if not winner.freshness.is_current:
+        yield f"No current system has a score, and this one is {winner.freshness.state}."
+        yield winner.freshness.reason
+    gain, (low, _) = winner.mean("condition_gain"), comparison.interval(winner, "condition_gain")
+    if gain < _LEAST_GAIN or low <= 0:
+        yield (
+            f"It may be ignoring the question: the right one earns it {gain:z.1f} ROUGE-L more than a wrong "
+            f"one{', which may be chance' if gain >= _LEAST_GAIN else ''}."
+        )
+    if absent := sum(len(system.absent) for system in comparison.systems):
+        yield f"Runs without a score: {absent}. The table of runs says why."
+
+
+def _shortcomings(system: SystemResult) -> list[tuple[float, str]]:
+    """Each share, or NaN if it was not measured, with its sentence."""
+    return [
+        (
+            system.mean("source_cut"),
+            "It read only part of {:.0%} of the sources, which were too long for it.",
+        ),
+        (system.mean("unfinished"), "{:.0%} of its summaries reached max_new_tokens before they had ended."),
+        (system.mean("empty"), "{:.0%} of its summaries are empty."),
+        (1 - system.mean("faithfulness") / 100, "A checker model finds {:.0%} of its sentences unsupported."),
+    ]

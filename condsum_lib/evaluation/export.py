@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -30,7 +30,9 @@ _LATEX_ESCAPES = str.maketrans(
     | {letter: f"$\\{unicodedata.name(letter).split()[-1].lower()}$" for letter in "αβγδεζηθικμνξπρστυφχψω"}
     | {letter: f"$\\{unicodedata.name(letter).split()[-1].title()}$" for letter in "ΓΔΘΞΠΣΦΨΩ"}
 )
+_MINUS = re.compile(r"(?<![^\s\[(=])-(?=\d)")
 _LONGEST_UNWRAPPED = 60  # characters in a LaTeX cell
+_COLUMN_WIDTH = 60  # characters; a wider table spans both columns of a paper
 
 
 class ScoreLine(NamedTuple):
@@ -51,15 +53,28 @@ class Table:
     cells: pd.DataFrame  # text
     notes: Sequence[str] = ()
     scores: Sequence[ScoreLine] = ()  # those of its figures that only this table computes
+    bold: Collection[tuple[int, str]] = ()  # cells, by row and heading
 
     @classmethod
     def of(
-        cls, name: str, caption: str, lines: Sequence[Mapping[str, str]], notes: Sequence[str] = ()
+        cls,
+        name: str,
+        caption: str,
+        lines: Sequence[Mapping[str, str]],
+        notes: Sequence[str] = (),
+        bold: Collection[tuple[int, str]] = (),
     ) -> Self:
-        """A table of these lines, without blank columns, blank notes or repeated notes."""
+        """A table of these lines, without blank columns, repeated notes, or notes on marks that it lacks."""
         cells = pd.DataFrame(lines).fillna(BLANK)
-        filled = (cells != BLANK).any()
-        return cls(name, caption, cells.loc[:, filled], [note for note in dict.fromkeys(notes) if note])
+        unused = tuple(mark for mark in "*±" if not any(mark in cell for cell in cells.to_numpy().flat))
+        kept = [note for note in dict.fromkeys(notes) if note and not note.startswith(unused)]
+        return cls(name, caption, cells.loc[:, (cells != BLANK).any()], kept, bold=bold)
+
+    def _marked_up(self, escaped: Callable[[str], str], bold: str) -> pd.DataFrame:
+        cells = self.cells.map(escaped)
+        for row, column in self.bold:
+            cells.loc[row, column] = bold % cells.loc[row, column]
+        return cells.rename(columns=escaped)
 
     def holds_words(self, column: str) -> bool:
         """Words stand to the left, and numbers to the right."""
@@ -67,7 +82,7 @@ class Table:
         return column == self.cells.columns[0] or not is_numeric
 
     def markdown(self) -> str:
-        cells = self.cells.map(_markdown_text).rename(columns=_markdown_text)
+        cells = self._marked_up(_markdown_text, "**%s**")
         alignment = ["left" if self.holds_words(column) else "right" for column in self.cells.columns]
         grid = cells.to_markdown(index=False, disable_numparse=True, colalign=alignment)
         paragraphs = [f"**{_markdown_text(self.caption)}**", grid, *map(_markdown_text, self.notes)]
@@ -75,25 +90,28 @@ class Table:
 
     def latex(self) -> str:
         """A `table` environment, labelled tab:NAME. It needs the booktabs and graphicx packages."""
-        cells = self.cells.map(_latex_text).rename(columns=_latex_text)
+        cells = self._marked_up(_latex_text, r"\textbf{%s}")
         alignment = "".join(map(self._latex_column, self.cells.columns))
         tabular = cells.to_latex(index=False, column_format=alignment, escape=False, longtable=False).rstrip()
         caption = _latex_text(" ".join([f"{self.caption}.", *self.notes]))
+        width = sum(2 + max(map(len, [column, *self.cells[column]])) for column in self.cells)
+        environment = "table*" if width > _COLUMN_WIDTH else "table"
         lines = [
-            r"\begin{table}",
+            rf"\begin{{{environment}}}",
             r"\centering",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrunk only if too wide
-            tabular + "}",
+            re.sub(r"(?<=\d)\{\*\}(?=\}? [&\\])", r"\\rlap{*}", tabular) + "}",  # digits stay in line
             rf"\caption{{{caption}}}",
             rf"\label{{tab:{self.name}}}",
-            r"\end{table}",
+            rf"\end{{{environment}}}",
         ]
         return "\n".join(lines) + "\n"
 
     def _latex_column(self, column: str) -> str:
         if not self.holds_words(column):
             return "r"
-        return "p{40em}" if self.cells[column].str.len().max() > _LONGEST_UNWRAPPED else "l"
+        width = 22 if column == self.cells.columns[0] else 40  # the scores beside a name need room
+        return f"p{{{width}em}}" if self.cells[column].str.len().max() > _LONGEST_UNWRAPPED else "l"
 
 
 def _markdown_text(text: str) -> str:
@@ -101,7 +119,7 @@ def _markdown_text(text: str) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return " ".join(text.split()).translate(_LATEX_ESCAPES)
+    return _MINUS.sub("−", " ".join(text.split())).translate(_LATEX_ESCAPES)
 
 
 def spreadsheet_text(cell: object) -> object:

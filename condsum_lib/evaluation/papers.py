@@ -19,7 +19,7 @@ from condsum_lib.evaluation.export import BLANK, ScoreLine, Table
 from condsum_lib.evaluation.external import given_name
 from condsum_lib.evaluation.metrics import BUILT_IN, metric_named
 from condsum_lib.evaluation.scoreboard import SystemResult, metrics_of
-from condsum_lib.evaluation.tables import footnotes, number, starred_cell
+from condsum_lib.evaluation.tables import best_cells, footnotes, number, starred_cell
 from condsum_lib.support.files import digest
 
 Figures = dict[str, dict[str, float]]  # by row, then by column
@@ -145,25 +145,27 @@ def beside_published(
     scored = metrics_of(result for system in systems for result in system.results)
     metrics = [scored[column] for column in columns if column in scored] or [metric_named(columns[0])]
     metrics += [metric for metric in scored.values() if metric.name not in BUILT_IN]
-    lines = []
+    lines, headed = [], {layout.name(metric.name, metric.label): metric for metric in metrics}
     for row, system in rows:
         line = {"System": row_title(row, system, comparison)}
-        for metric in metrics:
-            heading = layout.name(metric.name, metric.label)
+        for heading, metric in headed.items():
             line[heading] = starred_cell(comparison, system, metric, min(digits, 2)) if system else "not run"
             line[f"{heading} (published)"] = number(figures.get(row, {}).get(metric.name), digits)
         lines.append(line)
     paper = name.partition("_")[0].upper()
     notes = [*notes, *footnotes(comparison, systems, metrics), credit(paper) if figures else ""]
     caption = f"{title_of(name, subject, comparison)}: {dataset.label}, {len(dataset.ids):,} test items"
-    return Table.of(f"{name}_{dataset.name}", caption, lines, notes)
+    bold = best_cells([system for _, system in rows], headed, min(digits, 2))
+    return Table.of(f"{name}_{dataset.name}", caption, lines, notes, bold)
 
 
 # MTFT
 
 _MTFT_COLUMNS = ("bleu1", "bleu2", "bleu3", "bleu4", "coco_rougeL", "meteor", "eacs", "vecs", "gms")
 _ROUGE_L = metric_named("coco_rougeL")
-_MIXING_PARAMETERS = ("mixing", "temperature", "gamma", "weights", "target_task", "target_examples")
+_MIXING_PARAMETERS = (
+    "mixing", "temperature", "max_passes", "gamma", "weights", "target_task", "target_examples",
+)  # fmt: skip
 
 
 def mtft_tables(comparisons: Sequence[Comparison]) -> list[Table]:
@@ -278,6 +280,8 @@ def _mixing_row(system: SystemResult) -> str:
     row = parameters["mixing"]
     if row == "temperature":
         row += f", T = {parameters['temperature']:g}"
+    elif row == "unimax":
+        row += f", max_passes = {parameters['max_passes']:g}"
     elif row in ("adaptive", "self-adaptive"):
         row += f", γ = {parameters['gamma']:g}"
     return row + _departures(system)

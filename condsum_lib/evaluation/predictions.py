@@ -1,6 +1,7 @@
 """Every prediction in one table, a row for each system, seed and item; and scores by groups of items."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from condsum_lib.data.readers.rows import column_key
+from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.data.records import source_text
 from condsum_lib.data.sentences import language_of, split_words
 from condsum_lib.errors import CondsumError, suggest
+from condsum_lib.evaluation.bounds import matched_name
 from condsum_lib.evaluation.comparison import Comparison
 from condsum_lib.evaluation.export import ScoreLine, Table
 from condsum_lib.evaluation.results import Dataset, Result
@@ -24,20 +27,40 @@ _MOST_GROUPS = 8
 
 
 def prediction_table(board: Scoreboard) -> pd.DataFrame:
-    """The test items, then the validation items. In each set, the winner's rows come first."""
+    """The test items, then the validation items. In each set, the winner's rows come first.
+
+    Lead is matched to the winner's length only, as in the table of results.
+    """
     splits = [(test, test) for test in board.datasets]
     splits += [(items, test) for test in board.datasets for items in board.validation_sets(test)]
     systems: dict[tuple[str, str], tuple[Dataset, dict[str, SystemResult]]] = {}
     for items, test in splits:  # test sets may share their validation items
-        found = {system.label: system for system in board.system_results(items, test) if system.results}
-        ranked = {
-            system.label: found[system.label] for system, _ in board.ranking(test) if system.label in found
+        ranking = [system.label for system, _ in board.ranking(test)]
+        found = {
+            system.label: system
+            for system in board.system_results(items, test)
+            if system.results and (system.role != "matched" or system.label in map(matched_name, ranking[:1]))
         }
+        ranked = {label: found[label] for label in ranking if label in found}
         systems.setdefault((items.name, items.split), (items, {}))[1].update(ranked | found)
     tables = [
         predictions_on(board, items, list(found.values())) for items, found in systems.values() if found
     ]
     return board.with_parameters(pd.concat(tables, ignore_index=True))
+
+
+def first_answer(rows: pd.DataFrame) -> str:
+    """The first of `prediction_table`'s rows as a few short lines."""
+    row = rows.iloc[0].dropna()
+    headings = {
+        "documents": "Text",
+        "condition": "Question",
+        "prediction": "Answer",
+        "references": "Reference",
+    }
+    texts = {heading: " / ".join(parts(row.get(name, ""))) for name, heading in headings.items()}
+    lines = [f"{f'{name}:':<11}{textwrap.shorten(text, 300)}" for name, text in texts.items() if text]
+    return "\n".join([f"{row.system} on the first test item of {row.dataset}", *lines])
 
 
 def predictions_on(board: Scoreboard, dataset: Dataset, systems: Sequence[SystemResult]) -> pd.DataFrame:

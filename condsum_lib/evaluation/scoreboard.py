@@ -92,6 +92,11 @@ class SystemResult:
         return System if self.manifest else BASELINES.get(self.name, System)
 
     @property
+    def is_rule(self) -> bool:
+        """Whether it trains nothing, so that its results' `setting` says all that it does."""
+        return self.role in ("baseline", "matched", "bound")
+
+    @property
     def is_users_own(self) -> bool:
         """Whether it is an entry of notebook 05's `systems`."""
         return any(result.entry for result in self.results)

@@ -1,7 +1,7 @@
 """The tables of any study, and `scores.csv`: every system beside its baselines, and the runs' states."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from condsum_lib.errors import CondsumError
-from condsum_lib.evaluation.bounds import matched_name
-from condsum_lib.evaluation.comparison import Comparison, star_note
+from condsum_lib.evaluation.comparison import Comparison, printed_lead, star_note
 from condsum_lib.evaluation.export import BLANK, RUN_TABLE, ScoreLine, Table, chosen_places, export, write_csv
 from condsum_lib.evaluation.metrics import BUILT_IN
 from condsum_lib.evaluation.metrics.base import Metric
@@ -19,7 +18,9 @@ from condsum_lib.evaluation.scoreboard import JudgedRun, Scoreboard, SystemResul
 
 # Tables have no room for every metric. `scores.csv` has them all.
 _NOT_IN_SCORE_TABLE = ("bleu1", "bleu2", "bleu3")
-_NOT_IN_LEADERBOARD = (*_NOT_IN_SCORE_TABLE, "rougeLsum", "eacs", "vecs", "gms")
+_NOT_IN_LEADERBOARD = (
+    *_NOT_IN_SCORE_TABLE, "bleu4", "rougeLsum", "coco_rougeL", "eacs", "vecs", "gms", "copied"
+)  # fmt: skip
 _UNSCORED = (
     "It has no up-to-date score on the latest items of {}. Run notebook 05_evaluate with `runs` that match "
     "its folder."
@@ -44,9 +45,31 @@ def mean_cell(system: SystemResult, metric: Metric, digits: int = 1, star: str =
 
 
 def starred_cell(comparison: Comparison, system: SystemResult, metric: Metric, digits: int = 1) -> str:
-    """The mean, with a star if it differs from the winner's beyond noise."""
-    p_value = comparison.p_values(metric.name).get(system.label, 1)
-    return mean_cell(system, metric, digits, star="*" if p_value < comparison.resampling.alpha else "")
+    """The mean, with a star if it differs from the winner's beyond noise, and in print."""
+    winner, p_value = comparison.winner, comparison.p_values(metric.name).get(system.label, 1)
+    differs = (
+        winner and p_value < comparison.resampling.alpha and printed_lead(winner, system, metric, digits)
+    )
+    return mean_cell(system, metric, digits, star="*" if differs else "")
+
+
+def best_cells(
+    systems: Sequence[SystemResult | None], metrics: Mapping[str, Metric], digits: int = 1
+) -> list[tuple[int, str]]:
+    """The best under each heading, unless all print alike. A bound or a marked system does not compete."""
+    cells = []
+    fair = {
+        n: own for n, own in enumerate(systems) if own and own.role != "bound" and own.freshness.is_current
+    }
+    for heading, metric in metrics.items():
+        scored = {row: system for row, system in fair.items() if system.has(metric.name)}
+        best = [
+            (row, heading)
+            for row, system in scored.items()
+            if all(printed_lead(system, other, metric, digits) >= 0 for other in scored.values())
+        ]
+        cells += best if len(best) < len(scored) else []
+    return cells
 
 
 def footnotes(
@@ -95,7 +118,12 @@ def leaderboard(comparison: Comparison) -> Table:
         line = {heading: cells.get(name) or BLANK for name, heading in columns.items()}
         lines.append({"System": system.label, **line})
     caption = f"{dataset.label}: {len(dataset.ids):,} test items"
-    return Table.of(f"results_{dataset.name}", caption, lines, footnotes(comparison, systems, metrics))
+    bold = best_cells(systems, {columns[metric.name]: metric for metric in metrics})
+    notes = footnotes(comparison, systems, metrics)
+    notes += [f"{system.label}: {system.results[0].setting}." for system in systems if system.is_rule]
+    if "condition_gain" in columns and any(system.has("condition_gain") for system in systems):
+        notes.append(f"{columns['condition_gain']}: the ROUGE-L that is lost with a wrong question.")
+    return Table.of(f"results_{dataset.name}", caption, lines, notes, bold)
 
 
 def _headings(comparison: Comparison) -> dict[str, str]:
@@ -124,7 +152,7 @@ def _columns(comparison: Comparison) -> dict[str, str]:
             hidden.add("empty")
         if len(comparison.ranking) < 2:
             hidden.add("validation")
-        if comparison.dataset.aspects:  # an aspect model is scored only on the dataset that it learnt
+        if len({system.supervision_label for system in comparison.shown} - {""}) < 2:  # the verdict has it
             hidden.add("supervision")
         shown = [(name, heading) for name, heading in known if name not in hidden]
     columns = {name: layout.name(name, heading) for name, heading in shown}
@@ -134,15 +162,16 @@ def _columns(comparison: Comparison) -> dict[str, str]:
 
 
 def _cells(comparison: Comparison, system: SystemResult, metrics: Sequence[Metric]) -> dict[str, str]:
-    chosen, gain = comparison.metric, number(system.mean("condition_gain"))
+    chosen = comparison.metric
+    low, high = comparison.interval(system, chosen.name)
     validation_scores = {ranked.label: score for ranked, score in comparison.ranking}
     return {
         **{metric.name: starred_cell(comparison, system, metric) for metric in metrics},
-        "interval": _interval(comparison, system, chosen.name, chosen.digits),
+        "interval": "" if np.isnan(low) else f"[{number(low, chosen.digits)}, {number(high, chosen.digits)}]",
         "words": number(system.mean("words"), 0),
         "copied": number(system.mean("copied"), 0),
         "empty": f"{round(system.mean('empty') * len(comparison.dataset.ids), 1):g}",
-        "condition_gain": f"{gain} {_interval(comparison, system, 'condition_gain')}".strip(),
+        "condition_gain": number(system.mean("condition_gain")),
         "validation": number(validation_scores.get(system.label), chosen.digits),
         "supervision": system.supervision_label,
     }
@@ -210,11 +239,6 @@ def run_table(board: Scoreboard, include_text: bool = True) -> Table:
     return Table.of(RUN_TABLE, f"Runs: {counts or 'none'}", lines or [{"System": "none"}], board.remarks)
 
 
-def _interval(comparison: Comparison, system: SystemResult, metric: str, digits: int = 1) -> str:
-    low, high = comparison.interval(system, metric)
-    return "" if np.isnan(low) else f"[{number(low, digits)}, {number(high, digits)}]"
-
-
 def _notes_on_scores(systems: Sequence[SystemResult], metrics: Iterable[Metric]) -> list[str]:
     """A metric's direction and sample, which seeds are absent, and why a system is marked."""
     metrics = list(metrics)
@@ -269,7 +293,7 @@ def all_scores(comparisons: Sequence[Comparison], tables: Sequence[Table] = ()) 
 
 def _beside_the_scores(comparison: Comparison, system: SystemResult) -> Iterator[ScoreLine]:
     dataset, headline, first = comparison.dataset, comparison.metric.name, system.results[0]
-    label = matched_name(comparison.ranking[0][0].label) if system.role == "matched" else system.label
+    label = system.default_name if system.role == "matched" else system.label
 
     def line(metric: str, value: float, count: int = len(dataset.ids), seed: int | None = None) -> ScoreLine:
         if metric in ("empty", "empty_mean", "empty_sd"):  # stored as a share, but shown as a count

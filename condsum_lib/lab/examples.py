@@ -273,7 +273,7 @@ def _whole_source(sentences: Sequence[tuple[str, Sequence[int]]]) -> str:
     for is_marked, run in groupby(sentences, lambda sentence: bool(sentence[1])):
         text = coloured_sentences(own := list(run))
         if not is_marked and len(own) > 1 and len(text) > _LONGEST_UNFOLDED:
-            heading = f'<summary style="cursor:pointer;color:#626c77">{len(own):,} more sentences</summary>'
+            heading = f'<summary style="cursor:pointer;opacity:.75">{len(own):,} more sentences</summary>'
             text = f'<details class="skipped">{heading}{text}</details>'
         pieces.append(text)
     return f"<div>{' '.join(pieces)}</div>"

@@ -4,6 +4,7 @@ import html
 import math
 import re
 import textwrap
+from collections.abc import Sequence
 from itertools import cycle
 
 import pandas as pd
@@ -17,6 +18,7 @@ from condsum_lib.evaluation.comparison import Comparison
 from condsum_lib.evaluation.export import ScoreLine
 from condsum_lib.evaluation.metrics import metric_named
 from condsum_lib.evaluation.papers import aspect_counts, count_errors
+from condsum_lib.evaluation.scoreboard import SystemResult
 from condsum_lib.lab.tables import NO_MATH
 from condsum_lib.lab.theme import MUTED, PALETTE, Panels, plain, styled
 from condsum_lib.support.plugins import brief
@@ -29,17 +31,24 @@ _ROLES = {
     "bound": ("reads the references", "#24292f"),
 }
 _MARK = re.compile(r"\((out of date|contaminated)")
+_SETTING = re.compile(r" (\w+)=(\S+)")
 _PANELS_ACROSS = 3
+_LONGEST_NAME = 40  # characters on one line of a figure
 _DIAGONAL = {"color": MUTED, "width": 1, "dash": "dot"}
 
 
 def verdict_card(comparison: Comparison) -> HTML:
-    """The winner in bold, and beneath it what its lead is worth."""
-    first, *others = map(html.escape, comparison.verdict())
-    points = "".join(f"<li>{sentence}</li>" for sentence in others)
+    """The result in bold. Beneath it, any caution, what was tried, and how far to trust it."""
+    result, tried, trust, caution = map(html.escape, comparison.verdict())
+    parts = {"⚠ Caution": caution, "What was tried": tried, "How far to trust it": trust}
+    body = "".join(
+        f'<div style="margin-top:.3em;font-size:.9em"><em>{heading}.</em> {text}</div>'
+        for heading, text in parts.items()
+        if text
+    )
+    style = f"border-left:4px solid {PALETTE[1 if caution else 0]};padding-left:16px;overflow-wrap:anywhere"
     return HTML(
-        f'<div class="{NO_MATH}" style="border-left:4px solid {PALETTE[0]};padding:2px 0 2px 16px">'
-        f'<strong>{first}</strong><ul style="margin:4px 0 0;padding-left:1.2em">{points}</ul></div>'
+        f'<div class="{NO_MATH}" style="{style};line-height:1.45"><strong>{result}</strong>{body}</div>'
     )
 
 
@@ -48,7 +57,9 @@ def score_figure(comparison: Comparison) -> go.Figure:
     metric = comparison.metric
     name = comparison.board.layout.name(metric.name, metric.label)
     axis = f"{name} (lower is better)" if metric.lower_is_better else name
-    return _dots(comparison, metric.name, f"Scores on {comparison.dataset.label}", plain(axis))
+    return _dots(
+        comparison, comparison.shown, metric.name, f"Scores on {comparison.dataset.label}", plain(axis)
+    )
 
 
 def gain_figure(comparison: Comparison) -> go.Figure | None:
@@ -56,7 +67,9 @@ def gain_figure(comparison: Comparison) -> go.Figure | None:
     if not any(system.has("condition_gain") for system in comparison.systems):
         return None
     title = f"Condition gain on {comparison.dataset.label}"
-    return _dots(comparison, "condition_gain", title, "ROUGE-L, right condition minus another")
+    return _dots(
+        comparison, comparison.systems, "condition_gain", title, "ROUGE-L, right condition minus another"
+    )
 
 
 def swept_parameters(scores: pd.DataFrame) -> list[str]:
@@ -158,21 +171,43 @@ def count_confusion_figure(comparison: Comparison) -> go.Figure:
     return figure.update_annotations(font_size=13).update_layout(margin={"t": 90, "b": 70, "l": 80})
 
 
-def _label(system: str, width: int = 48) -> str:
-    """A name on at most two lines. One that is cut short keeps its mark."""
-    mark = _MARK.search(system)
-    ending = f" … ({mark[1]})" if mark else " …"
-    return "<br>".join(map(plain, textwrap.wrap(system, width, max_lines=2, placeholder=ending)))
+def _label(system: str, width: int = _LONGEST_NAME) -> str:
+    return "<br>".join(map(plain, textwrap.wrap(system, width, break_on_hyphens=False)))
 
 
-def _dots(comparison: Comparison, metric: str, title: str, axis: str) -> go.Figure:
-    """A dot and an interval per system, coloured by its role."""
+def _short_names(names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Of the settings that all these names have, only the values that differ; and whose values they are.
+
+    >>> _short_names(["mtft mixing=my.py:A gamma=2 seeds=3", "mtft mixing=my.py:B gamma=4 seeds=3"])[1]
+    ['mixing', 'gamma']
+    """
+    settings = {name: dict(_SETTING.findall(name)) for name in names if _SETTING.search(name)}
+    shared = pd.DataFrame(settings, dtype=object).T.dropna(axis="columns")
+    differing = shared.loc[:, shared.nunique() > 1]
+    for key, values in differing.items():  # a folder or a file that they all name says nothing
+        if len(places := set(values.str.extract("(.*[/:])", expand=False).fillna(""))) == 1:
+            differing[key] = values.str.removeprefix(*places)
+    short = {}
+    for name in settings if len(differing.columns) else ():
+        rest = _SETTING.sub(lambda setting: "" if setting[1] in shared else setting[0], name)
+        short[name] = f"{rest}: {', '.join(differing.loc[name])}"
+    return short, list(differing.columns)
+
+
+def _dots(
+    comparison: Comparison, systems: Sequence[SystemResult], metric: str, title: str, axis: str
+) -> go.Figure:
+    """A dot and an interval per system, coloured by its role. Long names give way to their values."""
     lines = [
         (system.label, system.role, system.mean(metric), *comparison.interval(system, metric))
-        for system in comparison.shown
+        for system in systems
         if system.has(metric)
     ]
     estimates = pd.DataFrame(lines, columns=["system", "role", "value", "low", "high"])
+    names, runs = estimates.system.tolist(), estimates.system[estimates.role == "trained"].tolist()
+    short, settings = _short_names(runs)
+    if settings and max(map(len, runs)) > _LONGEST_NAME:
+        names, title = [short.get(name, name) for name in names], f"{title}, by {', '.join(settings)}"
     figure = go.Figure()
     for role, rows in estimates.replace({"role": {"matched": "baseline"}}).groupby("role", sort=False):
         name, colour = _ROLES[str(role)]
@@ -188,9 +223,9 @@ def _dots(comparison: Comparison, metric: str, title: str, axis: str) -> go.Figu
             hovertext=rows.system.map(plain).tolist(),
             hovertemplate="%{hovertext}: %{x}<extra></extra>",
         )
-    labels = estimates.system.map(_label).tolist()
+    labels = list(map(_label, names))
     figure.update_yaxes(tickvals=estimates.index.tolist(), ticktext=labels, ticklabelstandoff=6)
     figure.update_yaxes(range=[len(labels) - 0.5, -0.5], zeroline=False)
     figure.update_xaxes(title=axis, rangemode="tozero")
-    row_height = 36 if any("<br>" in label for label in labels) else 24
+    row_height = 24 + 14 * max((label.count("<br>") for label in labels), default=0)
     return styled(figure, title, height=120 + row_height * len(labels))

@@ -43,18 +43,19 @@ def _html_column(table: Table, column: str) -> list[str]:
     """A column's heading, then its cells. A number never wraps, and what follows it is set small."""
     style = "padding:.3em .4em;"
     if column.endswith("(published)"):
-        style += "color:#626c77;font-style:italic;"
+        style += "opacity:.75;font-style:italic;"
     texts = [("th", column), *(("td", text) for text in table.cells[column])]
     if table.holds_words(column):
         width = min(11, table.cells[column].str.len().max() * 0.65)
         style += f"text-align:left;min-width:{width:.0f}em"
         return [f'<{tag} style="{style}">{html.escape(text)}</{tag}>' for tag, text in texts]
     cells = []
-    for tag, text in texts:
+    for row, (tag, text) in enumerate(texts, -1):
         value, *asides = _ASIDE.split(text, maxsplit=1)
         pieces = [_unbroken(word) for word in value.split(" ")] if tag == "th" else [_unbroken(value)]
-        pieces += [f'<small style="color:#626c77">{_unbroken(aside)}</small>' for aside in asides]
-        cells.append(f'<{tag} style="{style}text-align:right">{" ".join(pieces)}</{tag}>')
+        pieces += [f'<small style="opacity:.75">{_unbroken(aside)}</small>' for aside in asides]
+        weight = "font-weight:bold;" if (row, column) in table.bold else ""
+        cells.append(f'<{tag} style="{style}{weight}text-align:right">{" ".join(pieces)}</{tag}>')
     return cells
 
 
@@ -64,7 +65,7 @@ def _unbroken(text: str) -> str:
 
 def text_block(body: str) -> str:
     """Wrap HTML that quotes documents, so that their dollar signs are not typeset as formulas."""
-    return f'<div class="{NO_MATH}" style="line-height:1.7">{body}</div>'
+    return f'<div class="{NO_MATH}" style="line-height:1.7;overflow-wrap:anywhere">{body}</div>'
 
 
 def note(text: str) -> HTML:

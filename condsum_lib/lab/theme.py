@@ -27,7 +27,7 @@ _AXIS = {"gridcolor": "#e8ebee", "zerolinecolor": "#c9ced4", "automargin": True,
 TEMPLATE = {
     "layout": {
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#24292f"},
-        "title": {"x": 0, "xref": "paper", "font": {"size": 15}},
+        "title": {"x": 0.01, "xref": "container", "font": {"size": 15}},
         "colorway": PALETTE,
         "plot_bgcolor": "white",
         "xaxis": _AXIS,

@@ -192,9 +192,7 @@ def _alignment_table(example: WorkedExample) -> str:
     return f"<table>{head}<tbody>{''.join(rows)}</tbody></table>"
 
 
-def topic_search_table(run: Run, label: str) -> HTML:
+def topic_search_table(run: Run, label: str) -> HTML | None:
     """The best of BERTopic's settings, if the run searched them."""
     trials = grid_search(run).head(10)
-    if not len(trials):
-        return note("Nothing, for this run.")
-    return table(trials, f"The best of BERTopic's settings on {label}")
+    return table(trials, f"The best of BERTopic's settings on {label}") if len(trials) else None

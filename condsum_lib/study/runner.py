@@ -21,6 +21,7 @@ from condsum_lib.errors import CondsumError
 from condsum_lib.runs.plan import PLAN, keep_requests, save_plan
 from condsum_lib.study import due
 from condsum_lib.study.kernel import Failure, execute
+from condsum_lib.study.project import tags
 from condsum_lib.study.report import RESULTS, write_report
 from condsum_lib.study.report.executions import Execution
 from condsum_lib.study.stage import SEARCH, Stage
@@ -53,7 +54,10 @@ def run_study(
     slots = usable_gpus(gpus) * runs_per_gpu
     with lock_study(study):
         failures = run_stages(study, selected, slots)
-        return write_study_report(study), failures
+        report = write_study_report(study)
+        if not failures:
+            _show_example(study)
+        return report, failures
 
 
 def lock_study(study: Study) -> AbstractContextManager[None]:
@@ -218,11 +222,24 @@ def write_study_report(study: Study) -> Path:
     report = study.out_path / "report.html"
     executions = [_execution(stage, status, error) for stage, (status, error) in states(study).items()]
     executions.sort(key=lambda each: "04_z" if each.name == SEARCH else each.name)  # between 04 and 05
-    # A stage that turns the text off counts even if it has not run, or has failed.
-    include_text = all(getattr(stage.given, "include_text", True) for stage in study.stages)
     with _write_lock(study):
-        write_report(executions, report, f"Study: {study.name}", include_text)
+        write_report(executions, report, f"Study: {study.name}", _includes_text(study))
     return report
+
+
+def _show_example(study: Study) -> None:
+    """Repeat what notebook 06 printed in the cell that is tagged so."""
+    for stage, (status, error) in states(study).items():
+        if stage.notebook == RESULTS and status == "finished" and _includes_text(study):
+            for cell in _execution(stage, status, error).notebook.cells:
+                if "example" in tags(cell):
+                    printed = (output.text for output in cell.outputs if output.get("name") == "stdout")
+                    print("\n", *printed, sep="", file=sys.stderr, flush=True)
+
+
+def _includes_text(study: Study) -> bool:
+    """A stage that turns the text off counts even if it has not run, or has failed."""
+    return all(getattr(stage.given, "include_text", True) for stage in study.stages)
 
 
 def _execution(stage: Stage, status: Status, error: str | None) -> Execution:

@@ -97,7 +97,7 @@ def test_a_run_gets_no_score_on_a_later_test_set_that_holds_its_training_rows(bu
 
     assert (freshness(old).state, study.decoded) == ("contaminated", [])
     assert comparison.winner is None
-    assert "rows of mine that share text with the test set leaky_exam" in comparison.verdict()[1]
+    assert "rows of mine that share text with the test set leaky_exam" in comparison.verdict().caution
 
     study.add_run(has_rows=has_rows)
     study.evaluate()
@@ -255,7 +255,7 @@ def test_a_run_that_left_the_grid_is_marked_and_cannot_win_until_it_is_back(as_i
     (comparison,) = study.comparisons()
 
     assert scored(study, "exam") == {"mtft", "mtft gamma=4 (out of date)"}
-    assert "mtft is the only current trained system" in comparison.verdict()[0]
+    assert comparison.verdict().result.startswith("exam: mtft scores")
     assert [table.name for table in mtft_tables([comparison])] == ["mtft_table1_exam"]
 
     study.plan({"gamma": 1}, {"gamma": 4})
@@ -270,7 +270,8 @@ def test_among_contaminated_runs_one_that_left_the_grid_cannot_win(build, capsys
     study.plan({"gamma": 1})
     verdict = comparison_on(study, "leaky_exam").verdict()
 
-    assert verdict[0] == "leaky_exam: mtft (contaminated) is the only trained system that is up to date."
+    assert verdict.result.startswith("leaky_exam: mtft (contaminated) scores")
+    assert "this one is contaminated" in verdict.caution
     assert main(["runs", str(study.out)]) == 0
     assert capsys.readouterr().out.count("out of date, contaminated") == 1
 
@@ -329,7 +330,7 @@ def test_a_figure_keeps_the_mark_of_a_long_name(build):
     study.evaluate()
     study.plan({"run_name": name, "gamma": 1})
 
-    assert score_figure(study.comparisons()[0]).layout.yaxis.ticktext[1].endswith("… (out of date)")
+    assert score_figure(study.comparisons()[0]).layout.yaxis.ticktext[1].endswith("gamma=4 (out of date)")
 
 
 def test_a_run_on_every_task_is_out_of_date_once_a_task_is_added(build):

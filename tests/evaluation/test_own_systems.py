@@ -282,11 +282,12 @@ def test_a_users_system_wins_on_validation_data_and_the_verdict_is_about_it(stud
     verdict = " ".join(comparison.verdict())
 
     assert [system.label for system, _ in comparison.ranking] == ["steady", "mtft", "lucky"]
-    assert "steady wins among 3 candidates, chosen on its validation split. It scores 0.0" in verdict
+    assert "steady scores 0.0" in verdict
+    assert "Of 3 candidates, it did best on the validation items of demo_questions." in verdict
     assert "trails the runner-up (mtft)" in verdict
     assert "trails your system (lucky) by 100.0" in verdict
-    assert "one seed." not in verdict
-    assert "lead at the winner's length" in comparison.p_values("rougeL")
+    assert "several seeds" not in verdict
+    assert "lead at the length of steady" in comparison.p_values("rougeL")
 
 
 def test_a_system_takes_arguments_which_name_its_rows_and_get_a_column(study):
@@ -390,7 +391,7 @@ def test_a_chat_model_can_win_and_is_paid_for_once(study, asked):
     study.add_run(test=0.3, validation=0.3)
     study.evaluate(**CHAT), study.evaluate(**CHAT)
 
-    assert "chat wins among 2 candidates" in study.comparisons()[0].verdict()[0]
+    assert [system.label for system, _ in study.comparisons()[0].ranking] == ["chat", "mtft"]
     assert asked == ["test"] * 6 + ["validation"] * 4
 
 

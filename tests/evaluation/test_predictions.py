@@ -182,6 +182,7 @@ def test_a_sweep_gets_a_column_for_each_parameter_and_a_line_with_the_seeds_spre
     by_gamma = scores.query("metric == 'rougeL' and num_beams == 2").groupby("gamma").value
 
     assert list(scores.columns[6:]) == lab.swept_parameters(scores) == ["gamma", "num_beams"]
+    assert cs.predictions(study.out).query("system.str.startswith('lead at')").system.nunique() == 1
     assert scores[scores.system == "lead"].gamma.isna().all()
     assert list(lines) == ["mtft num_beams=1", "mtft num_beams=2"]
     assert lines["mtft num_beams=2"].x == (0.5, 4)

@@ -67,9 +67,10 @@ def test_validation_data_chooses_the_winner_even_if_it_loses_on_test(study):
     study.evaluate()
     verdict = verdict_of(study.comparisons()[0])
 
-    assert "mtft gamma=1 wins among 2" in verdict
+    assert "mtft gamma=1 scores" in verdict
+    assert "Of 2 candidates, it did best on the validation items of demo_questions." in verdict
     assert "trails the runner-up (mtft gamma=4)" in verdict
-    assert "beyond the noise of the test items" in verdict
+    assert "should hold on other test items like these" in verdict
     assert "(synthetic)" in verdict
 
 
@@ -96,9 +97,9 @@ def test_a_lead_that_seeds_could_explain_is_within_noise(study):
 
     assert comparison.resampling.p_value("coco_rougeL", *rows, comparison.dataset.groups) < 0.01
     assert comparison.p_values("coco_rougeL")[rival.label] > 0.05
-    assert "beyond the noise of the test items, but not yet of training" in comparison.verdict()[2]
-    values = study.scores().value["demo_questions", winner.label, "coco_rougeL"]
-    cell = leaderboard(comparison).cells["COCO ROUGE-L"][0]
+    assert "but may be luck in training" in comparison.verdict().trust
+    values = study.scores().value["demo_questions", winner.label, "rougeL"]
+    cell = leaderboard(comparison).cells["ROUGE-L"][0]
     assert cell == f"{values.mean():.1f} ± {values.std():.1f}"
 
 
@@ -121,7 +122,7 @@ def test_seeds_that_score_exactly_alike_do_not_measure_the_noise_of_training(stu
     study.add_run(seed=0), study.add_run(seed=1)
     study.evaluate(test_sets=["demo_questions"])
 
-    assert "the noise of training is not measured" in verdict_of(study.comparisons()[0])
+    assert "luck in training is not measured" in verdict_of(study.comparisons()[0])
 
 
 def test_a_dataset_without_validation_items_borrows_the_training_tasks(study):
@@ -131,9 +132,9 @@ def test_a_dataset_without_validation_items_borrows_the_training_tasks(study):
     study.add_run(gamma=1, validation=0), study.add_run(gamma=4, test=0)
     study.evaluate()
 
-    assert "gamma=4 wins among 2 trained systems, chosen on the training" in verdict_of(
-        study.comparisons()[0]
-    )
+    verdict = study.comparisons()[0].verdict()
+    assert "gamma=4 scores" in verdict.result
+    assert "it did best on the validation items of the training tasks" in verdict.tried
 
 
 def test_failed_unfinished_and_missing_runs_show_as_such(study, as_in_papers):
@@ -266,8 +267,9 @@ def test_a_metric_for_which_lower_is_better_chooses_the_winner_and_words_the_ver
     questions, _ = compare(Scoreboard(study.out), resamples=1000, metric="Wrong")
     verdict, table = verdict_of(questions), leaderboard(questions)
 
-    assert "mtft gamma=4 wins among 3 candidates" in verdict
-    assert "It scores 0.0 Wrong (lower is better)" in verdict
+    assert "gamma=4 scores 0.0 Wrong (lower is better) on 64 test items, 100.0 better than" in verdict
+    assert "Of 3 candidates" in verdict
+    assert (0, "Wrong") in table.bold
     assert "leads the runner-up (mtft gamma=1)" in verdict
     assert "leads your system (my-system) by 100.0" in verdict
     assert table.cells.columns[:3].tolist() == ["System", "Wrong", "95% interval"]
@@ -307,10 +309,12 @@ def test_with_no_run_the_baselines_are_tested_against_the_users_system(study, ow
     [comparison] = study.comparisons()
     table = leaderboard(comparison)
 
-    assert "my-system is the only candidate. It scores 0.0 ROUGE-L" in verdict_of(comparison)
-    assert "It trails the strongest baseline" in verdict_of(comparison)
-    assert table.cells.set_index("System").loc["lead", "COCO ROUGE-L"].endswith("*")
-    assert "from my-system, beyond the noise of the test items." in table.notes[0]
+    assert "my-system scores 0.0 ROUGE-L" in verdict_of(comparison)
+    assert "worse than the strongest baseline, copy" in comparison.verdict().result
+    assert "The baseline is the whole source." in comparison.verdict().tried
+    assert table.cells.set_index("System").loc["lead", "ROUGE-L"].endswith("*")
+    assert table.notes[0].startswith("* differs from my-system")
+    assert table.notes[0].endswith("beyond the noise of the test items.")
 
 
 def test_a_missing_seed_belongs_to_the_system_of_its_other_seeds(study):
@@ -355,8 +359,7 @@ def test_scores_csv_holds_every_figure_of_the_tables(study):
         return set(re.findall(r"-?\d+\.?\d*", " ".join(cells)))
 
     for system, *cells in leaderboard(comparison).cells.to_numpy():
-        name = system.replace("the winner's length", f"the length of {comparison.winner.label}")
-        assert figures(cells) <= rounded(scores.value[scores.system == name]), system
+        assert figures(cells) <= rounded(scores.value[scores.system == system]), system
     assert figures(ablation.cells.iloc[:, 2:].stack()) <= rounded(scores.value)
     # A program that pivots the file gets a row for each run and each baseline, and no others.
     runs = ["dataset", "system", "seed"]
@@ -396,6 +399,48 @@ def test_a_user_chooses_rows_columns_and_names_and_the_tests_stay_the_same(study
     ]:
         with pytest.raises(CondsumError, match=message):
             leaderboards(laid_out(**layout))
+
+
+def test_by_default_a_table_is_small_explains_its_rows_and_goes_into_a_paper(study):
+    study.add_run()
+    study.evaluate(test_sets=["demo_questions"], test_items=24, validation_items=2)
+    [comparison] = study.comparisons()
+    table = leaderboard(comparison)
+    [every] = leaderboards(compare(Scoreboard(study.out, layout=TableLayout(rows=["*"])), resamples=200))
+
+    assert table.cells.System.tolist() == ["mtft", "untuned t5-small", "lead", "copy", "oracle"]
+    assert list(table.cells)[1:] == [
+        "ROUGE-L",
+        "95% interval",
+        "ROUGE-1",
+        "ROUGE-2",
+        "Words",
+        "Condition gain",
+    ]
+    assert "copy: the whole source." in table.notes
+    assert table.latex().count(r"\textbf{100.0}") == table.latex().count(r"\textbf") == 3
+    assert set(every.cells.System) == set(all_scores([comparison]).system) > {"lead at the length of mtft"}
+    assert "It is t5-small after multi-task fine-tuning (MTFT) on 4 tasks." in comparison.verdict().tried
+    assert comparison.verdict().caution == ""
+
+
+def test_latex_has_minus_signs_and_no_note_on_a_mark_that_is_absent():
+    lines = [{"System": "a-1 rate=1e-4", "Gain": "-0.9 [-2.6, -0.1]"}]
+    latex = Table.of("t", "Gains", lines, ["* differs.", "± is the s.d.", "A caveat."]).latex()
+
+    assert "a-1 rate=1e-4 & $-$0.9 {[}$-$2.6, $-$0.1{]}" in latex
+    assert r"\caption{Gains. A caveat.}" in latex
+
+
+def test_a_grids_long_names_give_way_to_the_values_that_differ(study):
+    for rule in ("Soft", "Hard"):
+        for rate in (0.001, 0.002):
+            study.add_run(mixing=f"params/my_study/my_rules.py:{rule}", learning_rate=rate)
+    study.evaluate(test_sets=["demo_questions"], test_items=4, validation_items=2)
+    layout = score_figure(study.comparisons()[0]).layout
+
+    assert layout.title.text.endswith("by learning_rate, mixing")
+    assert layout.yaxis.ticktext[:3] == ("mtft: 0.001, Hard", "mtft: 0.001, Soft", "mtft: 0.002, Hard")
 
 
 def test_a_papers_table_and_names_are_kept_for_its_data_and_models(study, request):

@@ -13,7 +13,7 @@ from condsum_lib.config import EvaluateParameters
 from condsum_lib.data import source_text
 from condsum_lib.data.oracle import _f_with_one_more
 from condsum_lib.data.sentences import first_words
-from condsum_lib.evaluation import Scoreboard
+from condsum_lib.evaluation import Scoreboard, TableLayout, compare
 from condsum_lib.evaluation.bounds import Oracle
 from condsum_lib.evaluation.items import Items
 from condsum_lib.evaluation.metrics.rouge import coco_rouge_l, rouge, tokenizer_for
@@ -107,9 +107,8 @@ def test_named_validation_sets_choose_the_winner_of_a_set_that_has_none(study):
         ("orders", 8),
         ("demo_questions", 6),
     ]
-    assert comparison.verdict()[0] == (
-        "orders: mtft good wins among 2 trained systems, chosen on the validation items of demo_questions."
-    )
+    assert comparison.winner.label == "mtft good"
+    assert "it did best on the validation items of demo_questions." in comparison.verdict().tried
     with pytest.raises(CondsumError, match="no validation split in orders"):
         study.evaluate(test_sets=["orders"], validation_sets=["orders"])
 
@@ -117,7 +116,7 @@ def test_named_validation_sets_choose_the_winner_of_a_set_that_has_none(study):
 def test_each_run_is_marked_supervised_or_zero_shot(study):
     study.add_run(run_name="other", tasks=["demo_facets"])
     study.evaluate(test_sets=["demo_questions"], test_items=4, validation_items=2)
-    (comparison,) = study.comparisons()
+    (comparison,) = compare(Scoreboard(study.out, layout=TableLayout(columns=["supervision"])), resamples=200)
     (run,) = [system for system in comparison.systems if system.role == "trained"]
 
     def marks():

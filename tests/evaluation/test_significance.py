@@ -17,12 +17,18 @@ from condsum_lib.evaluation.metrics.base import mean_rows
 from condsum_lib.evaluation.results import Dataset, Result
 from condsum_lib.evaluation.scoreboard import SystemResult
 from condsum_lib.evaluation.statistics import Resampling
+from condsum_lib.evaluation.tables import starred_cell
 
 TRIALS, ALPHA, METRIC = int(os.getenv("CONDSUM_TRIALS", "300")), 0.05, "coco_rougeL"
 DOCUMENTS, ITEMS_EACH = 30, 2
 GROUPS = np.repeat(range(DOCUMENTS), ITEMS_EACH).tolist()
 DATASET = Dataset.model_construct(
-    name="set", aspects=False, synthetic=False, ids=list(map(str, range(len(GROUPS)))), groups=GROUPS
+    name="set",
+    validation_sets=[],
+    aspects=False,
+    synthetic=False,
+    ids=list(map(str, range(len(GROUPS)))),
+    groups=GROUPS,
 )
 
 
@@ -114,9 +120,9 @@ def test_three_seeds_find_a_real_lead():
 @pytest.mark.parametrize(
     ("seeds", "judgement", "note"),
     [
-        ((1, 1), "beyond the noise of the test items; the noise of training is not", "is not measured"),
-        ((5, 1), "beyond noise, if the system with one seed varies no more", "items and of training."),
-        ((3, 3), "beyond noise, both of the test items and of training", "items and of training."),
+        ((1, 1), "like these (p = 0.005). Its luck in training is not measured", "is not measured"),
+        ((5, 1), "other seeds, if the system with one seed varies no more", "items and of training."),
+        ((3, 3), "on other test items and with other seeds (p", "items and of training."),
         ((1, 5, 1), "the runner-up", "only in rows with several seeds"),
     ],
 )
@@ -125,13 +131,13 @@ def test_the_verdict_and_the_star_say_which_noise(seeds, judgement, note):
     systems = [system(rng, f"run {n}", count, 1, true_score=90 - 30 * n) for n, count in enumerate(seeds)]
     comparison = comparison_of(*systems)
 
-    assert judgement in comparison.verdict()[2]
+    assert judgement in comparison.verdict().trust
     assert note in star_note(comparison)
 
 
 @pytest.mark.parametrize(
     ("documents", "gap", "judgement"),
-    [(6, 50, "which is undecided"), (12, 50, "which is beyond the noise"), (12, 0, "which is within noise")],
+    [(6, 50, "which is undecided"), (12, 50, "which should hold"), (12, 0, "which may be chance")],
 )
 def test_a_gap_that_too_few_documents_cannot_test_is_not_called_noise(documents, gap, judgement):
     rng = np.random.default_rng(0)
@@ -139,7 +145,7 @@ def test_a_gap_that_too_few_documents_cannot_test_is_not_called_noise(documents,
     comparison = comparison_of(system(rng, "best", 1, 0, true_score=40 + gap), *rivals)
     regrouped = DATASET.model_copy(update={"groups": [group % documents for group in GROUPS]})
 
-    assert judgement in replace(comparison, dataset=regrouped).verdict()[2]
+    assert judgement in replace(comparison, dataset=regrouped).verdict().trust
 
 
 def test_a_tie_is_not_a_win():
@@ -147,5 +153,47 @@ def test_a_tie_is_not_a_win():
 
     verdict = comparison_of(*twins).verdict()
 
-    assert "first ties with second on its validation split, so there is no winner" in verdict[0]
-    assert verdict[2] == "It ties with the next in the list (second)."
+    assert "2 tie on the validation items of set, so it is first only by name" in verdict.tried
+    assert verdict.trust.startswith("It ties with the runner-up (second).")
+
+
+def with_means(scored, **means):
+    for result in scored[0].results:
+        result.rows |= {name: mean_rows(np.full(len(GROUPS), mean)) for name, mean in means.items()}
+    return scored
+
+
+@pytest.mark.parametrize(
+    ("means", "caution", "trust"),
+    [
+        ({"condition_gain": 0.4}, "ignoring the question: the right one earns it 0.4 ROUGE-L more", ""),
+        ({"source_cut": 0.8}, "It read only part of 80% of the sources", ""),
+        ({"faithfulness": 60}, "finds 40% of its sentences unsupported", ""),
+        (
+            {"condition_gain": 9, "source_cut": 0.05, "faithfulness": 100},
+            "",
+            "only part of 5% of the sources",
+        ),
+    ],
+)
+def test_what_should_stop_a_reader_is_a_caution(means, caution, trust):
+    verdict = comparison_of(with_means(system(np.random.default_rng(0), "run", 1, 0), **means)).verdict()
+
+    assert caution in verdict.caution
+    assert bool(caution) == bool(verdict.caution)
+    assert trust in verdict.trust
+
+
+def test_scores_that_print_alike_get_no_star():
+    rng = np.random.default_rng(0)
+    scores = {"first": 0.04, "second": 0.01, "third": -1}
+    comparison = comparison_of(
+        *(with_means(system(rng, n, 1, 0, 90 * s), **{METRIC: s}) for n, s in scores.items())
+    )
+
+    assert comparison.p_values(METRIC)["second"] < ALPHA
+    assert [starred_cell(comparison, each, comparison.metric) for each in comparison.systems] == [
+        "0.0",
+        "0.0",
+        "-1.0*",
+    ]

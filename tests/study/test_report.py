@@ -17,6 +17,7 @@ from condsum_lib.config import MtftParameters
 from condsum_lib.lab.theme import Panels, plain, styled, with_slider
 from condsum_lib.runs import Manifest, Run
 from condsum_lib.study.cli import main
+from condsum_lib.study.report.figures import narrow_layout
 
 AWKWARD = "</script><script>window.ran = 1</script><!-- $x$ <b>&amp; {{ 7 * 7 }}"
 WIDGET = {"application/vnd.jupyter.widget-view+json": {"model_id": "gone"}}
@@ -123,7 +124,7 @@ def test_on_a_phone_the_verdict_is_first_and_figures_and_cards_fit(notebook, rep
     item |= {"documents": ["It rained."], "references": ["Rain."], "prediction": "A summary."}
     cards = lab.item_cards(pd.DataFrame([item | {"system": name} for name in "abcd"]))
     outputs = [shown({"text/plain": "It wins."}), *crowded_figures(), shown({"text/html": cards.data})]
-    page = visit(report(notebook("a", cell(*outputs))))
+    page = visit(report(notebook("a" * 90, cell(*outputs))))
     expect(page.locator(".figure[data-drawn=yes]")).to_have_count(2, timeout=30_000)
     summaries = page.locator(".condsum-examples").get_by_text("A summary.")
     assert len({box["y"] for box in boxes(summaries)}) == 1
@@ -374,6 +375,32 @@ def test_without_text_an_error_shows_no_message(notebook, report):
 
     assert "This report is partial" in file.read_text(encoding="utf-8")
     assert "patient" not in file.read_text(encoding="utf-8")
+
+
+def test_a_section_that_needs_an_output_is_left_out_without_one(notebook, report):
+    def heading(text):
+        return new_markdown_cell(f"## {text}", metadata={"tags": ["only-with-output"]})
+
+    cells = [
+        heading("Sweeps"),
+        cell(source="sweep()"),
+        heading("Groups"),
+        cell(shown({"text/plain": "Six."})),
+    ]
+    html = report(notebook("a", *cells)).read_text(encoding="utf-8")
+
+    assert "sweep" not in html.lower()
+    assert html.count("Groups") == 2  # with the contents
+
+
+def test_a_lone_panels_heading_is_wrapped_to_a_narrow_figure():
+    panels = Panels("Who helps whom", [[heading := "a heading that is too long for a column " * 2]])
+    panels.add(heading, [{"y": [1, 2]}])
+
+    (note,) = narrow_layout(panels.spec(), 312)["annotations"]
+
+    assert note["text"].replace("<br>", " ") == heading.strip()
+    assert max(map(len, note["text"].split("<br>"))) < 30
 
 
 def test_a_notebook_that_stopped_half_way_is_marked(notebook, report):

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import nbformat
 import pytest
 from bs4 import BeautifulSoup
 from jupyter_client.connect import LocalPortCache
@@ -321,3 +322,18 @@ def test_a_grid_is_spread_over_gpus_and_later_stages_wait_for_it(project, capsys
     assert project.run("--gpus", "4,7") == 1
     assert (project.out / "seen").read_text() == "4 7 4,7"
     assert project.statuses() == ["finished", "failed", "finished", "finished"]
+
+
+@pytest.mark.slow
+def test_a_study_ends_with_its_example_unless_its_text_is_off(project, capsys):
+    project.stage("06_compare_runs", body="print('Question: Why?')")
+    notebook = nbformat.read(file := project.root / "notebooks/06_compare_runs.ipynb", 4)
+    notebook.cells[-1].metadata.tags = ["example"]
+    nbformat.write(notebook, file)
+
+    assert project.run() == 0
+    printed = capsys.readouterr()
+    assert printed.err.endswith("\nQuestion: Why?\n\n")
+    assert printed.out == f"{project.out / 'report.html'}\n"
+    assert project.run("--set", "include_text=false") == 0
+    assert "Why?" not in capsys.readouterr().err

@@ -8,6 +8,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +29,7 @@ from condsum_lib.support.files import digest, replacing
 from condsum_lib.support.paths import without_paths
 
 RESULTS = "06_compare_runs"
+_WITH_OUTPUT = "only-with-output"  # tags prose that means nothing unless the next cell shows something
 SIZE_LIMIT = 7_800_000  # bytes; under 8 MB, a report goes by e-mail
 _HERE = Path(__file__).parent
 _TEMPLATES = Environment(
@@ -86,7 +88,11 @@ def _build_chapters(executions: Sequence[Execution]) -> list[Chapter]:
 def _chapter(anchor: str, executions: Sequence[Execution]) -> Chapter:
     first, *others = sorted(executions, key=lambda execution: execution.status != "finished")
     chapter = Chapter(anchor, first, repeats={other: _outputs(other) for other in others})
-    for cell in first.notebook.cells:
+    cells, silent = first.notebook.cells, set[int]()
+    for place, (cell, following) in enumerate(pairwise(cells)):
+        if _WITH_OUTPUT in tags(cell) and not following.get("outputs"):
+            silent |= {place, place + 1}
+    for cell in (cell for place, cell in enumerate(cells) if place not in silent):
         if cell.cell_type == "markdown" and ERROR_MARKER not in tags(cell):
             _add_prose(chapter, prose_html(cell.source, cell.get("attachments"), first.folder))
         elif cell.cell_type == "code" and cell.source.strip():

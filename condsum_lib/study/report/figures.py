@@ -32,8 +32,8 @@ def narrow_layout(figure: Spec, width: int) -> Spec:
     panels = _panels(layout, traces)
     for _, x_axis, _ in panels:
         _fit_x_axis(x_axis, int(0.55 * letters))
-    heights = [_fit_labels(y_axis, traces, name, int(0.4 * letters)) for name, _, y_axis in panels]
-    if len(panels) > 1:
+    heights = [_fit_labels(y_axis, traces, name, int(0.5 * letters)) for name, _, y_axis in panels]
+    if len(panels) > 1 or any(_headings(layout, *axes) for _, *axes in panels):
         plot_height, heading_height = _stack(layout, panels, heights, letters)
     else:
         plot_height, heading_height = max([200, *heights]), 0
@@ -112,7 +112,7 @@ def _stack(
 
 def _headings(layout: Spec, x_axis: Spec, y_axis: Spec) -> list[Spec]:
     """Plotly has no panel titles, only annotations that stand on a panel's top edge."""
-    (left, right), (_, top) = x_axis["domain"], y_axis["domain"]
+    (left, right), (_, top) = x_axis.get("domain", (0, 1)), y_axis.get("domain", (0, 1))
     placed = [
         note for note in layout.get("annotations", []) if note.get("xref") == note.get("yref") == "paper"
     ]

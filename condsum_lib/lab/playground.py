@@ -68,7 +68,8 @@ class _Form(widgets.VBox):
         self._mark = widgets.Checkbox(bool(at_hand), description=f"Mark unsupported sentences{cost}", **wide)
         self._button, self._result = widgets.Button(description="Summarize"), widgets.HTML()
         inputs = [self._run, self._text, self._question, self._task, self._count, self._mark]
-        super().__init__([*inputs, self._button, self._result])
+        self._remarks = widgets.Output()  # what a model prints would otherwise go to a hidden log
+        super().__init__([*inputs, self._button, self._remarks, self._result])
         for box in inputs:
             box.observe(self._clear_answer, "value")
         self._run.observe(self._enable_accepted_inputs, "value")
@@ -78,18 +79,27 @@ class _Form(widgets.VBox):
             self._summarize()
 
     def _enable_accepted_inputs(self, change: object = None) -> None:
-        run = self._run.value
-        accepts = run.manifest.method.accepts
+        run, self._button.disabled = self._run.value, False
+        try:
+            accepts, self._warning = run.manifest.method.accepts, _warning(run)
+            self._task.options = tuple(known_tasks(run.manifest, run)) if "task" in accepts else ()
+        except (CondsumError, OSError) as error:
+            accepts, self._warning = (), _error(f"Choose another run. {error}")
+            self._button.disabled = True
         self._question.disabled = "question" not in accepts
         self._task.disabled = "task" not in accepts
         self._count.disabled = "count" not in accepts
-        self._task.options = () if self._task.disabled else tuple(known_tasks(run.manifest, run))
-        self._result.value = self._warning = _warning(run)
+        self._clear_answer()
 
-    def _clear_answer(self, change: object) -> None:
-        self._result.value = self._warning
+    def _clear_answer(self, change: object = None) -> None:
+        self._remarks.outputs, self._result.value = (), self._warning
 
     def _summarize(self, button: object = None) -> None:
+        self._clear_answer()
+        with self._remarks:
+            self._answer()
+
+    def _answer(self) -> None:
         run, shown = self._run.value, ""
         self._result.value = "Working…"
         boxes = self._question, self._task, self._count
@@ -105,8 +115,12 @@ class _Form(widgets.VBox):
                 self._result.value = f"{shown}Checking its sentences…"
                 shown = _card(run, self._run.label, question, answer, self._checker)
         except Exception as error:  # which would otherwise go to a hidden log
-            shown += text_block(f'<p style="color:#b42318">{escape(str(error))}</p>')
+            shown += _error(str(error))
         self._result.value = shown
+
+
+def _error(message: str) -> str:
+    return text_block(f'<p role="alert" style="color:#b42318">{escape(message)}</p>')
 
 
 def _warning(run: Run) -> str:

@@ -38,7 +38,7 @@ def reveal(page: Page, source: str) -> Locator:
         }""",
         source,
     )
-    return page.locator(".jp-CodeCell", has_text=source)
+    return page.locator(".jp-CodeCell", has_text=source).first
 
 
 def main(url: str) -> None:

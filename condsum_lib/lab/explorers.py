@@ -1,8 +1,9 @@
 """The mixing lab of notebook 02, and notebook 03's picture of a run."""
 
 import math
+import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,7 @@ from condsum_lib.config import ExploreParameters, MtftParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.lab import mixing as figures
 from condsum_lib.lab.simulation import Curve, simulate
-from condsum_lib.lab.theme import Spec, with_slider
+from condsum_lib.lab.theme import Panels, Spec, with_slider
 from condsum_lib.lab.widgets import (
     Explorer,
     LiveFigure,
@@ -23,16 +24,32 @@ from condsum_lib.lab.widgets import (
     control,
     highlight_menu,
     is_attended,
+    offer,
+    refresh_explorers,
     static_output,
 )
-from condsum_lib.mixing import mixer_for
+from condsum_lib.mixing import Mixer, mixer_for
 from condsum_lib.mixing.mixers import MIXERS
-from condsum_lib.runs import Run
-from condsum_lib.runs.history import alignment_map, is_example, runs_to_replay, task_ranking, trace_of
-from condsum_lib.support.plugins import Plugin, brief, from_root
+from condsum_lib.mixing.trace import Trace
+from condsum_lib.runs import Run, named_runs
+from condsum_lib.runs.history import (
+    alignment_map,
+    is_example,
+    remarks,
+    runs_to_replay,
+    task_ranking,
+    trace_of,
+)
+from condsum_lib.runs.plan import PLAN
+from condsum_lib.support.files import file_states
+from condsum_lib.support.plugins import Plugin, brief, from_root, is_built_in
 
 _SIMULATED_RULES = [rule for rule in MIXERS if rule not in ("fixed", "aligned")]
 _POWERS_OF_TWO = [round(2 ** (n / 4), 2) for n in range(-4, 17)]
+_MIXING_SETTINGS = (
+    "mixing", "cap", "temperature", "max_passes", "gamma", "weights", "target_task", "target_examples",
+    "steps_per_epoch", "warmup_epochs", "epochs", "batch_size",
+)  # fmt: skip
 _FALLBACK_RUNS, _FALLBACK_UPDATES = 16, 30  # a report has room for this many frames
 
 
@@ -47,13 +64,15 @@ def static_rules(
         length = {"steps_per_epoch": steps // epochs, "warmup_epochs": 0, "epochs": epochs}
         settings = {"mixing": rule, **numbers, **length, "batch_size": params.batch_size}
         rates = mixer_for(MtftParameters.check(settings)).first_rates(sizes)
-        return figures.static_rates(sizes, rates, steps * params.batch_size, f" ({source})")
+        settings |= {"tasks": list(sizes)} if sizes != size_sets[source] else {}
+        figure = figures.static_rates(sizes, rates, steps * params.batch_size, f" ({source})")
+        return figure | {"trainings": [settings]}
 
     def fallback() -> go.Figure:
-        name, chosen = list(numbers)[-1], {name: control.value for name, control in controls.items()}
-        values = sorted({1, 1.5, 2, 3, 4, 8, 16, chosen[name]})
-        specs = {f"{value:g}": draw(**chosen | {name: value}) for value in values}
-        return with_slider(specs, name, f"{chosen[name]:g}")
+        name, slider = list(numbers.items())[-1]
+        values = sorted({1, 1.5, 2, 3, 4, 8, 16, slider.value})
+        specs = {f"{value:g}": explorer.figure(**{name: value}) for value in values}
+        return with_slider(specs, name, f"{slider.value:g}")
 
     source = control(widgets.Dropdown, "sizes", options=list(size_sets))
     tasks = control(widgets.SelectMultiple, "tasks", rows=7)
@@ -71,111 +90,191 @@ def static_rules(
         numbers = {"max_passes": NumberSlider("max passes", params.max_passes, _POWERS_OF_TWO, least=0.1)}
     steps = NumberSlider("steps", params.steps, range(500, 50_001, 500), least=1)
     controls = {"source": source, "tasks": tasks, **numbers, "steps": steps}
-    return Explorer(controls, draw, fallback)
+    explorer = Explorer(rule, params, controls, draw, fallback)
+    return explorer
 
 
 def simulator(scenarios: Mapping[str, Mapping[str, Curve]], params: ExploreParameters, *own: Any) -> Explorer:
-    """The rules of `params.rules` and `own`, side by side, on any of the named sets of learning curves."""
+    """The rules of `params.rules` and `own` side by side, on any of the named sets of learning curves.
 
-    def draw(scenario: str, rules: Sequence[str], gamma: float, focus: str | None, **timing: int) -> Spec:
+    Every rule that a cell defines is offered too.
+    """
+
+    def draw(
+        scenario: str, rules: Sequence[str], gamma: float, warmup_steps: int, interval: int, focus: str
+    ) -> Spec:
         if not rules:
             raise CondsumError("Pick at least one rule.")
+        warmup = math.ceil(warmup_steps / interval)
+        epochs = max(1, round(params.steps / interval) - warmup)  # as a training has only whole ones
         settings = params.model_dump(include={"cap", "temperature", "max_passes", "batch_size"})
-        settings |= {"gamma": gamma, "steps_per_epoch": params.steps, "warmup_epochs": 0, "epochs": 1}
-        budget = {"steps": params.steps, "batch_size": params.batch_size, "seed": params.seed, **timing}
-        traces, problems = {}, []
+        settings |= {"gamma": gamma, "steps_per_epoch": interval, "warmup_epochs": warmup, "epochs": epochs}
+        budget = {"warmup_steps": warmup_steps, "interval": interval, "batch_size": params.batch_size}
+        budget |= {"steps": (warmup + epochs) * interval, "seed": params.seed}
+        traces, trainings, problems = {}, [], []
         for rule in rules:
             try:
-                mixer = mixer_for(MtftParameters.check({"mixing": named.get(rule, rule), **settings}))
-                traces[rule] = simulate(mixer, scenarios[scenario], **budget)
+                training = MtftParameters.check({"mixing": named.get(rule, rule), **settings})
+                traces[rule] = simulate(mixer_for(training), scenarios[scenario], **budget)
+                trainings.append(_mixing_settings(training.result_parameters()))
             except CondsumError as error:  # the other rules can still be drawn
                 problems.append(str(error))
         if not traces:
             raise CondsumError(" ".join(problems))
         noisy = [task for task, curve in scenarios[scenario].items() if curve.source_gain == 0]
         figure = figures.simulations(traces, noisy, focus if focus in scenarios[scenario] else None)
-        return figure | {"problem": " ".join(problems)}
+        return figure | {"problem": " ".join(problems), "trainings": trainings}
 
     def fallback() -> go.Figure:
         values = sorted({0, 1, 2, 4, 8, params.gamma})
-        chosen = {name: control.value for name, control in controls.items()}
-        specs = {f"{gamma:g}": draw(**{**chosen, "gamma": gamma}) for gamma in values}
-        if problem := max(spec.pop("problem") for spec in specs.values()):
+        specs = {f"{gamma:g}": explorer.figure(gamma=gamma) for gamma in values}
+        if problem := max(spec["problem"] for spec in specs.values()):
             raise CondsumError(problem)
         return with_slider(specs, "γ", f"{params.gamma:g}")
 
+    def refresh() -> None:
+        earlier = dict(rules.options)
+        offer(rules, {name: name for name in [*_SIMULATED_RULES, *named, *_rules_of_cells()]})
+        rules.value += tuple(name for name, _ in rules.options if name not in earlier)
+
     given = ExploreParameters.check({"rules": [*params.rules, *own]}).rules
     named = {brief(rule.data if isinstance(rule, Plugin) else rule): rule for rule in given}
-    shown = list(named)
+    rules = control(widgets.SelectMultiple, "rules", rows=8)
+    refresh()
+    rules.value = list(named)
     unit = max(1, params.steps // 52)  # 250 of the paper's 13,000 steps, so the sliders start at its schedule
-    offered = list(dict.fromkeys([*_SIMULATED_RULES, *shown]))
     curves = control(widgets.Dropdown, "curves", options=list(scenarios))
     intervals = range(unit, 16 * unit + 1, unit)
     controls = {
         "scenario": curves,
-        "rules": control(widgets.SelectMultiple, "rules", options=offered, value=shown, rows=8),
+        "rules": rules,
         "gamma": NumberSlider("γ", params.gamma, [n / 4 for n in range(33)]),
         "warmup_steps": NumberSlider("warm-up steps", 12 * unit, range(0, params.steps + 1, unit)),
         "interval": NumberSlider("update every", 4 * unit, intervals, least=math.ceil(unit / 10)),
         "focus": highlight_menu(curves, lambda: scenarios[curves.value]),
     }
-    return Explorer(controls, draw, fallback)
+    explorer = Explorer("simulator", params, controls, draw, fallback, refresh)
+    return explorer
 
 
 def replay(params: ExploreParameters, label: str = "") -> Explorer:
     """The runs that `params.runs` matches, or else examples, alone or overlaid. Play rereads them."""
-    found: dict[str, Run] = {}
+    found = _Runs(params)
 
-    def draw(runs: Sequence[str], focus: str | None, tick: int) -> Spec:
-        names = [name for name in runs if name in found] or [min(found)]
-        traces = [replace(trace_of(found[name]), name=name) for name in names]
-        return figures.run_curves(traces, _label_of(found[names[0]], label), focus)
+    def draw(runs: Sequence[str], focus: str) -> Spec:
+        chosen = {name: found.by_name[name] for name in runs or [min(found.by_name)]}
+        traces, notes = [], list(found.remarks)
+        for name, run in chosen.items():
+            status = found.statuses[run]
+            traces.append(replace(trace_of(run), name=name if status == "finished" else f"{name} ({status})"))
+            if status == "running":  # so says a killed run too
+                written = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.history_file.stat().st_mtime))
+                notes.append(f"{name} reached step {traces[-1].steps:,} at {written}.")
+        trainings = [_mixing_settings(run.manifest.parameters) for run in chosen.values()]
+        figure = figures.run_curves(traces, _label_of(next(iter(chosen.values())), label), focus or None)
+        return figure | {"notes": notes, "trainings": trainings}
 
     def fallback() -> go.Figure:
-        names = sorted(found)[:_FALLBACK_RUNS]
-        return with_slider({str(n): draw([name], None, 0) for n, name in enumerate(names, 1)}, "run")
+        names = list(found.by_name)[:_FALLBACK_RUNS]
+        return with_slider({str(n): draw([name], "") for n, name in enumerate(names, 1)}, "run")
 
-    def refresh(change: object = None) -> None:
-        found.clear()
-        found.update(_by_name(runs_to_replay(params.out_path, params.runs)))
-        if tuple(names := sorted(found)) != runs.options:
-            chosen, runs.options = runs.value, names
-            runs.value = [name for name in chosen if name in names] or names[:1]
+    def refresh() -> None:
+        found.reread()
+        offer(runs, found.options(found.by_name))
 
     runs = control(widgets.SelectMultiple, "runs", rows=8)
+    runs.layout.width = "600px"
+    refresh()
+    focus = highlight_menu(runs, lambda: [task for name in runs.value for task in found.trace(name).rates])
     # The browser's clock drives this, so the kernel needs no thread.
     tick = widgets.Play(interval=3000, max=10**9, show_repeat=False, tooltip="Follow runs that are going")
-    refresh()
-    tick.observe(refresh, "value")
-    focus = highlight_menu(
-        runs, lambda: [task for name in runs.value for task in trace_of(found[name]).rates]
-    )
-    return Explorer({"runs": runs, "focus": focus, "tick": tick}, draw, fallback)
+    tick.layout.margin = "2px 0 2px 130px"
+    tick.observe(refresh_explorers, "value")
+    return Explorer("replay", params, {"runs": runs, "focus": focus, "tick": tick}, draw, fallback, refresh)
 
 
-def updates(runs: Sequence[Run], label: str = "") -> Explorer:
-    """Each term of a run's rule, at a chosen update. The runs must have finished an epoch."""
+def updates(params: ExploreParameters, label: str = "") -> Explorer:
+    """Each term of a replayed run's rule, at a chosen update, whose rates it gives as fixed weights."""
+    found = _Runs(params)
 
-    def draw(run: Run, update: int) -> Spec:
-        trace = trace_of(run)
-        return figures.update_terms(trace, min(update, len(trace.updates) - 1), _label_of(run, label))
+    def draw(run: str | None, update: int) -> Spec:
+        if run is None:
+            panels = Panels("No run has finished an epoch.", [[""]], row_height=10)
+            panels.axes("", x={"visible": False}, y={"visible": False})
+            return panels.spec()
+        trace = found.trace(run)
+        weights = {task: round(rate, 4) for task, rate in trace.updates[update]["rates"].items()}
+        figure = figures.update_terms(trace, update, _label_of(found.by_name[run], label))
+        return figure | {"trainings": [{"mixing": "fixed", "weights": weights}]}
 
     def fallback() -> go.Figure:
         numbers = range(1, update.max + 1, math.ceil(update.max / _FALLBACK_UPDATES))
         return with_slider({str(n): draw(run.value, n) for n in numbers}, "update", str(numbers[-1]))
 
     def fit_slider(change: object = None) -> None:
-        update.max = update.value = len(trace_of(run.value).updates) - 1
+        """It goes to a new run's last update, and follows a running one until it is moved."""
+        follows = change or update.value == update.max
+        update.max = len(found.trace(run.value).updates) - 1 if run.value else 1
+        update.value = update.max if follows else update.value
 
-    def has_static_rule(run: Run) -> bool:
-        return not trace_of(run).updates[-1]["terms"]
+    def refresh() -> None:
+        found.reread()
+        updated = [name for name in found.by_name if len(found.trace(name).updates) > 1]
+        adaptive_first = sorted(updated, key=lambda name: not found.trace(name).updates[-1]["terms"])
+        offer(run, found.options(adaptive_first))
+        fit_slider()
 
-    adaptive_first = sorted(runs, key=has_static_rule)
-    run = control(widgets.Dropdown, "run", options=[(trace_of(run).name, run) for run in adaptive_first])
-    update = control(widgets.IntSlider, "update", value=1, min=1)
-    fit_slider()
+    run, update = (
+        control(widgets.Dropdown, "run"),
+        control(widgets.IntSlider, "update", value=1, min=1, max=1),
+    )
+    run.layout.width = "600px"
+    refresh()
     run.observe(fit_slider, "value")
-    return Explorer({"run": run, "update": update}, draw, fallback)
+    return Explorer("updates", params, {"run": run, "update": update}, draw, fallback, refresh)
+
+
+class _Runs:
+    """The runs to replay, as of the last `reread`."""
+
+    def __init__(self, params: ExploreParameters) -> None:
+        self._out_dir, self._pattern = params.out_path, params.runs
+        self._files: object = None
+
+    def reread(self) -> None:
+        runs = runs_to_replay(self._out_dir, self._pattern)
+        files = file_states([self._out_dir / PLAN, *(run.manifest_file for run in runs)])
+        if files == self._files:  # checking each run against its study is too slow to do every few seconds
+            return
+        self._files, self.remarks = files, remarks(self._out_dir, self._pattern)
+        # Only its study knows that a run whose process died has failed.
+        known = {each.run: each.status for each in named_runs(self._out_dir, self._pattern)}
+        self.statuses = {run: known.get(run, run.manifest.status) for run in runs}
+        names = [trace_of(run).name for run in runs]  # a glob may match several studies, each with its names
+        distinct = {
+            name if names.count(name) == 1 else f"{name} in {from_root(run.out_dir)}": run
+            for name, run in zip(names, runs, strict=True)
+        }
+        self.by_name = dict(sorted(distinct.items()))
+
+    def trace(self, name: str) -> Trace:
+        return replace(trace_of(self.by_name[name]), name=name)
+
+    def options(self, names: Iterable[str]) -> dict[str, str]:
+        return {f"{self.statuses[self.by_name[name]]}: {name}": name for name in names}
+
+
+def _rules_of_cells() -> list[str]:
+    classes = {
+        name: value for name, value in vars(sys.modules["__main__"]).items() if isinstance(value, type)
+    }
+    rules = [name for name, cls in classes.items() if issubclass(cls, Mixer) and not is_built_in(cls)]
+    return [name for name in rules if name[0].isupper()]
+
+
+def _mixing_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {name: parameters[name] for name in _MIXING_SETTINGS if name in parameters}
+    return {name: value for name, value in settings.items() if value or name != "target_task"}
 
 
 def run_figure(run: Run, label: str = "") -> go.Figure:
@@ -220,15 +319,6 @@ def watching(label: str = "") -> Iterator[Callable[[Run], None] | None]:
     finally:
         display_handle.update(last_output, raw=True)
         live.close()
-
-
-def _by_name(runs: Sequence[Run]) -> dict[str, Run]:
-    """A glob may match the runs of several studies, and each study names its own."""
-    names = [trace_of(run).name for run in runs]
-    return {
-        name if names.count(name) == 1 else f"{name} in {from_root(run.out_dir)}": run
-        for name, run in zip(names, runs, strict=True)
-    }
 
 
 def _label_of(run: Run, label: str) -> str:

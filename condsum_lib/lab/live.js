@@ -1,4 +1,4 @@
-// The browser's half of LiveFigure, in live.py.
+// The browser's half of LiveFigure, in widgets.py.
 
 // Importing plotly.js defines `Plotly`. All the figures of a page share one import.
 function importPlotly(source) {

@@ -6,6 +6,7 @@ import ipywidgets as widgets
 import pandas as pd
 import plotly.graph_objects as go
 
+from condsum_lib.config import ExploreParameters
 from condsum_lib.errors import CondsumError
 from condsum_lib.lab.mixing import bar_height, diagonal_line, task_axis, task_bars
 from condsum_lib.lab.theme import MUTED, Panels, Spec, plain, task_colours, with_slider
@@ -13,6 +14,7 @@ from condsum_lib.lab.widgets import Explorer, NumberSlider, control
 from condsum_lib.mixing.law import MixingLaw
 
 _COLUMNS = 4
+_OWN = "your own"
 
 
 def fit_figure(law: MixingLaw, label: str = "") -> go.Figure:
@@ -65,7 +67,7 @@ def recommendations(law: MixingLaw) -> pd.DataFrame:
     return pd.DataFrame({"for the lowest": list(advice), "recommendation": list(advice.values())})
 
 
-def mixture_sliders(law: MixingLaw, label: str = "") -> Explorer:
+def mixture_sliders(law: MixingLaw, params: ExploreParameters, label: str = "") -> Explorer:
     """A slider per task, over the losses that the law predicts for that mixture."""
     presets = {"uniform": dict.fromkeys(law.tasks, round(1 / len(law.tasks), 3))}
     presets |= {
@@ -73,21 +75,25 @@ def mixture_sliders(law: MixingLaw, label: str = "") -> Explorer:
     }
     stops = [percent / 100 for percent in range(101)]
     sliders = {task: NumberSlider(task, weight, stops) for task, weight in presets["uniform"].items()}
-    preset = control(widgets.Dropdown, "start from", options=list(presets))
+    preset = control(widgets.Dropdown, "mixture", options=[*presets, _OWN])
 
-    def move_sliders(change: object) -> None:
-        for task, weight in presets[preset.value].items():
+    def move_sliders() -> None:
+        for task, weight in presets.get(preset.value, {}).items():
             sliders[task].value = weight
 
     def draw(**_: object) -> Spec:
-        return _predictions(law, {task: slider.value for task, slider in sliders.items()}, label)
+        weights = {task: slider.value for task, slider in sliders.items()}
+        if presets.get(preset.value) != weights:
+            preset.value = next((name for name in presets if presets[name] == weights), _OWN)
+        return _predictions(law, weights, label) | {"trainings": [{"mixing": "fixed", "weights": weights}]}
 
     def fallback() -> go.Figure:
         specs = {name: _predictions(law, weights, label) for name, weights in presets.items()}
         return with_slider(specs, "mixture")
 
-    preset.observe(move_sliders, "value")
-    return Explorer({"start from": preset, **sliders}, draw, fallback)
+    preset.observe(lambda _: explorer.update(move_sliders), "value")  # first, or `draw` would undo the choice
+    explorer: Explorer = Explorer("planner", params, {"start from": preset, **sliders}, draw, fallback)
+    return explorer
 
 
 def _predictions(law: MixingLaw, weights: Mapping[str, float], label: str) -> Spec:

@@ -72,7 +72,25 @@ def command(page, name):
     page.evaluate("name => { jupyterapp.commands.execute(name) }", name)
 
 
-def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_controls_work(open_notebook):
+def run_cell(page, old, new):
+    """Edit the cell that holds `old`, and run it."""
+    page.evaluate(
+        """([old, edited]) => {
+          const notebook = jupyterapp.shell.currentWidget.content;
+          const index = notebook.widgets.findIndex(cell => cell.model.sharedModel.source.includes(old));
+          const cell = notebook.widgets[index].model.sharedModel;
+          cell.source = cell.source.replace(old, edited);
+          notebook.deselectAll();
+          notebook.activeCellIndex = index;
+          return jupyterapp.commands.execute("notebook:run-cell");
+        }""",
+        [old, new],
+    )
+
+
+def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_keeps_what_is_left(
+    open_notebook, tmp_path
+):
     page = open_notebook("02_explore_mixing", slowdown=2)
     page.locator(".jp-OutputArea .annotation-text", has_text="gradient cosine with").wait_for()
     expect(page.locator(".jupyter-widgets .gtitle")).to_have_count(6, timeout=PATIENCE)
@@ -97,6 +115,17 @@ def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_control
     )
     assert replay.evaluate(HIDDEN) == hidden
 
+    run_cell(page, "class Wary", "class Bold")
+    expect(page.locator(".jupyter-widgets .annotation-text", has_text="Bold")).to_have_count(
+        1, timeout=PATIENCE
+    )
+
+    planner = page.locator(".jp-CodeCell", has_text="lab.mixture_sliders")
+    weight = planner.locator(".widget-hbox .widget-hbox", has_text="squad").locator("input")
+    weight.fill("0,125")
+    weight.press("Enter")
+    planner.get_by_text("Left at: mixture = your own").wait_for(state="attached")
+
     page.evaluate("() => jupyterapp.shell.currentWidget.context.save()")
     page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     page.reload()
@@ -105,6 +134,17 @@ def test_a_busy_browser_draws_every_figure_with_no_data_or_model_and_the_control
     saved = page.locator(".jp-OutputArea").locator(".gtitle:visible, img.plot-img:visible")
     expect(saved).to_have_count(9, timeout=PATIENCE)
     expect(page.get_by_text("model not found").locator("visible=true")).to_have_count(0)
+    expect(planner.get_by_text("'squad': 0.125")).to_be_visible()
+    titles = "jupyterapp.shell.currentWidget.model.toString().match(/Entropy [0-9.]+/g)"
+    assert page.evaluate(titles) == ["Entropy 4.45", "Entropy 4.05"]
+
+    file = tmp_path / "notebooks/02_explore_mixing.ipynb"  # an edited parameter wins over what was left
+    file.write_bytes(file.read_bytes().replace(b"temperature = 2.0  #", b"temperature = 1.0  #"))
+    page = open_notebook("02_explore_mixing")
+    expect(weight).to_have_value("0.125", timeout=PATIENCE)
+    expect(title).to_contain_text("Entropy 3.46 bits", timeout=PATIENCE)
+    planner.get_by_role("button", name="Reset", exact=True).click()
+    expect(weight).to_have_value("0.167", timeout=PATIENCE)
 
 
 def test_the_playground_summarizes_pasted_text(open_notebook, built_demo, tiny_models, tmp_path):
@@ -116,12 +156,14 @@ def test_the_playground_summarizes_pasted_text(open_notebook, built_demo, tiny_m
     for pasted, shown in [
         (" ", "The text is empty"),
         ("It costs <i>$5</i> or $6.", ": It costs <i>$5</i> or $6."),
+        (f"See https://example.org/{'a1' * 200} for more.", "for more."),
     ]:
         expect(result).not_to_be_empty(timeout=PATIENCE)
         text.fill(pasted)
         expect(result).to_be_empty(timeout=PATIENCE)
         page.get_by_role("button", name="Summarize").click()
         expect(result).to_contain_text(shown, timeout=PATIENCE)
+    assert result.evaluate("answer => answer.scrollWidth") < page.viewport_size["width"]
 
 
 RULE = """

@@ -149,7 +149,7 @@ class Comparison:
         trust = [f"The gap to the baseline {_significance(self, winner, each)}." for each in strongest]
         trust += [_margin(self, winner, each, rivals[each.label]) for each in tested if each.label in rivals]
         if winner.depends_on_seed and len(set(winner.values(self.metric.name))) == 1:
-            trust.append("Its luck in training is not measured: that takes several seeds.")
+            trust.append("The model's luck in training is not measured: that takes several seeds.")
         caution = list(_cautions(self, winner))
         for share, sentence in _shortcomings(winner):
             if share > 0:

@@ -11,7 +11,6 @@ import pandas as pd
 from condsum_lib.errors import CondsumError
 from condsum_lib.evaluation.comparison import Comparison, printed_lead, star_note
 from condsum_lib.evaluation.export import BLANK, RUN_TABLE, ScoreLine, Table, chosen_places, export, write_csv
-from condsum_lib.evaluation.metrics import BUILT_IN
 from condsum_lib.evaluation.metrics.base import Metric
 from condsum_lib.evaluation.results import Dataset
 from condsum_lib.evaluation.scoreboard import JudgedRun, Scoreboard, SystemResult, metrics_of
@@ -242,8 +241,7 @@ def run_table(board: Scoreboard, include_text: bool = True) -> Table:
 def _notes_on_scores(systems: Sequence[SystemResult], metrics: Iterable[Metric]) -> list[str]:
     """A metric's direction and sample, which seeds are absent, and why a system is marked."""
     metrics = list(metrics)
-    own = [metric for metric in metrics if metric.name not in BUILT_IN]
-    notes = [f"For {metric.label}, lower is better." for metric in own if metric.lower_is_better]
+    notes = [f"For {metric.label}, lower is better." for metric in metrics if metric.lower_is_better]
     for metric in metrics:
         result = next((system.results[0] for system in systems if system.has(metric.name)), None)
         if result and (count := result.count(metric.name)) < (total := len(result.dataset.ids)):

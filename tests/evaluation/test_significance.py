@@ -120,7 +120,7 @@ def test_three_seeds_find_a_real_lead():
 @pytest.mark.parametrize(
     ("seeds", "judgement", "note"),
     [
-        ((1, 1), "like these (p = 0.005). Its luck in training is not measured", "is not measured"),
+        ((1, 1), "like these (p = 0.005). The model's luck in training is not measured", "is not measured"),
         ((5, 1), "other seeds, if the system with one seed varies no more", "items and of training."),
         ((3, 3), "on other test items and with other seeds (p", "items and of training."),
         ((1, 5, 1), "the runner-up", "only in rows with several seeds"),

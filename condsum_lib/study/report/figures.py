@@ -33,10 +33,8 @@ def narrow_layout(figure: Spec, width: int) -> Spec:
     for _, x_axis, _ in panels:
         _fit_x_axis(x_axis, int(0.55 * letters))
     heights = [_fit_labels(y_axis, traces, name, int(0.5 * letters)) for name, _, y_axis in panels]
-    if len(panels) > 1 or any(_headings(layout, *axes) for _, *axes in panels):
-        plot_height, heading_height = _stack(layout, panels, heights, letters)
-    else:
-        plot_height, heading_height = max([200, *heights]), 0
+    heights = heights if len(panels) > 1 else [max([200, *heights])]
+    plot_height, heading_height = _stack(layout, panels, heights, letters) if panels else (heights[0], 0)
     top = 14 + _LINE_HEIGHT * _line_count(title) + heading_height
     below = _BELOW_PANEL + _legend_height(traces, width) + (_SLIDER_HEIGHT if layout.get("sliders") else 0)
     return layout | {

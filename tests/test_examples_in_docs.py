@@ -114,7 +114,10 @@ def test_a_run_is_continued_scored_on_new_data_swept_and_shared(root):
     on_new = made["on_new"].query("dataset == 'new' and metric == 'rougeL' and seed == 0")
     assert len(on_new) >= 2
     assert not on_new.system.str.contains("out of date").any()
-    assert set(made["rows"].system) >= set(on_new.system)
+    runs = on_new[on_new.system.str.startswith("mtft")]
+    assert len(runs) == 2
+    by_item = made["rows"].groupby("system").rougeL.mean()
+    assert by_item[runs.system].tolist() == pytest.approx(runs.value.tolist())
     swept = made["swept"].query("dataset == 'mine' and metric == 'rougeL_validation'")
     assert set(swept.system) == {f"mtft epochs=4 learning_rate=0.0007 num_beams={count}" for count in (1, 4)}
     assert main(command.replace("RUN_FOLDER", str(run.path)).split()[1:]) == 0

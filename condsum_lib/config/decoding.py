@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     BeforeValidator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -34,9 +35,13 @@ class DecodingSettings(Checked):
 
     max_new_tokens: int | None = Field(None, ge=1, description="None follows the dataset's references")
     min_new_tokens: Auto[NonNegativeInt] = Field(AUTO, description="the end token is barred until then")
+    usual_source: Auto[NonNegativeInt] = Field(
+        AUTO, description="tokens; a shorter source gets a lower minimum, in proportion"
+    )
     num_beams: Auto[PositiveInt] = Field(AUTO, description="1 is greedy; auto is what won after training")
     length_penalty: float = Field(1.0, description="for beam search; higher favours longer output")
     no_repeat_ngram_size: Auto[NonNegativeInt] = Field(AUTO, description="0 allows any repeat")
+    source_contrast: Auto[NonNegativeFloat] = Field(AUTO, description="α of context-aware decoding; 0 is off")
     repetition_penalty: PositiveFloat = Field(1.0, description="above 1, a token is less likely once written")
     do_sample: bool = Field(False, description="draw each token; an item always gets the same draws")
     top_p: float = Field(1.0, gt=0, le=1, description="draw from the likeliest tokens that add up to this")
@@ -63,6 +68,8 @@ class DecodingSettings(Checked):
         values = default.model_dump()
         has_no_beams = self.quote or self.do_sample or self.backend != "torch"
         values["num_beams"] = 1 if has_no_beams else max(default.num_beams, self.candidates)
+        if self.quote or self.backend != "torch":
+            values["source_contrast"] = 0
         if self.quote:
             values["no_repeat_ngram_size"] = 0
         if "min_new_tokens" in given:
@@ -95,10 +102,11 @@ class DecodingSettings(Checked):
             raise ValueError(
                 "quote is greedy and repeats nothing. Remove num_beams, no_repeat_ngram_size and backend."
             )
-        if (self.quote or self.backend != "torch") and (self.needs_generate or self.repetition_penalty != 1):
+        changes_scores = self.repetition_penalty != 1 or self.source_contrast not in (AUTO, 0)
+        if (self.quote or self.backend != "torch") and (self.needs_generate or changes_scores):
             raise ValueError(
-                "With quote or CTranslate2, remove do_sample, repetition_penalty, logits_processors and "
-                "candidates."
+                "With quote or CTranslate2, remove do_sample, repetition_penalty, source_contrast, "
+                "logits_processors and candidates."
             )
         is_drawn = self.do_sample and not has_beams
         if self.num_beams != AUTO and self.candidates > self.num_beams and not is_drawn:
@@ -128,7 +136,8 @@ class Decoding(DecodingSettings):
     min_new_tokens: int = Field(0, ge=0)
     num_beams: int = Field(1, ge=1)
     no_repeat_ngram_size: int = Field(0, ge=0)
-    usual_source: int = Field(0, ge=0)  # tokens of documents; with fewer, the minimum shrinks in proportion
+    source_contrast: float = Field(0.0, ge=0)
+    usual_source: int = Field(0, ge=0)
     seed: NonNegativeInt = 0  # with an item's source, it fixes the draws
     faithfulness_model: str | None = None  # for `rerank`
 
@@ -158,6 +167,7 @@ class Decoding(DecodingSettings):
             f"repetition penalty {self.repetition_penalty:g}" if self.repetition_penalty != 1 else "",
             *(f"with {processor}" for processor in self.logits_processors),
             f"the best of {self.candidates} by {self.rerank}" if self.candidates > 1 else "",
+            f"context-aware (α = {self.source_contrast:g})" if self.source_contrast else "",
             "only sentences of the input" if self.quote else "",
             f"decoded by {self.backend}" if self.backend != "torch" else "",
         ]

@@ -205,7 +205,7 @@ class CompareParameters(Parameters):
     resamples: int = Field(5000, ge=100, description="for each interval and each paired test")
     alpha: float = Field(0.05, gt=0, lt=1, description="the tests' level; intervals cover 1 - alpha")
     rows: Annotated[list[str] | None, FromYaml] = Field(
-        None, min_length=1, description="the systems to show, in order, as names or globs; None is all"
+        None, min_length=1, description="names or globs of systems, in order; None hides weaker baselines"
     )
     columns: Annotated[list[str] | None, FromYaml] = Field(
         None, min_length=1, description="the columns to show, in order, such as [rouge1, interval, words]"

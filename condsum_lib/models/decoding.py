@@ -3,6 +3,7 @@
 Settings mean what they do in `generate`, except that nothing in a prompt counts as a repeat.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import product
 from operator import attrgetter
@@ -23,34 +24,39 @@ from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.support.devices import long_tensor
 from condsum_lib.support.progress import say
 
-# (the unfinished rows, what each has written, their logits) -> each one's next token
-Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
+# (the unfinished rows, what each has written, their logits, and any given no source) -> each one's next token
+Choose = Callable[..., list[int]]
 
 _Tokens = tuple[int, ...]
 _T = TypeVar("_T")
 
 _CPU_BYTES, _CPU_ROWS = 2**30, 128
 _GPU_SHARE, _GPU_ROWS = 1 / 8, 512  # a pass takes several times what `Backbone.bytes_per_row` counts
+_PLAUSIBLE, _MOST_PLAUSIBLE = 0.1, 50  # a share of the best token's probability, and a number of tokens
 
 
 def decode(
-    backbone: Backbone, sources: Sequences, settings: Decoding, minimums: Sequence[int] = ()
+    backbone: Backbone,
+    sources: Sequences,
+    settings: Decoding,
+    minimums: Sequence[int] = (),
+    blanks: Sequences = (),
 ) -> list[list[int]]:
     """The tokens written for each source, without the start and end tokens.
 
-    `minimums` gives each source its own `min_new_tokens`.
+    `minimums` gives each source its own `min_new_tokens`. `blanks` are what `source_contrast` compares with.
     """
     require_room(backbone, sources, settings)
     minimums = minimums or [settings.min_new_tokens] * len(sources)
 
-    def likeliest(rows: Sequence[int], written: Sequences, logits: Tensor) -> list[int]:
-        scores = constrain(backbone, settings, [minimums[row] for row in rows], written, logits)
+    def likeliest(rows: Sequence[int], written: Sequences, *logits: Tensor) -> list[int]:
+        scores = constrain(backbone, settings, [minimums[row] for row in rows], written, *logits)
         return scores.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
 
     if settings.num_beams > 1:
-        return _beam_search(backbone, sources, settings, minimums)
+        return _beam_search(backbone, sources, settings, minimums, blanks)
     if settings.backend == "torch":
-        return greedy(backbone, sources, settings.max_new_tokens, likeliest)
+        return greedy(backbone, sources, settings.max_new_tokens, likeliest, blanks)
     if not (isinstance(backbone, T5OrBart) and is_plain(backbone.model)):
         raise CondsumError(
             "CTranslate2 needs T5 or BART, not quantized. Decode this model with the torch back end."
@@ -63,19 +69,51 @@ def require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> 
     backbone.require_positions(longest, settings.max_new_tokens + len(backbone.opening), "max_new_tokens")
 
 
-@torch.inference_mode()
-def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, choose: Choose) -> list[list[int]]:
-    *forced, last_forced = backbone.start_token, *backbone.opening
+class _Steppers:
+    """The decoder on a batch's sources and, in step with it, on their blanks if they have any."""
 
+    def __init__(
+        self, backbone: Backbone, readings: Sequence[Sequences], batch: list[int], length: int, beams: int = 1
+    ) -> None:
+        *forced, self.last_forced = backbone.start_token, *backbone.opening
+        self.backbone = backbone
+        self.each = [
+            backbone.stepper([sources[row] for row in batch], len(forced) + length)
+            for sources in filter(None, readings)
+        ]
+        if beams > 1:
+            self.branch([[0] * beams] * len(batch))
+        for stepper, token in product(self.each, forced):
+            stepper.step([token] * beams * len(batch))
+
+    @property
+    def rows(self) -> list[int]:
+        return self.each[0].rows
+
+    def logits(self, written: Sequences) -> list[Tensor]:
+        """Of each beam's next token: [row × beam, vocabulary] for the sources, and then for the blanks."""
+        last = [tokens[-1] if tokens else self.last_forced for tokens in written]
+        return [self.backbone.logits(stepper.step(last)) for stepper in self.each]
+
+    def branch(self, parents: Sequences) -> None:
+        for stepper in self.each:
+            stepper.branch(parents)
+
+    def drop(self, finished: set[int]) -> None:
+        for stepper in self.each:
+            stepper.drop(finished)
+
+
+@torch.inference_mode()
+def greedy(
+    backbone: Backbone, sources: Sequences, max_tokens: int, choose: Choose, blanks: Sequences = ()
+) -> list[list[int]]:
     def decode_batch(batch: list[int]) -> list[list[int]]:
         written: list[list[int]] = [[] for _ in batch]
-        stepper = backbone.stepper([sources[row] for row in batch], len(forced) + max_tokens)
-        for token in forced:
-            stepper.step([token] * len(batch))
+        stepper = _Steppers(backbone, [sources, blanks], batch, max_tokens)
         for _ in range(max_tokens):
             unfinished = [written[place] for place in stepper.rows]
-            states = stepper.step([tokens[-1] if tokens else last_forced for tokens in unfinished])
-            chosen = choose([batch[place] for place in stepper.rows], unfinished, backbone.logits(states))
+            chosen = choose([batch[place] for place in stepper.rows], unfinished, *stepper.logits(unfinished))
             finished = set()
             for place, token in zip(stepper.rows, chosen, strict=True):
                 if token in backbone.end_tokens:
@@ -91,9 +129,17 @@ def greedy(backbone: Backbone, sources: Sequences, max_tokens: int, choose: Choo
 
 
 def constrain(
-    backbone: Backbone, settings: Decoding, minimums: Sequence[int], written: Sequences, scores: Tensor
+    backbone: Backbone,
+    settings: Decoding,
+    minimums: Sequence[int],
+    written: Sequences,
+    scores: Tensor,
+    prior: Tensor | None = None,
 ) -> Tensor:
-    """Penalize repeated tokens, and forbid an early end and any repeated n-gram. It may change `scores`."""
+    """Penalize repeated tokens, forbid an early end and any repeated n-gram, and contrast with any `prior`.
+
+    It may change `scores`.
+    """
     start = [backbone.start_token, *backbone.opening] if backbone.model.config.is_encoder_decoder else []
     if settings.repetition_penalty != 1:
         seen = long_tensor([[*start, *tokens] for tokens in written], scores.device)
@@ -108,7 +154,24 @@ def constrain(
         forbidden += [(row, so_far[end]) for end in ends if so_far[end - size + 1 : end] == prefix]
     if forbidden:
         scores[long_tensor(forbidden, scores.device).unbind(1)] = -torch.inf
-    return scores
+    return scores if prior is None else contrasted(scores, prior, settings.source_contrast)
+
+
+def contrasted(scores: Tensor, prior: Tensor, weight: float) -> Tensor:
+    """Context-aware decoding (Shi et al., 2023): favour the tokens that the source has made likelier.
+
+    Only the plausible tokens share their probability anew, so nonsense gains nothing by being even less
+    likely without the source, and beams still compare.
+
+    >>> contrasted(torch.tensor([[0.6, 0.39, 0.01]]).log(), torch.tensor([[0.9, 0.1, 1e-9]]).log(), 1).exp()
+    tensor([[0.2061, 0.7839, 0.0100]])
+    """
+    count = min(_MOST_PLAUSIBLE, scores.shape[1])
+    best, tokens = scores.topk(count)
+    plausible = best.masked_fill(best < best[:, :1] + math.log(_PLAUSIBLE), -torch.inf)
+    shares = ((1 + weight) * plausible - weight * prior.gather(1, tokens)).log_softmax(-1)
+    shared = shares + plausible.logsumexp(-1, keepdim=True)
+    return scores.scatter_(1, tokens, shared.where(plausible.isfinite(), best))
 
 
 class _Hypothesis(NamedTuple):
@@ -141,23 +204,19 @@ class _Beams:
 
 @torch.inference_mode()
 def _beam_search(
-    backbone: Backbone, sources: Sequences, settings: Decoding, minimums: Sequence[int]
+    backbone: Backbone, sources: Sequences, settings: Decoding, minimums: Sequence[int], blanks: Sequences
 ) -> list[list[int]]:
-    *forced, last_forced = backbone.start_token, *backbone.opening
     width = settings.num_beams
 
     def search_batch(batch: list[int]) -> list[list[int]]:
         searches = [_Beams(settings, backbone.end_tokens) for _ in batch]
-        stepper = backbone.stepper([sources[row] for row in batch], len(forced) + settings.max_new_tokens)
-        stepper.branch([[0] * width] * len(batch))
-        for token in forced:
-            stepper.step([token] * width * len(batch))
+        stepper = _Steppers(backbone, [sources, blanks], batch, settings.max_new_tokens, width)
         while stepper.rows:
             beams = [beam for place in stepper.rows for beam in searches[place].running]
-            states = stepper.step([beam.tokens[-1] if beam.tokens else last_forced for beam in beams])
-            scores = backbone.logits(states).log_softmax(-1)  # [row × beam, vocabulary]
+            written = [beam.tokens for beam in beams]
+            logits, *prior = stepper.logits(written)
             their_minimums = [minimums[batch[place]] for place in stepper.rows for _ in range(width)]
-            scores = constrain(backbone, settings, their_minimums, [beam.tokens for beam in beams], scores)
+            scores = constrain(backbone, settings, their_minimums, written, logits.log_softmax(-1), *prior)
             scores += scores.new_tensor([[beam.score] for beam in beams])
             # Spare continuations are kept, since every beam's best ones may be its ends.
             best, indices = scores.reshape(len(stepper.rows), -1).topk((1 + len(backbone.end_tokens)) * width)

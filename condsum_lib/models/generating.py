@@ -49,9 +49,12 @@ class Item:
 
         They are normalized, since an offset in one row would favour its beam over the others.
         """
+        return self.logits_after(self._source_of(record), input_ids)
+
+    def logits_after(self, source: Sequence[int], input_ids: Tensor) -> Tensor:
         backbone = self._backbone
         inputs = input_ids[:, self.prompt_length - 1 - len(backbone.opening) :].tolist()
-        states = backbone.decoder_states([self._source_of(record)] * len(inputs), inputs)
+        states = backbone.decoder_states([source] * len(inputs), inputs)
         return backbone.logits(states.unflatten(0, (len(inputs), -1))[:, -1]).log_softmax(-1)
 
 
@@ -63,6 +66,7 @@ def generate(
     source_of: Callable[[Record], list[int]],
     settings: Decoding,
     minimums: Sequence[int],
+    blanks: Sequence[list[int]],
 ) -> list[list[list[int]]]:
     """The tokens of each record's candidates, without the start and end tokens."""
     require_room(backbone, sources, settings)
@@ -80,7 +84,9 @@ def generate(
 
         def ours(input_ids: Tensor, scores: Tensor) -> Tensor:
             written = input_ids[:, start:].tolist()
-            return constrain(backbone, settings, [minimums[row]] * len(written), written, scores.clone())
+            prior = item.logits_after(blanks[row], input_ids) if blanks else None
+            least = [minimums[row]] * len(written)
+            return constrain(backbone, settings, least, written, scores.clone(), prior)
 
         steps = LogitsProcessorList([*(_for_item(plugin, made, item) for plugin, made in processors), ours])
         with torch.random.fork_rng([backbone.device] if backbone.device.type == "cuda" else []):

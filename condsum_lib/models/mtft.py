@@ -113,10 +113,14 @@ class ConditionalSummarizer:
         ]
         if decoding.quote:
             return quote(backbone, records, sources, decoding, minimums)
+        blanks = [  # a prompt that is only its documents would leave a decoder-only model nothing to read
+            source_of(record | {"documents": []}) or [backbone.start_token]
+            for record in (records if decoding.source_contrast else ())
+        ]
         if decoding.needs_generate:
-            written = generate(backbone, records, sources, source_of, decoding, minimums)
+            written = generate(backbone, records, sources, source_of, decoding, minimums, blanks)
         else:
-            written = [[tokens] for tokens in decode(backbone, sources, decoding, minimums)]
+            written = [[tokens] for tokens in decode(backbone, sources, decoding, minimums, blanks)]
 
         def text(tokens: list[int], record: Record) -> str:
             summary = restored(self.tokenizer, backbone.answer(tokens), record)

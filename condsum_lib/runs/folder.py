@@ -55,10 +55,11 @@ class Lengths(NamedTuple):
 
 
 class DecodingChoice(BaseModel):
-    """How to decode any task. The default only stops loops, since a shorter ban also hinders copying."""
+    """How to decode any task. The default ban only stops loops, since a shorter one also hinders copying."""
 
     num_beams: int = 1
     no_repeat_ngram_size: int = 6
+    source_contrast: float = 0.5
     min_length: float = 0  # as a share of the task's median reference
 
     def __str__(self) -> str:
@@ -66,7 +67,8 @@ class DecodingChoice(BaseModel):
         least = (
             f", at least {self.min_length:.0%} of the median reference's length" if self.min_length else ""
         )
-        return f"{search}, no repeated {self.no_repeat_ngram_size}-gram{least}"
+        contrast = ", context-aware" if self.source_contrast else ""
+        return f"{search}{contrast}, no repeated {self.no_repeat_ngram_size}-gram{least}"
 
 
 class TaskRecord(BaseModel):

@@ -208,7 +208,7 @@ def _manifest(content: Content) -> Content:
     upgraded = content | {
         "parameters": _ADDED | parameters | {"prompt_style": style},
         "reasons": dict.fromkeys([*defaults, "prompt_style"], f"as condsum {SECOND} had it"),
-        "decoding": {"no_repeat_ngram_size": 0},
+        "decoding": {"no_repeat_ngram_size": 0, "source_contrast": 0},
         "inputs": inputs,
         "release": FIRST if is_first else SECOND,
         "has_rows": not is_first,

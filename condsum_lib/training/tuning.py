@@ -31,10 +31,10 @@ from condsum_lib.training.steps import Learner
 _Summarizer = ConditionalSummarizer | AspectSummarizer
 
 _ITEMS = 48  # over all tasks
-# Of two that tie, the earlier wins, so the cheaper and the less forced come first.
+# ROUGE would often choose against beams and context-aware decoding, which make a summary more faithful, so
+# every candidate has both. Of two that tie, the earlier wins, so the less forced come first.
 _CANDIDATES = (
-    DecodingChoice(),
-    DecodingChoice(no_repeat_ngram_size=3, min_length=1),
+    DecodingChoice(num_beams=3),
     DecodingChoice(num_beams=3, no_repeat_ngram_size=3),
     DecodingChoice(num_beams=3, no_repeat_ngram_size=3, min_length=1),
 )

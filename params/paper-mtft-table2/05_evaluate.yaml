@@ -3,6 +3,7 @@
 out_dir: reports/paper-mtft-table2
 test_sets: [mediqa_ans]
 num_beams: 1
+source_contrast: 0
 min_new_tokens: 0
 no_repeat_ngram_size: 0
 metric: coco_rougeL # also on a stand-in for one of its test sets

@@ -85,6 +85,7 @@ def test_load_and_the_command_write_what_peft_generates(bases, tmp_path, family,
     inputs = tokenizer(prompt, return_tensors="pt", add_special_tokens=family == "t5")
     plain = {"max_new_tokens": 6, "no_repeat_ngram_size": 0, "num_beams": 1}
     tokens = PeftModel.from_pretrained(model, folder).generate(**inputs, **plain, min_length=0)[0, -6:]
+    plain["source_contrast"] = 0
     (tmp_path / "text.txt").write_text(text)
     flags = [f"--decoding={name}={value}" for name, value in plain.items()]
 

@@ -1,5 +1,7 @@
 """Sampling, logits processors and reranking, and how much of a long text is tokenized."""
 
+import math
+
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
@@ -9,6 +11,7 @@ from condsum_lib import CondsumError
 from condsum_lib.config import Decoding
 from condsum_lib.config.decoding import DecodingSettings
 from condsum_lib.data import Prompt
+from condsum_lib.data.tokens import Frame
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness
 from condsum_lib.models import load_summarizer
 from condsum_lib.models.decoding import constrain, decode
@@ -151,6 +154,41 @@ def test_a_users_file_does_context_aware_decoding(folder, summaries, tmp_path):
     assert summaries(logits_processors=processor | {"alpha": 0}, num_beams=2) == summaries(num_beams=2)
 
 
+@pytest.mark.parametrize("num_beams", [1, 3])
+def test_context_aware_decoding_is_the_same_in_a_batch_as_through_generate(summaries, num_beams):
+    settings = {"num_beams": num_beams, "no_repeat_ngram_size": 2}
+    contrasted = summaries(**settings, source_contrast=20)
+
+    assert contrasted == summaries(**settings, source_contrast=20, logits_processors=unchanged)
+    assert contrasted != summaries(**settings)
+
+
+def test_context_aware_decoding_follows_its_formula_among_the_plausible_tokens(summaries):
+    def by_the_formula(input_ids, scores, item):
+        prior = item.logits(item.record | {"documents": []}, input_ids)
+        least = torch.maximum(scores.max() + math.log(0.1), scores.topk(50).values[0, -1])
+        return (21 * scores - 20 * prior).masked_fill(scores < least, -torch.inf)
+
+    assert summaries(source_contrast=20) == summaries(logits_processors=by_the_formula) != summaries()
+
+
+def test_a_token_that_is_banned_makes_room_for_the_plausible_ones_after_it(tiny_llama):
+    backbone = load_summarizer(tiny_llama, "fp32").backbone
+    scores, prior = torch.full((2, 1, len(backbone.tokenizer)), -30.0)
+    scores[0, [50, 51, 52]], prior[0, [50, 51, 52]] = torch.tensor([[0.0, -9, -10], [0, 0, -5]])
+    settings = Decoding(no_repeat_ngram_size=1, source_contrast=0.5)
+
+    assert constrain(backbone, settings, [0], [[50]], scores, prior).argmax() == 52
+
+
+def test_a_prompt_that_is_only_its_documents_can_be_contrasted(tiny_llama):
+    summarizer, bare = load_summarizer(tiny_llama, "fp32"), Prompt(name="", template="{documents}")
+    summarizer.backbone.frame = Frame([], [])
+    decoding = Decoding(min_new_tokens=3, max_new_tokens=3, source_contrast=0.5)
+
+    assert all(summarizer.summarize(RECORDS, bare, decoding))
+
+
 @pytest.mark.parametrize("way", [{"do_sample": True, "sampling_temperature": 5}, {"num_beams": 4}], ids=str)
 def test_a_reranker_chooses_among_the_candidates_and_sees_no_reference(tiny_llama, way):
     offered = []
@@ -194,6 +232,7 @@ def test_sampling_needs_no_beams_and_candidates_get_enough():
         ({"rerank": "consensu"}, "Did you mean 'consensus'"),
         ({"candidates": 4, "num_beams": 2}, "Raise num_beams"),
         ({"do_sample": True, "quote": True}, "remove do_sample"),
+        ({"source_contrast": 0.5, "quote": True}, "source_contrast"),
         ({"top_p": 0}, "top_p cannot be 0"),
         ({"truncation": "left"}, "truncation cannot be"),
         ({"logits_processors": lambda input_ids, scores: None}, "must return scores"),

@@ -18,6 +18,7 @@ from condsum_lib.models.decoding import decode
 from condsum_lib.resolution import Defaults, resolved, training_length
 from condsum_lib.runs import named_runs
 from condsum_lib.runs.folder import DecodingChoice, Lengths, Manifest
+from condsum_lib.training.tuning import _CANDIDATES as ALL_CANDIDATES
 
 BRIEF = {"epochs": 1, "steps_per_epoch": 1, "validation_examples": 2, "precision": "fp32"}
 FILLER = "Winters bring thick fog. " * 60
@@ -160,7 +161,7 @@ def test_the_setting_that_scores_best_is_stored_and_used(own, monkeypatch):
 
     def summarize(_, records, prompt, decoding, *rest):
         used.append(decoding)
-        is_best = decoding.num_beams > 1 and decoding.min_new_tokens
+        is_best = decoding.min_new_tokens
         return ["Lunch is bean stew." if is_best else "No."] * len(records)
 
     monkeypatch.setattr(ConditionalSummarizer, "summarize", summarize)
@@ -204,6 +205,13 @@ def test_a_short_source_gets_a_shorter_minimum_unless_the_user_sets_one(tiny_mod
 
     assert (long, short <= 2) == (30, True)
     assert [*map(len, lengths(DecodingSettings(min_new_tokens=20).over(default)))] == [20, 20]
+    following = DecodingSettings(min_new_tokens=20, usual_source=100).over(default)
+    assert [*map(len, lengths(following))][1] <= 2
+
+
+def test_every_model_decodes_context_aware_and_a_trained_one_with_beams(tiny_models):
+    assert Defaults(tiny_models["t5"], None).decoding(None, None).source_contrast == 0.5
+    assert {(choice.num_beams, choice.source_contrast) for choice in ALL_CANDIDATES} == {(3, 0.5)}
 
 
 def test_a_summary_of_one_sentence_gets_no_minimum(tiny_models):
@@ -222,10 +230,11 @@ def test_a_decoder_only_model_may_repeat_its_prompt_but_not_itself(tiny_llama, m
 
 
 def test_quoting_and_another_back_end_overrule_the_stored_beams():
-    stored = Decoding(num_beams=3, no_repeat_ngram_size=3)
+    stored = Decoding(num_beams=3, no_repeat_ngram_size=3, source_contrast=0.5)
 
     assert DecodingSettings(quote=True).over(stored) == Decoding(quote=True)
-    assert DecodingSettings(backend="ctranslate2").over(stored).num_beams == 1
+    converted = DecodingSettings(backend="ctranslate2").over(stored)
+    assert (converted.num_beams, converted.source_contrast) == (1, 0)
 
 
 def test_what_was_cut_is_reported_also_from_the_cache(own, capsys):

@@ -64,7 +64,12 @@ def test_the_kept_score_is_that_of_the_saved_model(training, tiny_llama, case):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_decoding_changes_no_step_and_cuts_each_source_once(training, monkeypatch, precision):
     by_loss, cuts, cut = training(precision=precision, steps_per_epoch=1, **LEARNS), [], Backbone.source
-    monkeypatch.setattr(Backbone, "source", lambda *given, **named: cuts.append(1) or cut(*given, **named))
+
+    def counted(backbone, prompt, record, *limits, **named):
+        cuts.extend(record["documents"][:1])  # a blank has nothing to cut
+        return cut(backbone, prompt, record, *limits, **named)
+
+    monkeypatch.setattr(Backbone, "source", counted)
     expected, plain_cuts = by_loss.fit().history("step"), len(cuts)
 
     run = training(select_by="rougeL", precision=precision, steps_per_epoch=1, **LEARNS).fit()

@@ -150,7 +150,8 @@ def test_without_update_init_only_points_out_outdated_files(older, capsys):
 
 
 def test_update_knows_a_file_that_was_shipped_without_a_record(root, tmp_path):
-    name, old = "params/query-focused-sample/05_evaluate.yaml", "out_dir: reports/query-focused-sample\n"
+    name = "params/mtft-mixing/05_evaluate.yaml"
+    old = "out_dir: reports/mtft-mixing\ntest_sets: [mediqa_ans]\nvalidation_items: 24\nswapped_items: 0\n"
     (tmp_path / name).parent.mkdir(parents=True)
     (tmp_path / name).write_text(old)
 

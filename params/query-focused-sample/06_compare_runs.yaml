@@ -1,1 +1,0 @@
-out_dir: reports/query-focused-sample

@@ -17,9 +17,7 @@ from condsum_lib.evaluation.scoreboard import JudgedRun, Scoreboard, SystemResul
 
 # Tables have no room for every metric. `scores.csv` has them all.
 _NOT_IN_SCORE_TABLE = ("bleu1", "bleu2", "bleu3")
-_NOT_IN_LEADERBOARD = (
-    *_NOT_IN_SCORE_TABLE, "bleu4", "rougeLsum", "coco_rougeL", "eacs", "vecs", "gms", "copied"
-)  # fmt: skip
+_NOT_IN_LEADERBOARD = (*_NOT_IN_SCORE_TABLE, "bleu4", "rougeLsum", "coco_rougeL", "eacs", "vecs", "gms")
 _UNSCORED = (
     "It has no up-to-date score on the latest items of {}. Run notebook 05_evaluate with `runs` that match "
     "its folder."
@@ -149,6 +147,8 @@ def _columns(comparison: Comparison) -> dict[str, str]:
         hidden = set(_NOT_IN_LEADERBOARD) - {comparison.metric.name}
         if not any(system.mean("empty") > 0 for system in comparison.shown):
             hidden.add("empty")
+        if "faithfulness" not in dict(known):  # which copying raises
+            hidden.add("copied")
         if len(comparison.ranking) < 2:
             hidden.add("validation")
         if len({system.supervision_label for system in comparison.shown} - {""}) < 2:  # the verdict has it

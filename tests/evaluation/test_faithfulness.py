@@ -213,6 +213,7 @@ def test_a_study_checks_one_sample_says_so_and_keeps_its_verdicts(study, asked):
     assert set(scores[scores.metric == "rouge1"].n) == {24}
     table = score_table(board, comparison.dataset)
     assert "Faithfulness (sample of 10)" in table.cells.columns
+    assert "Copied %" in table.cells.columns
     assert "one seeded sample, 10 of the 24 items" in " ".join(table.notes)
     assert "(sample of 10) on 10 test items" in " ".join(comparison.verdict())
 

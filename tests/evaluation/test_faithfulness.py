@@ -17,6 +17,7 @@ from condsum_lib.evaluation.metrics import faithfulness
 from condsum_lib.evaluation.metrics.faithfulness import Faithfulness, load_checker, unsupported_sentences
 from condsum_lib.evaluation.scoring import Evaluation
 from condsum_lib.evaluation.statistics import Resampling, item_noise
+from condsum_lib.evaluation.tables import leaderboard
 from condsum_lib.lab.examples import example_folds, marked_summary
 from condsum_lib.study.cli import main
 
@@ -213,7 +214,7 @@ def test_a_study_checks_one_sample_says_so_and_keeps_its_verdicts(study, asked):
     assert set(scores[scores.metric == "rouge1"].n) == {24}
     table = score_table(board, comparison.dataset)
     assert "Faithfulness (sample of 10)" in table.cells.columns
-    assert "Copied %" in table.cells.columns
+    assert "Copied %" in leaderboard(comparison).cells.columns
     assert "one seeded sample, 10 of the 24 items" in " ".join(table.notes)
     assert "(sample of 10) on 10 test items" in " ".join(comparison.verdict())
 

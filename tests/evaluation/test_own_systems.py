@@ -230,7 +230,8 @@ def test_a_model_writes_what_its_own_template_and_settings_give(out_dir, tiny_mo
     systems = {"plain": {"model": model}, "own": {"model": model, **entry}}
     records, results, _ = score_with_real_models(out_dir, CONDITIONAL, systems=systems, max_new_tokens=6)
 
-    prompt, decoding = Prompt(name="", template=template), Decoding(max_new_tokens=6, num_beams=2)
+    prompt = Prompt(name="", template=template)
+    decoding = Decoding(max_new_tokens=6, num_beams=2, source_contrast=0.5)
     expected = load_summarizer(model, "fp32").summarize(records, prompt, decoding, 40, "nearest")
     assert results["own"].predictions == expected != results["plain"].predictions
     assert re.match(r"bart\d+: 2 beams, .* 40 tokens \(nearest\)", results["own"].setting)

@@ -106,7 +106,8 @@ def test_summarize_reads_the_files_as_one_input_with_the_limits_of_the_run(
 
     ((*asked, (summary,)),) = calls
     record = {"condition": "When?", "documents": [FIRST, SECOND.strip()]}
-    assert asked == [[record], Prompt(name="chiqa s2a extract"), Decoding(no_repeat_ngram_size=6), 48, "fair"]
+    decoding = Decoding(no_repeat_ngram_size=6, source_contrast=0.5)
+    assert asked == [[record], Prompt(name="chiqa s2a extract"), decoding, 48, "fair"]
     printed = capsys.readouterr()
     assert printed.out.split() == summary.split() != []
     assert "longer than the 48 tokens" in printed.err

@@ -397,7 +397,7 @@ def _setting_labels(results: Sequence[Result], varied: Sequence[str]) -> list[st
     labels = []
     for result in results:
         settings = with_arguments(result.stamp.parameters)
-        shown = [name for name in varied if settings.get(name) not in (None, [])]
+        shown = [name for name in varied if settings.get(name) not in (None, [], AUTO)]
         labels.append(" ".join(f"{name}={brief(settings[name])}" for name in shown))
     described = list(zip(labels, (result.setting for result in results), strict=True))
     ways = Counter(label for label, _ in set(described))

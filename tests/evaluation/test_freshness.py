@@ -470,7 +470,7 @@ def test_a_setting_keeps_its_row_while_the_study_asks_for_it(build):
     study = build(mine=SHEET, exam=EXAM)
     study.add_run()
     study.evaluate_stages({}, {"num_beams": 4})
-    assert scored(study, "exam") == {"mtft num_beams=auto", "mtft num_beams=4"}
+    assert scored(study, "exam") == {"mtft", "mtft num_beams=4"}
 
     study.evaluate_stages({"num_beams": 4})
     assert scored(study, "exam") == {"mtft"}

@@ -44,7 +44,8 @@ def decode(
 ) -> list[list[int]]:
     """The tokens written for each source, without the start and end tokens.
 
-    `minimums` gives each source its own `min_new_tokens`. `blanks` are what `source_contrast` compares with.
+    `minimums` gives each source its own `min_new_tokens`. `blanks` are the same prompts without their
+    documents, which `source_contrast` compares with.
     """
     require_room(backbone, sources, settings)
     minimums = minimums or [settings.min_new_tokens] * len(sources)

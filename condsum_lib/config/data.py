@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, OwnPlugin, Parameters
 from condsum_lib.config.training import PromptStyle, Truncation
@@ -188,7 +188,9 @@ class DataParameters(Parameters):
     download: bool = Field(True, description="fetch open datasets that data_dir lacks")
     rebuild: bool = Field(False, description="build anew what another condsum built, even under runs")
     data_seed: int = Field(0, ge=0, description="fixes hold-outs and shuffles, whatever the training seed")
-    max_train_examples: int | None = Field(None, ge=1, description="a random sample per task; None is all")
+    max_train_examples: Annotated[PositiveInt | dict[Name, PositiveInt] | None, FromYaml] = Field(
+        None, description="a random sample of each task, or {task: size}; None is all"
+    )
     overlap: Literal["drop", "keep"] = Field(
         "drop", description="training rows that overlap an evaluation set: drop or keep"
     )
@@ -204,6 +206,10 @@ class DataParameters(Parameters):
         if self.datasets is None:
             return [] if self.own else ["demo"]
         return self.datasets
+
+    def sample_size(self, task: str) -> int | None:
+        sizes = self.max_train_examples
+        return sizes.get(task) if isinstance(sizes, dict) else sizes
 
     @model_validator(mode="after")
     def _names_something(self) -> Self:

@@ -152,7 +152,8 @@ class _Builder:
             kind="task",
             parameters={
                 **(own.model_dump(mode="json", exclude=DESCRIPTIVE) if own else {}),
-                **params.model_dump(include={"data_seed", "max_train_examples"}),
+                "data_seed": params.data_seed,
+                "max_train_examples": params.sample_size(planned.name),
                 "instructed": is_instructed,
             },
             inputs=inputs,

@@ -290,7 +290,7 @@ def _examples(
 ) -> Iterator[Record]:
     """The final records of one split."""
     entry, rng = planned.entry, random.Random(f"{params.data_seed}/{split}")
-    most = params.max_train_examples if split == "train" else None
+    most = params.sample_size(planned.name) if split == "train" else None
     if entry.disorder == "merge":
         sizes = merge_sizes(len(rows), entry.max_merged or cap or _MERGE_CAP, rng)
         if sum(sizes) < len(rows):

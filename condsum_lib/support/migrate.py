@@ -128,7 +128,7 @@ def _second_inputs(
     )
     style = ["instruction"] if present.parameters["instructed"] else []
     inputs = {
-        "settings": digest([own, params.data_seed, params.max_train_examples, *style]),
+        "settings": digest([own, params.data_seed, params.sample_size(name), *style]),
         "files": files is not None and digest(files),
         "reader": reader and digest(reader),
         "tokenizer": present.inputs.get("tokenizer"),
@@ -152,7 +152,7 @@ def _first_hashes(present: Stamp, name: str, params: Any, files: object, own_ent
         "entry": entry,
         "code": catalog["_code"],
         "files": files,
-        "parameters": [params.data_seed, params.max_train_examples],
+        "parameters": [params.data_seed, params.sample_size(name)],
         "tokenizer": present.inputs.get("tokenizer"),
     }
     return [digest(shared | {"source": source}) for source in entry["sources"]]

@@ -1,2 +1,3 @@
 04_train_modabs:
-  - {system: [modabs, cluster, lead]}
+  - {system: [modabs, cluster, keywords], seed: [0, 1, 2]}
+  - {system: lead}

@@ -66,9 +66,9 @@ class DecodingSettings(Checked):
         given = {name: getattr(self, name, None) for name in Decoding.model_fields}
         given = {name: value for name, value in given.items() if value not in (AUTO, None)}
         values = default.model_dump()
-        has_no_beams = self.quote or self.do_sample or self.backend != "torch"
+        has_no_beams = self.do_sample or self.is_plainly_greedy
         values["num_beams"] = 1 if has_no_beams else max(default.num_beams, self.candidates)
-        if self.quote or self.backend != "torch":
+        if self.is_plainly_greedy:
             values["source_contrast"] = 0
         if self.quote:
             values["no_repeat_ngram_size"] = 0
@@ -80,9 +80,13 @@ class DecodingSettings(Checked):
         return Decoding.check({name: value for name, value in chosen if name not in chosen.unread})
 
     @property
-    def needs_generate(self) -> bool:
-        """Whether it asks for more than our own greedy decoding and beam search do."""
+    def goes_item_by_item(self) -> bool:
         return self.do_sample or bool(self.logits_processors) or self.candidates > 1
+
+    @property
+    def is_plainly_greedy(self) -> bool:
+        """Quoting and CTranslate2 take the likeliest token that is allowed, and nothing else."""
+        return self.quote or self.backend != "torch"
 
     @field_validator("rerank")
     @classmethod
@@ -103,7 +107,7 @@ class DecodingSettings(Checked):
                 "quote is greedy and repeats nothing. Remove num_beams, no_repeat_ngram_size and backend."
             )
         changes_scores = self.repetition_penalty != 1 or self.source_contrast not in (AUTO, 0)
-        if (self.quote or self.backend != "torch") and (self.needs_generate or changes_scores):
+        if self.is_plainly_greedy and (self.goes_item_by_item or changes_scores):
             raise ValueError(
                 "With quote or CTranslate2, remove do_sample, repetition_penalty, source_contrast, "
                 "logits_processors and candidates."

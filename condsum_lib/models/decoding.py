@@ -1,17 +1,18 @@
-"""Greedy decoding, beam search and quoting, on token ids and in batches that fit the device.
+"""Greedy decoding, sampling, beam search and quoting, on token ids and in batches that fit the device.
 
 Settings mean what they do in `generate`, except that nothing in a prompt counts as a repeat.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from heapq import nlargest
 from itertools import product
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
-from transformers import RepetitionPenaltyLogitsProcessor
+from transformers import RepetitionPenaltyLogitsProcessor, TopPLogitsWarper
 
 from condsum_lib.config import Decoding
 from condsum_lib.data.records import Record
@@ -24,8 +25,9 @@ from condsum_lib.models.backbones.seq2seq import T5OrBart
 from condsum_lib.support.devices import long_tensor
 from condsum_lib.support.progress import say
 
-# (the unfinished rows, what each has written, their logits, and any given no source) -> each one's next token
-Choose = Callable[..., list[int]]
+# (the unfinished rows, what each has written, their logits) -> each one's next token
+Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
+Process = Callable[[Sequences, Tensor], Tensor]  # (what each row has written, its scores) -> new scores
 
 _Tokens = tuple[int, ...]
 _T = TypeVar("_T")
@@ -41,21 +43,27 @@ def decode(
     settings: Decoding,
     minimums: Sequence[int] = (),
     blanks: Sequences = (),
+    process: Process = lambda written, scores: scores,
 ) -> list[list[int]]:
-    """The tokens written for each source, without the start and end tokens.
+    """The tokens written for each source, without the start and end tokens. Beams give `candidates` each.
 
     `minimums` gives each source its own `min_new_tokens`. `blanks` are the same prompts without their
     documents, which `source_contrast` compares with.
     """
-    require_room(backbone, sources, settings)
+    _require_room(backbone, sources, settings)
     minimums = minimums or [settings.min_new_tokens] * len(sources)
 
-    def likeliest(rows: Sequence[int], written: Sequences, *logits: Tensor) -> list[int]:
-        scores = constrain(backbone, settings, [minimums[row] for row in rows], written, *logits)
-        return scores.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
+    def scored(rows: Sequence[int], written: Sequences, logits: Tensor) -> Tensor:
+        own, *prior = logits.split(len(rows))
+        scores = process(written, own.log_softmax(-1) if settings.num_beams > 1 else own)
+        return constrain(backbone, settings, [minimums[row] for row in rows], written, scores, *prior)
+
+    def likeliest(rows: Sequence[int], written: Sequences, logits: Tensor) -> list[int]:
+        ranks = _ranks(settings, scored(rows, written, logits))
+        return ranks.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
 
     if settings.num_beams > 1:
-        return _beam_search(backbone, sources, settings, minimums, blanks)
+        return _beam_search(backbone, sources, settings, scored, blanks)
     if settings.backend == "torch":
         return greedy(backbone, sources, settings.max_new_tokens, likeliest, blanks)
     if not (isinstance(backbone, T5OrBart) and is_plain(backbone.model)):
@@ -65,7 +73,7 @@ def decode(
     return backbone.converted(settings.backend).decode(sources, backbone.opening, settings, minimums)
 
 
-def require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> None:
+def _require_room(backbone: Backbone, sources: Sequences, settings: Decoding) -> None:
     longest = max(map(len, sources), default=0)
     backbone.require_positions(longest, settings.max_new_tokens + len(backbone.opening), "max_new_tokens")
 
@@ -91,10 +99,10 @@ class _Steppers:
     def rows(self) -> list[int]:
         return self.each[0].rows
 
-    def logits(self, written: Sequences) -> list[Tensor]:
-        """Of each beam's next token: [row × beam, vocabulary] for the sources, and then for the blanks."""
+    def logits(self, written: Sequences) -> Tensor:
+        """Of each beam's next token: [row × beam, vocabulary] for the sources, followed by the blanks'."""
         last = [tokens[-1] if tokens else self.last_forced for tokens in written]
-        return [self.backbone.logits(stepper.step(last)) for stepper in self.each]
+        return self.backbone.logits(torch.cat([stepper.step(last) for stepper in self.each]))
 
     def branch(self, parents: Sequences) -> None:
         for stepper in self.each:
@@ -114,7 +122,7 @@ def greedy(
         stepper = _Steppers(backbone, [sources, blanks], batch, max_tokens)
         for _ in range(max_tokens):
             unfinished = [written[place] for place in stepper.rows]
-            chosen = choose([batch[place] for place in stepper.rows], unfinished, *stepper.logits(unfinished))
+            chosen = choose([batch[place] for place in stepper.rows], unfinished, stepper.logits(unfinished))
             finished = set()
             for place, token in zip(stepper.rows, chosen, strict=True):
                 if token in backbone.end_tokens:
@@ -139,7 +147,7 @@ def constrain(
 ) -> Tensor:
     """Penalize repeated tokens, forbid an early end and any repeated n-gram, and contrast with any `prior`.
 
-    It may change `scores`.
+    For sampling, then keep the nucleus. It may change `scores`.
     """
     start = [backbone.start_token, *backbone.opening] if backbone.model.config.is_encoder_decoder else []
     if settings.repetition_penalty != 1:
@@ -155,7 +163,16 @@ def constrain(
         forbidden += [(row, so_far[end]) for end in ends if so_far[end - size + 1 : end] == prefix]
     if forbidden:
         scores[long_tensor(forbidden, scores.device).unbind(1)] = -torch.inf
-    return scores if prior is None else contrasted(scores, prior, settings.source_contrast)
+    if prior is not None:
+        scores = contrasted(scores, prior, settings.source_contrast)
+    if settings.do_sample:
+        scores = TopPLogitsWarper(settings.top_p)(None, scores / settings.sampling_temperature)
+    return scores
+
+
+def _ranks(settings: Decoding, scores: Tensor) -> Tensor:
+    """With Gumbel noise added, the highest scores are draws without replacement."""
+    return scores - torch.empty_like(scores).exponential_().log() if settings.do_sample else scores
 
 
 def contrasted(scores: Tensor, prior: Tensor, weight: float) -> Tensor:
@@ -198,40 +215,48 @@ class _Beams:
             written = self.running[parent].tokens + ([] if is_end else [token])
             if not is_end and length < settings.max_new_tokens:
                 running.append(_Hypothesis(written, score, parent))
-            elif rank < settings.num_beams:
+            elif rank < settings.num_beams and score > -math.inf:
                 self.ended.append(_Hypothesis(written, score / length**settings.length_penalty))
         self.running = running[: settings.num_beams] if len(self.ended) < settings.num_beams else []
+
+    def best(self) -> list[list[int]]:
+        """The `candidates`, best first. If every token was forbidden, nothing was written."""
+        best = nlargest(self.settings.candidates, self.ended, attrgetter("score"))
+        return [hypothesis.tokens for hypothesis in best] or [[]]
 
 
 @torch.inference_mode()
 def _beam_search(
-    backbone: Backbone, sources: Sequences, settings: Decoding, minimums: Sequence[int], blanks: Sequences
+    backbone: Backbone,
+    sources: Sequences,
+    settings: Decoding,
+    scored: Callable[[Sequence[int], Sequences, Tensor], Tensor],
+    blanks: Sequences,
 ) -> list[list[int]]:
     width = settings.num_beams
 
-    def search_batch(batch: list[int]) -> list[list[int]]:
+    def search_batch(batch: list[int]) -> list[_Beams]:
         searches = [_Beams(settings, backbone.end_tokens) for _ in batch]
         stepper = _Steppers(backbone, [sources, blanks], batch, settings.max_new_tokens, width)
         while stepper.rows:
             beams = [beam for place in stepper.rows for beam in searches[place].running]
             written = [beam.tokens for beam in beams]
-            logits, *prior = stepper.logits(written)
-            their_minimums = [minimums[batch[place]] for place in stepper.rows for _ in range(width)]
-            scores = constrain(backbone, settings, their_minimums, written, logits.log_softmax(-1), *prior)
+            rows = [batch[place] for place in stepper.rows for _ in range(width)]
+            scores = scored(rows, written, stepper.logits(written))
             scores += scores.new_tensor([[beam.score] for beam in beams])
+            totals = scores.reshape(len(stepper.rows), -1)
             # Spare continuations are kept, since every beam's best ones may be its ends.
-            best, indices = scores.reshape(len(stepper.rows), -1).topk((1 + len(backbone.end_tokens)) * width)
-            parents, tokens = indices // scores.shape[1], indices % scores.shape[1]
-            for place, *found in zip(
-                stepper.rows, best.tolist(), parents.tolist(), tokens.tolist(), strict=True
-            ):
+            indices = _ranks(settings, totals).topk((1 + len(backbone.end_tokens)) * width).indices
+            best = totals.gather(1, indices), indices // scores.shape[1], indices % scores.shape[1]
+            for place, *found in zip(stepper.rows, *map(Tensor.tolist, best), strict=True):
                 searches[place].advance(*found)
             stepper.drop({place for place in stepper.rows if not searches[place].running})
             if stepper.rows:
                 stepper.branch([[beam.parent for beam in searches[place].running] for place in stepper.rows])
-        return [max(search.ended, key=attrgetter("score")).tokens for search in searches]
+        return searches
 
-    return in_batches(backbone, sources, search_batch, settings.max_new_tokens, width)
+    searches = in_batches(backbone, sources, search_batch, settings.max_new_tokens, width)
+    return [tokens for search in searches for tokens in search.best()]
 
 
 def quote(
@@ -246,7 +271,7 @@ def quote(
     A small model that is made to copy at length loops, or misspells a word to get round
     `no_repeat_ngram_size`. Here it cannot, and it ends when the sentences run out.
     """
-    require_room(backbone, sources, settings)
+    _require_room(backbone, sources, settings)
     offered = [_sentences_read(backbone, *pair) for pair in zip(records, sources, strict=True)]
     quotations: dict[int, _Quotation] = {}
 

@@ -1,15 +1,14 @@
-"""Sampling, a user's logits processors and several candidates, by transformers' `generate`; and reranking.
+"""Sampling, a user's logits processors and several candidates; and reranking.
 
 Each record is generated alone and from its own seed, so its summary depends on no other record.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from inspect import signature
-from itertools import takewhile
 from pkgutil import resolve_name
 from reprlib import repr as brief_repr
 from statistics import fmean
@@ -19,15 +18,15 @@ import torch
 from rouge_score_rs import RougeScorer
 from rouge_score_rs.tokenizers import UnicodeTokenizer
 from torch import Tensor
-from transformers import LogitsProcessorList
 
 from condsum_lib.config import Decoding
 from condsum_lib.config.evaluation import FAITHFULNESS_MODEL
 from condsum_lib.data.records import Record
 from condsum_lib.errors import CondsumError
-from condsum_lib.models.backbones.base import Backbone
-from condsum_lib.models.decoding import constrain, in_batches, require_room
+from condsum_lib.models.backbones.base import Backbone, Sequences
+from condsum_lib.models.decoding import decode
 from condsum_lib.models.system import without_answers
+from condsum_lib.support.devices import long_tensor
 from condsum_lib.support.files import digest
 from condsum_lib.support.plugins import Plugin, blaming
 
@@ -49,16 +48,12 @@ class Item:
 
         They are normalized, since an offset in one row would favour its beam over the others.
         """
-        return self.logits_after(self._source_of(record), input_ids)
-
-    def logits_after(self, source: Sequence[int], input_ids: Tensor) -> Tensor:
         backbone = self._backbone
         inputs = input_ids[:, self.prompt_length - 1 - len(backbone.opening) :].tolist()
-        states = backbone.decoder_states([source] * len(inputs), inputs)
+        states = backbone.decoder_states([self._source_of(record)] * len(inputs), inputs)
         return backbone.logits(states.unflatten(0, (len(inputs), -1))[:, -1]).log_softmax(-1)
 
 
-@torch.inference_mode()
 def generate(
     backbone: Backbone,
     records: Sequence[Record],
@@ -67,40 +62,29 @@ def generate(
     settings: Decoding,
     minimums: Sequence[int],
     blanks: Sequence[list[int]],
-) -> list[list[list[int]]]:
+) -> Iterator[list[list[int]]]:
     """The tokens of each record's candidates, without the start and end tokens."""
-    require_room(backbone, sources, settings)
     processors = [(plugin, plugin.build(shallow=True)) for plugin in settings.logits_processors]
-    options = settings.model_dump(include={"max_new_tokens", "num_beams", "do_sample"})
-    if settings.num_beams > 1:
-        options |= {"length_penalty": settings.length_penalty, "early_stopping": True}
-    if settings.do_sample:  # by default, `generate` would keep only 50 tokens
-        options |= {"temperature": settings.sampling_temperature, "top_p": settings.top_p, "top_k": 0}
+    draws = settings.candidates if settings.num_beams == 1 else 1
 
     def candidates(row: int) -> list[list[int]]:
-        inputs = backbone.generation_inputs(sources[row])
-        start = inputs.get("decoder_input_ids", inputs["input_ids"]).shape[1]
-        item = Item(without_answers(records[row]), backbone.tokenizer, start, backbone, source_of)
+        source = sources[row]
+        read = [] if backbone.model.config.is_encoder_decoder else source
+        prompt = [*read, backbone.start_token, *backbone.opening]
+        item = Item(without_answers(records[row]), backbone.tokenizer, len(prompt), backbone, source_of)
+        steps = [_for_item(plugin, made, item) for plugin, made in processors]
 
-        def ours(input_ids: Tensor, scores: Tensor) -> Tensor:
-            written = input_ids[:, start:].tolist()
-            prior = item.logits_after(blanks[row], input_ids) if blanks else None
-            least = [minimums[row]] * len(written)
-            return constrain(backbone, settings, least, written, scores.clone(), prior)
+        def process(written: Sequences, scores: Tensor) -> Tensor:
+            for step in steps:
+                scores = step(long_tensor([[*prompt, *own] for own in written], scores.device), scores)
+            return scores.clone()  # a processor may return a tensor that it keeps
 
-        steps = LogitsProcessorList([*(_for_item(plugin, made, item) for plugin, made in processors), ours])
         with torch.random.fork_rng([backbone.device] if backbone.device.type == "cuda" else []):
-            torch.manual_seed(int(digest([settings.seed, sources[row]])[:15], 16))
-            with backbone.autocast():
-                written = backbone.model.generate(
-                    **inputs, **options, logits_processor=steps, num_return_sequences=settings.candidates
-                )
-        return [
-            [*takewhile(lambda token: token not in backbone.end_tokens, own)]
-            for own in written[:, start:].tolist()
-        ]
+            torch.manual_seed(int(digest([settings.seed, source])[:15], 16))
+            blank = [*blanks[row : row + 1]] * draws
+            return decode(backbone, [source] * draws, settings, [minimums[row]] * draws, blank, process)
 
-    return in_batches(backbone, sources, lambda rows: [*map(candidates, rows)])
+    return map(candidates, range(len(records)))
 
 
 def _for_item(plugin: Plugin, processor: Any, item: Item) -> Callable[[Tensor, Tensor], Tensor]:

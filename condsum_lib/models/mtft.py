@@ -117,8 +117,8 @@ class ConditionalSummarizer:
             source_of(record | {"documents": []}) or [backbone.start_token]
             for record in (records if decoding.source_contrast else ())
         ]
-        if decoding.needs_generate:
-            written = generate(backbone, records, sources, source_of, decoding, minimums, blanks)
+        if decoding.goes_item_by_item:
+            written = [*generate(backbone, records, sources, source_of, decoding, minimums, blanks)]
         else:
             written = [[tokens] for tokens in decode(backbone, sources, decoding, minimums, blanks)]
 

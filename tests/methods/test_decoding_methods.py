@@ -1,6 +1,7 @@
 """Sampling, logits processors and reranking, and how much of a long text is tokenized."""
 
 import math
+from collections import Counter
 
 import pytest
 import torch
@@ -70,6 +71,43 @@ def test_a_narrow_nucleus_or_a_low_temperature_is_greedy(summaries):
     assert summaries(do_sample=True, sampling_temperature=1e-5) == summaries()
 
 
+@pytest.mark.parametrize("num_beams", [1, 2])
+def test_tokens_are_drawn_as_often_as_the_temperature_and_the_nucleus_say(tiny_llama, monkeypatch, num_beams):
+    backbone = load_summarizer(tiny_llama, "fp32").backbone
+    logits = torch.full([len(backbone.tokenizer)], -torch.inf)
+    logits[50:54] = 2 * torch.tensor([0.5, 0.3, 0.15, 0.05]).log()
+    monkeypatch.setattr(backbone, "logits", lambda states: logits.repeat(len(states), 1))
+    way = {"do_sample": True, "sampling_temperature": 2, "top_p": 0.9, "num_beams": num_beams}
+    torch.manual_seed(0)
+
+    drawn = Counter(token for (token,) in decode(backbone, [[9]] * 1000, Decoding(max_new_tokens=1, **way)))
+
+    # Two beams draw two different tokens, and the likelier wins.
+    expected = {50: 526, 51: 316, 52: 158} if num_beams == 1 else {50: 868, 51: 132}
+    assert drawn == pytest.approx(expected, abs=40)
+
+
+def test_no_candidate_holds_a_token_that_a_processor_forbids(tiny_models):
+    def only_fog(input_ids, scores, item):
+        allowed = item.tokenizer("fog", add_special_tokens=False).input_ids[-1]
+        return scores.where(torch.arange(scores.shape[1]) == allowed, -torch.inf)
+
+    def first(candidates, record):
+        offered.extend(candidates)
+        return [0] * len(candidates)
+
+    offered, loaded = [], cs.load(tiny_models["t5"])
+    settings = {
+        "logits_processors": only_fog,
+        "min_new_tokens": 0,
+        "max_new_tokens": 5,
+        "no_repeat_ngram_size": 0,
+    }
+    loaded.summarize("Fog.", candidates=4, rerank=first, **settings)
+
+    assert offered == [loaded.summarize("Fog.", num_beams=1, **settings)]
+
+
 def test_sampling_is_not_held_to_the_fifty_likeliest_tokens(tiny_llama):
     def ranked(input_ids, scores):
         return -1e-4 * torch.arange(scores.shape[1]).expand_as(scores)
@@ -85,7 +123,7 @@ def test_sampling_is_not_held_to_the_fifty_likeliest_tokens(tiny_llama):
 
 
 @pytest.mark.parametrize("num_beams", [1, 3])
-def test_generate_and_the_fast_path_read_the_settings_alike(summaries, num_beams):
+def test_an_item_alone_and_a_batch_read_the_settings_alike(summaries, num_beams):
     settings = {
         "min_new_tokens": 4,
         "no_repeat_ngram_size": 2,
@@ -155,7 +193,7 @@ def test_a_users_file_does_context_aware_decoding(folder, summaries, tmp_path):
 
 
 @pytest.mark.parametrize("num_beams", [1, 3])
-def test_context_aware_decoding_is_the_same_in_a_batch_as_through_generate(summaries, num_beams):
+def test_context_aware_decoding_is_the_same_in_a_batch_as_alone(summaries, num_beams):
     settings = {"num_beams": num_beams, "no_repeat_ngram_size": 2}
     contrasted = summaries(**settings, source_contrast=20)
 

@@ -129,10 +129,6 @@ class Backbone(nn.Module, ABC):
     def stepper(self, sources: Sequences, max_steps: int) -> Steps: ...
 
     @abstractmethod
-    def generation_inputs(self, source: Sequence[int]) -> dict[str, Tensor]:
-        """One source as `generate` takes it, with the tokens that every target starts with."""
-
-    @abstractmethod
     def own_logits(self, source: Sequence[int], inputs: Sequence[int]) -> Tensor:
         """What the model's own `forward` makes of one example: [position, vocabulary]."""
 

@@ -50,10 +50,6 @@ class DecoderOnly(Backbone):
             logits = cap * torch.tanh(logits / cap)
         return logits
 
-    def generation_inputs(self, source: Sequence[int]) -> dict[str, Tensor]:
-        ids = long_tensor([[*source, self.start_token]], self.device)
-        return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-
     def own_logits(self, source: Sequence[int], inputs: Sequence[int]) -> Tensor:
         ids = long_tensor([[*source, *inputs]], self.device)
         return self.model(input_ids=ids, use_cache=False).logits[0, len(source) :]

@@ -91,10 +91,6 @@ class EncoderDecoder(Backbone):
             encoder_attention_mask=self.source_mask(sources),
         )
 
-    def generation_inputs(self, source: Sequence[int]) -> dict[str, Tensor]:
-        start = long_tensor([[self.start_token, *self.opening]], self.device)
-        return self.encoder_inputs([source]) | {"decoder_input_ids": start}
-
     def own_logits(self, source: Sequence[int], inputs: Sequence[int]) -> Tensor:
         ids = long_tensor([inputs], self.device)
         return self.model(**self.encoder_inputs([source]), decoder_input_ids=ids, use_cache=False).logits[0]

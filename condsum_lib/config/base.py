@@ -49,6 +49,10 @@ def _parse_yaml(value: Any) -> Any:
         raise ValueError(f"{cause}. Write it as YAML, such as [a, b] or {{a: 1}}") from error
 
 
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
 def _unless_auto(value: Any, handle: Callable[[Any], Any]) -> Any:
     return value if value == AUTO else handle(value)
 
@@ -76,6 +80,7 @@ NameOrPlugin = Annotated[
 
 # `papermill -p` passes lists and mappings as text: annotate such fields with this.
 FromYaml = BeforeValidator(_parse_yaml)
+OneIsAList = BeforeValidator(_as_list)
 
 # A field that may be left to `resolution`. Its type is that of the value that it then has.
 AUTO: Any = "auto"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
-from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, OwnPlugin, Parameters
+from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, Name, OneIsAList, OwnPlugin, Parameters
 from condsum_lib.config.training import PromptStyle, Truncation
 from condsum_lib.errors import CondsumError, suggest
 
@@ -15,7 +15,7 @@ TaskRole = Literal["train", "evaluate"]
 Disorder = Literal["merge", "shuffle"]
 TextField = Literal["condition", "documents", "references"]
 Missing = Literal["fail", "skip", "stand-in"]
-OneOrMore = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+OneOrMore = Annotated[list[str], OneIsAList]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 SPLIT_NAMES: dict[str, Split] = {

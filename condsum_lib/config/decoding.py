@@ -6,7 +6,6 @@ Notebook 05, its `systems`, `summarize` and `--decoding` all take the fields of 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -16,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, NameOrPlugin, OwnPlugin
+from condsum_lib.config.base import AUTO, Auto, Checked, FromYaml, NameOrPlugin, OneIsAList, OwnPlugin
 from condsum_lib.config.training import Truncation
 from condsum_lib.errors import suggest
 from condsum_lib.support.plugins import Plugin
@@ -24,10 +23,6 @@ from condsum_lib.support.plugins import Plugin
 Backend = Literal["torch", "ctranslate2", "ctranslate2-int8"]
 DEFAULT_MAX_NEW_TOKENS = 142  # as in the MTFT authors' code; it holds where no reference can be measured
 _RERANKERS = ("consensus", "faithfulness")
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 class DecodingSettings(Checked):
@@ -48,7 +43,7 @@ class DecodingSettings(Checked):
     sampling_temperature: PositiveFloat = Field(
         1.0, description="below 1, likely tokens are drawn more often"
     )
-    logits_processors: Annotated[tuple[OwnPlugin, ...], BeforeValidator(_as_list), FromYaml] = Field(
+    logits_processors: Annotated[tuple[OwnPlugin, ...], OneIsAList, FromYaml] = Field(
         (), description="your own, each as file.py:Class or {class: ..., its arguments}"
     )
     candidates: PositiveInt = Field(1, description="so many samples or beams, of which rerank keeps one")

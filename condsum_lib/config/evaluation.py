@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -15,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from condsum_lib.config.base import PLUGIN, FromYaml, Name, NameOrPlugin, Parameters
+from condsum_lib.config.base import PLUGIN, FromYaml, Name, NameOrPlugin, OneIsAList, Parameters
 from condsum_lib.config.decoding import Decoding, DecodingSettings
 from condsum_lib.config.training import Precision, Truncation
 from condsum_lib.errors import CondsumError
@@ -24,10 +23,6 @@ from condsum_lib.support.pretrained import model_folder
 
 BERTSCORE_MODEL = "FacebookAI/roberta-large"
 FAITHFULNESS_MODEL = "google/flan-t5-base"
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value or []
 
 
 class _EntrySettings(DecodingSettings):
@@ -213,7 +208,7 @@ class CompareParameters(Parameters):
     names: Annotated[dict[str, Annotated[str, Field(pattern=r"\S")]], FromYaml] = Field(
         {}, description="your names for systems and columns, such as {lead: Lead, rouge1: R-1}"
     )
-    group_by: Annotated[list[str], BeforeValidator(_as_list), FromYaml] = Field(
+    group_by: Annotated[list[str], OneIsAList, FromYaml] = Field(
         ["condition"], description="any of condition, source_length and the columns of your own data"
     )
     include_text: bool = Field(True, description="False quotes no dataset in notebooks or the report")

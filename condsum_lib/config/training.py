@@ -50,6 +50,7 @@ _RULES: dict[str, set[str]] = {
     "aligned": set(),
 }
 _RULE_SETTINGS = set[str]().union(*_RULES.values())
+MIXING_PARAMETERS = ["mixing", *sorted(_RULE_SETTINGS), "target_task", "target_examples"]
 # These change how a run is computed, stored or shown, and leave its result alone.
 _BOOKKEEPING = {
     "data_dir", "out_dir", "checkpoint_seconds", "accumulation", "gradient_checkpointing", "compile_model",

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from condsum_lib.config.training import MIXING_PARAMETERS
 from condsum_lib.data.readers.summary_files import parts
 from condsum_lib.evaluation.comparison import Comparison
 from condsum_lib.evaluation.export import BLANK, ScoreLine, Table
@@ -21,6 +22,7 @@ from condsum_lib.evaluation.metrics import BUILT_IN, metric_named
 from condsum_lib.evaluation.scoreboard import SystemResult, metrics_of
 from condsum_lib.evaluation.tables import best_cells, footnotes, number, starred_cell
 from condsum_lib.support.files import digest
+from condsum_lib.support.plugins import brief
 
 Figures = dict[str, dict[str, float]]  # by row, then by column
 PaperRow = tuple[str, SystemResult | None]  # the paper's name for a row, and our system for it
@@ -163,9 +165,8 @@ def beside_published(
 
 _MTFT_COLUMNS = ("bleu1", "bleu2", "bleu3", "bleu4", "coco_rougeL", "meteor", "eacs", "vecs", "gms")
 _ROUGE_L = metric_named("coco_rougeL")
-_MIXING_PARAMETERS = (
-    "mixing", "temperature", "max_passes", "gamma", "weights", "target_task", "target_examples",
-)  # fmt: skip
+_IN_A_RULES_ROW = {"temperature": ("T", "temperature"), "unimax": ("max_passes", "max_passes")}
+_IN_A_RULES_ROW |= dict.fromkeys(["adaptive", "self-adaptive"], ("γ", "gamma"))
 
 
 def mtft_tables(comparisons: Sequence[Comparison]) -> list[Table]:
@@ -194,7 +195,7 @@ def _fine_tuning_table(comparison: Comparison) -> Table:
 
 
 def _mixing_table(comparison: Comparison) -> Table | None:
-    best, notes = controlled_rows(_mixing_row, trained_by("MTFT", comparison), _MIXING_PARAMETERS)
+    best, notes = controlled_rows(_mixing_row, trained_by("MTFT", comparison), MIXING_PARAMETERS)
     if len(best) < 2:
         return None
     in_paper = [row for row in PUBLISHED["mtft_table2_mediqa_ans"] if row in best]
@@ -277,13 +278,9 @@ def _fine_tuning_row(system: SystemResult) -> str:
 
 def _mixing_row(system: SystemResult) -> str:
     parameters = parameters_of(system)
-    row = parameters["mixing"]
-    if row == "temperature":
-        row += f", T = {parameters['temperature']:g}"
-    elif row == "unimax":
-        row += f", max_passes = {parameters['max_passes']:g}"
-    elif row in ("adaptive", "self-adaptive"):
-        row += f", γ = {parameters['gamma']:g}"
+    if (row := brief(parameters["mixing"])) in _IN_A_RULES_ROW:
+        symbol, setting = _IN_A_RULES_ROW[row]
+        row += f", {symbol} = {parameters[setting]:g}"
     return row + _departures(system)
 
 

@@ -13,6 +13,7 @@ import plotly.graph_objects as go
 from IPython.display import display
 
 from condsum_lib.config import ExploreParameters, MtftParameters
+from condsum_lib.config.training import MIXING_PARAMETERS
 from condsum_lib.errors import CondsumError
 from condsum_lib.lab import mixing as figures
 from condsum_lib.lab.simulation import Curve, simulate
@@ -46,10 +47,7 @@ from condsum_lib.support.plugins import Plugin, brief, from_root, is_built_in
 
 _SIMULATED_RULES = [rule for rule in MIXERS if rule not in ("fixed", "aligned")]
 _POWERS_OF_TWO = [round(2 ** (n / 4), 2) for n in range(-4, 17)]
-_MIXING_SETTINGS = (
-    "mixing", "cap", "temperature", "max_passes", "gamma", "weights", "target_task", "target_examples",
-    "steps_per_epoch", "warmup_epochs", "epochs", "batch_size",
-)  # fmt: skip
+_MIXING_SETTINGS = [*MIXING_PARAMETERS, "steps_per_epoch", "warmup_epochs", "epochs", "batch_size"]
 _FALLBACK_RUNS, _FALLBACK_UPDATES = 16, 30  # a report has room for this many frames
 
 

@@ -232,6 +232,15 @@ def test_mixing_rules_are_compared_on_runs_that_are_otherwise_alike(study):
     assert [note.split()[2] for note in table.notes if "other settings" in note] == ["rule.py:Mine"]
 
 
+def test_a_rule_with_arguments_has_a_row_for_each_value_in_the_table_of_mixing_rules(study):
+    for tau in (1, 2):
+        study.add_run(mixing={"class": "rule.py:Soft", "tau": tau})
+    study.evaluate(test_sets=["demo_questions"])
+    rows = by_name(mtft_tables(study.comparisons()))["mtft_table2_demo_questions"].index
+
+    assert list(rows[:2]) == ["Soft tau=1", "Soft tau=2"]
+
+
 def test_modabs_tables_and_count_errors(study, as_in_papers):
     study.add_run("modabs"), study.add_run("modabs", count_weight=0, test=0, validation=0)
     study.evaluate()

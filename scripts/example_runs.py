@@ -1,6 +1,6 @@
 """Copies the numbers that notebook 02 shows on a fresh clone: `python scripts/example_runs.py OUT_DIR`.
 
-OUT_DIR is the output of params/mixing-planner. The copy has its proxy runs' tables, and one run of each rule.
+OUT_DIR is the output of params/mixing-sizes. The copy has its proxy runs' tables, and one run of each rule.
 """
 
 import json
@@ -31,7 +31,7 @@ def main(planner: Path) -> None:
         (copy / "history.jsonl").write_text(
             "".join(map(shortened, run.history_file.read_text().splitlines()))
         )
-    for name in ("mixtures.csv", "losses.csv"):
+    for name in ("mixtures-by-step.csv", "losses-by-step.csv"):
         shutil.copyfile(planner / name, EXAMPLE / name)
 
 

@@ -394,7 +394,9 @@ class PlannerParameters(Parameters):
     compare: Annotated[dict[MixingRule, PositiveInt], FromYaml] = Field(
         {}, description="rules to compare with the recommendation, and seeds for each"
     )
-    test_examples: int = Field(256, ge=1, description="how many unseen target examples that comparison reads")
+    test_examples: int = Field(
+        256, ge=1, description="unseen examples for that, of the target and of the tasks"
+    )
 
     def run_parameters(self, **changes: Any) -> MtftParameters:
         """The parameters of one of its runs."""
@@ -404,8 +406,6 @@ class PlannerParameters(Parameters):
     def _runs_can_be_trained(self) -> Self:
         if taken := self.training.keys() & _SET_BY_THE_PLANNER:
             raise ValueError(f"The planner sets each run's {min(taken)}. Remove it from training.")
-        if self.compare and not self.target_task:
-            raise ValueError("Rules are compared by their loss on a target_task. Set one, or empty compare.")
         if "fixed" in self.compare:
             raise ValueError(
                 "The recommendation is the comparison's fixed mixture. Remove fixed from compare."

@@ -22,10 +22,12 @@ def fit_figure(law: MixingLaw, label: str = "") -> go.Figure:
     ordered, colours = list(headings.values()), task_colours(law.losses)
     rows = [ordered[start : start + _COLUMNS] for start in range(0, len(ordered), _COLUMNS)]
     mean = law.spearman[list(law.losses)].mean()
-    title = f"Predicted against measured loss, on {len(law.losses)} runs left out in turn{label}"
+    title = f"Predicted against measured loss, on {len(law.run_ends)} runs left out in turn{label}"
     panels = Panels(f"{title}: mean Spearman ρ = {mean:.2f}", rows, row_height=170)
     for name, heading in headings.items():
-        measured, predicted = (losses[name].round(4).tolist() for losses in (law.losses, law.left_out))
+        measured, predicted = (
+            table[name][law.run_ends].round(4).tolist() for table in (law.losses, law.left_out)
+        )
         points = {"x": measured, "y": predicted, "mode": "markers", "marker": {"color": colours[name]}}
         points["hovertemplate"] = "measured %{x}, predicted %{y}<extra></extra>"
         panels.add(heading, [diagonal_line(min(measured), max(measured)), points])
@@ -36,10 +38,12 @@ def fit_figure(law: MixingLaw, label: str = "") -> go.Figure:
     return go.Figure(panels.spec())
 
 
-def effects_figure(law: MixingLaw, label: str = "") -> go.Figure:
-    effects = law.effects()
+def effects_figure(law: MixingLaw, steps: int, label: str = "") -> go.Figure:
+    effects = law.effects(steps)
     heading = "the change in each column's loss, if a tenth of a uniform mixture goes to the row's task"
-    panels = Panels(f"Who helps whom{label}", [[heading]], row_height=2 * bar_height(law.tasks))
+    panels = Panels(
+        f"Who helps whom {_after(law, steps)}{label}", [[heading]], row_height=2 * bar_height(law.tasks)
+    )
     cells = {
         "type": "heatmap",
         "x": [plain(_loss_name(law, name)) for name in effects],
@@ -56,22 +60,23 @@ def effects_figure(law: MixingLaw, label: str = "") -> go.Figure:
     return go.Figure(panels.spec())
 
 
-def recommendations(law: MixingLaw) -> pd.DataFrame:
+def recommendations(law: MixingLaw, steps: int) -> pd.DataFrame:
     """For each loss, and for their mean, the weights to give notebook 03, or why there are none."""
     advice = {}
     for target in law.spearman.index:
         try:
-            advice[_loss_name(law, target)] = f"weights = {law.recommend(target)}"
+            weights = law.recommend(target, steps)
+            advice[target] = f"weights = {weights}" if len({*weights.values()}) > 1 else 'mixing = "uniform"'
         except CondsumError as error:
             advice[_loss_name(law, target)] = str(error)
-    return pd.DataFrame({"for the lowest": list(advice), "recommendation": list(advice.values())})
+    return pd.DataFrame({f"for the lowest {_after(law, steps)}": [*advice], "train with": [*advice.values()]})
 
 
-def mixture_sliders(law: MixingLaw, params: ExploreParameters, label: str = "") -> Explorer:
+def mixture_sliders(law: MixingLaw, params: ExploreParameters, steps: int, label: str = "") -> Explorer:
     """A slider per task, over the losses that the law predicts for that mixture."""
     presets = {"uniform": dict.fromkeys(law.tasks, round(1 / len(law.tasks), 3))}
     presets |= {
-        f"best for {name}": law.recommend(name) for name in law.spearman.index if law.is_trusted(name)
+        f"best for {name}": law.recommend(name, steps) for name in law.spearman.index if law.is_trusted(name)
     }
     stops = [percent / 100 for percent in range(101)]
     sliders = {task: NumberSlider(task, weight, stops) for task, weight in presets["uniform"].items()}
@@ -85,10 +90,12 @@ def mixture_sliders(law: MixingLaw, params: ExploreParameters, label: str = "") 
         weights = {task: slider.value for task, slider in sliders.items()}
         if presets.get(preset.value) != weights:
             preset.value = next((name for name in presets if presets[name] == weights), _OWN)
-        return _predictions(law, weights, label) | {"trainings": [{"mixing": "fixed", "weights": weights}]}
+        return _predictions(law, weights, steps, label) | {
+            "trainings": [{"mixing": "fixed", "weights": weights}]
+        }
 
     def fallback() -> go.Figure:
-        specs = {name: _predictions(law, weights, label) for name, weights in presets.items()}
+        specs = {name: _predictions(law, weights, steps, label) for name, weights in presets.items()}
         return with_slider(specs, "mixture")
 
     preset.observe(lambda _: explorer.update(move_sliders), "value")  # first, or `draw` would undo the choice
@@ -96,12 +103,16 @@ def mixture_sliders(law: MixingLaw, params: ExploreParameters, label: str = "") 
     return explorer
 
 
-def _predictions(law: MixingLaw, weights: Mapping[str, float], label: str) -> Spec:
+def _predictions(law: MixingLaw, weights: Mapping[str, float], steps: int, label: str) -> Spec:
     mixtures = pd.DataFrame([weights, dict.fromkeys(weights, 1)])
-    predicted, uniform = law.predict(mixtures).to_numpy()
-    spread = law.uncertainty(mixtures).iloc[0]
+    predicted, uniform = law.predict(mixtures, steps).to_numpy()
+    spread = law.uncertainty(mixtures, steps).iloc[0]
     shares, changes = "share of batches", "predicted loss ± 1 s.d., against the uniform mixture's"
-    panels = Panels(f"What the law predicts{label}", [[shares, changes]], int(1.5 * bar_height(law.losses)))
+    panels = Panels(
+        f"What the law predicts {_after(law, steps)}{label}",
+        [[shares, changes]],
+        int(1.5 * bar_height(law.losses)),
+    )
     total, colours = sum(weights.values()), task_colours([*law.tasks, *law.losses])
     task_bars(panels, shares, {task: weight / total for task, weight in weights.items()}, ".1%")
     names = [
@@ -121,6 +132,10 @@ def _predictions(law: MixingLaw, weights: Mapping[str, float], label: str) -> Sp
     ticks = {"tickvals": points["y"], "ticktext": names, "range": [len(names) - 0.5, -0.5], "side": "right"}
     panels.axes(changes, x={"tickformat": "+~g", "rangemode": "tozero"}, y=ticks | {"zeroline": False})
     return panels.spec()
+
+
+def _after(law: MixingLaw, steps: int) -> str:
+    return "at the proxy runs' length" if law.steps is None else f"after {steps:,} steps"
 
 
 def _loss_name(law: MixingLaw, name: str) -> str:

@@ -19,7 +19,7 @@ from condsum_lib.support.plugins import brief
 
 _LOSS_POINTS = 25  # so that a long run's figure is no larger than a short one's
 PLANNER = "planner"  # the folder under out_dir with the planner's runs and tables
-EXAMPLE = Path(__file__).with_name("example")  # the numbers from that folder, for params/mixing-planner
+EXAMPLE = Path(__file__).with_name("example")  # the numbers from that folder, for params/mixing-sizes
 
 
 def started_runs(out_dir: Path, pattern: str = "*") -> list[Run]:
@@ -49,7 +49,7 @@ def remarks(out_dir: Path, pattern: str = "*") -> list[str]:
     if any(map(is_example, runs_to_replay(out_dir, pattern))):
         found.append(
             f"No run of notebook 03 matches {pattern!r} here, so these are examples: real runs of t5-small, "
-            "from the study params/mixing-planner."
+            "from the study params/mixing-sizes."
         )
     return found
 
@@ -120,13 +120,18 @@ def _read_trace(run: Run) -> Trace:
     )
 
 
-def proxy_results(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The mixtures and the losses in a planner's folder, with a row per proxy run."""
+def proxy_results(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series | None]:
+    """What `fit_mixing_law` takes, from a planner's folder. Its tables by step are read if it has them."""
     try:
-        return pd.read_csv(folder / "mixtures.csv"), pd.read_csv(folder / "losses.csv")
+        if not (folder / "mixtures-by-step.csv").exists():
+            return pd.read_csv(folder / "mixtures.csv"), pd.read_csv(folder / "losses.csv"), None
+        mixtures, losses = (
+            pd.read_csv(folder / f"{name}-by-step.csv", index_col="run") for name in ("mixtures", "losses")
+        )
+        return mixtures.drop(columns="steps"), losses.drop(columns="steps"), mixtures["steps"]
     except FileNotFoundError:
         raise CondsumError("No proxy runs are here. The notebook plan_mixture trains them.") from None
-    except ValueError as error:
+    except (ValueError, KeyError) as error:
         raise CondsumError(f"A table in {folder} is damaged: {error}. Run plan_mixture again.") from None
 
 

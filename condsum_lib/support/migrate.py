@@ -189,8 +189,6 @@ def manifest(content: Content, file: Path) -> Content:
     inputs |= {role: description_hash(found) for role, found in described.items()}
     sources = ["".join(lines).encode() for found in described.values() for lines in found.values()]
     upgraded["files"] = _files(content.get("plugin_files", {}) | models, out_dir, sources)
-    if out_dir.name == "planner" and content.get("name", run.name) != run.name:
-        inputs["named after"] = content["name"].rpartition("-")[2]
     if "parent" not in content and "model" in inputs:  # ed79361 recorded only the parent's path
         parent = resolve(content["parameters"]["model"], out_dir).with_name("manifest.json")
         if content["parameters"]["model"].rstrip("/").endswith("model") and parent != file.resolve():
@@ -240,18 +238,12 @@ def parameters_then(release: str, params: Any) -> Any:
 
 def run_stamp(stored: Any, present: Any, plugins: Mapping[str, object]) -> Any:
     """The manifest of a run in today's terms, as far as an earlier release trained it on what is here now."""
-    if stored.release not in (FIRST, SECOND):
+    if stored.release not in (FIRST, SECOND) or not plugins:
         return stored
-    inputs, update = dict(stored.inputs), {}
-    # Only the name of a planner's run told what its losses were measured on.
-    training, measured_on = inputs.get("named after"), present.inputs.get("measured on")
-    if training and measured_on and stored.name.endswith(digest([training, json.loads(measured_on)])[:8]):
-        del inputs["named after"]
-        inputs["measured on"] = measured_on
-    if plugins and all(inputs.get(role) == _first_plugin_hash(plugin) for role, plugin in plugins.items()):
-        inputs |= {role: present.inputs[role] for role in plugins}
-        update["code"] = present.code
-    return stored.model_copy(update=update | {"inputs": inputs})
+    if any(stored.inputs.get(role) != _first_plugin_hash(plugin) for role, plugin in plugins.items()):
+        return stored
+    inputs = stored.inputs | {role: present.inputs[role] for role in plugins}
+    return stored.model_copy(update={"inputs": inputs, "code": present.code})
 
 
 def _first_plugin_hash(plugin: object) -> str:

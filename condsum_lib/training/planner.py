@@ -1,14 +1,16 @@
 """The planner's runs. They train one after another in this process, and keep a history but no weights."""
 
-import json
+import math
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from condsum_lib.config import PlannerParameters
+from condsum_lib.config import MtftParameters, PlannerParameters
 from condsum_lib.data import Task
+from condsum_lib.data.records import Record
 from condsum_lib.data.tasks import mtft_tasks, target_task
 from condsum_lib.errors import CondsumError
 from condsum_lib.mixing import mixer_for
@@ -16,61 +18,86 @@ from condsum_lib.models.objective import objective_for
 from condsum_lib.resolution import resolved
 from condsum_lib.runs import Run
 from condsum_lib.runs.folder import run_for
-from condsum_lib.runs.history import PLANNER, proxy_results, trace_of
+from condsum_lib.runs.history import PLANNER, trace_of
 from condsum_lib.samplers import sampler_for
-from condsum_lib.support.files import claimed, write_text
+from condsum_lib.support.files import claimed, digest, write_text
 from condsum_lib.training.identity import identify
 from condsum_lib.training.loop import Training
 from condsum_lib.training.steps import Learner
 
+_VALIDATIONS = 4  # of a proxy run; they show the law how losses move with length
 
-def train_proxies(params: PlannerParameters) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Train for one epoch on each of many random mixtures. Return the mixtures and losses, a row per run.
+_Sample = list[tuple[Task, list[Record]]]  # its loss is the mean over its tasks
+
+
+def full_run(planner: PlannerParameters) -> MtftParameters:
+    """The training that is planned for, with nothing left open."""
+    params = resolved(planner.run_parameters(target_task=planner.target_task))
+    return params.for_examples(sum(task.sizes["train"] for task in mtft_tasks(params).values()))
+
+
+def train_proxies(planner: PlannerParameters) -> None:
+    """Train for one epoch on each of many random mixtures, and write the tables that `proxy_law` reads.
 
     The runs share their seed and validation examples, so that only the mixture differs. A short run draws
     its tasks only roughly as its weights say, so its mixture is the share of batches that it really drew.
     """
-    tasks = list(mtft_tasks(params.run_parameters(target_task=params.target_task)))
+    full = full_run(planner)
+    tasks, target = list(mtft_tasks(full)), target_task(full)
     if len(tasks) < 2:
         raise CondsumError(f"A mixture needs at least two training tasks, and there is only {tasks[0]}.")
-    random = np.random.default_rng(params.seed)
-    mixtures, losses = [], []
-    for weights in random.dirichlet([params.concentration] * len(tasks), params.proxy_runs):
+    watched = _target_samples(planner, target)["target_loss"] if target else []
+    random = np.random.default_rng(planner.seed)
+    mixtures, losses = {}, {}
+    for number, weights in enumerate(
+        random.dirichlet([planner.concentration] * len(tasks), planner.proxy_runs)
+    ):
         run = _train(
-            params,
+            planner,
+            watched,
+            {},
             run_name="proxy",
             mixing="fixed",
             weights=dict(zip(tasks, weights.round(4).tolist(), strict=True)),
             warmup_epochs=0,
-            epochs=1,
-            validation_examples=params.proxy_examples,
+            epochs=min(_VALIDATIONS, full.epoch_steps),
+            steps_per_epoch=math.ceil(full.epoch_steps / _VALIDATIONS),
+            patience=None,
+            validation_examples=planner.proxy_examples,
         )
         trace = trace_of(run)
-        mixtures.append(trace.budget()["drawn %"].to_dict())
-        losses.append(trace.validation.iloc[-1].to_dict())
-        if params.target_task:
-            losses[-1][params.target_task] = run.manifest.result["target_loss"]
-    folder = params.out_path / PLANNER
-    write_text(folder / "mixtures.csv", (pd.DataFrame(mixtures) / 100).round(4).to_csv(index=False))
-    write_text(folder / "losses.csv", pd.DataFrame(losses).round(4).to_csv(index=False))
-    return proxy_results(folder)
+        seen = pd.DataFrame({update["step"]: update["seen"] for update in trace.updates[1:]})
+        mixtures[number] = (seen / seen.sum()).T
+        losses[number] = trace.validation[[*tasks, *(task.name for task, _ in watched)]]
+    for name, by_run in {"mixtures": mixtures, "losses": losses}.items():
+        table, folder = pd.concat(by_run, names=["run", "steps"]).round(4), planner.out_path / PLANNER
+        write_text(folder / f"{name}-by-step.csv", table.to_csv())
+        write_text(folder / f"{name}.csv", table.groupby("run").last().to_csv(index=False))
 
 
-def compare_rules(params: PlannerParameters, weights: Mapping[str, float]) -> pd.DataFrame:
-    """Train at full length with these weights, and with each rule of `compare`. Return a row per run."""
-    seed_counts = {"fixed": max(params.compare.values()), **params.compare}
+def compare_rules(planner: PlannerParameters, mixtures: Mapping[str, Mapping[str, float]]) -> pd.DataFrame:
+    """Train at full length on each named mixture, and with each rule of `compare`. Return a row per run."""
+    full = full_run(planner)
+    samples = _held_out_sample(planner, full)
+    if target := target_task(full):
+        samples |= _target_samples(planner, target)
+    if not samples:
+        raise CondsumError(
+            "No validation example is left to compare rules on. Lower proxy_examples and "
+            "validation_examples, or set a target_task."
+        )
+    most = max(planner.compare.values())
+    rivals: list[tuple[str, int, dict[str, Any]]] = [
+        (name, most, {"mixing": "uniform"} if len({*weights.values()}) == 1 else {"weights": dict(weights)})
+        for name, weights in mixtures.items()
+    ]
+    rivals += [(str(rule), seeds, {"mixing": rule}) for rule, seeds in planner.compare.items()]
     rows = []
-    for nth in range(1, seed_counts["fixed"] + 1):  # the proxy runs' own seed would flatter the weights
-        for rule in [rule for rule, count in seed_counts.items() if nth <= count]:
-            run = _train(
-                params,
-                is_tested=True,
-                mixing=rule,
-                weights=dict(weights) if rule == "fixed" else None,
-                seed=params.seed + nth,
-            )
-            name = "recommended" if rule == "fixed" else str(rule)
-            rows.append({"mixing": name, "seed": params.seed + nth, **run.manifest.result})
+    for nth in range(1, most + 1):  # the proxy runs' own seed would flatter the weights
+        for name, seeds, settings in rivals:
+            if nth <= seeds:
+                run = _train(planner, [], samples, seed=planner.seed + nth, **settings)
+                rows.append({"mixing": name, "seed": planner.seed + nth, **run.manifest.result})
     return pd.DataFrame(rows)
 
 
@@ -79,41 +106,62 @@ class _WithoutCheckpoints(Training):
         """An interrupted run starts again."""
 
 
-def _train(planner: PlannerParameters, is_tested: bool = False, **changes: Any) -> Run:
-    """Train one run, unless it is finished. Its result is its last weights' loss on the target."""
-    whole = resolved(planner.run_parameters(target_task=planner.target_task))
+def _train(planner: PlannerParameters, watched: _Sample, final: Mapping[str, _Sample], **changes: Any) -> Run:
+    """Train one run, unless it is finished.
+
+    `watched` is validated beside the tasks. The run's result is its last weights' loss on each of `final`.
+    """
     # Chosen for a proxy's one epoch, the steps would be a whole pass over the data.
-    changes = whole.model_dump(include={"steps_per_epoch", "epochs"}) | changes
+    changes = full_run(planner).model_dump(include={"steps_per_epoch", "epochs"}) | changes
     params = resolved(planner.run_parameters(target_task=planner.target_task, **changes))
-    tasks, target = mtft_tasks(params), target_task(params)
-    samples = _target_samples(planner, target, is_tested) if target else {}
+    tasks = mtft_tasks(params)
     if "alignments" not in mixer_for(params).needs:  # a run with a target measures gradients, which is slow
         params = resolved(planner.run_parameters(**changes | {"tasks": list(tasks)}))
     sampler = sampler_for(params, tasks)
     objective = objective_for(params, tasks)
     _, manifest = identify(params, tasks, sampler, objective)
-    manifest.inputs["measured on"] = json.dumps([target.fingerprint, samples] if target else [])
+    measured = [pair for sample in (watched, *final.values()) for pair in sample]
+    manifest.inputs["measured on"] = digest([(task.fingerprint, records) for task, records in measured])
     run = run_for(params.model_copy(update={"out_dir": str(planner.out_path / PLANNER)}), manifest)
+
+    def encoded(sample: _Sample) -> dict[str, list[Any]]:
+        return {task.name: [objective.encode(task, record) for record in records] for task, records in sample}
+
     with claimed(run.path / ".lock", f"Another process is training {run.path}. Wait for it or stop it."):
         if run.finished:
             return run
         with run.recording(manifest):
-            learner = Learner(objective, params.for_examples(sum(sampler.sizes.values())))
-            _WithoutCheckpoints(run, learner, tasks, sampler).complete(lambda: None)
-            if target:
-                for name, (split, count) in samples.items():
-                    examples = [objective.encode(target, record) for record in target.spread(split, count)]
-                    manifest.result[name] = learner.validate(examples)["loss"]
+            learner = Learner(objective, params)
+            training = _WithoutCheckpoints(run, learner, tasks, sampler)
+            training.validation |= encoded(watched)
+            training.complete(lambda: None)
+            for name, sample in final.items():
+                manifest.result[name] = fmean(
+                    learner.validate(own)["loss"] for own in encoded(sample).values()
+                )
     return run
 
 
-def _target_samples(params: PlannerParameters, target: Task, is_tested: bool) -> dict[str, tuple[str, int]]:
-    """By the name of each loss on the target, the split and the number of examples that it is measured on."""
-    splits = [split for split in ("train", "validation", "test") if split in target.sizes]
-    if params.compare and len(splits) < 2:
+def _target_samples(planner: PlannerParameters, target: Task) -> dict[str, _Sample]:
+    """The target's examples that the planner reads, and those of another split, which it never sees."""
+    *others, last = [split for split in ("train", "validation", "test") if split in target.sizes]
+    if planner.compare and not others:
         raise CondsumError(f"{target.name} has one split, and the comparison needs a second, unseen one.")
-    tuning_split = splits[-2] if len(splits) > 1 else splits[0]
-    samples: dict[str, tuple[str, int]] = {"target_loss": (tuning_split, params.target_examples)}
-    if is_tested:
-        samples["test_loss"] = splits[-1], params.test_examples
-    return samples
+    return {
+        "target_loss": [(target, target.spread(others[-1] if others else last, planner.target_examples))],
+        "test_loss": [(target, target.spread(last, planner.test_examples))],
+    }
+
+
+def _held_out_sample(planner: PlannerParameters, full: MtftParameters) -> dict[str, _Sample]:
+    """Of each task that has some, validation examples that neither the planner nor an adaptive rule reads."""
+    tasks, sample = mtft_tasks(full).values(), []
+    share, read = (
+        math.ceil(planner.test_examples / len(tasks)),
+        (planner.proxy_examples, full.validation_examples),
+    )
+    for task in tasks:
+        seen = [record for count in read for record in task.spread("validation", count)]
+        if unseen := [each for each in task.spread("validation", share + len(seen)) if each not in seen]:
+            sample.append((task, unseen[:share]))
+    return {"held_out_loss": sample} if sample else {}

@@ -1,1 +1,3 @@
 out_dir: reports/mixing-planner
+steps: 200
+batch_size: 2

@@ -9,14 +9,12 @@ training:
   batch_size: 2
   learning_rate: 3.0e-4
   dropout: 0.0
-  precision: fp32
   max_source_tokens: 64
   max_target_tokens: 28
   validation_examples: 6
 proxy_runs: 32
-proxy_examples: 32
+proxy_examples: 12
 target_task: debatepedia
 target_examples: 64
 test_examples: 200
-# The rules with one seed are there for their histories, which notebook 02 replays.
-compare: {uniform: 3, temperature: 3, self-adaptive: 3, proportional: 1, adaptive: 1, progress: 1, aligned: 1}
+compare: {uniform: 3}

@@ -102,18 +102,18 @@ def test_the_simulator_and_replay_give_each_rules_settings_and_schedule(tmp_path
 
 def test_the_planner_names_a_preset_only_while_its_sliders_are_there():
     law = fit_mixing_law(*history.proxy_results(history.EXAMPLE))
-    explorer = lab.mixture_sliders(law, ExploreParameters())
+    explorer = lab.mixture_sliders(law, ExploreParameters(), 200)
     preset, squad = explorer.controls["start from"], explorer.controls["squad"]
 
     preset.value = "best for debatepedia"
     assert (preset.value, pasted(explorer)[0].weights) == (
         "best for debatepedia",
-        law.recommend("debatepedia"),
+        law.recommend("debatepedia", 200),
     )
 
     squad.value = 0.125
     assert preset.value == "your own"
-    assert pasted(explorer)[0].weights == law.recommend("debatepedia") | {"squad": 0.125}
+    assert pasted(explorer)[0].weights == law.recommend("debatepedia", 200) | {"squad": 0.125}
 
 
 def test_the_simulator_offers_and_shows_a_rule_that_a_cell_defines_later(monkeypatch):

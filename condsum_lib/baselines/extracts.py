@@ -13,7 +13,7 @@ from condsum_lib.data import Task
 from condsum_lib.data.records import Record, Summary, source_text
 from condsum_lib.data.retrieval import encoder_is_available, nearest_extract, semantic_scores, tfidf_scores
 from condsum_lib.data.sentences import first_words, language_of, split_sentences, split_words
-from condsum_lib.models.system import Role, System, shared_folder
+from condsum_lib.models.system import Role, System, cached, shared_folder
 from condsum_lib.support.code_hashes import running_library_hashes
 from condsum_lib.support.stamp import Stamp
 
@@ -121,6 +121,11 @@ class Semantic(QuestionMatched):
     def is_wanted(task: Task, params: EvaluateParameters) -> bool:
         asked = params.semantic_baseline
         return encoder_is_available(task.language) if asked is None else asked
+
+    def summarize(self, records: Sequence[Record]) -> list[Summary]:
+        """Embedding takes minutes, and every stage of a grid would repeat it."""
+        store = self.folder / "decoded" / f"{self.stamp.key}-{self.words}"
+        return cached(super().summarize, records, store, self.name, save_every=256)
 
 
 class Echo(Rule):

@@ -160,7 +160,7 @@ class _Scorer:
 
     def score(self, system: System) -> Result:
         """Also save the result; and for a candidate, that of lead at its length."""
-        items, summaries = self.items, system.predict(self.items.records)
+        items, summaries = self.items, list(system.summarize(self.items.records))
         if system.role == "external" and (remark := marker_remark(summaries, items.references)):
             say(f"{system.name}: {remark}")
         # A grid may give several entries one name, and each needs its own file.
@@ -169,7 +169,7 @@ class _Scorer:
         result = self._save(system, summaries, variant)
         if items.split == "test" and (system.role == "trained" or system.entry) and not items.aspects:
             matched = MatchedLead(system, summaries)
-            self._save(matched, matched.predict(items.records), variant)
+            self._save(matched, matched.summarize(items.records), variant)
         return result
 
     def _save(self, system: System, summaries: list[Summary], variant: dict[str, object]) -> Result:
@@ -235,7 +235,7 @@ class _Scorer:
         if borrowed := self.items.with_borrowed_conditions(self.params.swapped_items):
             if not system.takes_new_conditions:
                 return {}
-            swapped |= dict(zip(borrowed, system.predict(list(borrowed.values())), strict=True))
+            swapped |= dict(zip(borrowed, system.summarize(list(borrowed.values())), strict=True))
         if not swapped:
             return {}
         chosen, rows = list(swapped), np.zeros((len(summaries), 2))

@@ -42,7 +42,7 @@ from condsum_lib.runs.folder import (
     method_in,
     run_of,
 )
-from condsum_lib.runs.status import freshness
+from condsum_lib.runs.status import shown_freshness
 from condsum_lib.support.files import resolve
 from condsum_lib.support.pretrained import ADAPTER_CONFIG, model_folder
 from condsum_lib.support.progress import say
@@ -253,10 +253,7 @@ def load(model: str | os.PathLike[str], precision: Precision = "auto") -> Loaded
 
 def staleness(run: Run) -> str:
     """A warning if a run no longer stands for its study. Its model can be tried all the same."""
-    try:
-        found = freshness(run)
-    except CondsumError as error:
-        return f"This run could not be checked against its study. {error}"
+    found = shown_freshness(run)
     return "" if found.is_current else f"This run is {found.state}. {found.reason}"
 
 

@@ -57,10 +57,6 @@ class System(ABC):
     def summarize(self, records: Sequence[Record]) -> Sequence[Summary]:
         """One summary per record, in order: a string, or on an aspect dataset a list of strings."""
 
-    def predict(self, records: Sequence[Record]) -> list[Summary]:
-        """`summarize`, as a list."""
-        return list(self.summarize(records))
-
     def ignored(self, params: EvaluateParameters) -> list[str]:
         """The decoding settings that were given, and that this system's model does not read."""
         return []

@@ -100,6 +100,14 @@ def test_max_train_examples_samples_only_the_training_split(build, own, articles
     assert task.sizes == {"train": 7, "validation": 5, "test": 5}
 
 
+def test_max_train_examples_can_give_a_task_its_own_size(build):
+    tasks = build(datasets=["demo"], max_train_examples={"demo_facets": 7})
+
+    assert (tasks["demo_facets"].sizes["train"], tasks["demo_answers"].sizes["train"]) == (7, 500)
+    with pytest.raises(CondsumError, match="Did you mean 'demo_facets'"):
+        build(datasets=["demo"], max_train_examples={"demo_facet": 7})
+
+
 def test_the_cache_goes_by_content_and_not_by_time(rebuilds, own, articles):
     rows = articles(20)
     entry = own(rows)

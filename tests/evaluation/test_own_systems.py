@@ -161,6 +161,17 @@ def test_the_semantic_baseline_goes_once_the_study_no_longer_asks_for_it(study, 
     assert with_it - scored(study) == {"semantic"}
 
 
+def test_the_semantic_baseline_embeds_again_only_for_another_length(study, monkeypatch):
+    calls = []
+    monkeypatch.setattr(Semantic, "scorer", staticmethod(lambda *text: calls.append(1) or bm25_scores(*text)))
+    first, once = evaluate(study, {}, semantic_baseline=True), len(calls)
+
+    assert evaluate(study, {}, semantic_baseline=True)["semantic", "rouge1"] == first["semantic", "rouge1"]
+    assert len(calls) == once > 0
+    evaluate(study, {}, semantic_baseline=True, lead_words=30)
+    assert len(calls) == 2 * once
+
+
 def test_a_setting_that_an_entry_replaces_is_not_called_ignored(study, tiny_models):
     entry = {"model": tiny_models["t5"], "max_new_tokens": 4}
     evaluation = study.evaluation(

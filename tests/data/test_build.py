@@ -103,7 +103,7 @@ def test_max_train_examples_samples_only_the_training_split(build, own, articles
 def test_max_train_examples_can_give_a_task_its_own_size(build):
     tasks = build(datasets=["demo"], max_train_examples={"demo_facets": 7})
 
-    assert (tasks["demo_facets"].sizes["train"], tasks["demo_answers"].sizes["train"]) == (7, 500)
+    assert [tasks[name].stored["train"][0] for name in ("demo_facets", "demo_answers")] == [7, 500]
     with pytest.raises(CondsumError, match="Did you mean 'demo_facets'"):
         build(datasets=["demo"], max_train_examples={"demo_facet": 7})
 

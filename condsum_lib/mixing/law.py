@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,11 +88,14 @@ class MixingLaw:
     def uncertainty(self, mixtures: pd.DataFrame, steps: ArrayLike | None = None) -> pd.DataFrame:
         """A standard deviation for each prediction, which grows away from what was tried.
 
-        It joins the error on runs left out with the jackknife's estimate of the fit's own variance here.
+        It joins the error on runs left out with the jackknife's estimate of the fit's own variance here. No
+        run can show the law's own error at a greater length, so each e-fold adds the losses' whole spread.
         """
         by_fold = self._predicted(self._fold_values, self._shares_of(mixtures), steps)
         squared_error = ((self.left_out - self.losses) ** 2).mean().to_numpy()
         variance = (_FOLDS - 1) * by_fold.var(axis=0).T + squared_error
+        if (lengths := self._lengths(steps, len(mixtures))) is not None:
+            variance += (self._scale * np.log(lengths).clip(0)).T ** 2
         return pd.DataFrame(np.sqrt(variance), mixtures.index, self.losses.columns)
 
     @cached_property
@@ -209,16 +213,20 @@ def fit_mixing_law(mixtures: pd.DataFrame, losses: pd.DataFrame, steps: ArrayLik
     """
     if len(mixtures) != len(losses):
         raise CondsumError(f"There are {len(mixtures)} mixtures, but {len(losses)} rows of losses.")
-    if losses.index.is_unique and set(losses.index) == set(mixtures.index):
-        losses = losses.loc[mixtures.index]
-    shares, losses = _shares(mixtures), _numbers(losses, "losses")
+    shares, losses = _shares(mixtures), _numbers(_in_order_of(mixtures, losses), "losses")
     runs = np.arange(len(shares))
     if steps is not None:
-        steps = _steps(steps, len(shares))
-        runs = shares.groupby(list(shares) if shares.index.is_unique else shares.index).ngroup().to_numpy()
+        steps, labels = _steps(_in_order_of(mixtures, steps), len(shares)), shares.index.get_level_values(0)
+        runs = shares.groupby(list(shares) if labels.is_unique else labels).ngroup().to_numpy()
     if (count := runs.max() + 1) < _FEWEST_RUNS:
         raise CondsumError(f"A mixing law needs at least {_FEWEST_RUNS} runs, and there are {count}.")
     return MixingLaw(shares.reset_index(drop=True), losses.reset_index(drop=True), steps, runs)
+
+
+def _in_order_of(mixtures: pd.DataFrame, rows: Any) -> Any:
+    """Rows that have the mixtures' labels go by those, and any others by their places."""
+    is_labelled = isinstance(rows, pd.DataFrame | pd.Series) and rows.index.is_unique
+    return rows.loc[mixtures.index] if is_labelled and set(rows.index) == set(mixtures.index) else rows
 
 
 def _steps(steps: ArrayLike, rows: int) -> np.ndarray:

@@ -27,7 +27,7 @@ from condsum_lib.support.progress import say
 
 # (the unfinished rows, what each has written, their logits) -> each one's next token
 Choose = Callable[[Sequence[int], Sequences, Tensor], list[int]]
-Process = Callable[[Sequences, Tensor], Tensor]  # (what each row has written, its scores) -> new scores
+Score = Callable[[Sequence[int], Sequences, Tensor], Tensor]  # likewise, to each one's scores
 
 _Tokens = tuple[int, ...]
 _T = TypeVar("_T")
@@ -43,7 +43,7 @@ def decode(
     settings: Decoding,
     minimums: Sequence[int] = (),
     blanks: Sequences = (),
-    process: Process = lambda written, scores: scores,
+    process: Score = lambda rows, written, scores: scores,
 ) -> list[list[int]]:
     """The tokens written for each source, without the start and end tokens. Beams give `candidates` each.
 
@@ -55,11 +55,11 @@ def decode(
 
     def scored(rows: Sequence[int], written: Sequences, logits: Tensor) -> Tensor:
         own, *prior = logits.split(len(rows))
-        scores = process(written, own.log_softmax(-1) if settings.num_beams > 1 else own)
+        scores = process(rows, written, own.log_softmax(-1) if settings.num_beams > 1 else own)
         return constrain(backbone, settings, [minimums[row] for row in rows], written, scores, *prior)
 
     def likeliest(rows: Sequence[int], written: Sequences, logits: Tensor) -> list[int]:
-        ranks = _ranks(settings, scored(rows, written, logits))
+        ranks = _ranks(settings, scored(rows, written, logits), rows, len(written[0]))
         return ranks.max(-1).indices.tolist()  # on a CPU, this is quicker than argmax
 
     if settings.num_beams > 1:
@@ -170,9 +170,17 @@ def constrain(
     return scores
 
 
-def _ranks(settings: Decoding, scores: Tensor) -> Tensor:
-    """With Gumbel noise added, the highest scores are draws without replacement."""
-    return scores - torch.empty_like(scores).exponential_().log() if settings.do_sample else scores
+def _ranks(settings: Decoding, scores: Tensor, rows: Sequence[int], position: int) -> Tensor:
+    """With Gumbel noise added, the highest scores are draws without replacement.
+
+    The noise follows from torch's seed, the row and the position, so it is the same in any batch.
+    """
+    if not settings.do_sample:
+        return scores
+    noise, generator = torch.empty_like(scores), torch.Generator(scores.device)
+    for own, row in zip(noise, rows, strict=True):
+        own.exponential_(generator=generator.manual_seed(hash((torch.initial_seed(), row, position))))
+    return scores - noise.log()
 
 
 def contrasted(scores: Tensor, prior: Tensor, weight: float) -> Tensor:
@@ -227,11 +235,7 @@ class _Beams:
 
 @torch.inference_mode()
 def _beam_search(
-    backbone: Backbone,
-    sources: Sequences,
-    settings: Decoding,
-    scored: Callable[[Sequence[int], Sequences, Tensor], Tensor],
-    blanks: Sequences,
+    backbone: Backbone, sources: Sequences, settings: Decoding, scored: Score, blanks: Sequences
 ) -> list[list[int]]:
     width = settings.num_beams
 
@@ -246,7 +250,8 @@ def _beam_search(
             scores += scores.new_tensor([[beam.score] for beam in beams])
             totals = scores.reshape(len(stepper.rows), -1)
             # Spare continuations are kept, since every beam's best ones may be its ends.
-            indices = _ranks(settings, totals).topk((1 + len(backbone.end_tokens)) * width).indices
+            ranks = _ranks(settings, totals, rows[::width], len(written[0]))
+            indices = ranks.topk((1 + len(backbone.end_tokens)) * width).indices
             best = totals.gather(1, indices), indices // scores.shape[1], indices % scores.shape[1]
             for place, *found in zip(stepper.rows, *map(Tensor.tolist, best), strict=True):
                 searches[place].advance(*found)

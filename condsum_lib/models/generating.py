@@ -72,12 +72,18 @@ def generate(
         read = [] if backbone.model.config.is_encoder_decoder else source
         prompt = [*read, backbone.start_token, *backbone.opening]
         item = Item(without_answers(records[row]), backbone.tokenizer, len(prompt), backbone, source_of)
-        steps = [_for_item(plugin, made, item) for plugin, made in processors]
+        steps = {}
 
-        def process(written: Sequences, scores: Tensor) -> Tensor:
-            for step in steps:
-                scores = step(long_tensor([[*prompt, *own] for own in written], scores.device), scores)
-            return scores.clone()  # a processor may return a tensor that it keeps
+        def process(rows: Sequence[int], written: Sequences, scores: Tensor) -> Tensor:
+            """Each draw has its own processors, since draws end at different times. Beams share theirs."""
+            ids = long_tensor([[*prompt, *own] for own in written], scores.device)
+            for start in range(0, len(rows), settings.num_beams):
+                draw, beams = rows[start], slice(start, start + settings.num_beams)
+                if not written[0]:  # a batch starts again if memory runs out
+                    steps[draw] = [_for_item(plugin, made, item) for plugin, made in processors]
+                for step in steps[draw]:
+                    scores[beams] = step(ids[beams], scores[beams].clone())
+            return scores
 
         with torch.random.fork_rng([backbone.device] if backbone.device.type == "cuda" else []):
             torch.manual_seed(int(digest([settings.seed, source])[:15], 16))
@@ -149,7 +155,7 @@ def consensus(candidates: Sequence[str], record: Record) -> list[float]:
     return [
         fmean(
             score.fmeasure
-            for other in [*candidates[:place], *candidates[place + 1 :]]
+            for other in [*candidates[:place], *candidates[place + 1 :]] or [text]  # beams may leave only one
             for score in _ROUGE.score(other, text).values()
         )
         for place, text in enumerate(candidates)

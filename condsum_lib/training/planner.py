@@ -21,10 +21,12 @@ from condsum_lib.runs.folder import run_for
 from condsum_lib.runs.history import PLANNER, trace_of
 from condsum_lib.samplers import sampler_for
 from condsum_lib.support.files import claimed, digest, write_text
+from condsum_lib.support.progress import say
 from condsum_lib.training.identity import identify
 from condsum_lib.training.loop import Training
 from condsum_lib.training.steps import Learner
 
+_HELD_OUT = "held_out_loss"
 _VALIDATIONS = 4  # of a proxy run; they show the law how losses move with length
 
 _Sample = list[tuple[Task, list[Record]]]  # its loss is the mean over its tasks
@@ -134,6 +136,7 @@ def _train(planner: PlannerParameters, watched: _Sample, final: Mapping[str, _Sa
             learner = Learner(objective, params)
             training = _WithoutCheckpoints(run, learner, tasks, sampler)
             training.validation |= encoded(watched)
+            training.tasks = {name: _without(task, final.get(_HELD_OUT, [])) for name, task in tasks.items()}
             training.complete(lambda: None)
             for name, sample in final.items():
                 manifest.result[name] = fmean(
@@ -164,4 +167,14 @@ def _held_out_sample(planner: PlannerParameters, full: MtftParameters) -> dict[s
         seen = [record for count in read for record in task.spread("validation", count)]
         if unseen := [each for each in task.spread("validation", share + len(seen)) if each not in seen]:
             sample.append((task, unseen[:share]))
-    return {"held_out_loss": sample} if sample else {}
+        else:
+            say(f"{_HELD_OUT} leaves out {task.name}, all of whose validation examples are read.")
+    return {_HELD_OUT: sample} if sample else {}
+
+
+def _without(task: Task, sample: _Sample) -> Task:
+    """A rule's probes draw from the whole validation split, so the held-out examples are hidden from them."""
+    ids = {record["id"] for own, records in sample if own.name == task.name for record in records}
+    stored = task.model_copy(update={"dropped": {}}).split("validation")["id"]
+    hidden = {row for row, name in enumerate(stored) if name in ids}.union(task.dropped.get("validation", ()))
+    return task.model_copy(update={"dropped": task.dropped | {"validation": sorted(hidden)}})

@@ -95,11 +95,26 @@ def test_a_real_gain_moves_the_advice_from_uniform_and_noise_hardly_does():
     assert max(by_chance) < 0.355
 
 
-@pytest.mark.parametrize("has_labels", [True, False])
-def test_a_law_is_not_trusted_for_knowing_a_runs_length_or_its_earlier_losses(has_labels):
+def test_steps_go_by_their_labels_and_a_far_greater_length_is_far_less_certain():
+    mixtures, losses, steps = curves(lambda mixtures, steps: -np.log(mixtures**0.5 @ [2, 1, 1] * steps), 0.01)
+    mixtures, losses = mixtures.reset_index(drop=True), losses.reset_index(drop=True)
+
+    law = fit_mixing_law(mixtures, losses[::-1], pd.Series(steps)[::-1])
+
+    assert law.spearman["target"] > 0.9
+    far, truth = mixtures[:1], -np.log(mixtures[:1] ** 0.5 @ [2, 1, 1] * 13_000).item()
+    assert abs(law.predict(far, 13_000).iat[0, 0] - truth) < 2 * law.uncertainty(far, 13_000).iat[0, 0]
+    assert law.uncertainty(far, 40).iat[0, 0] < 0.05
+
+
+@pytest.mark.parametrize("labels", ["run", "run and steps", "none"])
+def test_a_law_is_not_trusted_for_knowing_a_runs_length_or_its_earlier_losses(labels):
     luck = np.repeat(np.random.default_rng(1).normal(0, 0.05, 24), 4)
     mixtures, losses, steps = curves(lambda mixtures, steps: 0 * mixtures["a"] - np.log(steps) + luck, 0)
-    tables = [table if has_labels else table.reset_index(drop=True) for table in (mixtures, losses)]
+    index = {"run": mixtures.index, "run and steps": [mixtures.index, steps], "none": range(96)}[labels]
+    if labels != "none":
+        mixtures += np.random.default_rng(0).uniform(0, 0.01, mixtures.shape)  # as drawn shares vary
+    tables = [table.set_axis(index) for table in (mixtures, losses)]
 
     law = fit_mixing_law(*tables, steps)
 
@@ -182,6 +197,10 @@ def test_the_held_out_loss_reads_no_example_that_the_planner_or_a_rule_has_read(
     for task, records in sample:
         read = {record["id"] for count in (3, 4) for record in task.spread("validation", count)}
         assert len({record["id"] for record in records} - read) == len(records) == 6
+        probed = planner._without(task, sample).split("validation")["id"]
+        assert sorted([*probed, *(record["id"] for record in records)]) == sorted(
+            task.split("validation")["id"]
+        )
 
 
 def test_a_planners_folder_without_tables_by_step_gives_a_law_for_its_own_length(tmp_path):

@@ -106,6 +106,30 @@ def test_no_candidate_holds_a_token_that_a_processor_forbids(tiny_models):
     loaded.summarize("Fog.", candidates=4, rerank=first, **settings)
 
     assert offered == [loaded.summarize("Fog.", num_beams=1, **settings)]
+    assert offered == [loaded.summarize("Fog.", candidates=4, **settings)]
+
+
+def test_each_draw_has_its_own_noise_and_processor_however_it_is_batched(tiny_llama, monkeypatch):
+    class EndsAtRandom:
+        calls = 0
+
+        def __call__(self, input_ids, scores, item):
+            assert input_ids.shape == (1, item.prompt_length + self.calls)
+            self.calls += 1
+            return (0 * scores).index_fill(1, torch.tensor(item.tokenizer.eos_token_id), 4)
+
+    def drawn():
+        offered = []
+        way = {"do_sample": True, "candidates": 6, "logits_processors": EndsAtRandom, "max_new_tokens": 12}
+        decoding = Decoding.check(way | {"rerank": lambda texts, record: offered.extend(texts) or range(6)})
+        load_summarizer(tiny_llama, "fp32").summarize(RECORDS[:1], PROMPT, decoding)
+        return offered
+
+    together = drawn()
+    monkeypatch.setattr("condsum_lib.models.decoding._CPU_ROWS", 2)
+
+    assert drawn() == together
+    assert len(set(map(len, together))) > 2
 
 
 def test_sampling_is_not_held_to_the_fifty_likeliest_tokens(tiny_llama):

@@ -183,6 +183,10 @@ def replay(params: ExploreParameters, label: str = "") -> Explorer:
     runs = control(widgets.SelectMultiple, "runs", rows=8)
     runs.layout.width = "600px"
     refresh()
+    examples = {
+        run.manifest.parameters["mixing"]: name for name, run in found.by_name.items() if is_example(run)
+    }
+    runs.value = [examples[rule] for rule in ("temperature", "adaptive") if examples] or runs.value
     focus = highlight_menu(runs, lambda: [task for name in runs.value for task in found.trace(name).rates])
     # The browser's clock drives this, so the kernel needs no thread.
     tick = widgets.Play(interval=3000, max=10**9, show_repeat=False, tooltip="Follow runs that are going")

@@ -37,7 +37,8 @@ def pasted(explorer):
 
 def test_replay_shows_the_examples_until_a_run_of_ones_own_starts(tmp_path):
     explorer = lab.replay(ExploreParameters(out_dir=tmp_path), " (synthetic data)")
-    assert re.fullmatch(r"mtft .*mixing=.* \(example\)", explorer.figure()["layout"]["title"]["text"])
+    assert explorer.figure()["layout"]["title"]["text"] == "2 runs (example)"
+    assert [each["mixing"] for each in explorer.figure()["trainings"]] == ["temperature", "adaptive"]
     assert "these are examples" in explorer.figure()["notes"][0]
     updates = lab.updates(ExploreParameters(out_dir=tmp_path))
 

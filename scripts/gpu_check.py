@@ -53,8 +53,8 @@ ALSO_ON_A_GPU = {
     "test_select_by": ["test_the_kept_score_is_that_of_the_saved_model"],
     "test_decoding_methods": [
         "test_a_sample_depends_on_its_item_and_the_seed_alone",
-        "test_generate_and_the_fast_path_read_the_settings_alike",
-        "test_context_aware_decoding_is_the_same_in_a_batch_as_through_generate",
+        "test_an_item_alone_and_a_batch_read_the_settings_alike",
+        "test_context_aware_decoding_is_the_same_in_a_batch_as_alone",
     ],
     "test_quoting": ["test_even_random_weights_write_only_sentences_of_the_source_in_its_order"],
 }

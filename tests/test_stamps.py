@@ -172,7 +172,7 @@ CASES = [
     ),
     case(
         "library: the decoder",
-        replace("condsum_lib/models/decoding.py", b"scores.max(-1)", b"scores.min(-1)"),
+        replace("condsum_lib/models/decoding.py", b"ranks.max(-1)", b"ranks.min(-1)"),
         CURRENT,
         SAME,
         scored=False,

@@ -138,16 +138,14 @@ class Comparison:
         if (winner := self.winner) is None:
             return _without_a_winner(self)
         tested = [system for system in self.systems if system.label in self.tests(self.metric.name)]
-        baselines = [
-            each for each in tested if each.role not in ("trained", "bound") and not each.is_users_own
-        ]
-        strongest = self.best_first(baselines)[:1]
+        strongest = self.best_first([system for system in tested if _is_baseline(system)])[:1]
         rivals = {system.label: "the runner-up" for system, _ in self.ranking[1:2]}
         rivals = {system.label: "your system" for system in tested if system.is_users_own} | rivals
 
         tried = [_what_it_is(winner), _how_chosen(self), *map(_what_the_baseline_is, strongest)]
         trust = [f"The gap to the baseline {_significance(self, winner, each)}." for each in strongest]
-        trust += [_margin(self, winner, each, rivals[each.label]) for each in tested if each.label in rivals]
+        others = [each for each in tested if each.label in rivals.keys() - {s.label for s in strongest}]
+        trust += [_margin(self, winner, each, rivals[each.label]) for each in others]
         if winner.depends_on_seed and len(set(winner.values(self.metric.name))) == 1:
             trust.append("The model's luck in training is not measured: that takes several seeds.")
         caution = list(_cautions(self, winner))
@@ -249,6 +247,13 @@ def _what_it_is(winner: SystemResult) -> str:
     if winner.supervision:
         return f"{training}, and is scored here as a {winner.supervision} system."
     return f"{training}. It never trained on this dataset." if winner.supervision_label else f"{training}."
+
+
+def _is_baseline(system: SystemResult) -> bool:
+    """Some are trained, such as Cluster."""
+    if system.manifest:
+        return not system.manifest.method.paper
+    return system.role != "bound" and not system.is_users_own
 
 
 def _what_the_baseline_is(system: SystemResult) -> str:

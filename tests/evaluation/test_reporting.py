@@ -74,6 +74,15 @@ def test_validation_data_chooses_the_winner_even_if_it_loses_on_test(study):
     assert "(synthetic)" in verdict
 
 
+def test_a_trained_baseline_can_be_the_strongest(study):
+    study.add_run("modabs"), study.add_run("cluster", test=0.9, validation=0.5)
+    study.evaluate(test_sets=["demo_aspects"])
+    verdict = study.comparisons()[0].verdict()
+
+    assert "the strongest baseline, cluster" in verdict.result
+    assert "runner-up" not in verdict.trust
+
+
 def test_a_table_footnotes_the_datasets_that_were_left_out(study):
     missing = {"datasets": ["demo", "medlineplus", "bioasq_multi"], "missing": "skip", "download": False}
     cs.build(out_dir=study.out, data_dir=study.out / "none", **missing)

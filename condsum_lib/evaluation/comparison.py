@@ -251,8 +251,8 @@ def _what_it_is(winner: SystemResult) -> str:
 
 def _is_baseline(system: SystemResult) -> bool:
     """Some are trained, such as Cluster."""
-    if system.manifest:
-        return not system.manifest.method.paper
+    if system.role == "trained":
+        return bool(system.manifest and not system.manifest.method.paper)
     return system.role != "bound" and not system.is_users_own
 
 

@@ -77,9 +77,9 @@ def plan_study(params: DataParameters) -> tuple[dict[str, PlannedDataset], dict[
     if not planned:
         raise CondsumError("None of the study's datasets can be had.\n" + "\n".join(absent.values()))
     _check_originals(params.shuffled_targets, planned)
-    if isinstance(sizes := params.max_train_examples, dict):
-        for name in sorted(sizes.keys() - {*names, *planned}):
-            raise CondsumError(f"max_train_examples names no dataset {name!r}. {suggest(name, names)}")
+    if isinstance(sizes := params.max_train_examples, dict) and (unknown := {*sizes} - {*names, *planned}):
+        name = min(unknown)
+        raise CondsumError(f"max_train_examples names no dataset {name!r}. {suggest(name, names)}")
     return planned, absent
 
 

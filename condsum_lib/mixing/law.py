@@ -48,9 +48,8 @@ def _fitted(shares: np.ndarray, lengths: np.ndarray | None, losses: np.ndarray) 
     def residuals(values: np.ndarray, priors: list[float]) -> np.ndarray:
         return np.concatenate([_curve(values, shares, lengths) - losses, values[..., 2:] * priors], -1)
 
-    def jacobian(
-        values: np.ndarray, priors: list[float]
-    ) -> np.ndarray:  # scipy's makes a call for each value
+    def jacobian(values: np.ndarray, priors: list[float]) -> np.ndarray:
+        """All finite differences at once, where scipy would make a call for each value."""
         return (residuals(values + 1e-7 * np.eye(len(values)), priors) - residuals(values, priors)).T / 1e-7
 
     def fit(noise: float) -> np.ndarray:

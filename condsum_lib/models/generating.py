@@ -4,7 +4,7 @@ Each record is generated alone and from its own seed, so its summary depends on 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -62,7 +62,7 @@ def generate(
     settings: Decoding,
     minimums: Sequence[int],
     blanks: Sequence[list[int]],
-) -> Iterator[list[list[int]]]:
+) -> list[list[list[int]]]:
     """The tokens of each record's candidates, without the start and end tokens."""
     processors = [(plugin, plugin.build(shallow=True)) for plugin in settings.logits_processors]
     draws = settings.candidates if settings.num_beams == 1 else 1
@@ -90,7 +90,7 @@ def generate(
             blank = [*blanks[row : row + 1]] * draws
             return decode(backbone, [source] * draws, settings, [minimums[row]] * draws, blank, process)
 
-    return map(candidates, range(len(records)))
+    return [candidates(row) for row in range(len(records))]
 
 
 def _for_item(plugin: Plugin, processor: Any, item: Item) -> Callable[[Tensor, Tensor], Tensor]:

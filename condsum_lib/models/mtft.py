@@ -118,7 +118,7 @@ class ConditionalSummarizer:
             for record in (records if decoding.source_contrast else ())
         ]
         if decoding.goes_item_by_item:
-            written = [*generate(backbone, records, sources, source_of, decoding, minimums, blanks)]
+            written = generate(backbone, records, sources, source_of, decoding, minimums, blanks)
         else:
             written = [[tokens] for tokens in decode(backbone, sources, decoding, minimums, blanks)]
 

@@ -38,11 +38,11 @@ def fit_figure(law: MixingLaw, label: str = "") -> go.Figure:
     return go.Figure(panels.spec())
 
 
-def effects_figure(law: MixingLaw, steps: int, label: str = "") -> go.Figure:
+def effects_figure(law: MixingLaw, steps: int | None, label: str = "") -> go.Figure:
     effects = law.effects(steps)
     heading = "the change in each column's loss, if a tenth of a uniform mixture goes to the row's task"
     panels = Panels(
-        f"Who helps whom {_after(law, steps)}{label}", [[heading]], row_height=2 * bar_height(law.tasks)
+        f"Who helps whom {_after(steps)}{label}", [[heading]], row_height=2 * bar_height(law.tasks)
     )
     cells = {
         "type": "heatmap",
@@ -60,7 +60,7 @@ def effects_figure(law: MixingLaw, steps: int, label: str = "") -> go.Figure:
     return go.Figure(panels.spec())
 
 
-def recommendations(law: MixingLaw, steps: int) -> pd.DataFrame:
+def recommendations(law: MixingLaw, steps: int | None) -> pd.DataFrame:
     """For each loss, and for their mean, the weights to give notebook 03, or why there are none."""
     advice = {}
     for target in law.spearman.index:
@@ -69,10 +69,12 @@ def recommendations(law: MixingLaw, steps: int) -> pd.DataFrame:
             advice[target] = f"weights = {weights}" if len({*weights.values()}) > 1 else 'mixing = "uniform"'
         except CondsumError as error:
             advice[_loss_name(law, target)] = str(error)
-    return pd.DataFrame({f"for the lowest {_after(law, steps)}": [*advice], "train with": [*advice.values()]})
+    return pd.DataFrame({f"for the lowest {_after(steps)}": [*advice], "train with": [*advice.values()]})
 
 
-def mixture_sliders(law: MixingLaw, params: ExploreParameters, steps: int, label: str = "") -> Explorer:
+def mixture_sliders(
+    law: MixingLaw, params: ExploreParameters, steps: int | None, label: str = ""
+) -> Explorer:
     """A slider per task, over the losses that the law predicts for that mixture."""
     presets = {"uniform": dict.fromkeys(law.tasks, round(1 / len(law.tasks), 3))}
     presets |= {
@@ -103,13 +105,13 @@ def mixture_sliders(law: MixingLaw, params: ExploreParameters, steps: int, label
     return explorer
 
 
-def _predictions(law: MixingLaw, weights: Mapping[str, float], steps: int, label: str) -> Spec:
+def _predictions(law: MixingLaw, weights: Mapping[str, float], steps: int | None, label: str) -> Spec:
     mixtures = pd.DataFrame([weights, dict.fromkeys(weights, 1)])
     predicted, uniform = law.predict(mixtures, steps).to_numpy()
     spread = law.uncertainty(mixtures, steps).iloc[0]
     shares, changes = "share of batches", "predicted loss ± 1 s.d., against the uniform mixture's"
     panels = Panels(
-        f"What the law predicts {_after(law, steps)}{label}",
+        f"What the law predicts {_after(steps)}{label}",
         [[shares, changes]],
         int(1.5 * bar_height(law.losses)),
     )
@@ -134,8 +136,8 @@ def _predictions(law: MixingLaw, weights: Mapping[str, float], steps: int, label
     return panels.spec()
 
 
-def _after(law: MixingLaw, steps: int) -> str:
-    return "at the proxy runs' length" if law.steps is None else f"after {steps:,} steps"
+def _after(steps: int | None) -> str:
+    return "at the proxy runs' length" if steps is None else f"after {steps:,} steps"
 
 
 def _loss_name(law: MixingLaw, name: str) -> str:

@@ -68,7 +68,7 @@ def _fitted(shares: np.ndarray, lengths: np.ndarray | None, losses: np.ndarray) 
 class MixingLaw:
     """Made by `fit_mixing_law`. Every table has a row per mixture, and a column per task or per loss.
 
-    Wherever `steps` is left out, it is that of the longest run. A law of unknown lengths ignores it.
+    Wherever `steps` is left out, it is that of the longest run.
     """
 
     def __init__(
@@ -175,9 +175,11 @@ class MixingLaw:
 
     def _lengths(self, steps: ArrayLike | None, rows: int) -> np.ndarray | None:
         """As multiples of the longest run."""
+        if steps is None:
+            return None if self.steps is None else np.ones(rows)
         if self.steps is None:
-            return None
-        return np.ones(rows) if steps is None else _steps(steps, rows) / self.steps.max()
+            raise CondsumError("To plan for a length, give fit_mixing_law the steps of each run too.")
+        return _steps(steps, rows) / self.steps.max()
 
     def _predicted(self, values: np.ndarray, shares: np.ndarray, steps: ArrayLike | None) -> np.ndarray:
         return self._centre + self._scale * _curve(values, shares, self._lengths(steps, len(shares)))

@@ -39,7 +39,7 @@ def full_run(planner: PlannerParameters) -> MtftParameters:
 
 
 def train_proxies(planner: PlannerParameters) -> None:
-    """Train for one epoch on each of many random mixtures, and write the tables that `proxy_law` reads.
+    """Train for one epoch on each of many random mixtures, and write the tables that `proxy_results` reads.
 
     The runs share their seed and validation examples, so that only the mixture differs. A short run draws
     its tasks only roughly as its weights say, so its mixture is the share of batches that it really drew.
@@ -94,11 +94,11 @@ def compare_rules(planner: PlannerParameters, mixtures: Mapping[str, Mapping[str
         for name, weights in mixtures.items()
     ]
     rivals += [(str(rule), seeds, {"mixing": rule}) for rule, seeds in planner.compare.items()]
-    rows = []
+    length, rows = full.model_dump(include={"steps_per_epoch", "epochs"}), []
     for nth in range(1, most + 1):  # the proxy runs' own seed would flatter the weights
         for name, seeds, settings in rivals:
             if nth <= seeds:
-                run = _train(planner, [], samples, seed=planner.seed + nth, **settings)
+                run = _train(planner, [], samples, seed=planner.seed + nth, **length, **settings)
                 rows.append({"mixing": name, "seed": planner.seed + nth, **run.manifest.result})
     return pd.DataFrame(rows)
 
@@ -113,8 +113,6 @@ def _train(planner: PlannerParameters, watched: _Sample, final: Mapping[str, _Sa
 
     `watched` is validated beside the tasks. The run's result is its last weights' loss on each of `final`.
     """
-    # Chosen for a proxy's one epoch, the steps would be a whole pass over the data.
-    changes = full_run(planner).model_dump(include={"steps_per_epoch", "epochs"}) | changes
     params = resolved(planner.run_parameters(target_task=planner.target_task, **changes))
     tasks = mtft_tasks(params)
     if "alignments" not in mixer_for(params).needs:  # a run with a target measures gradients, which is slow

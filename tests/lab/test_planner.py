@@ -45,7 +45,7 @@ def test_a_law_finds_who_helps_and_recommends_weights_that_notebook_03_takes(law
 
 
 def test_a_poor_fit_recommends_nothing(law):
-    advice = dict(lab.recommendations(law, 100).to_numpy())
+    advice = dict(lab.recommendations(law, None).to_numpy())
 
     assert advice["unrelated (poor fit)"].startswith("The fit is too poor")
     assert advice["target"].startswith("weights = ")
@@ -210,5 +210,6 @@ def test_a_planners_folder_without_tables_by_step_gives_a_law_for_its_own_length
 
     law = fit_mixing_law(*proxy_results(tmp_path))
 
-    assert law.recommend("target", 5000) == law.recommend("target")
-    assert "at the proxy runs' length" in lab.effects_figure(law, 5000).layout.title.text
+    assert "at the proxy runs' length" in lab.effects_figure(law, None).layout.title.text
+    with pytest.raises(CondsumError, match="give fit_mixing_law the steps"):
+        law.recommend("target", 5000)

@@ -1,11 +1,11 @@
 03_train_mtft:
   - {}
-  - # The MTFT paper's recipe and best rule, on as many examples. It sees no query-focused test set's corpus.
+  - # The MTFT paper's recipe and best rule, on as many examples.
     run_name: paper
     model: google-t5/t5-small
     tasks: [bioasq_snippets, cnn_dailymail, cochrane_simplification, copa, cosmos_qa, cqad_s, ebm_findings,
             ibm_evidence, mc_taco, pubmedqa, scitldr, squad]
-    prompt_style: instruction
+    prompt_style: name
     weights: null
     gamma: 4
     truncation: right

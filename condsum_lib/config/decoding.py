@@ -26,14 +26,14 @@ _RERANKERS = ("consensus", "faithfulness")
 
 
 class DecodingSettings(Checked):
-    """As the user gives them. What they leave at auto is what won on the model's validation data."""
+    """As the user gives them. What they leave at auto is the model's own."""
 
     max_new_tokens: int | None = Field(None, ge=1, description="None follows the dataset's references")
     min_new_tokens: Auto[NonNegativeInt] = Field(AUTO, description="the end token is barred until then")
     usual_source: Auto[NonNegativeInt] = Field(
         AUTO, description="tokens; a shorter source gets a lower minimum, in proportion"
     )
-    num_beams: Auto[PositiveInt] = Field(AUTO, description="1 is greedy; auto is what won after training")
+    num_beams: Auto[PositiveInt] = Field(AUTO, description="1 is greedy; auto is 3 for a trained model")
     length_penalty: float = Field(1.0, description="for beam search; higher favours longer output")
     no_repeat_ngram_size: Auto[NonNegativeInt] = Field(AUTO, description="0 allows any repeat")
     source_contrast: Auto[NonNegativeFloat] = Field(AUTO, description="α of context-aware decoding; 0 is off")

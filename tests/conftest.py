@@ -1,4 +1,5 @@
 import os
+import runpy
 import shutil
 from pathlib import Path
 
@@ -19,6 +20,21 @@ os.environ.setdefault("SUBMITIT_LOG_LEVEL", "NOCONFIG")
 os.environ["SENTENCE_TRANSFORMERS_HOME"] = __file__
 
 ROOT = Path(__file__).parent.parent
+
+# Every kernel, worker and command that a test starts gets these settings, and so does this process.
+STARTUP = ROOT / "tests" / "startup"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.environ.get("PYTHONPATH")]))
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_way_to_decode():
+    """Trying the real candidates, with their beams, would take longer than a test's training."""
+    from condsum_lib.runs.folder import DecodingChoice
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("condsum_lib.training.tuning._CANDIDATES", [DecodingChoice()])
+        yield
 
 
 @pytest.fixture(scope="session")

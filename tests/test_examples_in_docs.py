@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import condsum_lib as cs
-from condsum_lib.runs.folder import DecodingChoice
 from condsum_lib.study.cli import main
 from condsum_lib.study.study import load_study
 
@@ -154,8 +153,7 @@ def test_each_extension_takes_effect(root):
 
 
 @pytest.mark.slow
-def test_a_rule_goes_from_a_cell_to_a_sweep_figure_and_its_worst_items(root, monkeypatch):
-    monkeypatch.setattr("condsum_lib.training.tuning._CANDIDATES", [DecodingChoice()])  # to save time
+def test_a_rule_goes_from_a_cell_to_a_sweep_figure_and_its_worst_items(root):
     *cells, grid = blocks(root / "docs/extending.md", "Sweep a mixing rule")
 
     made = follow([*cells, grid])

@@ -25,6 +25,11 @@ FILLER = "Winters bring thick fog. " * 60
 ANSWER = "The ferry leaves at noon."
 
 
+@pytest.fixture(scope="module")
+def one_way_to_decode():
+    """Overrides conftest's, so that these tests train with the real candidates."""
+
+
 def rows(count=30, reference="Lunch is bean stew, and winters bring thick fog to the town."):
     return [
         {

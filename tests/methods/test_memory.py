@@ -18,7 +18,7 @@ from condsum_lib import CondsumError
 from condsum_lib.config import Decoding
 from condsum_lib.models import backbones
 from condsum_lib.models.mtft import ConditionalSummarizer
-from condsum_lib.runs.folder import DecodingChoice, Run
+from condsum_lib.runs.folder import Run
 from condsum_lib.training import checkpoints
 from condsum_lib.training.loop import Training
 from condsum_lib.training.sharded import DeepSpeedLearner, FsdpLearner
@@ -26,11 +26,6 @@ from condsum_lib.training.steps import Learner
 
 BRIEF = {"tasks": ["demo_facets"], "warmup_epochs": 0, "steps_per_epoch": 2}
 BRIEF |= {"max_source_tokens": 32, "max_target_tokens": 8}
-
-
-@pytest.fixture(autouse=True)
-def one_way_to_decode(monkeypatch):
-    monkeypatch.setattr("condsum_lib.training.tuning._CANDIDATES", [DecodingChoice()])
 
 
 def run_out(*_):

@@ -9,15 +9,9 @@ from condsum_lib import CondsumError, lab
 from condsum_lib.models import load_summarizer
 from condsum_lib.models.backbones.base import Backbone
 from condsum_lib.resolution import Defaults
-from condsum_lib.runs.folder import DecodingChoice
 from condsum_lib.training.checkpoints import Checkpoints
 
 LEARNS = {"tasks": ["demo_facets"], "warmup_epochs": 0, "learning_rate": 5e-3, "validation_examples": 3}
-
-
-@pytest.fixture(autouse=True)
-def one_way_to_decode(monkeypatch):
-    monkeypatch.setattr("condsum_lib.training.tuning._CANDIDATES", [DecodingChoice()])
 
 
 def weights(run):

@@ -5,9 +5,12 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
+RELEASES = ["ed79361", "2f08165"]
+
+collect_ignore = RELEASES  # looking for doctests would write bytecode among the pins
 
 
-@pytest.fixture(params=["ed79361", "2f08165"])
+@pytest.fixture(params=RELEASES)
 def release(request):
     return request.param
 

@@ -5,7 +5,7 @@
     model: google-t5/t5-small
     tasks: [bioasq_snippets, cnn_dailymail, cochrane_simplification, copa, cosmos_qa, cqad_s, ebm_findings,
             ibm_evidence, mc_taco, pubmedqa, scitldr, squad]
-    prompt_style: name
+    prompt_style: instruction
     weights: null
     gamma: 4
     truncation: right

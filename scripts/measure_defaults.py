@@ -1,7 +1,7 @@
 """What a file gives with no settings: `python scripts/measure_defaults.py DATA_DIR OUT_DIR [NAME ...]`.
 
-DATA_DIR holds aclsum, debatepedia and scitldr as they were published. Each goes in as own data, so nothing
-that the catalog knows of it is used.
+DATA_DIR holds aclsum, debatepedia and scitldr as they were published. Each goes in as own data, so none
+of the catalog's prompts or limits is used.
 """
 
 import sys
@@ -9,22 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import condsum_lib as cs
+from condsum_lib.data.catalog import Source
+from condsum_lib.data.readers.formats import RawSplit
+from condsum_lib.data.readers.general import aligned_lines
+from condsum_lib.data.records import Record, SkipLog
 
 TEST_ITEMS = {"aclsum": 300, "debatepedia": 300, "scitldr": 200}
 
 
-def debates(folder: Path, split: str) -> list[dict[str, str]]:
-    files = {"condition": "query", "documents": "content", "references": "summary"}
-    columns = [
-        (folder / f"{split}_{file}").read_text(encoding="utf-8").splitlines() for file in files.values()
-    ]
-    return [
-        {
-            field: line.removeprefix("<s>").removesuffix("<eos>")
-            for field, line in zip(files, lines, strict=True)
-        }
-        for lines in zip(*columns, strict=True)
-    ]
+def debates(folder: Path, split: str) -> list[Record]:
+    paths = [folder / f"{split}_{part}" for part in ("content", "summary", "query")]
+    return list(aligned_lines(RawSplit(split, paths, Source(files={}), SkipLog())))
 
 
 def entries(data_dir: Path) -> dict[str, dict[str, Any]]:
